@@ -1,0 +1,1 @@
+"""Holds manifest.json: the source, licence and fingerprint of each data set."""

@@ -1,0 +1,2 @@
+from el_keras.graph import Graph
+from el_keras.losses import *

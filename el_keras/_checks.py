@@ -1,0 +1,28 @@
+"""Checks of scalar arguments, with one wording for all of them."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+    """Return `value` as a float, or say why it is not a finite positive number."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if math.isfinite(number) and (number > 0 or (or_zero and number == 0)):
+            return number
+    bound = "at least 0" if or_zero else "above 0"
+    raise ValueError(f"{name} must be a finite number {bound}; received {value!r}.")
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    """Return `value` as an int, or say why it is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}; received {value!r}.")
+    return int(value)
+
+
+def one_of(name: str, value: Any, options: Collection[Any]) -> None:
+    if value not in list(options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; received {value!r}.")

@@ -1,0 +1,1 @@
+"""Splits, metrics, reference methods, and the runner that turns them into result folders."""

@@ -1,0 +1,128 @@
+"""Turns records into a result folder: CSV, Markdown and LaTeX."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from el_keras.evaluation.protocol import standard_error
+from el_keras.evaluation.runner import Run
+from el_keras.io.atomic import write_text
+
+FULL_SPLITS = 50
+_LEADING = ["task", "method", "p", "depth", "split", "error", "auc", "positive_rate"]
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Document:
+    """Plain text throughout; each format escapes it."""
+
+    title: str
+    parts: list[str | Table]
+
+    def markdown(self) -> str:
+        blocks = [f"# {escape_markdown(self.title)}"]
+        for part in self.parts:
+            if isinstance(part, str):
+                blocks.append(escape_markdown(part))
+                continue
+            cells = [[escape_markdown(cell) for cell in row] for row in [part.header, *part.rows]]
+            widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+            cells.insert(1, ["-" * width for width in widths])
+            lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
+            blocks += [f"**{escape_markdown(part.caption)}**", "\n".join(lines)]
+        return "\n\n".join(blocks) + "\n"
+
+    def latex(self) -> str:
+        blocks = [rf"\section*{{{escape_latex(self.title)}}}"]
+        for part in self.parts:
+            if isinstance(part, str):
+                blocks.append(escape_latex(part))
+                continue
+            lines = [" & ".join(map(escape_latex, row)) + r" \\" for row in [part.header, *part.rows]]
+            opening = r"\begin{center}\tiny\begin{tabular}{" + "l" * len(part.header) + "}"
+            body = [opening, r"\hline", lines[0], r"\hline", *lines[1:], r"\hline", r"\end{tabular}\end{center}"]
+            blocks += [rf"\noindent\textbf{{{escape_latex(part.caption)}}}", "\n".join(body)]
+        return "\n\n".join(blocks) + "\n"
+
+
+def escape_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|#&~$])", r"\\\1", " ".join(text.split()))
+
+
+def escape_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+
+
+def with_error(mean: float, error: float, sign: str = "") -> str:
+    """A mean with its standard error, which one split does not have."""
+    return f"{mean:{sign}.3f}" + ("" if pd.isna(error) else f" ({error:.3f})")
+
+
+def summarize(records: pd.DataFrame) -> pd.DataFrame:
+    keys = [key for key in _LEADING[:4] if key in records]
+    return (
+        records.groupby(keys, sort=False)
+        .agg(
+            splits=("split", "size"),
+            error=("error", "mean"),
+            se=("error", standard_error),
+            auc=("auc", "mean"),
+            positive_rate=("positive_rate", "mean"),
+        )
+        .reset_index()
+        .assign(paper_error=float("nan"), paper_se=float("nan"))
+    )
+
+
+def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float, float]:
+    """The mean over splits of the first error minus the second, and its standard error."""
+    differences = (first.set_index("split")["error"] - second.set_index("split")["error"]).dropna()
+    return float(differences.mean()), standard_error(differences.to_numpy())
+
+
+def extent(run: Run) -> str:
+    """Says over what the table ran, and that it is partial if it is."""
+    splits = run.details["splits"]
+    text = f"Mean over {splits} random split{'s' * (splits > 1)} (50% training, 20% validation, 30% test)."
+    if splits < FULL_SPLITS:
+        text += f" This is a partial table: {splits} of the {FULL_SPLITS} splits."
+    return text + ("" if run.details["all_methods"] else " Only some of the methods were run.")
+
+
+def write_results(folder: Path, run: Run, summary: pd.DataFrame, document: Document) -> None:
+    """run.json goes first and comes back last, so a folder that has one is whole."""
+    leading = [column for column in _LEADING if column in run.records]
+    records = run.records[[*leading, *run.records.columns.drop([*leading, "seconds"]), "seconds"]]
+    files = {
+        "records.csv": records.to_csv(index=False, float_format="%.10g", lineterminator="\n"),
+        "summary.csv": summary.to_csv(index=False, float_format="%.10g", lineterminator="\n"),
+        "table.md": document.markdown(),
+        "table.tex": document.latex(),
+        "run.json": json.dumps(run.details, indent=2) + "\n",
+    }
+    (folder / "run.json").unlink(missing_ok=True)
+    for name, text in files.items():
+        write_text(folder / name, text)

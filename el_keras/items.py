@@ -1,0 +1,104 @@
+"""The set S of items: ids of any hashable type, each with its row in the embedding."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+
+def as_list(ids: Any) -> list[Any]:
+    """Flatten a sequence, a column or a one-column table of ids. A tuple inside it is one id."""
+    if isinstance(ids, str | bytes) or not (isinstance(ids, Iterable) or hasattr(ids, "__array__")):
+        raise ValueError(f"Expected a sequence of ids; received the single value {ids!r}.")
+    if hasattr(ids, "__array__"):
+        array = np.asarray(ids, dtype=object)
+        if array.ndim == 2 and array.shape[1] == 1:
+            array = array[:, 0]
+        if array.ndim != 1:
+            raise ValueError(f"Expected one id for each sample; received an array of shape {array.shape}.")
+        ids = array.tolist()
+    elif hasattr(ids, "tocsr"):
+        raise ValueError("Expected a sequence of ids; received a sparse matrix.")
+    flat = [item[0] if isinstance(item, list) and len(item) == 1 else item for item in ids]
+    return [item.item() if isinstance(item, np.number | np.str_ | np.bool_) else item for item in flat]
+
+
+class Items:
+    """Distinct ids in a fixed order. Without `ids` they are the row numbers, and `named` is false."""
+
+    def __init__(self, size: int, ids: Any = None) -> None:
+        self.named = ids is not None
+        self.ids: list[Hashable] = as_list(ids) if self.named else list(range(size))
+        if len(self.ids) != size:
+            raise ValueError(f"Expected {size} ids, one for each row; received {len(self.ids)}.")
+        if size == 0:
+            raise ValueError("There must be at least one item; received none.")
+        if self.named:
+            self._check_distinct()
+
+    def _check_distinct(self) -> None:
+        for item in self.ids:
+            if not isinstance(item, Hashable):
+                raise ValueError(f"Ids must be hashable; received {item!r}.")
+            if is_missing(item):
+                raise ValueError(f"An id is missing: received {item!r}.")
+        if len(self._row_of) < len(self.ids):
+            repeated = next(item for row, item in enumerate(self.ids) if self._row_of[item] != row)
+            raise ValueError(f"Ids must be distinct; {repeated!r} is a duplicate.")
+
+    @cached_property
+    def _row_of(self) -> dict[Hashable, int]:
+        return {item: row for row, item in enumerate(self.ids)}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __contains__(self, item: Hashable) -> bool:
+        return item in self._row_of
+
+    def rows(self, ids: Any) -> np.ndarray:
+        """The row of each id."""
+        wanted = as_list(ids)
+        if wanted and isinstance(wanted[0], bool) and not isinstance(self.ids[0], bool):
+            raise ValueError("Expected ids; received a boolean mask. Pass the ids that it selects.")
+        try:
+            return np.array([self._row_of[item] for item in wanted], dtype=np.intp)
+        except TypeError:
+            raise ValueError("Expected one hashable id for each sample; received nested lists.") from None
+        except KeyError:
+            unknown = [item for item in wanted if isinstance(item, Hashable) and item not in self]
+            more = f" (and {len(unknown) - 1} more)" if len(unknown) > 1 else ""
+            raise ValueError(
+                f"Unknown id {unknown[0]!r}{more}: it is not among the {len(self)} items, "
+                f"whose ids look like {self.ids[0]!r}."
+            ) from None
+
+    def union(self, other: Items) -> Items:
+        """These items, then the other's new ones. Unnamed items are matched by position."""
+        if self.named and other.named:
+            new = [item for item in other.ids if item not in self]
+            if len(new) == len(other):
+                raise ValueError(
+                    f"The two sources share no id: one has {self.ids[0]!r}, the other {other.ids[0]!r}."
+                )
+            return Items(len(self) + len(new), self.ids + new) if new else self
+        if len(self) != len(other):
+            raise ValueError(
+                f"Cannot match {len(self)} items with {len(other)} by position; give both sources their ids."
+            )
+        return other if other.named else self
+
+    def positions_in(self, union: Items) -> np.ndarray:
+        """Where these items stand in a result of `union`."""
+        return union.rows(self.ids) if self.named else np.arange(len(self))
+
+
+def is_missing(value: Any) -> bool:
+    """True for None, NaN and pandas' missing values."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value
+        return True

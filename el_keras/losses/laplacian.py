@@ -1,0 +1,66 @@
+"""The Laplacian eigenmaps loss (3)."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from el_keras.graph import Graph, reciprocal
+from el_keras.losses.graph_loss import GraphLoss
+
+
+class Laplacian(GraphLoss):
+    """Linked items should lie close together.
+
+    U(X) = tr(X'QX) / 2 with Q = T - W + ridge * I, where W is the mean of the weights and their
+    transpose and T holds its row sums.
+
+    Parameters
+    ----------
+    graph : Graph
+    ridge : float, default=0.01
+        Makes Q invertible.
+    normalized : bool, default=False
+        Use T^(-1/2) (T - W) T^(-1/2) for T - W, so that hubs count no more than other nodes.
+
+    Examples
+    --------
+    >>> Laplacian(Graph([[0, 1], [1, 0]]), ridge=0).value([[1.0], [0.0]])
+    0.5
+    """
+
+    def __init__(self, graph: Graph, ridge: float = 0.01, normalized: bool = False) -> None:
+        super().__init__(graph, ridge)
+        self.normalized = bool(normalized)
+
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        return (self.graph.weights.sum(axis=0) + self.graph.weights.sum(axis=1)) / 2
+
+    @cached_property
+    def _matrix(self) -> sparse.csr_array:
+        matrix = sparse.diags_array(self._degrees) - (self.graph.weights + self.graph.weights.T) / 2
+        if self.normalized:
+            scale = sparse.diags_array(reciprocal(np.sqrt(self._degrees)))
+            matrix = scale @ matrix @ scale
+        return sparse.csr_array(matrix + self.ridge * sparse.eye_array(len(self.graph)))
+
+    def _product(self, columns: np.ndarray) -> np.ndarray:
+        return self._matrix @ columns
+
+    @cached_property
+    def _diagonal(self) -> np.ndarray:
+        return self._matrix.diagonal()
+
+    def _attach(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        degrees = links.sum(axis=1)
+        if not self.normalized:
+            return links @ embedding, degrees + self.ridge
+        # A neighbour's degree counts the new link, so that it is never zero.
+        scaled = links.tocoo(copy=True)
+        scaled.data /= np.sqrt(degrees[scaled.row] * (self._degrees[scaled.col] + scaled.data))
+        return scaled @ embedding, np.full(len(degrees), 1 + self.ridge)
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "normalized": self.normalized}

@@ -1,0 +1,149 @@
+"""Losses of the form U(X) = floor + tr((X - M)'Q(X - M)) / 2, with M = 0 unless vectors are pretrained."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize
+
+from el_keras import _checks
+from el_keras.linalg import conjugate_gradients, invert
+from el_keras.losses.base import EmbeddingLoss, padded
+
+SPECTRAL_LIMIT = 400  # up to here, one eigendecomposition of Q serves every strength
+DENSE_LIMIT = 6000  # up to here, the dual solvers may invert Q (290 MB)
+_BLOCK = 256
+
+
+class QuadraticLoss(EmbeddingLoss):
+    """A convex quadratic loss, known through products with Q."""
+
+    @abstractmethod
+    def _apply(self, columns: np.ndarray) -> np.ndarray:
+        """Q @ columns."""
+
+    @property
+    @abstractmethod
+    def _diagonal(self) -> np.ndarray: ...
+
+    @property
+    def _singular(self) -> bool:
+        return False
+
+    @property
+    def _anchor(self) -> np.ndarray | None:
+        """M, where U is least; None for zero."""
+        return None
+
+    @property
+    def _floor(self) -> float:
+        """U(M)."""
+        return 0.0
+
+    def value(self, embedding: np.ndarray) -> float:
+        offset = self._offset(embedding).astype(np.float64, copy=False)
+        return self._floor + float(np.vdot(offset, self._apply(offset))) / 2
+
+    def gradient(self, embedding: np.ndarray) -> np.ndarray:
+        return self._apply(self._offset(embedding))
+
+    def _value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
+        offset = self._offset(embedding)
+        gradient = self._apply(offset)
+        return self._floor + float(np.vdot(offset, gradient)) / 2, gradient
+
+    def prox(self, point: np.ndarray, strength: float) -> np.ndarray:
+        """The proximal step (23): M + (I + strength * Q)^-1 (point - M)."""
+        strength = _checks.positive("strength", strength, or_zero=True)
+        return self._anchored(self._smooth(self._offset(point), strength))
+
+    def project(self, point: np.ndarray, budget: float) -> np.ndarray:
+        room = self._room(budget)
+        offset = self._offset(point)
+        if self._excess(offset) <= room:
+            return self._checked(point)
+        nearest = self._nearest(offset.astype(np.float64), room)
+        nearest *= min(1.0, np.sqrt(room / self._excess(nearest)))  # the root is only approximate
+        return self._anchored(nearest.astype(offset.dtype))
+
+    def _nearest(self, offset: np.ndarray, room: float) -> np.ndarray:
+        def shortfall(strength: float) -> float:
+            # One over the root of U is close to linear in the strength, as in trust-region methods.
+            return np.sqrt(room / max(self._excess(self._smooth(offset, strength)), 1e-300)) - 1
+
+        low, high = 0.0, 1 / self._diagonal.max()
+        while shortfall(high) < 0:
+            low, high = high, 8 * high
+        return self._smooth(offset, optimize.brentq(shortfall, low, high, xtol=1e-300, rtol=1e-10, disp=False))
+
+    def _room(self, budget: float) -> float:
+        room = _checks.positive("budget", budget) - self._floor
+        if room <= 0:
+            raise ValueError(f"No embedding meets the budget {budget:g}: U is at least {self._floor:g}.")
+        return room
+
+    def _excess(self, offset: np.ndarray) -> float:
+        return float(np.vdot(offset, self._apply(offset))) / 2
+
+    def _offset(self, embedding: np.ndarray) -> np.ndarray:
+        embedding = self._checked(embedding)
+        if self._anchor is None:
+            return embedding
+        return embedding - padded(self._anchor, embedding.shape[1]).astype(embedding.dtype, copy=False)
+
+    def _anchored(self, offset: np.ndarray) -> np.ndarray:
+        if self._anchor is None:
+            return offset
+        return offset + padded(self._anchor, offset.shape[1]).astype(offset.dtype, copy=False)
+
+    def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+        """(I + strength * Q)^-1 @ columns."""
+        if len(columns) <= SPECTRAL_LIMIT:
+            values, vectors = self._spectrum
+            smoothed = vectors @ (vectors.T @ columns / (1 + strength * values)[:, None])
+        else:
+            smoothed = conjugate_gradients(
+                lambda trial: trial + strength * self._apply(trial),
+                1 + strength * self._diagonal,
+                columns,
+                tol=1e-7 if columns.dtype == np.float32 else 1e-11,
+            )
+        return smoothed.astype(columns.dtype, copy=False)
+
+    def _solve(self, columns: np.ndarray) -> np.ndarray:
+        """Q^-1 @ columns."""
+        self._check_invertible()
+        if "_inverse" in vars(self) or len(columns) <= SPECTRAL_LIMIT:
+            return self._inverse @ columns
+        return conjugate_gradients(self._apply, self._diagonal, columns, tol=1e-11)
+
+    def _check_invertible(self) -> None:
+        if self._singular:
+            raise ValueError(f"Q is singular for {self!r}, and this solver inverts it; give it a ridge above 0.")
+
+    def _dense(self) -> np.ndarray:
+        size = len(self._items)
+        matrix = np.empty((size, size))
+        for start in range(0, size, _BLOCK):
+            matrix[start : start + _BLOCK] = self._apply(np.eye(size, min(_BLOCK, size - start), -start)).T
+        return matrix
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        self._check_invertible()
+        return invert(self._dense())
+
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        values, vectors = np.linalg.eigh(self._dense())
+        return np.maximum(values, 0), vectors
+
+    @cached_property
+    def _largest_eigenvalue(self) -> float:
+        """By power iteration, which may fall a little short."""
+        vector = np.random.default_rng(0).normal(size=(len(self._items), 1))
+        for _ in range(50):
+            vector = self._apply(vector / max(float(np.linalg.norm(vector)), 1e-300))
+        return float(np.linalg.norm(vector))

@@ -1,0 +1,95 @@
+"""The transfer loss of section 2.2."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from el_keras.items import Items, as_list
+from el_keras.losses.base import star
+from el_keras.losses.quadratic import QuadraticLoss
+
+
+class Transfer(QuadraticLoss):
+    """The embedding should stay near pretrained vectors: U(X) = |X - vectors|^2.
+
+    Parameters
+    ----------
+    vectors : array of shape (items, d), mapping, DataFrame or gensim KeyedVectors
+        An embedding wider than d is anchored at zero in its further columns.
+    ids : sequence of hashable, optional
+        For an array, the id of each row. Otherwise the items to embed; those without a vector
+        are anchored at zero.
+
+    Examples
+    --------
+    >>> Transfer({"good": [1.0, 0.0]}, ids=["good", "rare"]).value([[1.0, 0.0], [0.0, 2.0]])
+    4.0
+    """
+
+    def __init__(self, vectors: Any, ids: Any = None) -> None:
+        if hasattr(vectors, "columns"):
+            vectors = dict(zip(vectors.index, vectors.to_numpy(), strict=True))
+        if isinstance(vectors, Mapping) or hasattr(vectors, "index_to_key"):
+            ids = as_list(getattr(vectors, "index_to_key", vectors) if ids is None else ids)
+            vectors = _look_up(vectors, ids)
+        array = np.array(vectors)
+        if array.ndim != 2 or array.shape[1] == 0 or array.dtype.kind not in "fiub":
+            raise ValueError(f"Expected numbers of shape (items, d); received {array.dtype} {array.shape}.")
+        self.vectors = array if array.dtype == np.float32 else array.astype(np.float64)
+        self._items = Items(len(array), ids)
+        bad = np.flatnonzero(~np.isfinite(self.vectors).all(axis=1))
+        if bad.size:
+            raise ValueError(f"The vector of {self.ids[bad[0]]!r} holds a NaN or an infinite value.")
+
+    def _apply(self, columns: np.ndarray) -> np.ndarray:
+        return 2 * columns
+
+    def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+        return columns * (1 / (1 + 2 * strength))
+
+    def _solve(self, columns: np.ndarray) -> np.ndarray:
+        return columns / 2
+
+    def _nearest(self, offset: np.ndarray, room: float) -> np.ndarray:
+        return offset * np.sqrt(room / self._excess(offset))
+
+    @property
+    def _diagonal(self) -> np.ndarray:
+        return np.full(len(self.vectors), 2.0)
+
+    @property
+    def _anchor(self) -> np.ndarray:
+        return self.vectors
+
+    @property
+    def _pretrained(self) -> np.ndarray:
+        return self.vectors
+
+    def _links(self) -> sparse.csr_array:
+        return star(np.flatnonzero(self.vectors.any(axis=1)), len(self.vectors))
+
+    def _widened(self, items: Items) -> Transfer:
+        vectors = np.zeros((len(items), self.vectors.shape[1]), dtype=self.vectors.dtype)
+        vectors[self._items.positions_in(items)] = self.vectors
+        return Transfer(vectors, items.ids if items.named else None)
+
+    def _state(self) -> dict[str, Any]:
+        return {"vectors": self.vectors, "ids": self.ids if self._items.named else None}
+
+
+def _look_up(vectors: Any, ids: list[Any]) -> np.ndarray:
+    known = set(getattr(vectors, "index_to_key", vectors))  # gensim reads a whole number as a position
+    found = {row: np.asarray(vectors[item]) for row, item in enumerate(ids) if item in known}
+    if not found:
+        raise ValueError("None of the ids has a pretrained vector.")
+    shapes = {vector.shape for vector in found.values()}
+    if len(shapes) > 1:
+        raise ValueError(f"The pretrained vectors differ in shape: {sorted(shapes)}.")
+    stacked = np.stack(list(found.values()))
+    table = np.zeros((len(ids), *stacked.shape[1:]), dtype=stacked.dtype)
+    table[list(found)] = stacked
+    return table

@@ -1,0 +1,119 @@
+"""Table 2: the linear learner against two-stage methods on a labelled network."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from dataclasses import replace
+
+from el_keras import LLE, Graph, Laplacian
+from el_keras.evaluation.protocol import Labels, make_split, score
+from el_keras.evaluation.rivals import PAPER_GRID, Chosen, choose, hinge_problem, two_stage
+from el_keras.evaluation.runner import Record, Study, fingerprint
+from el_keras.evaluation.spectral import spectral_embedding
+from el_keras.graph import row_normalized
+from el_keras.losses.graph_loss import GraphLoss
+from el_keras.solvers import ExactPath, Problem, Settings, solve
+
+from .datasets.graphs import Network
+
+PAPER_LABEL = 8
+DIMENSIONS = (5, 10, 50, 100, 200)
+SOLVERS = ("bcd", "ibcd", "gd")
+RIDGE = 0.01
+MAX_STEPS = 3000
+
+
+def grid_pairs() -> list[dict[str, float]]:
+    """One (lambda1, lambda2) for each of the grid's 61 products, the most even, from weak to strong."""
+    return [
+        {"lambda1": float(PAPER_GRID[total // 2]), "lambda2": float(PAPER_GRID[total - total // 2])}
+        for total in range(2 * len(PAPER_GRID) - 1)
+    ]
+
+
+def choose_penalties(problem: Problem, labels: Labels) -> Chosen:
+    """Tune on the exact optimum of the reduced problem."""
+    path = ExactPath(problem)
+
+    def optimal_scores(lambda1: float, lambda2: float) -> np.ndarray:
+        point = path.point(lambda1, lambda2)
+        return path.reduced.everywhere(point.fit) if point.norm else np.zeros(len(problem.loss.ids))
+
+    scores, chosen = choose(labels, grid_pairs(), optimal_scores)
+    return scores, {**chosen, "optimum": path.point(chosen["lambda1"], chosen["lambda2"]).objective}
+
+
+class Table2(Study):
+    def __init__(self, name: str, network: Network, label: int, dimensions: Sequence[int] = DIMENSIONS) -> None:
+        self.name, self.network, self.label, self.dimensions = name, network, label, list(dimensions)
+        self.targets = network.targets(label)
+        self._eigenvectors: dict[str, np.ndarray] = {}
+
+    @property
+    def groups(self) -> list[list[str]]:
+        rows = [([f"el-{solver}-{loss}" for solver in SOLVERS], [f"two-stage-{loss}"]) for loss in ("lle", "lae")]
+        return [group for pair in rows for group in pair] + [["constant"]]
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "data": self.network.title,
+            "data_fingerprint": fingerprint(self.network.graph.weights, self.network.groups),
+            "label": self.label,
+            "dimensions": self.dimensions,
+            "grid": [float(f"{value:.6g}") for value in PAPER_GRID],
+            "ridge": RIDGE,
+            "max_steps": MAX_STEPS,
+        }
+
+    @cached_property
+    def losses(self) -> dict[str, GraphLoss]:
+        graph = self.network.graph
+        return {"lle": LLE(graph, RIDGE), "lae": Laplacian(Graph(row_normalized(graph.weights)), RIDGE)}
+
+    def run(self, split: int, methods: list[str]) -> Iterator[Record]:
+        parts = make_split(len(self.targets), split)
+        labels = Labels.of(self.targets, parts)
+        started = time.perf_counter()
+        for method, dimensions, scores, details in self.fits(labels, methods, split):
+            figures = score(self.targets[parts.test], scores[parts.test], labels)
+            if "scores_with_intercept" in details:
+                other = details.pop("scores_with_intercept")[parts.test]
+                details["error_with_intercept"] = score(self.targets[parts.test], other, labels)["error"]
+            seconds = round((time.perf_counter() - started) / len(dimensions), 4)
+            for p in dimensions:
+                yield {"method": method, "p": p, "depth": 0, "split": split, **figures, **details, "seconds": seconds}
+            started = time.perf_counter()
+
+    def fits(self, labels: Labels, methods: list[str], seed: int) -> Iterator[tuple[str, list[int], np.ndarray, dict[str, Any]]]:
+        """(method, the dimensions that the fit stands for, a score for every item, what was chosen)."""
+        if methods == ["constant"]:
+            yield "constant", self.dimensions, np.zeros(len(self.targets)), {}
+            return
+        kind = methods[0].rsplit("-", 1)[1]
+        loss = self.losses[kind]
+        if methods[0].startswith("two-stage"):
+            if kind not in self._eigenvectors:
+                self._eigenvectors[kind] = spectral_embedding(loss, max(self.dimensions))
+            for p in self.dimensions:
+                features = np.ascontiguousarray(self._eigenvectors[kind][:, :p])
+                scores, chosen = two_stage(features, labels, balanced=kind == "lae")
+                chosen["embedding_loss"] = loss.value(features)
+                chosen["scores_with_intercept"] = two_stage(features, labels, intercept=True)[0]
+                yield methods[0], [p], scores, chosen
+            return
+        problem = hinge_problem(loss, labels)
+        chosen = choose_penalties(problem, labels)[1]
+        problem = replace(problem, lambda1=chosen["lambda1"], lambda2=chosen["lambda2"])
+        for method in methods:
+            solution = solve(problem, method.split("-")[1], Settings(max_iter=MAX_STEPS, seed=seed))
+            scores = solution.scores(np.arange(len(self.targets)))
+            outcome = {
+                "validation_error": labels.error(scores[labels.validation]),
+                "embedding_loss": loss.value(solution.embedding),
+                "objective": solution.objective,
+                "converged": bool(solution.converged),
+            }
+            yield method, self.dimensions, scores, {**chosen, **outcome}
