@@ -1,2 +1,54 @@
-from el_keras.graph import Graph
-from el_keras.losses import *
+"""Embedding learning (Dai, Shen and Wang, JASA 2022): embeddings and a classifier, learned together.
+
+Only the names in `__all__` are public. Each is imported on first use, so TensorFlow is loaded only
+for the Keras layer or a network.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+from el_keras._version import __version__
+
+if TYPE_CHECKING:
+    from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
+    from el_keras.estimators.text import TextEmbeddingClassifier
+    from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
+    from el_keras.graph import Graph
+    from el_keras.io.graphs import read_graph
+    from el_keras.io.model_file import load, save
+    from el_keras.losses import LLE, Context, Laplacian, MultiWord, Ordinal, Transfer
+    from el_keras.nn.callback import EmbeddingProjection
+    from el_keras.nn.layer import ConstrainedEmbedding
+
+__all__ = [
+    "LLE", "ConstrainedEmbedding", "Context", "EmbeddingClassifier", "EmbeddingClassifierCV", "EmbeddingProjection", "EmbeddingRegressor", "EmbeddingRegressorCV", "Graph", "Laplacian", "MultiWord", "Ordinal", "TextEmbeddingClassifier", "Transfer", "__version__", "load", "read_graph", "save",
+]
+
+_HOMES = {
+    "graph": ["Graph"],
+    "losses": ["LLE", "Context", "Laplacian", "MultiWord", "Ordinal", "Transfer"],
+    "estimators.learners": ["EmbeddingClassifier", "EmbeddingRegressor"],
+    "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],
+    "estimators.text": ["TextEmbeddingClassifier"],
+    "io.graphs": ["read_graph"],
+    "io.model_file": ["load", "save"],
+    "nn.layer": ["ConstrainedEmbedding"],
+    "nn.callback": ["EmbeddingProjection"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"el_keras.{home}"), name)
+    raise AttributeError(f"module 'el_keras' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+# Keras loads only the layers that are registered, so register ours whenever Keras is imported.
+wrapt.register_post_import_hook(lambda _: import_module("el_keras.nn.layer"), "keras")

@@ -68,6 +68,12 @@ class Graph:
     def __repr__(self) -> str:
         return f"Graph({len(self)} nodes, {self.n_edges} edges, {'' if self.directed else 'un'}directed)"
 
+    @staticmethod
+    def _checked(graph: Any) -> Graph:
+        if not isinstance(graph, Graph):
+            raise ValueError(f"Expected an el.Graph; received {type(graph).__name__}. Wrap it in el.Graph.")
+        return graph
+
     @classmethod
     def from_edges(cls, edges: Any, ids: Any = None, *, directed: bool = False) -> Graph:
         """Build a graph from rows of (source, target) or (source, target, weight): a list or a DataFrame.

@@ -14,6 +14,12 @@ def column_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", left, right)
 
 
+def column_chunks(columns: int, rows: int) -> list[slice]:
+    """Groups of columns, each of about 5 million numbers at most, so that work arrays stay small."""
+    width = max(1, 5_000_000 // rows)
+    return [slice(start, start + width) for start in range(0, columns, width)]
+
+
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """top / bottom, and 0 where bottom is not positive: a column that is solved stays put."""
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)

@@ -1,6 +1,8 @@
 """The embedding losses U, one a file."""
 
 from el_keras.losses.base import EmbeddingLoss
+from el_keras.losses.context import Context
+from el_keras.losses.covariance import Mixture, Similarity
 from el_keras.losses.laplacian import Laplacian
 from el_keras.losses.lle import LLE
 from el_keras.losses.multiword import MultiWord
@@ -8,4 +10,6 @@ from el_keras.losses.ordinal import Ordinal
 from el_keras.losses.quadratic import QuadraticLoss
 from el_keras.losses.transfer import Transfer
 
-__all__ = ["LLE", "EmbeddingLoss", "Laplacian", "MultiWord", "Ordinal", "QuadraticLoss", "Transfer"]
+BUILT_IN = (LLE, Context, Laplacian, Mixture, MultiWord, Ordinal, Similarity, Transfer)
+
+__all__ = ["LLE", "Context", "EmbeddingLoss", "Laplacian", "MultiWord", "Ordinal", "QuadraticLoss", "Transfer"]

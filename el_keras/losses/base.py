@@ -13,6 +13,7 @@ from scipy import optimize, sparse
 from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
+from el_keras.graph import reciprocal
 from el_keras.items import Items
 
 PROX_STEPS = 15
@@ -126,6 +127,14 @@ class EmbeddingLoss(ABC):
     def _widened(self, items: Items) -> EmbeddingLoss:
         """The same loss on a superset of its items, in their order."""
         raise ValueError(f"{self!r} can only be added to a loss with the same ids in the same order.")
+
+    def _aligned(self, items: Items) -> EmbeddingLoss:
+        return self if self._items is items or self.ids == items.ids else self._widened(items)
+
+    def _place(self, links: sparse.csr_array, embedding: np.ndarray) -> np.ndarray:
+        """The cheapest embedding of new nodes with these links, all others held still."""
+        pull, stiffness = self._attach(links, embedding)
+        return pull * reciprocal(stiffness)[:, None]
 
     def _attach(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(pull, stiffness) such that pull / stiffness is the cheapest embedding of new, linked nodes."""

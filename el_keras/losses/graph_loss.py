@@ -19,9 +19,7 @@ class GraphLoss(QuadraticLoss):
     """U(X) = tr(X'QX) / 2, where Q is a matrix of the graph plus ridge * I."""
 
     def __init__(self, graph: Graph, ridge: float = 0.01) -> None:
-        if not isinstance(graph, Graph):
-            raise ValueError(f"Expected an el.Graph; received {type(graph).__name__}. Wrap it in el.Graph.")
-        self.graph = graph
+        self.graph = Graph._checked(graph)
         self.ridge = _checks.positive("ridge", ridge, or_zero=True)
         self._items = graph._items
 

@@ -29,6 +29,10 @@ class QuadraticLoss(EmbeddingLoss):
     def _diagonal(self) -> np.ndarray: ...
 
     @property
+    def _small(self) -> bool:
+        return len(self._items) <= SPECTRAL_LIMIT
+
+    @property
     def _singular(self) -> bool:
         return False
 
@@ -100,7 +104,7 @@ class QuadraticLoss(EmbeddingLoss):
 
     def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         """(I + strength * Q)^-1 @ columns."""
-        if len(columns) <= SPECTRAL_LIMIT:
+        if self._small:
             values, vectors = self._spectrum
             smoothed = vectors @ (vectors.T @ columns / (1 + strength * values)[:, None])
         else:
@@ -115,7 +119,7 @@ class QuadraticLoss(EmbeddingLoss):
     def _solve(self, columns: np.ndarray) -> np.ndarray:
         """Q^-1 @ columns."""
         self._check_invertible()
-        if "_inverse" in vars(self) or len(columns) <= SPECTRAL_LIMIT:
+        if "_inverse" in vars(self) or self._small:
             return self._inverse @ columns
         return conjugate_gradients(self._apply, self._diagonal, columns, tol=1e-11)
 

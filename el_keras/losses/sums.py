@@ -22,7 +22,7 @@ def weighted_sum(terms: Sequence[tuple[float, EmbeddingLoss]]) -> Sum:
         for inner, part in (loss.terms if isinstance(loss, Sum) else [(1.0, loss)])
     ]
     items = reduce(Items.union, (loss._items for _, loss in flat))
-    aligned = [(weight, loss if loss.ids == items.ids else loss._widened(items)) for weight, loss in flat]
+    aligned = [(weight, loss._aligned(items)) for weight, loss in flat]
     quadratic = all(isinstance(loss, QuadraticLoss) for _, loss in aligned)
     return (QuadraticSum if quadratic else Sum)(aligned, items)
 

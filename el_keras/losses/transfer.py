@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import blas
 
+from el_keras import _checks
 from el_keras.items import Items, as_list
-from el_keras.losses.base import star
+from el_keras.losses.base import padded, star
 from el_keras.losses.quadratic import QuadraticLoss
 
 
@@ -44,6 +46,14 @@ class Transfer(QuadraticLoss):
         bad = np.flatnonzero(~np.isfinite(self.vectors).all(axis=1))
         if bad.size:
             raise ValueError(f"The vector of {self.ids[bad[0]]!r} holds a NaN or an infinite value.")
+
+    def prox(self, point: np.ndarray, strength: float) -> np.ndarray:
+        """The proximal step (23), which here is a weighted mean of the point and the vectors."""
+        point = self._checked(point)
+        kept = 1 / (1 + 2 * _checks.positive("strength", strength, or_zero=True))
+        anchor, result = padded(self.vectors, point.shape[1]), (point * kept).ravel()
+        axpy = blas.get_blas_funcs("axpy", (result,))  # in place: this is the hot loop of Table 3
+        return axpy(anchor.ravel(), result, a=1 - kept).reshape(point.shape)
 
     def _apply(self, columns: np.ndarray) -> np.ndarray:
         return 2 * columns

@@ -9,11 +9,15 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.special import expit
 
+from el_keras.linalg import column_chunks, ratio
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.solvers.bcd import solve_bcd
+from el_keras.solvers.newton import NewtonMachine
 from el_keras.solvers.problem import Problem, Settings, Solution
 from el_keras.solvers.reduced import Point, Reduced
+from el_keras.solvers.spaces import make_space
+from el_keras.surrogates import ConvexSurrogate
 
 DEFAULT_TOL = 1e-7
 _LOGIT_RANGE = 18.0
@@ -37,9 +41,28 @@ class ExactPath:
         """The optimal (X, beta): X has rank one, and its first column carries it."""
         problem = replace(self.problem, lambda1=lambda1, lambda2=lambda2, budget=budget)
         point = self.point(lambda1, lambda2, budget)
-        coef = np.zeros(problem.dimension)
-        coef[0] = np.sqrt(_best_length(problem, self.loss, point.norm, lambda1))
-        return _assemble(problem, self.reduced, point, coef, point.lower, self.tol)
+        return _rank_one(problem, self.reduced.everywhere(point.fit), self.reduced.intercept(point.fit), point.norm, point.objective, point.lower, self.tol)
+
+
+def solve_outputs(problem: Problem, targets: np.ndarray, settings: Settings) -> list[Solution]:
+    """`solve_exact` for each column of `targets`, under a budget and without pretrained vectors.
+
+    The columns then share one rho, so they can share each product with Q or K.
+    """
+    tol, loss, surrogate = settings.tol or DEFAULT_TOL, problem.quadratic_loss("exact"), problem.surrogate
+    if problem.budget is None or loss._anchor is not None or not isinstance(surrogate, ConvexSurrogate):
+        raise ValueError("Outputs are solved together only under a budget, a convex surrogate and no transfer loss.")
+    space, rho = make_space(loss, problem.rows), problem.lambda1 / problem.budget
+    features, solutions = np.ones((len(targets), int(problem.fit_intercept))), []
+    for part in column_chunks(targets.shape[1], space.size):
+        weights = np.broadcast_to(problem.weights[:, None], targets[:, part].shape)
+        machine = NewtonMachine(space, targets[:, part], weights, surrogate, features, np.zeros(features.shape[1]))
+        fit, dual_norms = machine.feasible(machine.solve(rho, tol / 10))
+        objectives = problem.weights @ surrogate.value(fit.scores, machine.targets) + rho * fit.norm**2 / 2
+        lowers = problem.weights @ surrogate.dual(ratio(fit.dual, weights), machine.targets) - dual_norms**2 / (2 * rho)
+        columns = space.everywhere(fit.values, fit.pulls).T, fit.linear.sum(axis=0), fit.norm, objectives, lowers
+        solutions += [_rank_one(problem, *column, tol) for column in zip(*columns, strict=True)]
+    return solutions
 
 
 def solve_exact(problem: Problem, settings: Settings) -> Solution:
@@ -57,15 +80,20 @@ def _best_length(problem: Problem, loss: QuadraticLoss, norm: float, price: floa
     return norm**2 / (2 * loss._room(problem.budget))
 
 
-def _assemble(
-    problem: Problem, reduced: Reduced, point: Point, coef: np.ndarray, lower: float, tol: float
-) -> Solution:
-    direction = coef / (coef @ coef) if coef.any() else coef
-    embedding = problem.quadratic_loss("exact")._anchored(np.outer(reduced.everywhere(point.fit), direction))
-    intercept = reduced.intercept(point.fit)
-    objective = problem.objective(embedding, coef, intercept)
-    gap = max(objective - lower, 0.0)
-    return Solution(embedding, coef, intercept, objective, gap <= 10 * tol * objective + 1e-12, [objective], gap)
+def _rank_one(problem: Problem, scores: np.ndarray, intercept: float, norm: float, objective: float, lower: float, tol: float) -> Solution:
+    coef = np.zeros(problem.dimension)
+    coef[0] = np.sqrt(_best_length(problem, problem.quadratic_loss("exact"), norm, problem.lambda1))
+    return _certified(_carrier(scores, coef), coef, intercept, objective, lower, tol)
+
+
+def _carrier(scores: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    """The cheapest X with X beta = f."""
+    return np.outer(scores, coef / (coef @ coef) if coef.any() else coef)
+
+
+def _certified(embedding: np.ndarray, coef: np.ndarray, intercept: float, objective: float, lower: float, tol: float) -> Solution:
+    gap = max(float(objective - lower), 0.0)
+    return Solution(embedding, coef, float(intercept), float(objective), gap <= 10 * tol * objective + 1e-12, [float(objective)], gap)
 
 
 class _Proved(Exception):
@@ -120,7 +148,8 @@ def _solve_anchored(
     coef = padded(point.fit.linear[:width].T, problem.dimension)[0]
     if spare.size:
         coef = coef + spare[:, 0] * np.sqrt(max(length - coef @ coef, 0))
-    solution = _assemble(problem, reduced, point, coef, lower, tol)
+    embedding, intercept = loss._anchored(_carrier(reduced.everywhere(point.fit), coef)), reduced.intercept(point.fit)
+    solution = _certified(embedding, coef, intercept, problem.objective(embedding, coef, intercept), lower, tol)
     feasible = problem.budget is None or loss.value(solution.embedding) <= problem.budget * (1 + 1e-6)
     if solution.converged and feasible:
         return solution

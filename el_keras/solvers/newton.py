@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from el_keras.linalg import MAX_CG_STEPS, column_dots, ratio
-from el_keras.solvers.spaces import Space
+from el_keras.solvers.spaces import Space, dual_norm
 from el_keras.surrogates import ConvexSurrogate, Hinge, Surrogate
 
 MAX_NEWTON_STEPS = 60
@@ -78,6 +78,15 @@ class NewtonMachine:
         self.last = self._multiplier_method(start, tol) if hinge else self._newton(start, self.surrogate, tol)
         return self.last
 
+    def feasible(self, fit: Fit) -> tuple[Fit, np.ndarray]:
+        """The fit with a feasible dual point a, and the square root of a'Ka."""
+        dual = fit.dual
+        if np.any(self.ridges == 0):  # with an intercept a sums to zero; shrinking one sign keeps it in its box
+            up, down = np.maximum(dual, 0), np.maximum(-dual, 0)
+            common = np.minimum(up.sum(axis=0), down.sum(axis=0))
+            dual = up * ratio(common, up.sum(axis=0)) - down * ratio(common, down.sum(axis=0))
+        return replace(fit, dual=dual), dual_norm(self.space, dual)
+
     def _objective(self, fit: Fit) -> np.ndarray:
         risk = column_dots(self.weights, self.surrogate.value(fit.scores, self.targets))
         # The floor keeps a relative tolerance within reach where a constant fits exactly.
@@ -104,11 +113,10 @@ class NewtonMachine:
             fit = replace(fit, dual=-self.weights * surrogate.slope(fit.scores, self.targets))
             residual = self.space.scatter(fit.dual / fit.rho) - fit.pulls
             linear_residual = self.features.T @ fit.dual - self.ridges[:, None] * fit.linear
-            # What these residuals add to the duality gap. A preconditioner stands in for Q^-1 and
-            # may understate the first term, hence the factor.
+            # Both residuals add to the duality gap.
             allowed = tol * self._objective(fit)
-            goal = allowed / (1e3 * fit.rho)
-            energy = column_dots(residual, self.space.precondition(residual, 0.0)[0])
+            goal = allowed / (self.space.understatement * fit.rho)
+            energy = column_dots(residual, self.space.precondition(residual, np.zeros((len(residual), 1)))[0])
             penalised = self.ridges[:, None] > 0
             slack = np.where(penalised, ratio(linear_residual**2, self.ridges[:, None]), np.abs(linear_residual))
             if np.all(energy <= goal) and np.all(slack.sum(axis=0) <= allowed):

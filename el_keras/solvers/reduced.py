@@ -13,11 +13,12 @@ import numpy as np
 
 from el_keras.linalg import ratio
 from el_keras.losses import QuadraticLoss
+from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.quadratic import DENSE_LIMIT
 from el_keras.solvers.coordinate import CoordinateMachine
 from el_keras.solvers.newton import Fit, NewtonMachine
 from el_keras.solvers.problem import Problem
-from el_keras.solvers.spaces import ItemSpace, KernelSpace, Space
+from el_keras.solvers.spaces import make_space
 from el_keras.surrogates import ConvexSurrogate, Hinge
 
 MAX_ROOT_STEPS = 60
@@ -57,17 +58,15 @@ class Reduced:
         features = np.hstack([self._vectors, np.ones((size, int(problem.fit_intercept)))])
         self._ridges = np.zeros(features.shape[1])
         self._seen: list[_Solved] = []
-        self.space: Space
-        self._machine: CoordinateMachine | NewtonMachine
         self._offsets = np.zeros(size) if offsets is None else offsets
+        self._machine: CoordinateMachine | NewtonMachine
         plain = isinstance(self.surrogate, Hinge) and not features.size and offsets is None
-        if plain and max(size, len(loss.ids)) <= DENSE_LIMIT:
-            self.space = kernel_space = KernelSpace(loss, problem.rows)
-            self._machine = CoordinateMachine(kernel_space, problem.targets, problem.weights)
+        if plain and max(size, len(loss.ids)) <= DENSE_LIMIT and not isinstance(loss, CovarianceLoss):
+            self._machine = CoordinateMachine(loss, problem.rows, problem.targets, problem.weights)
         else:
-            self.space = ItemSpace(loss, problem.rows)
-            columns = problem.targets[:, None], problem.weights[:, None]
-            self._machine = NewtonMachine(self.space, *columns, self.surrogate, features, self._ridges, self._offsets[:, None])
+            space, columns = make_space(loss, problem.rows), (problem.targets[:, None], problem.weights[:, None])
+            self._machine = NewtonMachine(space, *columns, self.surrogate, features, self._ridges, self._offsets[:, None])
+        self.space = self._machine.space
 
     def set_vector_ridge(self, ridge: float) -> None:
         self._ridges[: self._vectors.shape[1]] = ridge
@@ -97,13 +96,8 @@ class Reduced:
         return point
 
     def _solve(self, rho: float) -> _Solved:
-        fit = self._machine.solve(rho, self.tol / 10)
-        if self.problem.fit_intercept:  # a dual point must sum to zero; shrinking one sign keeps it in its box
-            up, down = np.maximum(fit.dual, 0), np.maximum(-fit.dual, 0)
-            common = np.minimum(up.sum(axis=0), down.sum(axis=0))
-            fit = replace(fit, dual=up * ratio(common, up.sum(axis=0)) - down * ratio(common, down.sum(axis=0)))
-        coordinate = isinstance(self._machine, CoordinateMachine)
-        self._seen.append(_Solved(fit, float(rho * fit.norm[0] if coordinate else self.space.dual_norm(fit.dual)[0])))
+        fit, dual_norm = self._machine.feasible(self._machine.solve(rho, self.tol / 10))
+        self._seen.append(_Solved(fit, float(dual_norm[0])))
         return self._seen[-1]
 
     def _cost(self, fit: Fit) -> float:

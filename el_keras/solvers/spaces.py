@@ -1,8 +1,9 @@
-"""Two ways to hold a function f on the items, always as the pair (f, Qf).
+"""Ways to hold a function f on the items, always as the pair (f, Qf).
 
-A solver moves that pair and never needs Q and its inverse both.
+A solver moves that pair and never needs both Q and its inverse.
 """
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -10,10 +11,15 @@ from scipy import sparse
 
 from el_keras.linalg import column_dots
 from el_keras.losses import QuadraticLoss
+from el_keras.losses.covariance import CovarianceLoss, Mixture, Operator
+
+Pair = tuple[np.ndarray, np.ndarray]
 
 
 class Space(Protocol):
     size: int
+    # How far the preconditioner's norm of a residual may fall short of its norm under Q^-1.
+    understatement: float
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         """f at each sample."""
@@ -21,14 +27,28 @@ class Space(Protocol):
     def scatter(self, per_sample: np.ndarray) -> np.ndarray:
         """The transpose of `gather`."""
 
-    def precondition(self, residual: np.ndarray, curvature: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    def precondition(self, residual: np.ndarray, curvature: np.ndarray) -> Pair:
         """(z, Qz) for a z close to (Q + curvature)^-1 residual."""
 
-    def dual_norm(self, per_sample: np.ndarray) -> np.ndarray:
-        """The square root of a'Ka for each column, with K = Q^-1 at the samples."""
+    def covariance(self, per_sample: np.ndarray) -> np.ndarray:
+        """K @ per_sample, with K = Q^-1 at the samples."""
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         """f at every item."""
+
+
+def make_space(loss: QuadraticLoss, rows: np.ndarray, rough: bool = False) -> Space:
+    """`rough` allows single precision, which is enough to choose a model but not to certify one."""
+    if isinstance(loss, Mixture):
+        return MixedSpace([(weight, make_space(part, rows, rough)) for weight, part in loss.terms])
+    if isinstance(loss, CovarianceLoss):
+        return KernelSpace(loss, rows, loss._kernel(rows, rough))
+    return ItemSpace(loss, rows)
+
+
+def dual_norm(space: Space, dual: np.ndarray) -> np.ndarray:
+    """The square root of a'Ka for each column."""
+    return np.sqrt(np.maximum(column_dots(dual, space.covariance(dual)), 0))
 
 
 def selector(rows: np.ndarray, size: int) -> sparse.csr_array:
@@ -38,6 +58,8 @@ def selector(rows: np.ndarray, size: int) -> sparse.csr_array:
 
 class ItemSpace:
     """f at every item, through sparse products with Q."""
+
+    understatement = 1e3
 
     def __init__(self, loss: QuadraticLoss, rows: np.ndarray) -> None:
         self.loss, self.rows, self.size = loss, rows, len(loss.ids)
@@ -49,26 +71,24 @@ class ItemSpace:
     def scatter(self, per_sample: np.ndarray) -> np.ndarray:
         return self._selector @ per_sample
 
-    def precondition(self, residual: np.ndarray, curvature: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    def precondition(self, residual: np.ndarray, curvature: np.ndarray) -> Pair:
         direction = residual / (self.loss._diagonal[:, None] + curvature)
         return direction, self.loss._apply(direction)
 
-    def dual_norm(self, per_sample: np.ndarray) -> np.ndarray:
-        spread = self.scatter(per_sample)
-        return np.sqrt(np.maximum(column_dots(spread, self.loss._solve(spread)), 0))
+    def covariance(self, per_sample: np.ndarray) -> np.ndarray:
+        return self.gather(self.loss._solve(self.scatter(per_sample)))
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return values
 
 
 class KernelSpace:
-    """f at the samples only, through the dense kernel K = Q^-1[s_i, s_j] of (17)."""
+    """f at the samples only, through products with the kernel K = Q^-1[s_i, s_j] of (17)."""
 
-    def __init__(self, loss: QuadraticLoss, rows: np.ndarray) -> None:
-        self.loss, self.rows, self.size = loss, rows, len(rows)
-        self.kernel = np.empty((self.size, self.size))
-        for sample, row in enumerate(rows):  # several times faster than one fancy index
-            np.take(loss._inverse[row], rows, out=self.kernel[sample], mode="clip")
+    understatement = 1.0
+
+    def __init__(self, loss: QuadraticLoss, rows: np.ndarray, multiply: Operator) -> None:
+        self.loss, self.rows, self.size, self._multiply = loss, rows, len(rows), multiply
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         return values
@@ -76,11 +96,39 @@ class KernelSpace:
     def scatter(self, per_sample: np.ndarray) -> np.ndarray:
         return per_sample
 
-    def precondition(self, residual: np.ndarray, curvature: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        return self.kernel @ residual, residual.copy()
+    def precondition(self, residual: np.ndarray, curvature: np.ndarray) -> Pair:
+        return self._multiply(residual), residual.copy()
 
-    def dual_norm(self, per_sample: np.ndarray) -> np.ndarray:
-        return np.sqrt(np.maximum(column_dots(per_sample, self.kernel @ per_sample), 0))
+    def covariance(self, per_sample: np.ndarray) -> np.ndarray:
+        return self._multiply(per_sample)
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return self.loss._solve(selector(self.rows, len(self.loss.ids)) @ pulls)
+
+
+class MixedSpace:
+    """f as a sum of parts, each held in its own space and charged Q_k / w: the kernel is sum w K_k."""
+
+    def __init__(self, parts: Sequence[tuple[float, Space]]) -> None:
+        ends = np.cumsum([0] + [space.size for _, space in parts])
+        self._parts = [(weight, space, slice(*ends[k : k + 2])) for k, (weight, space) in enumerate(parts)]
+        self.size = int(ends[-1])
+        self.understatement = max(space.understatement for _, space in parts)
+
+    def gather(self, values: np.ndarray) -> np.ndarray:
+        return np.sum([space.gather(values[part]) for _, space, part in self._parts], axis=0)
+
+    def scatter(self, per_sample: np.ndarray) -> np.ndarray:
+        return np.vstack([space.scatter(per_sample) for _, space, _ in self._parts])
+
+    def precondition(self, residual: np.ndarray, curvature: np.ndarray) -> Pair:
+        # The parts can trade f among themselves at no change in the risk, so no part feels its curvature.
+        pairs = [space.precondition(residual[part], 0 * curvature[part]) for _, space, part in self._parts]
+        directions = [weight * pair[0] for (weight, _, _), pair in zip(self._parts, pairs, strict=True)]
+        return np.vstack(directions), np.vstack([pair[1] for pair in pairs])
+
+    def covariance(self, per_sample: np.ndarray) -> np.ndarray:
+        return np.sum([weight * space.covariance(per_sample) for weight, space, _ in self._parts], axis=0)
+
+    def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+        return np.sum([space.everywhere(values[part], weight * pulls[part]) for weight, space, part in self._parts], axis=0)

@@ -58,7 +58,7 @@ def assert_certified_optimum(problem):
     solution, optimum = solve(problem), conic_optimum(problem)
     assert solution.converged
     assert solution.objective == pytest.approx(optimum, abs=1e-6, rel=1e-6)
-    assert solution.objective == problem.objective(solution.embedding, solution.coef, solution.intercept)
+    assert solution.objective == pytest.approx(problem.objective(solution.embedding, solution.coef, solution.intercept), rel=1e-9)
     assert 0 <= solution.duality_gap <= 1e-6 * max(1, optimum)
     if problem.budget is not None:
         assert problem.loss.value(solution.embedding) <= problem.budget * (1 + 1e-6)

@@ -1,0 +1,70 @@
+"""Turns scores into probabilities, by a fit on held-out scores.
+
+A labelled item has an embedding of its own, so its training score says nothing about the others'.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+from scipy.special import expit, log_softmax, softmax
+
+from el_keras.estimators.samples import BINARY, MULTICLASS, Samples
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """logits = slope * score + bias, under a sigmoid for each output, or a softmax with one slope."""
+
+    kind: str
+    slope: np.ndarray
+    bias: np.ndarray
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return self.slope * scores + self.bias
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        logits = self.logits(scores)
+        if self.kind == MULTICLASS:
+            return softmax(logits, axis=1)
+        return expit(np.hstack([-logits, logits]) if self.kind == BINARY else logits)
+
+    def shifted(self, shift: np.ndarray) -> Calibration:
+        """The same probabilities, for scores to which `shift` was added."""
+        return Calibration(self.kind, self.slope, self.bias - self.slope * shift)
+
+
+def log_losses(kind: str, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each sample's cross-entropy against `truth`, which lies in [0, 1]."""
+    if kind == MULTICLASS:
+        return -(truth * log_softmax(logits, axis=1)).sum(axis=1)
+    return (np.logaddexp(0, logits) - truth * logits).sum(axis=1)
+
+
+def calibrate(samples: Samples, scores: np.ndarray) -> Calibration:
+    """Platt's scaling. The targets are drawn slightly towards even, so that a few samples give no certainty."""
+    kind, outputs, size = samples.kind, scores.shape[1], len(scores)
+    shared = kind == MULTICLASS
+    weights = samples.weights / samples.weights.sum()
+    truth = (size * (samples.targets > 0) + 1 / (outputs if shared else 2)) / (size + 1)
+    centre = weights @ scores
+    variance = weights @ (scores - centre) ** 2
+    scale = np.sqrt(variance.mean(keepdims=True) if shared else variance)
+    scale = np.where(scale > 1e-12, scale, 1.0)
+    standard, slopes = (scores - centre) / scale, len(scale)
+
+    def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = parameters[:slopes] * standard + parameters[slopes:]
+        errors = weights[:, None] * ((softmax(logits, axis=1) if shared else expit(logits)) - truth)
+        by_slope = (errors * standard).sum(axis=0)
+        gradient = np.concatenate([by_slope.sum(keepdims=True) if shared else by_slope, errors.sum(axis=0)])
+        return float(weights @ log_losses(kind, logits, truth)), gradient
+
+    # A positive slope keeps the order of the scores, even where they carry no signal.
+    bounds = [(1e-3, None)] * slopes + [(None, None)] * outputs
+    start = np.concatenate([np.ones(slopes), np.zeros(outputs)])
+    found = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    slope = np.broadcast_to(found[:slopes] / scale, outputs).copy()
+    return Calibration(kind, slope, found[slopes:] - slope * centre)

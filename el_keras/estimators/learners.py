@@ -1,0 +1,197 @@
+"""The embedding learner at given penalties."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from el_keras import _checks
+from el_keras.estimators import fitting
+from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
+from el_keras.estimators.calibration import Calibration, calibrate
+from el_keras.estimators.samples import class_samples, value_samples
+from el_keras.losses import EmbeddingLoss
+from el_keras.losses.base import check_loss
+from el_keras.solvers import SOLVERS, Settings
+from el_keras.surrogates import get_surrogate
+
+DEFAULT_LAMBDA2 = 1e-3
+CALIBRATION_FOLDS = 5
+
+
+def hidden_widths(hidden_layers: Any) -> tuple[int, ...]:
+    if not isinstance(hidden_layers, Sequence | np.ndarray):
+        raise ValueError(f"hidden_layers must be a sequence of widths, such as (128,); received {hidden_layers!r}.")
+    return tuple(_checks.count("A hidden layer's width", width) for width in hidden_layers)
+
+
+def _recipe(model: Any, surrogate: str) -> fitting.Recipe:
+    hidden = hidden_widths(model.hidden_layers)
+    _checks.one_of("solver", model.solver, SOLVERS)
+    if model.lambda2 is not None and model.budget is not None:
+        raise ValueError("lambda2 and budget are two forms of one constraint; give only one.")
+    budget = None if model.budget is None else _checks.positive("budget", model.budget)
+    lambda2 = DEFAULT_LAMBDA2 if model.lambda2 is None else model.lambda2
+    descends = bool(hidden) or model.solver in ("ibcd", "gd")  # the dual solvers divide by both penalties
+    if not descends and lambda2 == 0:
+        raise ValueError("lambda2=0 is the learner without constraint (26); fit it with solver='gd'.")
+    return fitting.Recipe(
+        loss=check_loss(model.loss),
+        dimension=None if model.embedding_dim is None else _checks.count("embedding_dim", model.embedding_dim),
+        lambda1=_checks.positive("lambda1", model.lambda1, or_zero=descends),
+        lambda2=None if budget else _checks.positive("lambda2", lambda2, or_zero=True),
+        budget=budget,
+        surrogate=get_surrogate(surrogate),
+        solver=model.solver,
+        fit_intercept=bool(model.fit_intercept),
+        hidden_layers=hidden,
+        learning_rate=_checks.positive("learning_rate", model.learning_rate),
+        settings=Settings(
+            tol=None if model.tol is None else _checks.positive("tol", model.tol),
+            max_iter=None if model.max_iter is None else _checks.count("max_iter", model.max_iter),
+            balance=bool(model.balance),
+            seed=seed_of(model.random_state),
+        ),
+    )
+
+
+class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
+    """Learns an embedding X of the items together with a classifier f on it.
+
+    Minimises mean V(f(X[s]), y) + lambda1 * J(f), plus lambda2 * U(X) or subject to U(X) <= budget.
+    A linear model with several classes or labels is one against the rest.
+
+    Parameters
+    ----------
+    loss : embedding loss
+        U. Its ids are what `fit` and `predict` take as X.
+    embedding_dim : int, optional
+        p. The default is 10, or the number of outputs if that is more; with pretrained vectors it
+        is their dimension, plus one for a linear model.
+    lambda1 : float, default=1e-3
+        J is the squared norm of beta, or for a network the L1 norm of its weights.
+    lambda2, budget : float, optional
+        At most one of them. With neither, lambda2 is 1e-3.
+    surrogate : "hinge", "logistic", "psi" or "squared", default="hinge"
+    solver : "exact", "bcd", "ibcd" or "gd", default="exact"
+        For the linear model: the global optimum, Algorithm 1, Algorithm 1a, or gradient descent.
+    fit_intercept : bool, default=True
+        For the linear model; a network always has biases.
+    hidden_layers : sequence of int, default=()
+        The widths of ReLU layers. Any at all trains a Keras network by Algorithm 2.
+    class_weight : dict or "balanced", optional
+    balance : bool, default=True
+        Whether "bcd" rescales X against beta between sweeps.
+    learning_rate : float, default=0.005
+        Adam's, for a network.
+    max_iter : int, optional
+        The most sweeps of "bcd" (200) or steps of "ibcd" and "gd" (10,000); a network's steps (300).
+    tol : float, optional
+        The relative duality gap for "exact" (1e-7), or the relative decrease at which the others stop.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    embedding_ : array of shape (items, p)
+    coef_, intercept_, objective_, duality_gap_, rank_, history_, ids_, unreachable_, classes_
+
+    Examples
+    --------
+    >>> import el_keras as el
+    >>> graph = el.Graph.from_edges([("a", "b"), ("b", "c"), ("c", "d")])
+    >>> model = el.EmbeddingClassifier(el.Laplacian(graph)).fit(["a", "d"], ["left", "right"])
+    >>> model.predict(["b", "c"]).tolist()
+    ['left', 'right']
+    """
+
+    def __init__(
+        self,
+        loss: EmbeddingLoss,
+        embedding_dim: int | None = None,
+        *,
+        lambda1: float = 1e-3,
+        lambda2: float | None = None,
+        budget: float | None = None,
+        surrogate: str = "hinge",
+        solver: str = "exact",
+        fit_intercept: bool = True,
+        hidden_layers: Sequence[int] = (),
+        class_weight: Any = None,
+        balance: bool = True,
+        learning_rate: float = 0.005,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.loss, self.embedding_dim, self.hidden_layers = loss, embedding_dim, hidden_layers
+        self.lambda1, self.lambda2, self.budget = lambda1, lambda2, budget
+        self.surrogate, self.class_weight, self.fit_intercept = surrogate, class_weight, fit_intercept
+        self.solver, self.balance, self.learning_rate = solver, balance, learning_rate
+        self.max_iter, self.tol, self.random_state = max_iter, tol, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X holds ids. y holds a label for each, or is a 0/1 matrix with a column for each label."""
+        recipe = _recipe(self, self.surrogate)
+        samples = class_samples(recipe.loss._items.rows(X), y, sample_weight, self.class_weight)
+        self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
+        # Calibration costs five more fits, so it waits for the first call of predict_proba.
+        self._deferred: dict[str, Any] = {"recipe": recipe}
+        return self
+
+    def _calibration(self) -> Calibration:
+        if "calibration" not in self._deferred:
+            recipe, samples = self._deferred["recipe"], self._samples.take(self._samples.weights > 0)
+            scores = np.empty_like(samples.targets)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the fit itself gave the same ones
+                for train, held in samples.folds(CALIBRATION_FOLDS, recipe.settings.seed):
+                    scores[held] = fitting.fit(recipe, samples.take(train)).scores(samples.rows[held])
+            self._deferred["calibration"] = calibrate(samples, scores)
+        return self._deferred["calibration"]
+
+
+class EmbeddingRegressor(ScoreRegressor):
+    """`EmbeddingClassifier` with the squared loss, for one or several real values an item.
+
+    The parameters and attributes are the classifier's, without `surrogate` and `class_weight`.
+
+    Examples
+    --------
+    >>> import el_keras as el
+    >>> graph = el.Graph.from_edges([("a", "b"), ("b", "c")])
+    >>> model = el.EmbeddingRegressor(el.Laplacian(graph)).fit(["a", "c"], [0.0, 10.0])
+    >>> model.predict(["b"]).round(3).tolist()
+    [5.0]
+    """
+
+    def __init__(
+        self,
+        loss: EmbeddingLoss,
+        embedding_dim: int | None = None,
+        *,
+        lambda1: float = 1e-3,
+        lambda2: float | None = None,
+        budget: float | None = None,
+        solver: str = "exact",
+        fit_intercept: bool = True,
+        hidden_layers: Sequence[int] = (),
+        balance: bool = True,
+        learning_rate: float = 0.005,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.loss, self.embedding_dim, self.hidden_layers = loss, embedding_dim, hidden_layers
+        self.lambda1, self.lambda2, self.budget, self.fit_intercept = lambda1, lambda2, budget, fit_intercept
+        self.solver, self.balance, self.learning_rate = solver, balance, learning_rate
+        self.max_iter, self.tol, self.random_state = max_iter, tol, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X holds ids, and y a value or a row of values for each."""
+        recipe = _recipe(self, "squared")
+        samples = value_samples(recipe.loss._items.rows(X), y, sample_weight)
+        self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
+        return self

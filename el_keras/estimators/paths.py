@@ -1,0 +1,76 @@
+"""Held-out scores along a warm-started path of strengths, for all folds and outputs at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from el_keras.estimators.judging import Judge, Verdict
+from el_keras.estimators.samples import Samples
+from el_keras.linalg import column_chunks
+from el_keras.solvers.newton import NewtonMachine
+from el_keras.solvers.spaces import Space
+from el_keras.surrogates import ConvexSurrogate
+
+Folds = Sequence[tuple[np.ndarray, np.ndarray]]
+
+ENOUGH_HELD_OUT = 20_000
+PATH_TOL = 1e-3
+
+
+@dataclass(frozen=True)
+class Trial:
+    candidate: Any
+    strength: float
+    scores: np.ndarray
+    verdict: Verdict
+
+
+def enough(folds: Folds) -> Folds:
+    """The first folds that together hold out 20,000 samples; more would not change the choice."""
+    return folds[: int(np.searchsorted(np.cumsum([len(held) for _, held in folds]), ENOUGH_HELD_OUT)) + 1]
+
+
+def held_out(samples: Samples, folds: Folds) -> Samples:
+    return samples.take(np.concatenate([held for _, held in folds]))
+
+
+def fold_weights(samples: Samples, folds: Folds) -> np.ndarray:
+    """A column for each fold: the samples' weights, at a mean of one, and zero where held out."""
+    weights = np.zeros((len(samples.rows), len(folds)))
+    for number, (train, _) in enumerate(folds):
+        weights[train, number] = samples.weights[train] / samples.weights.mean()
+    return weights
+
+
+def linear_path(
+    space_of: Callable[[np.ndarray, np.ndarray], Space], samples: Samples, folds: Folds, surrogate: ConvexSurrogate, strengths: Iterable[float]
+) -> Iterator[tuple[float, np.ndarray]]:
+    """Minimises sum w V + (strength / 2) f'Qf in each fold, with an intercept.
+
+    A held-out sample stays in the problem at weight zero, so its score comes with the solution.
+    `space_of` gives the space for columns of these folds and outputs.
+    """
+    size, outputs = samples.targets.shape
+    fold_of, output_of = np.divmod(np.arange(len(folds) * outputs), outputs)
+    weights, ones = fold_weights(samples, folds), np.ones((size, 1))
+    machines = [
+        NewtonMachine(space_of(fold_of[part], output_of[part]), samples.targets[:, output_of[part]], weights[:, fold_of[part]], surrogate, ones, np.zeros(1))
+        for part in column_chunks(len(fold_of), space_of(fold_of[:1], output_of[:1]).size)
+    ]
+    for strength in strengths:
+        scores = np.hstack([machine.solve(strength, PATH_TOL).scores for machine in machines])
+        yield strength, np.vstack([scores[held][:, fold_of == number] for number, (_, held) in enumerate(folds)])
+
+
+def walk(candidate: Any, path: Iterable[tuple[float, np.ndarray]], judge: Judge, whole: bool = False) -> list[Trial]:
+    """Judge a path from strong to weak and, unless `whole`, leave it once it has stopped improving."""
+    trials: list[Trial] = []
+    for strength, scores in path:
+        trials.append(Trial(candidate, float(strength), scores, judge(scores)))
+        if not whole and len(trials) > 2 and trials[-1].verdict.deviance > (1 - 1e-3) * trials[-2].verdict.deviance:
+            break
+    return trials

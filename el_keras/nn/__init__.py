@@ -1,0 +1,1 @@
+"""The layer, the callback and the network. The only importers of Keras."""

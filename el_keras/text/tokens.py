@@ -1,0 +1,25 @@
+"""From raw text to words and their counts."""
+
+import string
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy import sparse
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+def paper_tokens(text: str, stop_words: Collection[str]) -> list[str]:
+    """Table 3's tokens: strip punctuation, split on white space, drop stop words."""
+    return [word for word in text.translate(_NO_PUNCTUATION).split() if word not in stop_words]
+
+
+def count_words(documents: Sequence[Sequence[str]], vocabulary: Sequence[str]) -> sparse.csr_array:
+    """How often each word of the vocabulary occurs in each document."""
+    column_of = {word: column for column, word in enumerate(vocabulary)}
+    columns = [[column_of[word] for word in document if word in column_of] for document in documents]
+    starts = np.cumsum([0, *map(len, columns)])
+    flat = np.fromiter((column for row in columns for column in row), dtype=np.int32, count=starts[-1])
+    counts = sparse.csr_array((np.ones(len(flat)), flat, starts), shape=(len(documents), len(vocabulary)))
+    counts.sum_duplicates()
+    return counts

@@ -1,0 +1,48 @@
+"""Word2Vec and Doc2Vec by gensim, the same in every process: one worker thread and a fixed seed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+EPOCHS = 20
+
+
+def _shuffled(size: int) -> list[int]:
+    """A corpus sorted by label would leave its order in the vectors, as the learning rate decays."""
+    return np.random.default_rng(0).permutation(size).tolist()
+
+
+def word2vec(documents: Sequence[Sequence[str]], words: Sequence[str], dimension: int) -> np.ndarray:
+    """One row for each of `words`; zeros for a word that the corpus lacks."""
+    from gensim.models import Word2Vec
+
+    corpus = [list(documents[row]) for row in _shuffled(len(documents))]
+    trained = Word2Vec(corpus, vector_size=dimension, min_count=1, epochs=EPOCHS, workers=1, seed=0).wv
+    zero = np.zeros(dimension, dtype=np.float32)
+    return np.array([trained[word] if word in trained else zero for word in words])
+
+
+def doc2vec(documents: Sequence[Sequence[str]], dimension: int) -> np.ndarray:
+    """The trained vector of each document; `infer_vector` would differ from one process to the next."""
+    from gensim.models.doc2vec import Doc2Vec, TaggedDocument
+
+    order = _shuffled(len(documents))
+    corpus = [TaggedDocument(list(documents[row]), [tag]) for tag, row in enumerate(order)]
+    trained = Doc2Vec(corpus, vector_size=dimension, min_count=2, epochs=EPOCHS, workers=1, seed=0)
+    return trained.dv.vectors[np.argsort(order)]
+
+
+def download_googlenews() -> Path:
+    """The whole GoogleNews model, 1.7 GB, by gensim's downloader, which checks it and keeps it."""
+    import gensim.downloader
+
+    name = "word2vec-google-news-300"
+    kept = Path(gensim.downloader.BASE_DIR) / name / f"{name}.gz"
+    if kept.exists():
+        return kept
+    try:
+        return Path(gensim.downloader.load(name, return_path=True))
+    except Exception as error:  # the downloader raises a bare Exception for a bad checksum
+        address = f"{gensim.downloader.DOWNLOAD_BASE_URL}/{name}/{name}.gz"
+        raise ValueError(f"Could not download {name} ({error}). Get it from {address} and put it in {kept.parent}.") from None

@@ -1,0 +1,94 @@
+"""What Table 3 derives from the reviews without their labels: counts, the graph and the vectors."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from el_keras import Graph
+from el_keras.evaluation.runner import fingerprint
+from el_keras.io.atomic import replacing
+from el_keras.text import training
+from el_keras.text.tokens import count_words, paper_tokens
+
+from .datasets.reviews import Reviews, load_vectors
+
+POSITIVE_THRESHOLD = 12
+NEGATIVE_THRESHOLD = 4
+
+
+@dataclass(frozen=True)
+class ReviewInputs:
+    counts: sparse.csr_array  # (reviews, lexicon words)
+    cliques: np.ndarray  # +1, -1, or 0 for an isolated review
+    pretrained: np.ndarray  # (lexicon words, d)
+    word2vec: dict[int, np.ndarray]
+    doc2vec: dict[int, np.ndarray]
+    details: dict[str, Any]
+
+    def graph(self) -> Graph:
+        linked = (self.cliques[:, None] == self.cliques) & (self.cliques != 0)
+        np.fill_diagonal(linked, False)
+        return Graph(sparse.csr_array(linked))
+
+
+def lexicon_counts(reviews: Reviews) -> tuple[list[list[str]], list[str], sparse.csr_array]:
+    """Each review's tokens, the lexicon words among them, and their counts."""
+    documents = [paper_tokens(text, reviews.stop_words) for text in reviews.texts]
+    words = sorted({word for document in documents for word in document} & (reviews.positive_words | reviews.negative_words))
+    return documents, words, count_words(documents, words)
+
+
+def prepare_reviews(reviews: Reviews, vectors: str, dimensions: list[int], cache: Path, jobs: int | None = None) -> ReviewInputs:
+    documents, words, counts = lexicon_counts(reviews)
+    balance = counts @ np.array([(word in reviews.positive_words) - (word in reviews.negative_words) for word in words])
+    cliques = np.select([balance > POSITIVE_THRESHOLD, -balance > NEGATIVE_THRESHOLD], [1, -1], 0)
+    found, title = load_vectors(vectors, words)
+    if not found.found:
+        raise ValueError(f"None of the {len(words)} lexicon words has a vector in {title}.")
+    pretrained, covered = found.table(words), np.array([word in found.found for word in words])
+
+    corpus = fingerprint(documents, words)
+    stem = fingerprint(corpus, training.EPOCHS, version("gensim"))
+    models = [(kind, p) for p in reversed(dimensions) for kind in ("word2vec", "doc2vec")]
+    trained = {model: _cached(cache / f"{model[0]}-{model[1]}-{stem}.npy") for model in models}
+    missing = [model for model in models if trained[model] is None]
+    work = (joblib.delayed(_train)(kind, p, documents, words, cache / f"{kind}-{p}-{stem}.npy") for kind, p in missing)
+    results = joblib.Parallel(jobs or -1, return_as="generator")(work)
+    trained.update(zip(missing, list(tqdm(results, "gensim", len(missing), unit="model", disable=not missing)), strict=True))
+    tables = {model: np.asarray(table) for model, table in trained.items()}
+
+    details = {
+        "corpus_fingerprint": corpus,
+        "lexicon_words": len(words),
+        "cliques": [int(np.sum(cliques == side)) for side in (1, -1, 0)],
+        "vectors": title,
+        "vectors_fingerprint": fingerprint(pretrained),
+        "words_covered": int(covered.sum()),
+        "occurrences_covered": round(float(counts.sum(axis=0)[covered].sum() / counts.sum()), 4),
+        "gensim_epochs": training.EPOCHS,
+        "gensim_fingerprint": fingerprint(*tables.values()),
+    }
+    word2vec, doc2vec = ({p: tables[kind, p] for p in dimensions} for kind in ("word2vec", "doc2vec"))
+    return ReviewInputs(counts, cliques, pretrained, word2vec, doc2vec, details)
+
+
+def _cached(path: Path) -> np.ndarray | None:
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(path, allow_pickle=False)
+    return None
+
+
+def _train(kind: str, dimension: int, documents: list[list[str]], words: list[str], path: Path) -> np.ndarray:
+    with threadpool_limits(1):
+        table = training.word2vec(documents, words, dimension) if kind == "word2vec" else training.doc2vec(documents, dimension)
+    with replacing(path) as scratch, open(scratch, "wb") as file:
+        np.save(file, table)
+    return table

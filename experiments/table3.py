@@ -1,0 +1,204 @@
+"""Table 3: the neural learner against two-stage methods on the movie reviews."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from el_keras import LLE, Laplacian, Transfer
+from el_keras.evaluation.protocol import Labels, make_split, score
+from el_keras.evaluation.runner import Record, Study, fingerprint
+from el_keras.evaluation.spectral import spectral_embedding
+from el_keras.graph import Graph, row_normalized
+from el_keras.nn.forward import forward, initial_weights
+from el_keras.nn.projection import Projection
+
+from .review_inputs import ReviewInputs
+
+if TYPE_CHECKING:
+    from el_keras.nn.trainer import Trainer
+
+DIMENSIONS = (20, 50, 100, 300)
+TWO_STAGE = ("lle", "lae", "googlenews", "doc2vec", "word2vec")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    depths: Sequence[int] = (0, 1, 2, 4)
+    units: int = 128
+    learning_rate: float = 0.005
+    max_steps: int = 500
+    stop_accuracy: float = 0.99
+    lambda2: Sequence[float] = (0.001, 0.01, 0.1, 1, 5, 10, 15)
+    # The LLE stage is scored on validation after 1, 2, 4, ... steps, up to this many.
+    smoothing_steps: int = 32
+    # From a random start a small lambda2 never smooths, and a linear model needs longer.
+    random_lambda2: Sequence[float] = (0.1, 1, 10)
+    random_steps: int = 64
+    random_linear_steps: int = 256
+
+
+@dataclass(frozen=True)
+class Fitted:
+    inputs: np.ndarray  # the vector of every review
+    weights: list[np.ndarray]
+    chosen: dict[str, Any]
+
+    @property
+    def scores(self) -> np.ndarray:
+        return forward(self.weights, self.inputs)[:, 0]
+
+
+class Table3(Study):
+    name = "table3"
+
+    def __init__(self, inputs: ReviewInputs, targets: np.ndarray, protocol: Protocol | None = None) -> None:
+        self.inputs, self.targets, self.protocol = inputs, targets, protocol or Protocol()
+        self.dimensions = sorted(inputs.word2vec)
+
+    @property
+    def groups(self) -> list[list[str]]:
+        alone = ["el-lle-random", *(f"two-stage-{kind}" for kind in TWO_STAGE), "bag-of-words", "constant"]
+        return [["el-lle", "el-googlenews"], *([method] for method in alone)]
+
+    def settings(self) -> dict[str, Any]:
+        labels = fingerprint(self.targets, self.inputs.cliques)
+        return {**self.inputs.details, "labels_fingerprint": labels, **vars(self.protocol)}
+
+    def run(self, split: int, methods: list[str]) -> Iterator[Record]:
+        parts = make_split(len(self.targets), split)
+        labels = Labels.of(self.targets, parts)
+        started = time.perf_counter()
+        for method, p, depth, scores, chosen in self.fits(labels, methods, split):
+            figures = score(self.targets[parts.test], scores[parts.test], labels)
+            chosen = {**chosen, "validation_error": labels.error(scores[labels.validation])}
+            seconds = round(time.perf_counter() - started, 3)
+            yield {"method": method, "p": p, "depth": depth, "split": split, **figures, **chosen, "seconds": seconds}
+            started = time.perf_counter()
+
+    def fits(self, labels: Labels, methods: list[str], seed: int) -> Iterator[tuple[str, int, int, np.ndarray, dict[str, Any]]]:
+        """(method, p, depth, a score for every review, what was chosen)."""
+        method, depths = methods[0], self.protocol.depths
+        if method == "constant":
+            yield from ((method, 0, depth, np.zeros(len(self.targets)), {}) for depth in depths)
+            return
+        learner = _Learner(self, labels, seed)
+        fitted: Iterator[tuple[str, int, Fitted]]
+        if method == "el-lle-random":
+            fitted = ((method, depth, learner.from_noise(p, depth)) for p, depth in product(self.dimensions, depths))
+        elif method.startswith("el-"):
+            fitted = self._transfer_fits(learner, methods)
+        else:
+            fitted = ((method, depth, learner.two_stage(table, depth)) for table in self._features(method) for depth in depths)
+        for name, depth, fit in fitted:
+            yield name, fit.inputs.shape[1], depth, fit.scores, fit.chosen
+
+    def _transfer_fits(self, learner: _Learner, methods: list[str]) -> Iterator[tuple[str, int, Fitted]]:
+        pretrained = self.inputs.pretrained
+        starts = {p: self.inputs.word2vec[p] for p in self.dimensions[:-1] if "el-lle" in methods}
+        starts[pretrained.shape[1]] = pretrained
+        for words, depth in product(starts.values(), self.protocol.depths):
+            transfer = learner.transfer(words, depth)
+            if words is pretrained and "el-googlenews" in methods:
+                yield "el-googlenews", depth, transfer
+            if "el-lle" in methods:
+                yield "el-lle", depth, learner.smooth(transfer, self.protocol.lambda2, self.protocol.smoothing_steps)
+
+    def _features(self, method: str) -> list[np.ndarray]:
+        kind = method.removeprefix("two-stage-")
+        if kind in ("lle", "lae"):
+            return [self._eigenvectors[kind][:, :p] for p in self.dimensions]
+        if kind == "doc2vec":
+            return list(self.inputs.doc2vec.values())
+        if kind == "bag-of-words":  # a hidden layer on counts is the learner without constraint (26)
+            return [self.inputs.counts.astype(np.float32).toarray()]
+        tables = [self.inputs.pretrained] if kind == "googlenews" else self.inputs.word2vec.values()
+        return [self.pooling @ words for words in tables]
+
+    @cached_property
+    def pooling(self) -> sparse.csr_array:
+        """B, which averages a review's lexicon words. A review without any is the zero vector."""
+        return row_normalized(self.inputs.counts).astype(np.float32)
+
+    @cached_property
+    def lle(self) -> LLE:
+        return LLE(self.inputs.graph())
+
+    @cached_property
+    def _eigenvectors(self) -> dict[str, np.ndarray]:
+        losses = {"lle": self.lle, "lae": Laplacian(Graph(row_normalized(self.lle.graph.weights)))}
+        return {kind: spectral_embedding(loss, self.dimensions[-1]).astype(np.float32) for kind, loss in losses.items()}
+
+
+class _Learner:
+    """The ways to train on one split."""
+
+    def __init__(self, study: Table3, labels: Labels, seed: int) -> None:
+        self.study, self.protocol, self.labels, self.seed = study, study.protocol, labels, seed
+        self._reviews = sparse.eye_array(len(study.targets), format="csr", dtype=np.float32)
+
+    def two_stage(self, features: np.ndarray, depth: int) -> Fitted:
+        # Equal samples are one sample of greater weight; a clique's eigenvector rows are all equal.
+        labelled = np.column_stack([features[self.labels.train], self.labels.train_targets]).astype(np.float32)
+        keys = np.ascontiguousarray(labelled).view(f"V{4 * labelled.shape[1]}")[:, 0]
+        _, first, counts = np.unique(keys, return_index=True, return_counts=True)
+        targets, weights = self.labels.train_targets[first], counts / counts.sum()
+        start = self._start(features.shape[1], depth)
+        trainer = self._trainer(features, self._reviews[self.labels.train[first]], targets, start, sample_weights=weights)
+        steps = self._train(trainer, targets, counts)
+        return Fitted(features, trainer.network_weights, {"steps": steps})
+
+    def transfer(self, words: np.ndarray, depth: int) -> Fitted:
+        """Learn the word table under the transfer loss, with Adam as in the layer's ordinary use."""
+        pooling, targets, loss = self.study.pooling, self.labels.train_targets, Transfer(words)
+        fits = []
+        for lambda2 in self.protocol.lambda2:
+            start, step = self._start(words.shape[1], depth), Projection(lambda2)
+            trainer = self._trainer(words, pooling[self.labels.train], targets, start, loss=loss, projection=step, table_rate=None)
+            steps = self._train(trainer, targets)
+            fits.append(Fitted(pooling @ trainer.table, trainer.network_weights, {"lambda2": lambda2, "steps": steps}))
+        return min(fits, key=self._validation_error)
+
+    def smooth(self, start: Fitted, grid: Sequence[float], longest: int) -> Fitted:
+        """Algorithm 2 under LLE on the reviews' own rows, with lambda2 and the length chosen on validation."""
+        earlier = {f"transfer_{name}": value for name, value in start.chosen.items()}
+
+        def candidates() -> Iterator[Fitted]:
+            rows, targets = self._reviews[self.labels.train], self.labels.train_targets
+            for lambda2 in grid:
+                trainer = self._trainer(start.inputs, rows, targets, start.weights, loss=self.study.lle, projection=Projection(lambda2))
+                for steps in range(1, longest + 1):
+                    trainer.step()
+                    if steps.bit_count() == 1:
+                        yield Fitted(trainer.table, trainer.network_weights, {"lambda2": lambda2, "steps": steps, **earlier})
+
+        return min(candidates(), key=self._validation_error)
+
+    def from_noise(self, dimension: int, depth: int) -> Fitted:
+        noise = np.random.default_rng([self.seed, 1]).uniform(-0.05, 0.05, (len(self.study.targets), dimension))
+        longest = self.protocol.random_steps if depth else self.protocol.random_linear_steps
+        return self.smooth(Fitted(noise, self._start(dimension, depth), {}), self.protocol.random_lambda2, longest)
+
+    def _start(self, dimension: int, depth: int) -> list[np.ndarray]:
+        return initial_weights([dimension, *[self.protocol.units] * depth, 1], self.seed)
+
+    def _trainer(self, *arguments: Any, **options: Any) -> Trainer:
+        from el_keras.nn.trainer import Trainer  # loads TensorFlow, once the runner has capped its threads
+
+        return Trainer(*arguments, learning_rate=self.protocol.learning_rate, **options)
+
+    def _train(self, trainer: Trainer, targets: np.ndarray, counts: np.ndarray | None = None) -> int:
+        for steps in range(1, self.protocol.max_steps + 1):
+            if np.average(trainer.step()[:, 0] * targets > 0, weights=counts) > self.protocol.stop_accuracy:
+                return steps
+        return self.protocol.max_steps
+
+    def _validation_error(self, fit: Fitted) -> float:
+        return self.labels.error(forward(fit.weights, fit.inputs[self.labels.validation])[:, 0])
