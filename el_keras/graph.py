@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ class Graph:
         items = Items(len(ids), ids)
         rows, columns = items.rows(sources), items.rows(targets)
         _check_weights(sparse.coo_array((weights, (rows, columns)), shape=(len(ids), len(ids))), ids)
-        return cls(_merge(rows, columns, weights, ids, directed), ids)
+        return cls(merge_edges(rows, columns, weights, ids, directed), ids)
 
     @classmethod
     def from_networkx(cls, graph: Any, weight: str | None = "weight") -> Graph:
@@ -159,8 +159,8 @@ def _check_weights(links: sparse.coo_array, ids: list[Hashable]) -> None:
         )
 
 
-def _merge(
-    rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, ids: list[Hashable], directed: bool
+def merge_edges(
+    rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, ids: Sequence[Hashable], directed: bool
 ) -> sparse.csr_array:
     if not directed:
         rows, columns = np.minimum(rows, columns), np.maximum(rows, columns)

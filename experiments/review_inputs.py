@@ -1,23 +1,20 @@
 """What Table 3 derives from the reviews without their labels: counts, the graph and the vectors."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from el_keras import Graph
 from el_keras.evaluation.runner import fingerprint
-from el_keras.io.atomic import replacing
 from el_keras.text import training
 from el_keras.text.tokens import count_words, paper_tokens
 
+from .cache import cached_arrays
 from .datasets.reviews import Reviews, load_vectors
 
 POSITIVE_THRESHOLD = 12
@@ -56,14 +53,11 @@ def prepare_reviews(reviews: Reviews, vectors: str, dimensions: list[int], cache
     pretrained, covered = found.table(words), np.array([word in found.found for word in words])
 
     corpus = fingerprint(documents, words)
-    stem = fingerprint(corpus, training.EPOCHS, version("gensim"))
-    models = [(kind, p) for p in reversed(dimensions) for kind in ("word2vec", "doc2vec")]
-    trained = {model: _cached(cache / f"{model[0]}-{model[1]}-{stem}.npy") for model in models}
-    missing = [model for model in models if trained[model] is None]
-    work = (joblib.delayed(_train)(kind, p, documents, words, cache / f"{kind}-{p}-{stem}.npy") for kind, p in missing)
-    results = joblib.Parallel(jobs or -1, return_as="generator")(work)
-    trained.update(zip(missing, list(tqdm(results, "gensim", len(missing), unit="model", disable=not missing)), strict=True))
-    tables = {model: np.asarray(table) for model, table in trained.items()}
+    makers: dict[str, Callable[[], np.ndarray]] = {}
+    for p in reversed(dimensions):
+        makers[f"word2vec-{p}"] = partial(training.word2vec, documents, words, p)
+        makers[f"doc2vec-{p}"] = partial(training.doc2vec, documents, p)
+    tables = {name: table for name, (table, _) in cached_arrays(cache, fingerprint(corpus, training.EPOCHS), makers, jobs).items()}
 
     details = {
         "corpus_fingerprint": corpus,
@@ -76,19 +70,5 @@ def prepare_reviews(reviews: Reviews, vectors: str, dimensions: list[int], cache
         "gensim_epochs": training.EPOCHS,
         "gensim_fingerprint": fingerprint(*tables.values()),
     }
-    word2vec, doc2vec = ({p: tables[kind, p] for p in dimensions} for kind in ("word2vec", "doc2vec"))
+    word2vec, doc2vec = ({p: tables[f"{kind}-{p}"] for p in dimensions} for kind in ("word2vec", "doc2vec"))
     return ReviewInputs(counts, cliques, pretrained, word2vec, doc2vec, details)
-
-
-def _cached(path: Path) -> np.ndarray | None:
-    with suppress(OSError, ValueError, EOFError):
-        return np.load(path, allow_pickle=False)
-    return None
-
-
-def _train(kind: str, dimension: int, documents: list[list[str]], words: list[str], path: Path) -> np.ndarray:
-    with threadpool_limits(1):
-        table = training.word2vec(documents, words, dimension) if kind == "word2vec" else training.doc2vec(documents, dimension)
-    with replacing(path) as scratch, open(scratch, "wb") as file:
-        np.save(file, table)
-    return table

@@ -28,6 +28,14 @@ class Verdict:
     shift: np.ndarray  # adding this to the scores puts the decision threshold at zero
 
 
+@dataclass(frozen=True)
+class Trial:
+    candidate: Any
+    strength: float
+    scores: np.ndarray
+    verdict: Verdict
+
+
 class _Classifier(ClassifierMixin, BaseEstimator):
     """Answers a scorer from scores that are already known. Its X is positions among them."""
 
@@ -133,3 +141,25 @@ def winner(verdicts: Sequence[Verdict]) -> int:
     best = max(verdicts, key=lambda verdict: np.nan_to_num(verdict.score, nan=-np.inf))
     close = [number for number, verdict in enumerate(verdicts) if not np.subtract(*lead(best, verdict)) > 0]
     return min(close, key=lambda number: verdicts[number].deviance)
+
+
+def report(model: Any, trials: Sequence[Trial], judge: Judge, key: str) -> tuple[Trial, Verdict]:
+    """Choose the winner, record the search on `model`, and warn if a constant would do as well."""
+    chosen = trials[winner([trial.verdict for trial in trials])]
+    verdict, constant = judge(chosen.scores, finely=True), judge.constant()
+    model.best_score_, model.constant_score_, model.strength_ = verdict.score, constant.score, chosen.strength
+    model.cv_results_ = {
+        key: [repr(trial.candidate) for trial in trials],
+        "strength": np.array([trial.strength for trial in trials]),
+        "score": np.array([trial.verdict.score for trial in trials]),
+        "deviance": np.array([trial.verdict.deviance for trial in trials]),
+    }
+    # The best of many trials is ahead of the constant by luck alone, by about two standard errors.
+    ahead, error = lead(verdict, constant)
+    if not (ahead > 2 * error or (ahead > 0 and verdict.deviance < 0.95 * constant.deviance)):
+        warnings.warn(
+            f"The model does no better than the constant prediction: it scores {verdict.score:.3f} in "
+            f"cross-validation, the constant {constant.score:.3f}, and the difference has a standard error of {error:.3f}.",
+            stacklevel=4,
+        )
+    return chosen, verdict

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from el_keras import _checks
 from el_keras.estimators import fitting
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
 from el_keras.estimators.calibration import Calibration, calibrate
-from el_keras.estimators.samples import class_samples, value_samples
+from el_keras.estimators.samples import Samples, class_samples, value_samples
 from el_keras.losses import EmbeddingLoss
 from el_keras.losses.base import check_loss
 from el_keras.solvers import SOLVERS, Settings
@@ -56,6 +58,24 @@ def _recipe(model: Any, surrogate: str) -> fitting.Recipe:
             seed=seed_of(model.random_state),
         ),
     )
+
+
+@dataclass
+class _DeferredCalibration:
+    """Calibration costs five more fits, so it waits for the first call of predict_proba."""
+
+    recipe: fitting.Recipe
+    samples: Samples
+
+    @cached_property
+    def result(self) -> Calibration:
+        samples = self.samples.take(self.samples.weights > 0)
+        scores = np.empty_like(samples.targets)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the fit itself gave the same ones
+            for train, held in samples.folds(CALIBRATION_FOLDS, self.recipe.settings.seed):
+                scores[held] = fitting.fit(self.recipe, samples.take(train)).scores(samples.rows[held])
+        return calibrate(samples, scores)
 
 
 class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
@@ -137,20 +157,12 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
         recipe = _recipe(self, self.surrogate)
         samples = class_samples(recipe.loss._items.rows(X), y, sample_weight, self.class_weight)
         self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
-        # Calibration costs five more fits, so it waits for the first call of predict_proba.
-        self._deferred: dict[str, Any] = {"recipe": recipe}
+        self._calibrated = _DeferredCalibration(recipe, samples)
         return self
 
     def _calibration(self) -> Calibration:
-        if "calibration" not in self._deferred:
-            recipe, samples = self._deferred["recipe"], self._samples.take(self._samples.weights > 0)
-            scores = np.empty_like(samples.targets)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # the fit itself gave the same ones
-                for train, held in samples.folds(CALIBRATION_FOLDS, recipe.settings.seed):
-                    scores[held] = fitting.fit(recipe, samples.take(train)).scores(samples.rows[held])
-            self._deferred["calibration"] = calibrate(samples, scores)
-        return self._deferred["calibration"]
+        found = self._calibrated
+        return found.result if isinstance(found, _DeferredCalibration) else found
 
 
 class EmbeddingRegressor(ScoreRegressor):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from el_keras.estimators.judging import Judge, Verdict
+from el_keras.estimators.judging import Judge, Trial
 from el_keras.estimators.samples import Samples
 from el_keras.linalg import column_chunks
 from el_keras.solvers.newton import NewtonMachine
@@ -19,14 +18,6 @@ Folds = Sequence[tuple[np.ndarray, np.ndarray]]
 
 ENOUGH_HELD_OUT = 20_000
 PATH_TOL = 1e-3
-
-
-@dataclass(frozen=True)
-class Trial:
-    candidate: Any
-    strength: float
-    scores: np.ndarray
-    verdict: Verdict
 
 
 def enough(folds: Folds) -> Folds:
@@ -47,19 +38,19 @@ def fold_weights(samples: Samples, folds: Folds) -> np.ndarray:
 
 
 def linear_path(
-    space_of: Callable[[np.ndarray, np.ndarray], Space], samples: Samples, folds: Folds, surrogate: ConvexSurrogate, strengths: Iterable[float]
+    space_of: Callable[[np.ndarray, np.ndarray], Space], samples: Samples, folds: Folds, surrogate: ConvexSurrogate, strengths: Iterable[float], height: int
 ) -> Iterator[tuple[float, np.ndarray]]:
     """Minimises sum w V + (strength / 2) f'Qf in each fold, with an intercept.
 
     A held-out sample stays in the problem at weight zero, so its score comes with the solution.
-    `space_of` gives the space for columns of these folds and outputs.
+    `space_of` gives the space for columns of these folds and outputs; each takes `height` numbers of work.
     """
     size, outputs = samples.targets.shape
     fold_of, output_of = np.divmod(np.arange(len(folds) * outputs), outputs)
     weights, ones = fold_weights(samples, folds), np.ones((size, 1))
     machines = [
         NewtonMachine(space_of(fold_of[part], output_of[part]), samples.targets[:, output_of[part]], weights[:, fold_of[part]], surrogate, ones, np.zeros(1))
-        for part in column_chunks(len(fold_of), space_of(fold_of[:1], output_of[:1]).size)
+        for part in column_chunks(len(fold_of), max(height, size))
     ]
     for strength in strengths:
         scores = np.hstack([machine.solve(strength, PATH_TOL).scores for machine in machines])

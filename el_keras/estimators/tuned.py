@@ -16,9 +16,9 @@ from el_keras.estimators import fitting
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
 from el_keras.estimators.calibration import Calibration
 from el_keras.estimators.candidates import candidate_losses, linear_form
-from el_keras.estimators.judging import Judge, Verdict, lead, winner
+from el_keras.estimators.judging import Judge, Trial, Verdict, report
 from el_keras.estimators.learners import hidden_widths
-from el_keras.estimators.paths import Folds, Trial, enough, held_out, linear_path, walk
+from el_keras.estimators.paths import Folds, enough, held_out, linear_path, walk
 from el_keras.estimators.samples import Samples, class_samples, value_samples
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.losses.covariance import Mixture
@@ -75,7 +75,7 @@ class _Search:
         # The logistic loss and the hinge are about an eighth as steep as the squared loss.
         unit = float(np.median(1 / loss._diagonal)) * (1.0 if self.surrogate.name == "squared" else 1 / 8)
         grid = self.given or (unit * STRENGTHS if strengths is None else strengths)
-        path = linear_path(lambda *_: space, self.samples, self.folds, self.surrogate, grid)
+        path = linear_path(lambda *_: space, self.samples, self.folds, self.surrogate, grid, space.size)
         return walk(loss, path, self.judge, whole=self.given is not None)
 
     def _refits(self, loss: EmbeddingLoss) -> Iterator[tuple[float, np.ndarray]]:
@@ -109,28 +109,6 @@ class _Search:
 def _evidence(trial: Trial) -> np.ndarray:
     calibration = trial.verdict.calibration
     return trial.scores if calibration is None else calibration.logits(trial.scores)
-
-
-def report(model: Any, trials: Sequence[Trial], judge: Judge, key: str) -> tuple[Trial, Verdict]:
-    """Choose the winner, record the search on `model`, and warn if a constant would do as well."""
-    chosen = trials[winner([trial.verdict for trial in trials])]
-    verdict, constant = judge(chosen.scores, finely=True), judge.constant()
-    model.best_score_, model.constant_score_, model.strength_ = verdict.score, constant.score, chosen.strength
-    model.cv_results_ = {
-        key: [repr(trial.candidate) for trial in trials],
-        "strength": np.array([trial.strength for trial in trials]),
-        "score": np.array([trial.verdict.score for trial in trials]),
-        "deviance": np.array([trial.verdict.deviance for trial in trials]),
-    }
-    # The best of many trials is ahead of the constant by luck alone, by about two standard errors.
-    ahead, error = lead(verdict, constant)
-    if not (ahead > 2 * error or (ahead > 0 and verdict.deviance < 0.95 * constant.deviance)):
-        warnings.warn(
-            f"The model does no better than the constant prediction: it scores {verdict.score:.3f} in "
-            f"cross-validation, the constant {constant.score:.3f}, and the difference has a standard error of {error:.3f}.",
-            stacklevel=4,
-        )
-    return chosen, verdict
 
 
 def _tune(model: Any, losses: Sequence[EmbeddingLoss], samples: Samples, surrogate: str, groups: Any) -> Verdict:

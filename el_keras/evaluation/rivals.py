@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,11 +58,8 @@ def one_hot(size: int, labels: Labels) -> Chosen:
     return two_stage(sparse.eye_array(size, format="csr"), labels)
 
 
-def unconstrained(size: int, labels: Labels, dimension: int = 10) -> Chosen:
+def unconstrained_scores(size: int, rows: np.ndarray, targets: np.ndarray, lambda1: float, intercept: bool = False) -> np.ndarray:
     """(26): gradient descent with lambda2 = 0. An item outside the training set never leaves X = 0."""
-    problem = replace(hinge_problem(Transfer(np.zeros((size, 1))), labels, dimension), lambda2=0.0)
-
-    def fit(lambda1: float) -> np.ndarray:
-        return solve(replace(problem, lambda1=lambda1), "gd", Settings(max_iter=100)).scores(np.arange(size))
-
-    return choose(labels, ({"lambda1": float(lambda1)} for lambda1 in PAPER_GRID[::10]), fit)
+    weights = np.full(len(rows), 1 / len(rows))
+    problem = Problem(Transfer(np.zeros((size, 1))), rows, targets, weights, Hinge(), 1, lambda1, fit_intercept=intercept)
+    return solve(problem, "gd", Settings(max_iter=500)).scores(np.arange(size))

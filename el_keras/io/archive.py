@@ -46,7 +46,7 @@ def dump(content: Any, kind: str, file: IO[bytes]) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load(file: IO[bytes], kind: str) -> Any:
+def load(file: IO[bytes], kind: str, build: Callable[[Any], Any]) -> Any:
     """Raises ValueError, with a clause that follows the file's name, on anything but a sound archive."""
     try:
         with open_zip(file, _MAX_EXPANSION) as archive:
@@ -58,7 +58,7 @@ def load(file: IO[bytes], kind: str) -> Any:
                     f"has format version {manifest['version']}, from a newer el_keras; this one reads "
                     f"up to version {FORMAT_VERSION}. Upgrade el_keras."
                 )
-            return _decode(manifest["content"], archive, {})
+            return build(_decode(manifest["content"], archive, {}))
     except Refused:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
@@ -102,9 +102,9 @@ def _encode(value: Any, arrays: list[np.ndarray], graphs: dict[int, int]) -> Any
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if isinstance(value, list):
+    if isinstance(value, list | range):
         return [part if type(part) in (int, str) else inner(part) for part in value]
-    if isinstance(value, tuple | frozenset):
+    if isinstance(value, tuple | frozenset | set):
         return {"tuple" if isinstance(value, tuple) else "frozenset": inner(list(value))}
     if isinstance(value, dict):
         return {"dict": [[inner(key), inner(part)] for key, part in value.items()]}

@@ -151,7 +151,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> ConstrainedEmbedding:
         try:
-            loss = archive.load(io.BytesIO(base64.b64decode(config["loss"])), _KIND)
+            loss = archive.load(io.BytesIO(base64.b64decode(config["loss"])), _KIND, check_loss)
         except ValueError as error:
             raise ValueError(f"The layer's saved loss {error}") from None
         return cls(**{**config, "loss": loss})

@@ -82,13 +82,13 @@ class ItemSpace:
         return values
 
 
-class KernelSpace:
+class SampleSpace:
     """f at the samples only, through products with the kernel K = Q^-1[s_i, s_j] of (17)."""
 
     understatement = 1.0
 
-    def __init__(self, loss: QuadraticLoss, rows: np.ndarray, multiply: Operator) -> None:
-        self.loss, self.rows, self.size, self._multiply = loss, rows, len(rows), multiply
+    def __init__(self, size: int, multiply: Operator) -> None:
+        self.size, self._multiply = size, multiply
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         return values
@@ -101,6 +101,17 @@ class KernelSpace:
 
     def covariance(self, per_sample: np.ndarray) -> np.ndarray:
         return self._multiply(per_sample)
+
+    def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+        return values
+
+
+class KernelSpace(SampleSpace):
+    """A `SampleSpace` whose samples are some of a loss's items."""
+
+    def __init__(self, loss: QuadraticLoss, rows: np.ndarray, multiply: Operator) -> None:
+        super().__init__(len(rows), multiply)
+        self.loss, self.rows = loss, rows
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return self.loss._solve(selector(self.rows, len(self.loss.ids)) @ pulls)

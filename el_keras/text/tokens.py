@@ -1,12 +1,18 @@
 """From raw text to words and their counts."""
 
 import string
+import unicodedata
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 import numpy as np
+import regex
 from scipy import sparse
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
+_TOKEN = regex.compile(rf"{_WORD}(?:'{_WORD})*|[^\s\p{{C}}]\p{{M}}*", regex.V1)
 
 
 def paper_tokens(text: str, stop_words: Collection[str]) -> list[str]:
@@ -23,3 +29,16 @@ def count_words(documents: Sequence[Sequence[str]], vocabulary: Sequence[str]) -
     counts = sparse.csr_array((np.ones(len(flat)), flat, starts), shape=(len(documents), len(vocabulary)))
     counts.sum_duplicates()
     return counts
+
+
+def tokenize(text: str) -> list[str]:
+    """Words in any script, folded to lower case; each punctuation mark and symbol is a token too.
+
+    Scripts that are written without spaces are split into characters, so that their pairs stand for words.
+    """
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'"))
+
+
+def terms(tokens: Sequence[str], pairs: bool) -> list[str]:
+    """The distinct words and, written with a space between, pairs of neighbouring words."""
+    return list(dict.fromkeys([*tokens, *(map(" ".join, pairwise(tokens)) if pairs else ())]))

@@ -33,6 +33,14 @@ def doc2vec(documents: Sequence[Sequence[str]], dimension: int) -> np.ndarray:
     return trained.dv.vectors[np.argsort(order)]
 
 
+def skip_gram(walks: list[list[int]], size: int, dimension: int, window: int) -> np.ndarray:
+    """DeepWalk's model: one pass over walks on the nodes 0, ..., size - 1."""
+    from gensim.models import Word2Vec
+
+    trained = Word2Vec(walks, vector_size=dimension, window=window, sg=1, min_count=1, epochs=1, workers=1, seed=0).wv
+    return trained.vectors[[trained.key_to_index[node] for node in range(size)]]
+
+
 def download_googlenews() -> Path:
     """The whole GoogleNews model, 1.7 GB, by gensim's downloader, which checks it and keeps it."""
     import gensim.downloader

@@ -33,14 +33,14 @@ class WordVectors:
         return np.array([self.found.get(word, zero) for word in words], dtype=np.float32).reshape(-1, self.dimension)
 
 
-def read_vectors(path: str | PathLike[str], words: Collection[str] | None = None) -> WordVectors:
+def read_vectors(path: str | PathLike[str], words: Collection[str] | None = None, first: int = 0) -> WordVectors:
     """Read a word2vec file (text or binary) or a GloVe file, plain, gzipped or alone in a zip.
 
-    A word that is listed twice keeps its first vector.
+    Kept are `words`, or all, and the file's `first` words. A word that is listed twice keeps its first vector.
     """
     try:
         with ExitStack() as stack:
-            return _read(_open(path, stack), None if words is None else set(words))
+            return _read(_open(path, stack), None if words is None else set(words), first)
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise ValueError(f"{path}: the compressed file is truncated or damaged ({error}).") from None
     except ValueError as error:
@@ -62,7 +62,7 @@ def _open(path: str | PathLike[str], stack: ExitStack) -> Any:
     return file
 
 
-def _read(file: Any, wanted: set[str] | None) -> WordVectors:
+def _read(file: Any, wanted: set[str] | None, leading: int) -> WordVectors:
     skipped, first = 0, file.readline(_MAX_LINE).removeprefix(codecs.BOM_UTF8)
     while first and not first.strip():
         skipped, first = skipped + 1, file.readline(_MAX_LINE)
@@ -86,7 +86,7 @@ def _read(file: Any, wanted: set[str] | None) -> WordVectors:
     for place, raw_word, numbers in entries:
         total += 1
         word = _decode(raw_word)
-        if (wanted is None or word in wanted) and word not in found:
+        if (wanted is None or word in wanted or total <= leading) and word not in found:
             try:
                 vector = np.array(numbers, dtype=np.float32) if isinstance(numbers, list) else np.frombuffer(numbers, "<f4")
             except ValueError as error:

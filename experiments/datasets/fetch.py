@@ -30,11 +30,9 @@ def data_folder() -> Path:
 def fetch(name: str, read: Reader[Content]) -> Content:
     """Read the manifest's file `name`. A download is kept only once it has passed the check."""
     entry, path = manifest()[name], data_folder() / name
-    advice = f"Get it from {entry['url'] or entry['source']} and put it in {path.parent} as {path.name}."
+    advice = f"Get it from {entry['url']} and put it in {path.parent} as {path.name}."
     if path.exists():
         return _checked(path, read, entry, f"{path} is not the expected data", advice)
-    if not entry["url"]:
-        raise ValueError(f"{name} is missing. {advice}")
     try:
         with replacing(path) as scratch:
             with urllib.request.urlopen(entry["url"], timeout=TIMEOUT_SECONDS) as response, open(scratch, "wb") as file:

@@ -1,6 +1,7 @@
 """The movie reviews, with NLTK's stop words, the opinion lexicon and pretrained vectors."""
 
 import zipfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,20 +30,20 @@ def load_reviews() -> Reviews:
     return Reviews(texts, targets, stop_words, *fetch("nltk_data/corpora/opinion_lexicon.zip", _read_lexicon))
 
 
-def load_vectors(source: str, words: list[str]) -> tuple[WordVectors, str]:
-    """The vectors of `words` from "sample", "full" or a file, and what to call them."""
+def load_vectors(source: str, words: Collection[str], first: int = 0) -> tuple[WordVectors, str]:
+    """The vectors of `words`, and of the `first` words, from "sample", "full" or a file, and what to call them."""
 
     def read_sample(path: Path) -> tuple[WordVectors, dict[str, Any]]:
-        vectors = read_vectors(path, words)
+        vectors = read_vectors(path, words, first)
         return vectors, {"number of vectors": vectors.total, "dimension": vectors.dimension}
 
     if source == "sample":
         return fetch("nltk_data/models/word2vec_sample.zip", read_sample), "NLTK's sample of the GoogleNews vectors"
     if source == "full":
-        return read_vectors(download_googlenews(), words), "the full GoogleNews model"
+        return read_vectors(download_googlenews(), words, first), "the full GoogleNews model"
     if not Path(source).expanduser().is_file():
         raise ValueError(f"The vectors must be 'sample', 'full' or the path of a file; there is no file {source!r}.")
-    return read_vectors(Path(source).expanduser(), words), f"the user's file {Path(source).name}"
+    return read_vectors(Path(source).expanduser(), words, first), f"the user's file {Path(source).name}"
 
 
 def _read_reviews(path: Path) -> tuple[tuple[list[str], np.ndarray], dict[str, Any]]:

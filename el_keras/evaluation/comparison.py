@@ -1,0 +1,132 @@
+"""A fair comparison: every method gets the same labels, the same way of choosing, and a refit on all of them."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from el_keras.estimators.judging import Judge, winner
+from el_keras.estimators.samples import BINARY, Samples, decide
+from el_keras.evaluation.protocol import make_split
+from el_keras.evaluation.runner import Record, Study
+
+Outcome = tuple[np.ndarray, dict[str, Any]]  # a row of scores for every item, and what was chosen
+
+
+@dataclass(frozen=True)
+class Known:
+    """All that a method may know of the labels. The test labels are not here."""
+
+    train: Samples
+    validation: Samples
+    both: Samples
+
+
+class Resources:
+    """What methods derive from the data without labels: made once, and charged to every fit that uses it."""
+
+    def __init__(self, data: Any, made: Mapping[str, tuple[Any, float]] | None = None) -> None:
+        self.data, self._made = data, dict(made or {})
+        self.used: set[str] = set()
+        self.spent = 0.0
+
+    def get(self, name: str, make: Callable[[Any], Any]) -> Any:
+        if name not in self._made:
+            self._made[name] = timed(make, self.data)
+            self.spent += self._made[name][1]
+        self.used.add(name)
+        return self._made[name][0]
+
+    def charge(self) -> float:
+        """The seconds that a fit from scratch would have added to those just measured."""
+        extra = sum(self._made[name][1] for name in self.used) - self.spent
+        self.used, self.spent = set(), 0.0
+        return extra
+
+
+Method = Callable[[Resources, Known], Outcome]
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result, and the processor seconds that it took. A worker has one thread, so other work does not count."""
+    started = time.process_time()
+    return function(*arguments), time.process_time() - started
+
+
+def tune(known: Known, settings: Iterable[dict[str, Any]], fit: Callable[..., np.ndarray]) -> Outcome:
+    """Choose the setting and the threshold on validation by `EmbeddingClassifierCV`'s own rule, then refit.
+
+    Scores are standardised over the items without a label, so that the threshold carries over to the refit.
+    """
+
+    def standardised(samples: Samples, setting: dict[str, Any]) -> np.ndarray:
+        scores = np.asarray(fit(samples, **setting), dtype=np.float64)
+        scores = scores.reshape(len(scores), -1)
+        if scores.shape[1] == 2:
+            scores = scores[:, 1:] - scores[:, :1]
+        unlabelled = np.delete(scores, samples.rows, axis=0)
+        spread = np.sqrt(unlabelled.var(axis=0).mean())
+        return (scores - unlabelled.mean(axis=0)) / (spread if spread > 1e-12 else 1.0)
+
+    judge, listed = Judge(known.validation, "accuracy"), list(settings)
+    held = [standardised(known.train, setting)[known.validation.rows] for setting in listed]
+    best = winner([judge(scores) for scores in held])
+    verdict = judge(held[best], finely=True)
+    chosen = {"setting": describe(listed[best]), "validation_error": 1 - verdict.score}
+    return standardised(known.both, listed[best]) + verdict.shift, chosen
+
+
+def describe(setting: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}" for name, value in setting.items())
+
+
+def constant(resources: Resources, known: Known) -> Outcome:
+    return np.tile(known.both.mean, (len(resources.data), 1)), {}
+
+
+class Comparison(Study):
+    """`samples` holds all the labels, in the order in which they are split."""
+
+    def __init__(self, name: str, resources: Resources, samples: Samples, table: Mapping[str, Method], settings: dict[str, Any], fewer: Mapping[str, int] | None = None) -> None:
+        self.name, self.resources, self.samples, self.table = name, resources, samples, dict(table)
+        self._settings, self._fewer = settings, dict(fewer or {})
+
+    @property
+    def groups(self) -> list[list[str]]:
+        return [[method] for method in self.table]
+
+    def settings(self) -> dict[str, Any]:
+        return self._settings
+
+    def splits_of(self, method: str, splits: int) -> int:
+        return min(splits, self._fewer.get(method, splits))
+
+    def run(self, split: int, methods: list[str]) -> Iterator[Record]:
+        parts, samples = make_split(len(self.samples.rows), split), self.samples
+        known = Known(samples.take(parts.train), samples.take(parts.validation), samples.take(np.r_[parts.train, parts.validation]))
+        if len(parts.validation) < 2 or len(np.unique(known.train.codes)) < 2:
+            raise ValueError(f"Split {split} of the {len(samples.rows)} labels leaves a single class to train on, or too little to choose on.")
+        for method in methods:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the table shows what they would say
+                (scores, chosen), seconds = timed(self.table[method], self.resources, known)
+            test = samples.take(parts.test)
+            figures = _figures(test, scores[test.rows])
+            yield {"task": self.name, "method": method, "p": 0, "depth": 0, "split": split, **figures, **chosen, "seconds": round(seconds + self.resources.charge(), 3)}
+
+
+def _figures(test: Samples, scores: np.ndarray) -> dict[str, float]:
+    """With several classes, AUC is the mean of each against the rest."""
+    predicted = decide(test.kind, scores)
+    areas = [roc_auc_score(truth, column) for truth, column in zip(test.targets.T, scores.T, strict=True) if np.ptp(truth)]
+    return {
+        "error": float(np.mean(predicted != test.codes)),
+        "auc": float(np.mean(areas)) if areas else np.nan,
+        "positive_rate": float(predicted.mean()) if test.kind == BINARY else np.nan,
+    }

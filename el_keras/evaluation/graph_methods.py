@@ -1,0 +1,108 @@
+"""The methods that `el-keras evaluate` compares on a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
+
+from el_keras.estimators.candidates import default_losses
+from el_keras.estimators.samples import Samples
+from el_keras.estimators.tuned import EmbeddingClassifierCV
+from el_keras.evaluation.comparison import Known, Method, Outcome, Resources, constant, tune
+from el_keras.evaluation.rivals import unconstrained_scores
+from el_keras.evaluation.spectral import spectral_embedding
+from el_keras.graph import Graph, reciprocal
+from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian
+from el_keras.solvers.spaces import selector
+
+DIMENSION = 128
+
+
+def embedding_learner(resources: Resources, known: Known, losses: Callable[[Graph], list[EmbeddingLoss]] = default_losses, train_only: bool = False, **options: Any) -> Outcome:
+    """`EmbeddingClassifierCV` as users get it. It cross-validates on all the labels that the rivals see."""
+    candidates = resources.get(f"losses {losses!r}", partial(_ready, losses))
+    samples = known.train if train_only else known.both
+    model = EmbeddingClassifierCV(candidates, **options).fit([candidates[0].ids[row] for row in samples.rows], samples.codes)
+    chosen = {"setting": f"{model.loss_!r} strength={model.strength_:.3g}", "validation_error": 1 - model.best_score_}
+    return all_classes(model.decision_function(model.ids_), model.classes_, samples), chosen
+
+
+def _ready(losses: Callable[[Graph], list[EmbeddingLoss]], graph: Graph) -> list[EmbeddingLoss]:
+    built = losses(graph)
+    for loss in built:
+        if isinstance(loss, Context):
+            loss._kernel(np.arange(1), rough=True)  # builds the kernel now, so that every fit is charged for it
+    return built
+
+
+def all_classes(scores: np.ndarray, seen: np.ndarray, samples: Samples) -> np.ndarray:
+    """A column for each output, although a split may lack a rare class."""
+    outputs = samples.targets.shape[1]
+    if outputs == 1 or len(seen) == outputs:
+        return scores.reshape(len(scores), -1)
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    full = np.full((len(scores), outputs), scores.min() - 1)
+    full[:, seen] = scores
+    return full
+
+
+def label_spreading(resources: Resources, known: Known) -> Outcome:
+    """Zhou et al. 2004: (I - alpha S)^-1 Y, which is (L + ridge I)^-1 Y up to scale, as shares of each class."""
+
+    def fit(samples: Samples, alpha: float) -> np.ndarray:
+        indicators = np.eye(len(np.asarray(samples.classes)))[samples.codes]
+        loss = Laplacian(resources.data, (1 - alpha) / alpha, normalized=True)
+        spread = np.maximum(loss._solve(selector(samples.rows, len(resources.data)) @ indicators), 0)
+        total = spread.sum(axis=1, keepdims=True)
+        return np.where(total > 0, spread * reciprocal(total), indicators.mean(axis=0))
+
+    return tune(known, [{"alpha": alpha} for alpha in (0.2, 0.5, 0.8, 0.95, 0.99)], fit)
+
+
+def logistic_scores(features: Any, samples: Samples, strength: float) -> np.ndarray:
+    model = LogisticRegression(C=strength, max_iter=200).fit(features[samples.rows], samples.codes)
+    return all_classes(model.decision_function(features), model.classes_, samples)
+
+
+def logistic_regression(known: Known, embeddings: Mapping[str, np.ndarray]) -> Outcome:
+    """The second stage, with an intercept, on whichever of these standardised embeddings does best."""
+    settings = [{"embedding": name, "C": strength} for name in embeddings for strength in (0.001, 0.01, 0.1, 1.0)]
+    return tune(known, settings, lambda samples, embedding, C: logistic_scores(embeddings[embedding], samples, C))
+
+
+def eigenvectors(kind: str, graph: Graph) -> np.ndarray:
+    loss = LLE(graph) if kind == "lle" else Laplacian(graph, normalized=True)
+    vectors = spectral_embedding(loss, max(1, min(DIMENSION, len(graph) // 4)))
+    if kind == "lae":  # eigenmaps solve L x = sigma T x
+        vectors *= reciprocal(np.sqrt(Laplacian(graph)._degrees))[:, None]
+    return scale(vectors).astype(np.float32)
+
+
+def two_stage(kind: str, resources: Resources, known: Known) -> Outcome:
+    vectors = resources.get(kind, partial(eigenvectors, kind))
+    return logistic_regression(known, {f"p{p}": vectors[:, :p] for p in sorted({min(p, vectors.shape[1]) for p in (8, 32, DIMENSION)})})
+
+
+def unconstrained(resources: Resources, known: Known) -> Outcome:
+    """(26), which leaves every unlabelled item at its intercept."""
+
+    def fit(samples: Samples, lambda1: float) -> np.ndarray:
+        size = len(resources.data)
+        return np.column_stack([unconstrained_scores(size, samples.rows, targets, lambda1, True) for targets in samples.targets.T])
+
+    return tune(known, [{"lambda1": 1e-3}], fit)
+
+
+METHODS: dict[str, Method] = {
+    "el-auto": embedding_learner,
+    "constant": constant,
+    "label-spreading": label_spreading,
+    "two-stage-lle": partial(two_stage, "lle"),
+    "two-stage-lae": partial(two_stage, "lae"),
+    "unconstrained": unconstrained,
+}
