@@ -23,7 +23,24 @@ if TYPE_CHECKING:
     from el_keras.nn.layer import ConstrainedEmbedding
 
 __all__ = [
-    "LLE", "ConstrainedEmbedding", "Context", "EmbeddingClassifier", "EmbeddingClassifierCV", "EmbeddingProjection", "EmbeddingRegressor", "EmbeddingRegressorCV", "Graph", "Laplacian", "MultiWord", "Ordinal", "TextEmbeddingClassifier", "Transfer", "__version__", "load", "read_graph", "save",
+    "LLE",
+    "ConstrainedEmbedding",
+    "Context",
+    "EmbeddingClassifier",
+    "EmbeddingClassifierCV",
+    "EmbeddingProjection",
+    "EmbeddingRegressor",
+    "EmbeddingRegressorCV",
+    "Graph",
+    "Laplacian",
+    "MultiWord",
+    "Ordinal",
+    "TextEmbeddingClassifier",
+    "Transfer",
+    "__version__",
+    "load",
+    "read_graph",
+    "save",
 ]
 
 _HOMES = {

@@ -1,7 +1,8 @@
-"""Checks of scalar arguments, with one wording for all of them."""
+"""Checks of scalar arguments and optional packages, with one wording for all of them."""
 
 import math
 from collections.abc import Collection
+from importlib import import_module
 from numbers import Integral, Real
 from typing import Any
 
@@ -26,3 +27,13 @@ def count(name: str, value: Any, least: int = 1) -> int:
 def one_of(name: str, value: Any, options: Collection[Any]) -> None:
     if value not in list(options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; received {value!r}.")
+
+
+def optional(module: str, extra: str) -> Any:
+    """Import a module that only one of the package's extras installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ValueError(
+            f"This needs {module}, which is not installed; in the checkout run: pip install '.[{extra}]'"
+        ) from None

@@ -20,4 +20,6 @@ def available() -> int:
 
 def require(needed: float, work: str, remedy: str) -> None:
     if needed > (limit := available()):
-        raise MemoryError(f"{work} needs about {needed / 1e9:,.1f} GB and this machine has {limit / 1e9:,.1f} GB; {remedy}.")
+        raise MemoryError(
+            f"{work} needs about {needed / 1e9:,.1f} GB and this machine has {limit / 1e9:,.1f} GB; {remedy}."
+        )

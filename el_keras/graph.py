@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
 from el_keras.items import Items, as_list, is_missing
@@ -45,22 +47,30 @@ class Graph:
             )
         self._items = Items(weights.shape[0], ids)
         self.weights = sparse.csr_array(_real(weights), copy=True)
-        _check_weights(self.weights.tocoo(), self.ids)
+        _check_weights(self.weights, self.ids)
         self.weights.sum_duplicates()
         self.weights.eliminate_zeros()
+        if max(self.weights.nnz, len(self)) < 2**30:  # a quarter less to hold, and to read in each product
+            self.weights.indices, self.weights.indptr = sparse.safely_cast_index_arrays(self.weights)
 
     @property
     def ids(self) -> list[Hashable]:
         return self._items.ids
 
-    @property
+    @cached_property
     def directed(self) -> bool:
         """Whether some link's weight differs from that of its reverse."""
         return bool((self.weights != self.weights.T).nnz)
 
     @property
     def n_edges(self) -> int:
-        return int(self.weights.nnz if self.directed else sparse.triu(self.weights).nnz)
+        loops = np.count_nonzero(self.weights.diagonal())
+        return int(self.weights.nnz if self.directed else (self.weights.nnz + loops) // 2)
+
+    @cached_property
+    def _components(self) -> np.ndarray:
+        # Where every link has its reverse, the strong components are the same and need no transpose.
+        return connected_components(self.weights, connection="weak" if self.directed else "strong")[1]
 
     def __len__(self) -> int:
         return len(self._items)
@@ -144,14 +154,15 @@ def _real(weights: Any) -> Any:
     if weights.dtype.kind == "c":
         raise ValueError("Weights must be real numbers; received complex ones.")
     try:
-        return weights.astype(np.float64)
+        return weights.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Weights must be numbers: {error}.") from None
 
 
-def _check_weights(links: sparse.coo_array, ids: list[Hashable]) -> None:
-    bad = np.flatnonzero(~np.isfinite(links.data) | (links.data < 0))
+def _check_weights(weights: Any, ids: list[Hashable]) -> None:
+    bad = np.flatnonzero(~np.isfinite(weights.data) | (weights.data < 0))
     if bad.size:
+        links = weights.tocoo()
         value, source, target = links.data[bad[0]], ids[links.row[bad[0]]], ids[links.col[bad[0]]]
         fault = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"negative ({value:g})"
         raise ValueError(

@@ -14,7 +14,8 @@ def as_list(ids: Any) -> list[Any]:
     if isinstance(ids, str | bytes) or not (isinstance(ids, Iterable) or hasattr(ids, "__array__")):
         raise ValueError(f"Expected a sequence of ids; received the single value {ids!r}.")
     if hasattr(ids, "__array__"):
-        array = np.asarray(ids, dtype=object)
+        plain = isinstance(ids, np.ndarray) and ids.dtype.kind in "iuU"
+        array = np.asarray(ids, dtype=None if plain else object)
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
         if array.ndim != 1:
@@ -22,6 +23,9 @@ def as_list(ids: Any) -> list[Any]:
         ids = array.tolist()
     elif hasattr(ids, "tocsr"):
         raise ValueError("Expected a sequence of ids; received a sparse matrix.")
+    ids = list(ids)
+    if set(map(type, ids)) <= {int, str}:
+        return ids
     flat = [item[0] if isinstance(item, list) and len(item) == 1 else item for item in ids]
     return [item.item() if isinstance(item, np.number | np.str_ | np.bool_) else item for item in flat]
 
@@ -40,7 +44,7 @@ class Items:
             self._check_distinct()
 
     def _check_distinct(self) -> None:
-        for item in self.ids:
+        for item in (item for item in self.ids if type(item) not in (int, str)):
             if not isinstance(item, Hashable):
                 raise ValueError(f"Ids must be hashable; received {item!r}.")
             if is_missing(item):

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 
+import numba
 import numpy as np
 from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
@@ -25,26 +26,59 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
 
 
-def conjugate_gradients(
-    apply: Callable[[np.ndarray], np.ndarray], diagonal: np.ndarray, right: np.ndarray, tol: float
+@numba.njit(cache=True, nogil=True)
+def add_scaled(target: np.ndarray, factors: np.ndarray, source: np.ndarray) -> None:
+    """target += factors * source, with a factor for each column and no temporary array."""
+    for row in range(len(target)):
+        for j in range(len(factors)):
+            target[row, j] += factors[j] * source[row, j]
+
+
+@numba.njit(cache=True, nogil=True)
+def scale_and_add(target: np.ndarray, factors: np.ndarray, source: np.ndarray) -> None:
+    """target = factors * target + source."""
+    for row in range(len(target)):
+        for j in range(len(factors)):
+            target[row, j] = factors[j] * target[row, j] + source[row, j]
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _cg_step(
+    solution: np.ndarray, residual: np.ndarray, direction: np.ndarray, image: np.ndarray, scale: np.ndarray, shift: float, energy: np.ndarray
 ) -> np.ndarray:
-    """Solve A Z = `right` for a positive definite A, preconditioned by its diagonal."""
-    residual = np.array(right, dtype=np.float64)
-    solution = np.zeros_like(residual)
-    scale = 1 / diagonal[:, None]
-    direction = residual * scale
-    energy = column_dots(residual, direction)
+    """All of one iteration but its product, in three passes. Returns the new energies."""
+    size, width = solution.shape
+    bend, after = np.zeros(width), np.zeros(width)
+    for row in range(size):
+        for j in range(width):
+            bend[j] += direction[row, j] * (image[row, j] + shift * direction[row, j])
+    step = np.where(bend > 0, energy / np.where(bend > 0, bend, 1.0), 0.0)
+    for row in range(size):
+        for j in range(width):
+            residual[row, j] -= step[j] * (image[row, j] + shift * direction[row, j])
+            after[j] += scale[row] * residual[row, j] ** 2
+    momentum = np.where(energy > 0, after / np.where(energy > 0, energy, 1.0), 0.0)
+    for row in range(size):
+        for j in range(width):
+            solution[row, j] += step[j] * direction[row, j]
+            direction[row, j] = scale[row] * residual[row, j] + momentum[j] * direction[row, j]
+    return after
+
+
+def conjugate_gradients(
+    apply: Callable[[np.ndarray], np.ndarray], diagonal: np.ndarray, right: np.ndarray, tol: float, shift: float = 0.0
+) -> np.ndarray:
+    """Solve (A + shift I) Z = `right` in its precision, preconditioned by the diagonal; `diagonal` is A's."""
+    residual = np.array(right, dtype=np.float32 if right.dtype == np.float32 else np.float64, order="C")
+    solution, scale = np.zeros_like(residual), 1 / (diagonal + shift)
+    direction = residual * scale[:, None].astype(residual.dtype)
+    energy = column_dots(residual, direction).astype(np.float64)
     goal = tol**2 * energy
     for _ in range(MAX_CG_STEPS):
         if not np.any(energy > goal):
             return solution
-        image = apply(direction)
-        step = ratio(energy, column_dots(direction, image))
-        solution += step * direction
-        residual -= step * image
-        smoothed = residual * scale
-        energy, previous = column_dots(residual, smoothed), energy
-        direction = smoothed + ratio(energy, previous) * direction
+        image = np.ascontiguousarray(apply(direction), dtype=residual.dtype)
+        energy = _cg_step(solution, residual, direction, image, scale, float(shift), energy)
     warnings.warn(
         f"Conjugate gradients ran out of its {MAX_CG_STEPS} iterations; a larger ridge would help.",
         ConvergenceWarning,

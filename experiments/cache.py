@@ -18,7 +18,9 @@ from el_keras.io.atomic import replacing
 Timed = tuple[np.ndarray, float]
 
 
-def cached_arrays(folder: Path, data: str, makers: Mapping[str, Callable[[], np.ndarray]], jobs: int | None) -> dict[str, Timed]:
+def cached_arrays(
+    folder: Path, data: str, makers: Mapping[str, Callable[[], np.ndarray]], jobs: int | None
+) -> dict[str, Timed]:
     """Each array with the seconds that it took. `data` is a fingerprint of all that the makers depend on."""
     stem = fingerprint(data, version("gensim"), version("el_keras"))
     paths = {name: folder / f"{name}-{stem}.npz" for name in makers}
@@ -31,7 +33,10 @@ def cached_arrays(folder: Path, data: str, makers: Mapping[str, Callable[[], np.
 
 
 def _read(path: Path) -> Timed | None:
-    with suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile), np.load(path, allow_pickle=False) as kept:
+    with (
+        suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile),
+        np.load(path, allow_pickle=False) as kept,
+    ):
         return kept["array"], float(kept["seconds"])
     return None
 

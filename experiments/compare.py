@@ -11,12 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from el_keras import LLE, Context, Graph, Laplacian, _checks
-from el_keras.estimators.candidates import SHARPNESS
+from el_keras import Context, Graph, _checks
+from el_keras.estimators.candidates import SHARPNESS, named_losses
 from el_keras.estimators.samples import class_samples
 from el_keras.evaluation import graph_methods
 from el_keras.evaluation.comparison import Comparison, Method, Resources
-from el_keras.evaluation.report import FULL_SPLITS, Document, Table, paired_difference, with_error, write_results
+from el_keras.evaluation.report import (
+    FULL_SPLITS,
+    Document,
+    Table,
+    paired_difference,
+    with_error,
+    write_results,
+)
 from el_keras.evaluation.runner import Run, fingerprint, run_study
 from el_keras.evaluation.standings import PROTOCOL, plot_standings, standings, standings_table
 from el_keras.losses import EmbeddingLoss
@@ -33,7 +40,10 @@ class Task:
     data: str
     label: int
     splits: int
-    paper: tuple[float, float] = (np.nan, np.nan)  # the best cell of the paper's table, and its standard error
+    paper: tuple[float, float] = (
+        np.nan,
+        np.nan,
+    )  # the best cell of the paper's table, and its standard error
 
 
 TASKS = {
@@ -47,8 +57,15 @@ TASKS = {
 
 def _only(kind: str, graph: Graph) -> list[EmbeddingLoss]:
     if kind in ("laplacian", "lle"):
-        return [LLE(graph) if kind == "lle" else Laplacian(graph, normalized=True)]
-    return [Context(graph, sharpness=SHARPNESS[0], steps=1 if kind == "context-neighbours" else 2, degree=kind == "context")]
+        return named_losses(kind, graph)
+    return [
+        Context(
+            graph,
+            sharpness=SHARPNESS[0],
+            steps=1 if kind == "context-neighbours" else 2,
+            degree=kind == "context",
+        )
+    ]
 
 
 GRAPH_METHODS: dict[str, Method] = {
@@ -71,24 +88,56 @@ GRAPH_ABLATIONS: dict[str, Method] = {
 ABLATIONS = {**GRAPH_ABLATIONS, **text_peers.ABLATIONS}
 
 
-def make_study(name: str, cache: Path, vectors: str, jobs: int | None, methods: Sequence[str] | None) -> Comparison:
+def make_study(
+    name: str, cache: Path, vectors: str, jobs: int | None, methods: Sequence[str] | None
+) -> Comparison:
     task = TASKS[name]
     settings: dict[str, Any]
     if task.data == "reviews":
         reviews = load_reviews()
         found, title = load_vectors(vectors, text_peers.vocabulary(reviews), first=EXTRA_WORDS)
-        corpus = text_peers.Corpus(replace(reviews, targets=np.zeros(0)), list(found.found), found.table(found.found))
-        resources, targets, table = Resources(corpus), reviews.targets, {**text_peers.METHODS, **text_peers.ABLATIONS}
-        settings = {"data_fingerprint": fingerprint(reviews.texts, targets), "vectors": title, "vectors_fingerprint": fingerprint(corpus.vectors)}
+        corpus = text_peers.Corpus(
+            replace(reviews, targets=np.zeros(0)), list(found.found), found.table(found.found)
+        )
+        resources, targets, table = (
+            Resources(corpus),
+            reviews.targets,
+            {**text_peers.METHODS, **text_peers.ABLATIONS},
+        )
+        settings = {
+            "data_fingerprint": fingerprint(reviews.texts, targets),
+            "vectors": title,
+            "vectors_fingerprint": fingerprint(corpus.vectors),
+        }
     else:
         network = load_network(task.data)
-        graph, targets, table = network.graph, network.targets(task.label), {**GRAPH_METHODS, **GRAPH_ABLATIONS}
-        needed = [each for each in peers.EMBEDDINGS if not methods or any(each.split("-")[0] in method and not method.startswith("el-") for method in methods)]
-        made = cached_arrays(cache, fingerprint(graph.weights), {each: partial(peers.EMBEDDINGS[each], graph) for each in needed}, jobs)
+        graph, targets, table = (
+            network.graph,
+            network.targets(task.label),
+            {**GRAPH_METHODS, **GRAPH_ABLATIONS},
+        )
+        needed = [
+            each
+            for each in peers.EMBEDDINGS
+            if not methods
+            or any(each.split("-")[0] in method and not method.startswith("el-") for method in methods)
+        ]
+        made = cached_arrays(
+            cache,
+            fingerprint(graph.weights),
+            {each: partial(peers.EMBEDDINGS[each], graph) for each in needed},
+            jobs,
+        )
         resources = Resources(graph, made)
-        settings = {"data": network.title, "data_fingerprint": fingerprint(graph.weights, targets), "label": task.label}
+        settings = {
+            "data": network.title,
+            "data_fingerprint": fingerprint(graph.weights, targets),
+            "label": task.label,
+        }
     fewer = {method: task.splits // 5 if method in ABLATIONS else task.splits for method in table}
-    return Comparison(name, resources, class_samples(np.arange(len(targets)), targets), table, settings, fewer)
+    return Comparison(
+        name, resources, class_samples(np.arange(len(targets)), targets), table, settings, fewer
+    )
 
 
 def compare(folder: Path, splits: int, vectors: str, tasks: Sequence[str] | None, **options: Any) -> Document:
@@ -109,32 +158,58 @@ def compare(folder: Path, splits: int, vectors: str, tasks: Sequence[str] | None
         **{key: first[key] for key in ("format", "versions", "machine", "splits")},
         "study": "compare",
         "all_methods": len(runs) == len(TASKS) and all(run.details["all_methods"] for run in runs.values()),
-        "tasks": {name: {key: run.details[key] for key in ("settings", "methods", "last_command")} for name, run in runs.items()},
+        "tasks": {
+            name: {key: run.details[key] for key in ("settings", "methods", "last_command")}
+            for name, run in runs.items()
+        },
     }
     run = Run(pd.concat([each.records for each in runs.values()], ignore_index=True), details)
     summary = standings(run.records)
     ours = summary["method"] == "el-auto"
-    summary.loc[ours, ["paper_error", "paper_se"]] = np.array([TASKS[task].paper for task in summary.loc[ours, "task"]]).reshape(-1, 2)
+    summary.loc[ours, ["paper_error", "paper_se"]] = np.array(
+        [TASKS[task].paper for task in summary.loc[ours, "task"]]
+    ).reshape(-1, 2)
     main, document = summary[~summary["method"].isin(ABLATIONS)], _document(run, summary)
-    plot_standings(summary if main.empty else main, folder / "table.png")
-    write_results(folder, run, summary, document)
+    write_results(folder, run, summary, document, plot_standings(summary if main.empty else main))
     return document
 
 
 def _document(run: Run, summary: pd.DataFrame) -> Document:
     parts: list[str | Table] = ["Random splits: 50% training, 20% validation, 30% test. " + PROTOCOL]
     if run.details["splits"] < FULL_SPLITS or not run.details["all_methods"]:
-        parts.append(f"This is a partial comparison: at most {run.details['splits']} of the {FULL_SPLITS} splits, of the tasks and methods shown.")
+        parts.append(
+            f"This is a partial comparison: at most {run.details['splits']} of the {FULL_SPLITS} splits, of the tasks and methods shown."
+        )
     for task, part in summary.groupby("task", sort=False):
         settings = run.details["tasks"][task]["settings"]
-        about = f"vectors: {settings['vectors']}" if "vectors" in settings else f"{settings['data']}, label {settings['label']}"
+        about = (
+            f"vectors: {settings['vectors']}"
+            if "vectors" in settings
+            else f"{settings['data']}, label {settings['label']}"
+        )
         parts.append(standings_table(part[~part["method"].isin(ABLATIONS)], f"{task} ({about})"))
         records, rows = run.records[run.records["task"] == task], []
         for each in part[part["method"].isin(ABLATIONS)].to_dict("records"):
-            gap = paired_difference(*(records[records["method"] == method] for method in (each["method"], "el-auto")))
-            rows.append([each["method"], str(each["splits"]), with_error(each["error"], each["se"]), f"{each['auc']:.3f}", with_error(*gap, "+")])
+            gap = paired_difference(
+                *(records[records["method"] == method] for method in (each["method"], "el-auto"))
+            )
+            rows.append(
+                [
+                    each["method"],
+                    str(each["splits"]),
+                    with_error(each["error"], each["se"]),
+                    f"{each['auc']:.3f}",
+                    with_error(*gap, "+"),
+                ]
+            )
         if rows:
-            parts.append(Table(f"{task}: ablation", ["Variant", "Splits", "Test error (SE)", "AUC", "Minus el-auto (SE)"], rows))
+            parts.append(
+                Table(
+                    f"{task}: ablation",
+                    ["Variant", "Splits", "Test error (SE)", "AUC", "Minus el-auto (SE)"],
+                    rows,
+                )
+            )
     parts.append(
         "The ablations run on the first fifth of the splits. el-training-labels-only never sees the validation part, so it "
         "learns from as many labels as the paper's figures do. On graphs each other variant has one loss: the context loss "

@@ -39,13 +39,20 @@ class ReviewInputs:
 def lexicon_counts(reviews: Reviews) -> tuple[list[list[str]], list[str], sparse.csr_array]:
     """Each review's tokens, the lexicon words among them, and their counts."""
     documents = [paper_tokens(text, reviews.stop_words) for text in reviews.texts]
-    words = sorted({word for document in documents for word in document} & (reviews.positive_words | reviews.negative_words))
+    words = sorted(
+        {word for document in documents for word in document}
+        & (reviews.positive_words | reviews.negative_words)
+    )
     return documents, words, count_words(documents, words)
 
 
-def prepare_reviews(reviews: Reviews, vectors: str, dimensions: list[int], cache: Path, jobs: int | None = None) -> ReviewInputs:
+def prepare_reviews(
+    reviews: Reviews, vectors: str, dimensions: list[int], cache: Path, jobs: int | None = None
+) -> ReviewInputs:
     documents, words, counts = lexicon_counts(reviews)
-    balance = counts @ np.array([(word in reviews.positive_words) - (word in reviews.negative_words) for word in words])
+    balance = counts @ np.array(
+        [(word in reviews.positive_words) - (word in reviews.negative_words) for word in words]
+    )
     cliques = np.select([balance > POSITIVE_THRESHOLD, -balance > NEGATIVE_THRESHOLD], [1, -1], 0)
     found, title = load_vectors(vectors, words)
     if not found.found:
@@ -57,7 +64,12 @@ def prepare_reviews(reviews: Reviews, vectors: str, dimensions: list[int], cache
     for p in reversed(dimensions):
         makers[f"word2vec-{p}"] = partial(training.word2vec, documents, words, p)
         makers[f"doc2vec-{p}"] = partial(training.doc2vec, documents, p)
-    tables = {name: table for name, (table, _) in cached_arrays(cache, fingerprint(corpus, training.EPOCHS), makers, jobs).items()}
+    tables = {
+        name: table
+        for name, (table, _) in cached_arrays(
+            cache, fingerprint(corpus, training.EPOCHS), makers, jobs
+        ).items()
+    }
 
     details = {
         "corpus_fingerprint": corpus,

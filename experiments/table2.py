@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from dataclasses import replace
 
 from el_keras import LLE, Graph, Laplacian
 from el_keras.evaluation.protocol import Labels, make_split, score
@@ -19,7 +19,6 @@ from el_keras.solvers import ExactPath, Problem, Settings, solve
 
 from .datasets.graphs import Network
 
-PAPER_LABEL = 8
 DIMENSIONS = (5, 10, 50, 100, 200)
 SOLVERS = ("bcd", "ibcd", "gd")
 RIDGE = 0.01
@@ -47,14 +46,18 @@ def choose_penalties(problem: Problem, labels: Labels) -> Chosen:
 
 
 class Table2(Study):
-    def __init__(self, name: str, network: Network, label: int, dimensions: Sequence[int] = DIMENSIONS) -> None:
+    def __init__(
+        self, name: str, network: Network, label: int, dimensions: Sequence[int] = DIMENSIONS
+    ) -> None:
         self.name, self.network, self.label, self.dimensions = name, network, label, list(dimensions)
         self.targets = network.targets(label)
         self._eigenvectors: dict[str, np.ndarray] = {}
 
     @property
     def groups(self) -> list[list[str]]:
-        rows = [([f"el-{solver}-{loss}" for solver in SOLVERS], [f"two-stage-{loss}"]) for loss in ("lle", "lae")]
+        rows = [
+            ([f"el-{solver}-{loss}" for solver in SOLVERS], [f"two-stage-{loss}"]) for loss in ("lle", "lae")
+        ]
         return [group for pair in rows for group in pair] + [["constant"]]
 
     def settings(self) -> dict[str, Any]:
@@ -76,18 +79,28 @@ class Table2(Study):
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
         parts = make_split(len(self.targets), split)
         labels = Labels.of(self.targets, parts)
-        started = time.perf_counter()
+        started = time.process_time()
         for method, dimensions, scores, details in self.fits(labels, methods, split):
             figures = score(self.targets[parts.test], scores[parts.test], labels)
             if "scores_with_intercept" in details:
                 other = details.pop("scores_with_intercept")[parts.test]
                 details["error_with_intercept"] = score(self.targets[parts.test], other, labels)["error"]
-            seconds = round((time.perf_counter() - started) / len(dimensions), 4)
+            seconds = round((time.process_time() - started) / len(dimensions), 4)
             for p in dimensions:
-                yield {"method": method, "p": p, "depth": 0, "split": split, **figures, **details, "seconds": seconds}
-            started = time.perf_counter()
+                yield {
+                    "method": method,
+                    "p": p,
+                    "depth": 0,
+                    "split": split,
+                    **figures,
+                    **details,
+                    "seconds": seconds,
+                }
+            started = time.process_time()
 
-    def fits(self, labels: Labels, methods: list[str], seed: int) -> Iterator[tuple[str, list[int], np.ndarray, dict[str, Any]]]:
+    def fits(
+        self, labels: Labels, methods: list[str], seed: int
+    ) -> Iterator[tuple[str, list[int], np.ndarray, dict[str, Any]]]:
         """(method, the dimensions that the fit stands for, a score for every item, what was chosen)."""
         if methods == ["constant"]:
             yield "constant", self.dimensions, np.zeros(len(self.targets)), {}

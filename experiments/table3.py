@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,12 +18,9 @@ from el_keras.evaluation.runner import Record, Study, fingerprint
 from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.graph import Graph, row_normalized
 from el_keras.nn.forward import forward, initial_weights
-from el_keras.nn.projection import Projection
 
+from .hinge_trainer import HingeTrainer
 from .review_inputs import ReviewInputs
-
-if TYPE_CHECKING:
-    from el_keras.nn.trainer import Trainer
 
 DIMENSIONS = (20, 50, 100, 300)
 TWO_STAGE = ("lle", "lae", "googlenews", "doc2vec", "word2vec")
@@ -37,6 +34,9 @@ class Protocol:
     max_steps: int = 500
     stop_accuracy: float = 0.99
     lambda2: Sequence[float] = (0.001, 0.01, 0.1, 1, 5, 10, 15)
+    # For the transfer stage from Word2Vec, which is only el-lle's start. Adam moves a coordinate by about
+    # 0.005 a step, so at 1 already it stays within 0.0025 of its anchor: larger values add nothing.
+    word2vec_lambda2: Sequence[float] = (0.001, 0.01, 0.1, 1)
     # The LLE stage is scored on validation after 1, 2, 4, ... steps, up to this many.
     smoothing_steps: int = 32
     # From a random start a small lambda2 never smooths, and a linear model needs longer.
@@ -75,15 +75,25 @@ class Table3(Study):
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
         parts = make_split(len(self.targets), split)
         labels = Labels.of(self.targets, parts)
-        started = time.perf_counter()
+        started = time.process_time()
         for method, p, depth, scores, chosen in self.fits(labels, methods, split):
             figures = score(self.targets[parts.test], scores[parts.test], labels)
             chosen = {**chosen, "validation_error": labels.error(scores[labels.validation])}
-            seconds = round(time.perf_counter() - started, 3)
-            yield {"method": method, "p": p, "depth": depth, "split": split, **figures, **chosen, "seconds": seconds}
-            started = time.perf_counter()
+            seconds = round(time.process_time() - started, 3)
+            yield {
+                "method": method,
+                "p": p,
+                "depth": depth,
+                "split": split,
+                **figures,
+                **chosen,
+                "seconds": seconds,
+            }
+            started = time.process_time()
 
-    def fits(self, labels: Labels, methods: list[str], seed: int) -> Iterator[tuple[str, int, int, np.ndarray, dict[str, Any]]]:
+    def fits(
+        self, labels: Labels, methods: list[str], seed: int
+    ) -> Iterator[tuple[str, int, int, np.ndarray, dict[str, Any]]]:
         """(method, p, depth, a score for every review, what was chosen)."""
         method, depths = methods[0], self.protocol.depths
         if method == "constant":
@@ -92,11 +102,17 @@ class Table3(Study):
         learner = _Learner(self, labels, seed)
         fitted: Iterator[tuple[str, int, Fitted]]
         if method == "el-lle-random":
-            fitted = ((method, depth, learner.from_noise(p, depth)) for p, depth in product(self.dimensions, depths))
+            fitted = (
+                (method, depth, learner.from_noise(p, depth)) for p, depth in product(self.dimensions, depths)
+            )
         elif method.startswith("el-"):
             fitted = self._transfer_fits(learner, methods)
         else:
-            fitted = ((method, depth, learner.two_stage(table, depth)) for table in self._features(method) for depth in depths)
+            fitted = (
+                (method, depth, learner.two_stage(table, depth))
+                for table in self._features(method)
+                for depth in depths
+            )
         for name, depth, fit in fitted:
             yield name, fit.inputs.shape[1], depth, fit.scores, fit.chosen
 
@@ -105,11 +121,16 @@ class Table3(Study):
         starts = {p: self.inputs.word2vec[p] for p in self.dimensions[:-1] if "el-lle" in methods}
         starts[pretrained.shape[1]] = pretrained
         for words, depth in product(starts.values(), self.protocol.depths):
-            transfer = learner.transfer(words, depth)
+            grid = self.protocol.lambda2 if words is pretrained else self.protocol.word2vec_lambda2
+            transfer = learner.transfer(words, depth, grid)
             if words is pretrained and "el-googlenews" in methods:
                 yield "el-googlenews", depth, transfer
             if "el-lle" in methods:
-                yield "el-lle", depth, learner.smooth(transfer, self.protocol.lambda2, self.protocol.smoothing_steps)
+                yield (
+                    "el-lle",
+                    depth,
+                    learner.smooth(transfer, self.protocol.lambda2, self.protocol.smoothing_steps),
+                )
 
     def _features(self, method: str) -> list[np.ndarray]:
         kind = method.removeprefix("two-stage-")
@@ -134,7 +155,10 @@ class Table3(Study):
     @cached_property
     def _eigenvectors(self) -> dict[str, np.ndarray]:
         losses = {"lle": self.lle, "lae": Laplacian(Graph(row_normalized(self.lle.graph.weights)))}
-        return {kind: spectral_embedding(loss, self.dimensions[-1]).astype(np.float32) for kind, loss in losses.items()}
+        return {
+            kind: spectral_embedding(loss, self.dimensions[-1]).astype(np.float32)
+            for kind, loss in losses.items()
+        }
 
 
 class _Learner:
@@ -146,24 +170,34 @@ class _Learner:
 
     def two_stage(self, features: np.ndarray, depth: int) -> Fitted:
         # Equal samples are one sample of greater weight; a clique's eigenvector rows are all equal.
-        labelled = np.column_stack([features[self.labels.train], self.labels.train_targets]).astype(np.float32)
+        labelled = np.column_stack([features[self.labels.train], self.labels.train_targets]).astype(
+            np.float32
+        )
         keys = np.ascontiguousarray(labelled).view(f"V{4 * labelled.shape[1]}")[:, 0]
         _, first, counts = np.unique(keys, return_index=True, return_counts=True)
         targets, weights = self.labels.train_targets[first], counts / counts.sum()
         start = self._start(features.shape[1], depth)
-        trainer = self._trainer(features, self._reviews[self.labels.train[first]], targets, start, sample_weights=weights)
+        trainer = self._trainer(
+            features, self._reviews[self.labels.train[first]], targets, start, sample_weights=weights
+        )
         steps = self._train(trainer, targets, counts)
         return Fitted(features, trainer.network_weights, {"steps": steps})
 
-    def transfer(self, words: np.ndarray, depth: int) -> Fitted:
+    def transfer(self, words: np.ndarray, depth: int, grid: Sequence[float]) -> Fitted:
         """Learn the word table under the transfer loss, with Adam as in the layer's ordinary use."""
-        pooling, targets, loss = self.study.pooling, self.labels.train_targets, Transfer(words)
-        fits = []
-        for lambda2 in self.protocol.lambda2:
-            start, step = self._start(words.shape[1], depth), Projection(lambda2)
-            trainer = self._trainer(words, pooling[self.labels.train], targets, start, loss=loss, projection=step, table_rate=None)
-            steps = self._train(trainer, targets)
-            fits.append(Fitted(pooling @ trainer.table, trainer.network_weights, {"lambda2": lambda2, "steps": steps}))
+        pooling, targets = self.study.pooling, self.labels.train_targets
+        used = np.unique(pooling[self.labels.train].indices)  # any other word stays at its anchor
+        mixing, loss, fits = pooling[self.labels.train][:, used], Transfer(words[used]), []
+        for lambda2 in grid:
+            start = self._start(words.shape[1], depth)
+            trainer = self._trainer(
+                words[used], mixing, targets, start, loss=loss, lambda2=lambda2, table_adam=True
+            )
+            steps, table = self._train(trainer, targets, np.ones(len(targets))), words.copy()
+            table[used] = trainer.table
+            fits.append(
+                Fitted(pooling @ table, trainer.network_weights, {"lambda2": lambda2, "steps": steps})
+            )
         return min(fits, key=self._validation_error)
 
     def smooth(self, start: Fitted, grid: Sequence[float], longest: int) -> Fitted:
@@ -173,30 +207,43 @@ class _Learner:
         def candidates() -> Iterator[Fitted]:
             rows, targets = self._reviews[self.labels.train], self.labels.train_targets
             for lambda2 in grid:
-                trainer = self._trainer(start.inputs, rows, targets, start.weights, loss=self.study.lle, projection=Projection(lambda2))
+                trainer = self._trainer(
+                    start.inputs,
+                    rows,
+                    targets,
+                    start.weights,
+                    loss=self.study.lle,
+                    lambda2=lambda2,
+                )
                 for steps in range(1, longest + 1):
                     trainer.step()
                     if steps.bit_count() == 1:
-                        yield Fitted(trainer.table, trainer.network_weights, {"lambda2": lambda2, "steps": steps, **earlier})
+                        yield Fitted(
+                            trainer.table.copy(),
+                            trainer.network_weights,
+                            {"lambda2": lambda2, "steps": steps, **earlier},
+                        )
 
         return min(candidates(), key=self._validation_error)
 
     def from_noise(self, dimension: int, depth: int) -> Fitted:
-        noise = np.random.default_rng([self.seed, 1]).uniform(-0.05, 0.05, (len(self.study.targets), dimension))
+        noise = np.random.default_rng([self.seed, 1]).uniform(
+            -0.05, 0.05, (len(self.study.targets), dimension)
+        )
         longest = self.protocol.random_steps if depth else self.protocol.random_linear_steps
-        return self.smooth(Fitted(noise, self._start(dimension, depth), {}), self.protocol.random_lambda2, longest)
+        return self.smooth(
+            Fitted(noise, self._start(dimension, depth), {}), self.protocol.random_lambda2, longest
+        )
 
     def _start(self, dimension: int, depth: int) -> list[np.ndarray]:
         return initial_weights([dimension, *[self.protocol.units] * depth, 1], self.seed)
 
-    def _trainer(self, *arguments: Any, **options: Any) -> Trainer:
-        from el_keras.nn.trainer import Trainer  # loads TensorFlow, once the runner has capped its threads
+    def _trainer(self, *arguments: Any, **options: Any) -> HingeTrainer:
+        return partial(HingeTrainer, learning_rate=self.protocol.learning_rate)(*arguments, **options)
 
-        return Trainer(*arguments, learning_rate=self.protocol.learning_rate, **options)
-
-    def _train(self, trainer: Trainer, targets: np.ndarray, counts: np.ndarray | None = None) -> int:
+    def _train(self, trainer: HingeTrainer, targets: np.ndarray, counts: np.ndarray) -> int:
         for steps in range(1, self.protocol.max_steps + 1):
-            if np.average(trainer.step()[:, 0] * targets > 0, weights=counts) > self.protocol.stop_accuracy:
+            if counts @ (trainer.step() * targets > 0) > self.protocol.stop_accuracy * counts.sum():
                 return steps
         return self.protocol.max_steps
 

@@ -42,19 +42,33 @@ def vocabulary(reviews: Reviews) -> set[str]:
     return {word for text in reviews.texts for word in tokenize(text)}
 
 
-def embedding_learner(resources: Resources, known: Known, vectors: bool = True, lexicon: bool = True, train_only: bool = False, **options: Any) -> Outcome:
+def embedding_learner(
+    resources: Resources,
+    known: Known,
+    vectors: bool = True,
+    lexicon: bool = True,
+    train_only: bool = False,
+    **options: Any,
+) -> Outcome:
     corpus, samples = resources.data, known.train if train_only else known.both
     words = (corpus.reviews.positive_words, corpus.reviews.negative_words)
-    model = TextEmbeddingClassifier(corpus.pretrained if vectors else None, words if lexicon else None, **options)
+    model = TextEmbeddingClassifier(
+        corpus.pretrained if vectors else None, words if lexicon else None, **options
+    )
     model.fit([corpus.reviews.texts[row] for row in samples.rows], samples.codes)
     scores, others = np.zeros((len(corpus), 1)), np.setdiff1d(np.arange(len(corpus)), known.both.rows)
     scores[others, 0] = model.decision_function([corpus.reviews.texts[row] for row in others])
-    return scores, {"setting": describe({**model.shares_, "strength": model.strength_}), "validation_error": 1 - model.best_score_}
+    return scores, {
+        "setting": describe({**model.shares_, "strength": model.strength_}),
+        "validation_error": 1 - model.best_score_,
+    }
 
 
 def _counts(corpus: Corpus) -> sparse.csr_array:
     """Words and pairs by the same tokenizer as ours. A term of one review alone cannot reach another."""
-    counter = CountVectorizer(tokenizer=tokenize, token_pattern=None, lowercase=False, ngram_range=(1, 2), min_df=2)
+    counter = CountVectorizer(
+        tokenizer=tokenize, token_pattern=None, lowercase=False, ngram_range=(1, 2), min_df=2
+    )
     return sparse.csr_array(counter.fit_transform(corpus.reviews.texts), dtype=np.float64)
 
 
@@ -64,9 +78,16 @@ def _svm(features: Any, samples: Samples, strength: float) -> LinearSVC:
 
 def tfidf_svm(resources: Resources, known: Known) -> Outcome:
     counts = resources.get("counts", _counts)
-    forms = {"log": TfidfTransformer(sublinear_tf=True).fit_transform(counts), "binary": TfidfTransformer().fit_transform(counts > 0)}
+    forms = {
+        "log": TfidfTransformer(sublinear_tf=True).fit_transform(counts),
+        "binary": TfidfTransformer().fit_transform(counts > 0),
+    }
     settings = [{"counts": form, "C": strength} for form in forms for strength in (0.3, 3.0, 30.0)]
-    return tune(known, settings, lambda samples, counts, C: _svm(forms[counts], samples, C).decision_function(forms[counts]))
+    return tune(
+        known,
+        settings,
+        lambda samples, counts, C: _svm(forms[counts], samples, C).decision_function(forms[counts]),
+    )
 
 
 def nbsvm(resources: Resources, known: Known) -> Outcome:
@@ -80,9 +101,16 @@ def nbsvm(resources: Resources, known: Known) -> Outcome:
             features = normalize(present @ sparse.diags_array(ratios[:, 0]))
             fitted[key] = features, _svm(features, samples, C)
         features, model = fitted[key]
-        return features @ ((1 - beta) * np.abs(model.coef_).mean() + beta * model.coef_[0]) + beta * model.intercept_
+        return (
+            features @ ((1 - beta) * np.abs(model.coef_).mean() + beta * model.coef_[0])
+            + beta * model.intercept_
+        )
 
-    return tune(known, [{"C": strength, "beta": beta} for strength in (0.3, 3.0, 30.0) for beta in (0.25, 0.5, 1.0)], fit)
+    return tune(
+        known,
+        [{"C": strength, "beta": beta} for strength in (0.3, 3.0, 30.0) for beta in (0.25, 0.5, 1.0)],
+        fit,
+    )
 
 
 def _lexicon_features(corpus: Corpus) -> dict[str, np.ndarray]:
@@ -93,7 +121,9 @@ def _lexicon_features(corpus: Corpus) -> dict[str, np.ndarray]:
     return {
         "difference": counts @ signs,
         "share": row_normalized(counts) @ signs,
-        "lexicon-words": scale(row_normalized(count_words(documents, covered)) @ np.array([pretrained[word] for word in covered])),
+        "lexicon-words": scale(
+            row_normalized(count_words(documents, covered)) @ np.array([pretrained[word] for word in covered])
+        ),
         "all-words": scale(row_normalized(count_words(documents, corpus.words)) @ corpus.vectors),
     }
 

@@ -29,3 +29,30 @@ def communities():
         return el.Graph(links + links.T, ids), group
 
     return build
+
+
+@pytest.fixture(scope="session")
+def keras_fit():
+    """Algorithm 2 by plain `fit` with the layer and its callback: the table, then the network's weights."""
+
+    def fit(loss, start, bags, targets, weights, lambda2, steps, table_rate=None):
+        import keras
+
+        layer = el.ConstrainedEmbedding(loss, start.shape[1], pooling="mean", trainable=lambda2 is not None)
+        hidden = [keras.layers.Dense(len(bias), "relu") for bias in weights[1:-2:2]]
+        head = keras.Sequential([keras.Input(start.shape[1:]), *hidden, keras.layers.Dense(1)])
+        layer.embeddings.assign(start)
+        head.set_weights(weights)
+        optimizer = keras.optimizers.Adam(0.005)
+        if table_rate:
+            shared_out = keras.optimizers.OptimizerMap(
+                optimizer, {".*embeddings": keras.optimizers.SGD(table_rate)}
+            )
+            optimizer = keras.optimizers.MultiOptimizer(shared_out)
+        model = keras.Sequential([keras.Input(bags.shape[1:], dtype="int32"), layer, head])
+        model.compile(optimizer, "hinge")
+        whole = {"x": np.tile(bags, (steps, 1)), "y": np.tile(targets, (steps, 1)), "batch_size": len(bags)}
+        model.fit(**whole, shuffle=False, verbose=0, callbacks=[el.EmbeddingProjection(lambda2 or 0)])
+        return [layer.embeddings.numpy(), *head.get_weights()]
+
+    return fit

@@ -117,19 +117,30 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         """
         fit, known = self._fit, self.loss_._items
         sources, targets, weights = edge_columns(edges)
-        pairs = [(second, first) if first in known else (first, second) for first, second in zip(sources, targets, strict=True)]
+        pairs = [
+            (second, first) if first in known else (first, second)
+            for first, second in zip(sources, targets, strict=True)
+        ]
         for new, old in pairs:
             if new in self._items or old not in known:
-                raise ValueError(f"The edge between {new!r} and {old!r} must join one new node to one of the fitted graph.")
+                raise ValueError(
+                    f"The edge between {new!r} and {old!r} must join one new node to one of the fitted graph."
+                )
         new_ids = list(dict.fromkeys(new for new, _ in pairs))
-        both = Graph.from_edges([(*pair, weight) for pair, weight in zip(pairs, weights, strict=True)], known.ids + new_ids, directed=True)
+        both = Graph.from_edges(
+            [(*pair, weight) for pair, weight in zip(pairs, weights, strict=True)],
+            known.ids + new_ids,
+            directed=True,
+        )
         links = sparse.csr_array(both.weights[len(known) :, : len(known)])
         placed = self.loss_._place(links, fit.embedding[: len(known)].astype(np.float64))
         lost = (links @ ~fit.unreachable[: len(known)] == 0) | ~placed.any(axis=1)
         extended = copy.copy(self)
         extended._items = Items(len(self._items) + len(new_ids), self._items.ids + new_ids)
         embedding = np.vstack([fit.embedding, placed], dtype=fit.embedding.dtype)
-        extended._fitted = replace(fit, embedding=embedding, unreachable=np.concatenate([fit.unreachable, lost]))
+        extended._fitted = replace(
+            fit, embedding=embedding, unreachable=np.concatenate([fit.unreachable, lost])
+        )
         return extended
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -162,7 +173,10 @@ class ScoreClassifier(ClassifierMixin):
 
     def predict(self, X: Any) -> np.ndarray:
         """A score of zero, or a tie, goes to the training majority."""
-        scores, kind, mean = self._scores(X), self._samples.kind, self._samples.mean
+        return self._decide(self._scores(X))
+
+    def _decide(self, scores: np.ndarray) -> np.ndarray:
+        kind, mean = self._samples.kind, self._samples.mean
         if kind == MULTICLASS:
             scores = np.where(scores == scores.max(axis=1, keepdims=True), mean, -np.inf)
         else:

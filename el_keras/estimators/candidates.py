@@ -13,18 +13,24 @@ CONTEXT_LIMIT = 100_000  # above this many items the context loss has to be aske
 SHARPNESS = (1.5, 0.75)
 
 
+def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
+    if name == "context":
+        return [Context(graph, sharpness=sharpness) for sharpness in SHARPNESS]
+    return [LLE(graph) if name == "lle" else Laplacian(graph, normalized=True)]
+
+
 def default_losses(graph: Graph) -> list[EmbeddingLoss]:
-    losses: list[EmbeddingLoss] = [Laplacian(graph, normalized=True), LLE(graph)]
-    if len(graph) <= CONTEXT_LIMIT:
-        losses += [Context(graph, sharpness=sharpness) for sharpness in SHARPNESS]
-    return losses
+    names = ["laplacian", "lle"] + ["context"] * (len(graph) <= CONTEXT_LIMIT)
+    return [loss for name in names for loss in named_losses(name, graph)]
 
 
 def candidate_losses(sources: Any) -> list[EmbeddingLoss]:
     """Each graph's default losses, and each loss as it is, all on the union of their items."""
     listed = list(sources) if isinstance(sources, Sequence) else [sources]
     if not listed or not all(isinstance(source, Graph | EmbeddingLoss) for source in listed):
-        raise ValueError(f"Expected an el.Graph, an embedding loss, or a list of them; received {type(sources).__name__}.")
+        raise ValueError(
+            f"Expected an el.Graph, an embedding loss, or a list of them; received {type(sources).__name__}."
+        )
     items = reduce(Items.union, (source._items for source in listed))
     losses: list[EmbeddingLoss] = []
     for source in listed:

@@ -65,7 +65,9 @@ def fit(recipe: Recipe, samples: Samples) -> Fitted:
     loss, outputs = recipe.loss, used.targets.shape[1]
     width = 0 if loss._pretrained is None else loss._pretrained.shape[1]
     # Beside pretrained vectors the linear solver needs one spare dimension to be exact.
-    dimension = recipe.dimension or (width + (not recipe.hidden_layers) if width else max(DEFAULT_DIMENSION, outputs))
+    dimension = recipe.dimension or (
+        width + (not recipe.hidden_layers) if width else max(DEFAULT_DIMENSION, outputs)
+    )
     _memory.require(
         (32 if recipe.hidden_layers or recipe.solver != "exact" else 8) * len(loss.ids) * dimension,
         f"An embedding of {len(loss.ids):,} items in {dimension:,} dimensions",
@@ -73,7 +75,11 @@ def fit(recipe: Recipe, samples: Samples) -> Fitted:
     )
     fit_head = _fit_network if recipe.hidden_layers else _fit_linear
     unbiased = recipe.fit_intercept or recipe.hidden_layers
-    return Fitted(*fit_head(recipe, used, dimension), unreachable(loss, used.rows), used.mean if unbiased else np.zeros(outputs))
+    return Fitted(
+        *fit_head(recipe, used, dimension),
+        unreachable(loss, used.rows),
+        used.mean if unbiased else np.zeros(outputs),
+    )
 
 
 def unreachable(loss: EmbeddingLoss, rows: np.ndarray) -> np.ndarray:
@@ -90,24 +96,47 @@ def _fit_linear(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     # Scores of such a loss do not depend on p, so one column is solved for and the rest left at zero.
     narrow = plain and (outputs > 1 or recipe.solver == "exact")
     problem = Problem(
-        loss, samples.rows, samples.targets[:, 0], samples.weights, recipe.surrogate, 1 if narrow else dimension,
-        recipe.lambda1, recipe.lambda2 or 0.0, recipe.budget, recipe.fit_intercept,
+        loss,
+        samples.rows,
+        samples.targets[:, 0],
+        samples.weights,
+        recipe.surrogate,
+        1 if narrow else dimension,
+        recipe.lambda1,
+        recipe.lambda2 or 0.0,
+        recipe.budget,
+        recipe.fit_intercept,
     )
     varied = np.flatnonzero((np.ptp(samples.targets, axis=0) > 0) | (samples.kind == REGRESSION))
-    together = plain and recipe.solver == "exact" and recipe.budget and isinstance(recipe.surrogate, ConvexSurrogate)
+    together = (
+        plain and recipe.solver == "exact" and recipe.budget and isinstance(recipe.surrogate, ConvexSurrogate)
+    )
     if together and len(varied) > 1:
         found = solve_outputs(problem, samples.targets[:, varied], recipe.settings)
     else:
-        found = [solve(replace(problem, targets=samples.targets[:, j]), recipe.solver, recipe.settings) for j in varied]
+        found = [
+            solve(replace(problem, targets=samples.targets[:, j]), recipe.solver, recipe.settings)
+            for j in varied
+        ]
     # A label that all samples have, or none, is its own best prediction.
     nothing = np.zeros((len(loss.ids), problem.dimension)), np.zeros(problem.dimension)
     solved = dict(zip(varied.tolist(), found, strict=True))
-    solutions = [solved.get(j) or Solution(*nothing, samples.targets[0, j], 0.0, True, [0.0], 0.0) for j in range(outputs)]
+    solutions = [
+        solved.get(j) or Solution(*nothing, samples.targets[0, j], 0.0, True, [0.0], 0.0)
+        for j in range(outputs)
+    ]
     if not all(each.converged for each in solutions):
-        warnings.warn(f"solver={recipe.solver!r} ran out of iterations before it met tol; raise max_iter or tol.", ConvergenceWarning, stacklevel=4)
+        warnings.warn(
+            f"solver={recipe.solver!r} ran out of iterations before it met tol; raise max_iter or tol.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
 
     if narrow:
-        embedding, coef = np.zeros((len(loss.ids), max(dimension, outputs))), np.zeros((max(dimension, outputs), outputs))
+        embedding, coef = (
+            np.zeros((len(loss.ids), max(dimension, outputs))),
+            np.zeros((max(dimension, outputs), outputs)),
+        )
         for j, each in enumerate(solutions):
             embedding[:, j], coef[j, j] = each.embedding[:, 0], each.coef[0]
     elif outputs == 1:
@@ -115,11 +144,20 @@ def _fit_linear(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     else:
         embedding, coef = _joined(solutions)
     if recipe.dimension and embedding.shape[1] > dimension:
-        warnings.warn(f"{outputs} outputs do not fit in embedding_dim={dimension}; it is {embedding.shape[1]} instead.", stacklevel=4)
+        warnings.warn(
+            f"{outputs} outputs do not fit in embedding_dim={dimension}; it is {embedding.shape[1]} instead.",
+            stacklevel=4,
+        )
     steps = max(len(each.history) for each in solutions)
     history = sum(np.pad(each.history, (0, steps - len(each.history)), "edge") for each in solutions)
     head = [coef, np.array([each.intercept for each in solutions])]
-    return embedding, head, sum(each.objective for each in solutions), sum(each.duality_gap for each in solutions), list(np.ravel(history).tolist())
+    return (
+        embedding,
+        head,
+        sum(each.objective for each in solutions),
+        sum(each.duality_gap for each in solutions),
+        list(np.ravel(history).tolist()),
+    )
 
 
 def _joined(solutions: list[Solution]) -> tuple[np.ndarray, np.ndarray]:
@@ -138,14 +176,16 @@ def _fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     loss, seed, regression = recipe.loss, recipe.settings.seed, samples.kind == REGRESSION
     # Adam's steps have a fixed size, so values are learned in units of their own spread.
     centre = samples.mean * regression
-    spread = float(np.sqrt(samples.weights @ (samples.targets - centre) ** 2).max() or 1.0) if regression else 1.0
+    spread = (
+        float(np.sqrt(samples.weights @ (samples.targets - centre) ** 2).max() or 1.0) if regression else 1.0
+    )
     targets = (samples.targets - centre) / spread
     # A row's gradient is a 1/n share of the mean loss. The rate makes up for that, and since the
     # proximal step is lengthened with it, the objective stays that of lambda2.
     rate = 0.1 / float(samples.weights @ samples.weights)
     trainer = Trainer(
         _first_table(recipe, replace(samples, targets=targets), dimension),
-        selector(samples.rows, len(loss.ids)).T.tocsr(),
+        samples.rows,
         targets,
         initial_weights([dimension, *recipe.hidden_layers, targets.shape[1]], seed),
         loss=loss,
@@ -166,9 +206,17 @@ def _fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
         if not np.isfinite(history[-1]):
             raise ValueError("Training diverged; lower learning_rate or raise lambda2.")
     head = trainer.network_weights
-    objective = risk(forward(head, trainer.table[samples.rows])) + recipe.lambda1 * sum(np.abs(each).sum() for each in head)
+    objective = risk(forward(head, trainer.table[samples.rows])) + recipe.lambda1 * sum(
+        np.abs(each).sum() for each in head
+    )
     objective += (recipe.lambda2 or 0.0) * loss.value(trainer.table)
-    return trainer.table, [*head[:-2], head[-2] * spread, head[-1] * spread + centre], float(objective), np.nan, history
+    return (
+        trainer.table,
+        [*head[:-2], head[-2] * spread, head[-1] * spread + centre],
+        float(objective),
+        np.nan,
+        history,
+    )
 
 
 def _first_table(recipe: Recipe, samples: Samples, dimension: int) -> np.ndarray:

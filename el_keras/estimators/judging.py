@@ -67,7 +67,9 @@ class Judge:
 
     def __init__(self, held: Samples, scoring: Any) -> None:
         if not callable(scoring) and scoring not in get_scorer_names():
-            raise ValueError(f"scoring must be one of scikit-learn's scorers, such as 'accuracy', 'f1_macro', 'roc_auc' or 'r2'; received {scoring!r}.")
+            raise ValueError(
+                f"scoring must be one of scikit-learn's scorers, such as 'accuracy', 'f1_macro', 'roc_auc' or 'r2'; received {scoring!r}."
+            )
         self.held, self.scoring, self._scorer, self._truth = held, scoring, get_scorer(scoring), held.codes
         self._weighted = np.ptp(held.weights) > 0
         order = np.random.default_rng(0).permutation(len(held.rows))
@@ -75,7 +77,11 @@ class Judge:
 
     def __call__(self, scores: np.ndarray, finely: bool = False) -> Verdict:
         calibration, deviance = self._fit(scores)
-        shift = np.zeros(scores.shape[1]) if calibration is None else self._best_shift(scores, calibration, finely)
+        shift = (
+            np.zeros(scores.shape[1])
+            if calibration is None
+            else self._best_shift(scores, calibration, finely)
+        )
         model = _Regressor(scores) if calibration is None else _Classifier(scores, calibration, shift)
         by_block = np.full(len(self._blocks), np.nan)
         for number, block in enumerate(self._blocks):
@@ -103,11 +109,18 @@ class Judge:
     def _metric(self, model: Any, positions: np.ndarray | None = None) -> float:
         positions = np.arange(len(self._truth)) if positions is None else positions
         truth, weights = self._truth[positions], self.held.weights[positions]
-        if self.scoring == "accuracy" and self.held.kind in (BINARY, MULTICLASS):  # spares scikit-learn's checks
+        if self.scoring == "accuracy" and self.held.kind in (
+            BINARY,
+            MULTICLASS,
+        ):  # spares scikit-learn's checks
             return float(np.average(model.predict(positions) == truth, weights=weights))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # extreme thresholds leave some metrics undefined
-            return float(self._scorer(model, positions, truth, **({"sample_weight": weights} if self._weighted else {})))
+            return float(
+                self._scorer(
+                    model, positions, truth, **({"sample_weight": weights} if self._weighted else {})
+                )
+            )
 
     def _best_shift(self, scores: np.ndarray, calibration: Calibration, finely: bool) -> np.ndarray:
         """Moves all logits by one amount or, with several classes, against each class's frequency."""
@@ -118,7 +131,11 @@ class Judge:
             direction = -np.log((self.held.mean + 1) / 2 + 1 / len(scores))
             amounts, blur = np.linspace(-0.5, 1.5, 21 if finely else 9), 0.15
         else:
-            direction, amounts, blur = np.ones(scores.shape[1]), np.linspace(-6, 6, 121 if finely else 25), 0.25
+            direction, amounts, blur = (
+                np.ones(scores.shape[1]),
+                np.linspace(-6, 6, 121 if finely else 25),
+                0.25,
+            )
         if kind == MULTILABEL or len(scores) > 20_000:
             amounts = amounts[:: 2 if finely else 1]
         shifts = neutral + amounts[:, None] * direction / calibration.slope

@@ -26,7 +26,9 @@ CALIBRATION_FOLDS = 5
 
 def hidden_widths(hidden_layers: Any) -> tuple[int, ...]:
     if not isinstance(hidden_layers, Sequence | np.ndarray):
-        raise ValueError(f"hidden_layers must be a sequence of widths, such as (128,); received {hidden_layers!r}.")
+        raise ValueError(
+            f"hidden_layers must be a sequence of widths, such as (128,); received {hidden_layers!r}."
+        )
     return tuple(_checks.count("A hidden layer's width", width) for width in hidden_layers)
 
 
@@ -42,7 +44,9 @@ def _recipe(model: Any, surrogate: str) -> fitting.Recipe:
         raise ValueError("lambda2=0 is the learner without constraint (26); fit it with solver='gd'.")
     return fitting.Recipe(
         loss=check_loss(model.loss),
-        dimension=None if model.embedding_dim is None else _checks.count("embedding_dim", model.embedding_dim),
+        dimension=None
+        if model.embedding_dim is None
+        else _checks.count("embedding_dim", model.embedding_dim),
         lambda1=_checks.positive("lambda1", model.lambda1, or_zero=descends),
         lambda2=None if budget else _checks.positive("lambda2", lambda2, or_zero=True),
         budget=budget,

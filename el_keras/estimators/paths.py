@@ -38,7 +38,12 @@ def fold_weights(samples: Samples, folds: Folds) -> np.ndarray:
 
 
 def linear_path(
-    space_of: Callable[[np.ndarray, np.ndarray], Space], samples: Samples, folds: Folds, surrogate: ConvexSurrogate, strengths: Iterable[float], height: int
+    space_of: Callable[[np.ndarray, np.ndarray], Space],
+    samples: Samples,
+    folds: Folds,
+    surrogate: ConvexSurrogate,
+    strengths: Iterable[float],
+    height: int,
 ) -> Iterator[tuple[float, np.ndarray]]:
     """Minimises sum w V + (strength / 2) f'Qf in each fold, with an intercept.
 
@@ -49,19 +54,35 @@ def linear_path(
     fold_of, output_of = np.divmod(np.arange(len(folds) * outputs), outputs)
     weights, ones = fold_weights(samples, folds), np.ones((size, 1))
     machines = [
-        NewtonMachine(space_of(fold_of[part], output_of[part]), samples.targets[:, output_of[part]], weights[:, fold_of[part]], surrogate, ones, np.zeros(1))
+        NewtonMachine(
+            space_of(fold_of[part], output_of[part]),
+            samples.targets[:, output_of[part]],
+            weights[:, fold_of[part]],
+            surrogate,
+            ones,
+            np.zeros(1),
+        )
         for part in column_chunks(len(fold_of), max(height, size))
     ]
     for strength in strengths:
         scores = np.hstack([machine.solve(strength, PATH_TOL).scores for machine in machines])
-        yield strength, np.vstack([scores[held][:, fold_of == number] for number, (_, held) in enumerate(folds)])
+        yield (
+            strength,
+            np.vstack([scores[held][:, fold_of == number] for number, (_, held) in enumerate(folds)]),
+        )
 
 
-def walk(candidate: Any, path: Iterable[tuple[float, np.ndarray]], judge: Judge, whole: bool = False) -> list[Trial]:
+def walk(
+    candidate: Any, path: Iterable[tuple[float, np.ndarray]], judge: Judge, whole: bool = False
+) -> list[Trial]:
     """Judge a path from strong to weak and, unless `whole`, leave it once it has stopped improving."""
     trials: list[Trial] = []
     for strength, scores in path:
         trials.append(Trial(candidate, float(strength), scores, judge(scores)))
-        if not whole and len(trials) > 2 and trials[-1].verdict.deviance > (1 - 1e-3) * trials[-2].verdict.deviance:
+        if (
+            not whole
+            and len(trials) > 2
+            and trials[-1].verdict.deviance > (1 - 1e-3) * trials[-2].verdict.deviance
+        ):
             break
     return trials

@@ -40,19 +40,26 @@ class Samples:
         return np.average(self.targets, axis=0, weights=self.weights)
 
     def take(self, chosen: np.ndarray) -> Samples:
-        return replace(self, rows=self.rows[chosen], targets=self.targets[chosen], weights=self.weights[chosen])
+        return replace(
+            self, rows=self.rows[chosen], targets=self.targets[chosen], weights=self.weights[chosen]
+        )
 
     def folds(self, cv: Any, seed: int, groups: Any = None) -> list[tuple[np.ndarray, np.ndarray]]:
         """(training, held-out) positions. A number of folds keeps class shares, and an item's samples together."""
         if not isinstance(cv, int | np.integer):
             splitter = check_cv(cv, self.codes, classifier=self.kind != REGRESSION)
-            return [(np.asarray(train), np.asarray(held)) for train, held in splitter.split(self.rows, self.codes, groups)]
+            return [
+                (np.asarray(train), np.asarray(held))
+                for train, held in splitter.split(self.rows, self.codes, groups)
+            ]
         _, first, item_of = np.unique(self.rows, return_index=True, return_inverse=True)
         if len(first) < 2:
             raise ValueError("Cross-validation needs at least 2 labelled items; received 1 sample.")
         number = min(_checks.count("cv", cv, 2), len(first))
         strata = self.codes[first] if self.kind in (BINARY, MULTICLASS) else np.zeros(len(first), dtype=int)
-        splitter = (StratifiedKFold if np.bincount(strata).max() >= number else KFold)(number, shuffle=True, random_state=seed)
+        splitter = (StratifiedKFold if np.bincount(strata).max() >= number else KFold)(
+            number, shuffle=True, random_state=seed
+        )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
             held_out = [np.isin(item_of, held) for _, held in splitter.split(first, strata)]
@@ -69,17 +76,23 @@ def decide(kind: str, scores: np.ndarray) -> np.ndarray:
 def class_samples(rows: np.ndarray, y: Any, sample_weight: Any = None, class_weight: Any = None) -> Samples:
     labels, weights = _as_array(y, len(rows)), _weights(sample_weight, len(rows))
     if labels.ndim == 2 and labels.shape[1] == 1:
-        warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=3)
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=3
+        )
         labels = labels[:, 0]
     if labels.ndim == 2:
         if labels.dtype.kind in "US" or not np.isin(labels, (0, 1)).all():
             raise ValueError("A y with several columns is multi-label, and must hold only 0 and 1.")
         if class_weight is not None:
             raise ValueError("class_weight does not apply to multi-label y; use sample_weight.")
-        return Samples(MULTILABEL, rows, np.where(labels == 1, 1.0, -1.0), weights, np.arange(labels.shape[1]), False)
+        return Samples(
+            MULTILABEL, rows, np.where(labels == 1, 1.0, -1.0), weights, np.arange(labels.shape[1]), False
+        )
     classes, codes = _encode(labels)
     if len(np.unique(codes[weights > 0])) < 2:
-        raise ValueError(f"The labels hold a single class, {classes.tolist()[codes[weights > 0][0]]!r}; one class is not enough to learn from.")
+        raise ValueError(
+            f"The labels hold a single class, {classes.tolist()[codes[weights > 0][0]]!r}; one class is not enough to learn from."
+        )
     weights = weights * _class_weights(class_weight, classes, codes, weights)[codes]
     targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
     if len(classes) == 2:
@@ -95,7 +108,14 @@ def value_samples(rows: np.ndarray, y: Any, sample_weight: Any = None) -> Sample
         raise ValueError(f"Regression needs numbers in y: {error}.") from None
     if not np.isfinite(values).all():
         raise ValueError("y holds a NaN or an infinite value; pass only the ids whose value is known.")
-    return Samples(REGRESSION, rows, values.reshape(len(rows), -1), _weights(sample_weight, len(rows)), None, values.ndim == 1)
+    return Samples(
+        REGRESSION,
+        rows,
+        values.reshape(len(rows), -1),
+        _weights(sample_weight, len(rows)),
+        None,
+        values.ndim == 1,
+    )
 
 
 def _as_array(y: Any, size: int) -> np.ndarray:
@@ -109,7 +129,9 @@ def _as_array(y: Any, size: int) -> np.ndarray:
             y = np.fromiter(y, dtype=object, count=len(y))
     array = np.asarray(y)
     if array.ndim not in (1, 2) or len(array) != size or array.dtype.kind == "c":
-        raise ValueError(f"Expected y with a real value or label for each of the {size} samples; received {array.dtype} of shape {array.shape}.")
+        raise ValueError(
+            f"Expected y with a real value or label for each of the {size} samples; received {array.dtype} of shape {array.shape}."
+        )
     if array.size == 0:
         raise ValueError("There is no labelled sample.")
     return array
@@ -142,13 +164,17 @@ def _weights(sample_weight: Any, size: int) -> np.ndarray:
     return weights
 
 
-def _class_weights(class_weight: Any, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _class_weights(
+    class_weight: Any, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, dict):
         for label in class_weight:
             _checks.one_of("A key of class_weight", label, classes.tolist())
-        return np.array([_checks.positive("A class weight", class_weight.get(label, 1.0)) for label in classes.tolist()])
+        return np.array(
+            [_checks.positive("A class weight", class_weight.get(label, 1.0)) for label in classes.tolist()]
+        )
     _checks.one_of("class_weight, unless it is a dict,", class_weight, (None, "balanced"))
     totals = np.bincount(codes, weights)
     return totals.mean() / np.where(totals > 0, totals, 1)

@@ -37,7 +37,9 @@ Shares = Mapping[str, float]
 class _Kernels:
     """B Q^-1 B' for any shares of the parts of Q^-1, in each fold and for each output."""
 
-    def __init__(self, bags: sparse.csr_array, factors: dict[str, priors.Factor], samples: Samples, weights: np.ndarray) -> None:
+    def __init__(
+        self, bags: sparse.csr_array, factors: dict[str, priors.Factor], samples: Samples, weights: np.ndarray
+    ) -> None:
         self.bags, self.factors, self.samples, self.weights = bags, factors, samples, weights
         self._present = sparse.csr_array(bags != 0, dtype=np.float64)
         frequency = self._present.sum(axis=0)
@@ -56,7 +58,9 @@ class _Kernels:
             total += shares["terms"] * self._unit(self._rarity[:, None] ** 2)
         if "ratios" in shares:  # each fold counts its own training labels only
             if (key := (*folds, *outputs)) not in self._ratios:
-                ratios = priors.count_ratios(self._present, self.samples.targets[:, outputs], self.weights[:, folds])
+                ratios = priors.count_ratios(
+                    self._present, self.samples.targets[:, outputs], self.weights[:, folds]
+                )
                 self._ratios = {key: self._unit(np.abs(ratios) ** 1.5)}
             total += shares["ratios"] * self._ratios[key]
         return total
@@ -67,7 +71,9 @@ class _Kernels:
     def space(self, shares: Shares, folds: np.ndarray, outputs: np.ndarray) -> SampleSpace:
         variances = self.variances(shares, folds, outputs)
         common, own = variances[self._common], self._own @ variances[self._single]
-        factors = [(shares[name], factor.documents) for name, factor in self.factors.items() if name in shares]
+        factors = [
+            (shares[name], factor.documents) for name, factor in self.factors.items() if name in shares
+        ]
 
         def multiply(dual: np.ndarray) -> np.ndarray:
             image = self._shared @ (common * (self._shared_transposed @ dual)) + own * dual
@@ -80,12 +86,25 @@ class _Kernels:
         size, columns = self.samples.targets.shape[0], []
         for output, targets in enumerate(self.samples.targets.T):
             which = np.array([self.weights.shape[1] - 1]), np.array([output])
-            machine = NewtonMachine(self.space(shares, *which), targets[:, None], self.weights[:, -1:], Squared(), np.ones((size, 1)), np.zeros(1))
+            machine = NewtonMachine(
+                self.space(shares, *which),
+                targets[:, None],
+                self.weights[:, -1:],
+                Squared(),
+                np.ones((size, 1)),
+                np.zeros(1),
+            )
             fit = machine.solve(strength, 1e-8)
             scores = self.variances(shares, *which) * (self.bags.T @ fit.pulls)
-            scores += sum(shares[name] * factor.term_scores(fit.pulls) for name, factor in self.factors.items() if name in shares)
+            scores += sum(
+                shares[name] * factor.term_scores(fit.pulls)
+                for name, factor in self.factors.items()
+                if name in shares
+            )
             columns.append((scores[:, 0], fit.linear[0, 0]))
-        return np.column_stack([scores for scores, _ in columns]), np.array([intercept for _, intercept in columns])
+        return np.column_stack([scores for scores, _ in columns]), np.array(
+            [intercept for _, intercept in columns]
+        )
 
 
 class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
@@ -164,13 +183,17 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         self._calibrated = verdict.calibration.shifted(verdict.shift)
         return self
 
-    def _priors(self, documents: list[list[str]]) -> tuple[list[str], sparse.csr_array, dict[str, priors.Factor]]:
+    def _priors(
+        self, documents: list[list[str]]
+    ) -> tuple[list[str], sparse.csr_array, dict[str, priors.Factor]]:
         seen = Counter(chain.from_iterable(documents))
         if not seen:
             raise ValueError("The texts hold no word at all.")
         kept = list(seen) if len(seen) <= MAX_TERMS else [term for term, _ in seen.most_common(MAX_TERMS)]
         tables = {
-            "vectors": {} if self.vectors is None else priors.pretrained_words(self.vectors, (term for term in kept if " " not in term)),
+            "vectors": {}
+            if self.vectors is None
+            else priors.pretrained_words(self.vectors, (term for term in kept if " " not in term)),
             "lexicon": {} if self.lexicon is None else priors.lexicon_entries(self.lexicon),
         }
         listed = self.word_graphs if isinstance(self.word_graphs, Sequence) else [self.word_graphs]
@@ -179,15 +202,29 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         vocabulary = list(dict.fromkeys(chain(kept, *tables.values(), linked)))
         column_of = {term: column for column, term in enumerate(vocabulary)}
         bags = _bags(documents, vocabulary)
-        factors = {name: priors.Factor.of_rows(rows, column_of, bags, centre=name == "vectors") for name, rows in tables.items() if rows}
-        factors |= {f"word graph {number}": priors.Factor.of_graph(graph, column_of, bags) for number, graph in enumerate(graphs, 1)}
+        factors = {
+            name: priors.Factor.of_rows(rows, column_of, bags, centre=name == "vectors")
+            for name, rows in tables.items()
+            if rows
+        }
+        factors |= {
+            f"word graph {number}": priors.Factor.of_graph(graph, column_of, bags)
+            for number, graph in enumerate(graphs, 1)
+        }
         return vocabulary, bags, factors
 
     def _search(self, kernels: _Kernels, folds: Folds, judge: Judge) -> list[Trial]:
         """Adds one part of U after another, each at a growing share for as long as the deviance falls."""
 
         def attempt(shares: Shares, strengths: Sequence[float]) -> list[Trial]:
-            path = linear_path(lambda *which: kernels.space(shares, *which), kernels.samples, folds, Squared(), strengths, kernels.bags.shape[1] // 4)
+            path = linear_path(
+                lambda *which: kernels.space(shares, *which),
+                kernels.samples,
+                folds,
+                Squared(),
+                strengths,
+                kernels.bags.shape[1] // 4,
+            )
             return walk(shares, path, judge, whole=True)
 
         first, *others = ["ratios"] * bool(self.count_ratios) + ["terms", *kernels.factors]
@@ -221,11 +258,18 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         binary = self.embedding_.shape[1] == 1
         toward = np.hstack([-self.embedding_, self.embedding_]) if binary else self.embedding_
         rows = np.argsort(-toward.max(axis=1), kind="stable")[: _checks.count("n", n)]
-        return [(self.ids_[row], self.classes_.tolist()[toward[row].argmax()], float(toward[row].max())) for row in rows]
+        return [
+            (self.ids_[row], self.classes_.tolist()[toward[row].argmax()], float(toward[row].max()))
+            for row in rows
+        ]
 
     def _scores(self, X: Any) -> np.ndarray:
         vectors = self.transform(X)
-        return np.where(np.asarray(vectors).any(axis=1, keepdims=True), np.asarray(vectors) + self._intercepts, self._samples.mean)
+        return np.where(
+            np.asarray(vectors).any(axis=1, keepdims=True),
+            np.asarray(vectors) + self._intercepts,
+            self._samples.mean,
+        )
 
     def _calibration(self) -> Calibration:
         return self._calibrated
@@ -248,4 +292,6 @@ def _documents(texts: Any, pairs: bool) -> list[list[str]]:
 
 def _bags(documents: list[list[str]], vocabulary: Sequence[str]) -> sparse.csr_array:
     lengths = np.array([len(document) for document in documents], dtype=np.float64)
-    return sparse.csr_array(sparse.diags_array(reciprocal(np.sqrt(lengths))) @ count_words(documents, vocabulary))
+    return sparse.csr_array(
+        sparse.diags_array(reciprocal(np.sqrt(lengths))) @ count_words(documents, vocabulary)
+    )

@@ -43,7 +43,9 @@ class _Search:
         self.seed = seed_of(model.random_state)
         self.given = None
         if model.strengths is not None:
-            self.given = sorted((_checks.positive("A strength", each) for each in model.strengths), reverse=True)
+            self.given = sorted(
+                (_checks.positive("A strength", each) for each in model.strengths), reverse=True
+            )
             _checks.count("The number of strengths", len(self.given))
 
     def run(self, losses: Sequence[EmbeddingLoss]) -> list[Trial]:
@@ -56,9 +58,25 @@ class _Search:
 
     def recipe(self, loss: EmbeddingLoss, strength: float, size: int) -> fitting.Recipe:
         """`strength` weighs the penalty against a sum over `size` samples; the estimators use the mean."""
-        dimension = None if self.model.embedding_dim is None else _checks.count("embedding_dim", self.model.embedding_dim)
+        dimension = (
+            None
+            if self.model.embedding_dim is None
+            else _checks.count("embedding_dim", self.model.embedding_dim)
+        )
         settings, mean_strength = Settings(seed=self.seed), strength / size
-        recipe = fitting.Recipe(loss, dimension, LAMBDA1, mean_strength, None, self.surrogate, "gd", True, self.hidden, 0.005, settings)
+        recipe = fitting.Recipe(
+            loss,
+            dimension,
+            LAMBDA1,
+            mean_strength,
+            None,
+            self.surrogate,
+            "gd",
+            True,
+            self.hidden,
+            0.005,
+            settings,
+        )
         if self.hidden or not isinstance(loss, QuadraticLoss):
             return recipe
         budget = loss._floor + LAMBDA1 / mean_strength
@@ -82,7 +100,10 @@ class _Search:
         for strength in self.given or NETWORK_STRENGTHS:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the final fit gives those that matter
-                fits = ((fitting.fit(self.recipe(loss, strength, len(train)), self.samples.take(train)), held) for train, held in self.folds)
+                fits = (
+                    (fitting.fit(self.recipe(loss, strength, len(train)), self.samples.take(train)), held)
+                    for train, held in self.folds
+                )
                 scores = np.vstack([fit.scores(self.samples.rows[held]) for fit, held in fits])
             yield strength, scores
 
@@ -99,11 +120,18 @@ class _Search:
         def blend(other: Trial, share: float) -> float:
             return self.judge.deviance((1 - share) * _evidence(first) + share * _evidence(other))
 
-        deviance, other, share = min(((blend(*pair), *pair) for pair in product(others, (0.25, 0.5))), key=lambda each: each[0])
+        deviance, other, share = min(
+            ((blend(*pair), *pair) for pair in product(others, (0.25, 0.5))), key=lambda each: each[0]
+        )
         if deviance > (1 - MIXING_GAIN) * first.verdict.deviance:
             return None
         # Scaled so that each part alone would be at its own best strength when the mixture's is 2.
-        return Mixture([(2 * (1 - share) / first.strength, first.candidate), (2 * share / other.strength, other.candidate)])
+        return Mixture(
+            [
+                (2 * (1 - share) / first.strength, first.candidate),
+                (2 * share / other.strength, other.candidate),
+            ]
+        )
 
 
 def _evidence(trial: Trial) -> np.ndarray:
@@ -111,16 +139,25 @@ def _evidence(trial: Trial) -> np.ndarray:
     return trial.scores if calibration is None else calibration.logits(trial.scores)
 
 
-def _tune(model: Any, losses: Sequence[EmbeddingLoss], samples: Samples, surrogate: str, groups: Any) -> Verdict:
+def _tune(
+    model: Any, losses: Sequence[EmbeddingLoss], samples: Samples, surrogate: str, groups: Any
+) -> Verdict:
     used = samples.weights > 0
     if isinstance(model.cv, int | np.integer):  # the positions of given folds must stay as they are
         samples = samples.take(used)
     folds = enough(samples.folds(model.cv, seed_of(model.random_state), groups))
-    search = _Search(model, samples, [(train, held[samples.weights[held] > 0]) for train, held in folds], surrogate)
+    search = _Search(
+        model, samples, [(train, held[samples.weights[held] > 0]) for train, held in folds], surrogate
+    )
     chosen, verdict = report(model, search.run(losses), search.judge, "loss")
     recipe = search.recipe(chosen.candidate, chosen.strength, len(samples.rows))
     fitted = fitting.fit(recipe, samples)
-    model.best_params_ = {"lambda1": recipe.lambda1, "lambda2": recipe.lambda2, "budget": recipe.budget, "surrogate": surrogate}
+    model.best_params_ = {
+        "lambda1": recipe.lambda1,
+        "lambda2": recipe.lambda2,
+        "budget": recipe.budget,
+        "surrogate": surrogate,
+    }
     model._adopt(chosen.candidate, samples, fitted.shifted(verdict.shift))
     return verdict
 
@@ -221,7 +258,12 @@ class EmbeddingRegressorCV(ScoreRegressor):
         verbose: bool = False,
     ) -> None:
         self.graph_or_losses, self.scoring, self.cv = graph_or_losses, scoring, cv
-        self.strengths, self.mix, self.embedding_dim, self.hidden_layers = strengths, mix, embedding_dim, hidden_layers
+        self.strengths, self.mix, self.embedding_dim, self.hidden_layers = (
+            strengths,
+            mix,
+            embedding_dim,
+            hidden_layers,
+        )
         self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

@@ -83,7 +83,10 @@ def tune(known: Known, settings: Iterable[dict[str, Any]], fit: Callable[..., np
 
 
 def describe(setting: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}" for name, value in setting.items())
+    return " ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in setting.items()
+    )
 
 
 def constant(resources: Resources, known: Known) -> Outcome:
@@ -93,7 +96,15 @@ def constant(resources: Resources, known: Known) -> Outcome:
 class Comparison(Study):
     """`samples` holds all the labels, in the order in which they are split."""
 
-    def __init__(self, name: str, resources: Resources, samples: Samples, table: Mapping[str, Method], settings: dict[str, Any], fewer: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        resources: Resources,
+        samples: Samples,
+        table: Mapping[str, Method],
+        settings: dict[str, Any],
+        fewer: Mapping[str, int] | None = None,
+    ) -> None:
         self.name, self.resources, self.samples, self.table = name, resources, samples, dict(table)
         self._settings, self._fewer = settings, dict(fewer or {})
 
@@ -109,22 +120,41 @@ class Comparison(Study):
 
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
         parts, samples = make_split(len(self.samples.rows), split), self.samples
-        known = Known(samples.take(parts.train), samples.take(parts.validation), samples.take(np.r_[parts.train, parts.validation]))
+        known = Known(
+            samples.take(parts.train),
+            samples.take(parts.validation),
+            samples.take(np.r_[parts.train, parts.validation]),
+        )
         if len(parts.validation) < 2 or len(np.unique(known.train.codes)) < 2:
-            raise ValueError(f"Split {split} of the {len(samples.rows)} labels leaves a single class to train on, or too little to choose on.")
+            raise ValueError(
+                f"Split {split} of the {len(samples.rows)} labels leaves a single class to train on, or too little to choose on."
+            )
         for method in methods:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the table shows what they would say
                 (scores, chosen), seconds = timed(self.table[method], self.resources, known)
             test = samples.take(parts.test)
             figures = _figures(test, scores[test.rows])
-            yield {"task": self.name, "method": method, "p": 0, "depth": 0, "split": split, **figures, **chosen, "seconds": round(seconds + self.resources.charge(), 3)}
+            yield {
+                "task": self.name,
+                "method": method,
+                "p": 0,
+                "depth": 0,
+                "split": split,
+                **figures,
+                **chosen,
+                "seconds": round(seconds + self.resources.charge(), 3),
+            }
 
 
 def _figures(test: Samples, scores: np.ndarray) -> dict[str, float]:
     """With several classes, AUC is the mean of each against the rest."""
     predicted = decide(test.kind, scores)
-    areas = [roc_auc_score(truth, column) for truth, column in zip(test.targets.T, scores.T, strict=True) if np.ptp(truth)]
+    areas = [
+        roc_auc_score(truth, column)
+        for truth, column in zip(test.targets.T, scores.T, strict=True)
+        if np.ptp(truth)
+    ]
     return {
         "error": float(np.mean(predicted != test.codes)),
         "auc": float(np.mean(areas)) if areas else np.nan,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from el_keras.estimators.candidates import default_losses
+from el_keras.estimators.candidates import candidate_losses, default_losses
 from el_keras.estimators.samples import Samples
 from el_keras.estimators.tuned import EmbeddingClassifierCV
 from el_keras.evaluation.comparison import Known, Method, Outcome, Resources, constant, tune
@@ -23,12 +24,33 @@ from el_keras.solvers.spaces import selector
 DIMENSION = 128
 
 
-def embedding_learner(resources: Resources, known: Known, losses: Callable[[Graph], list[EmbeddingLoss]] = default_losses, train_only: bool = False, **options: Any) -> Outcome:
+@dataclass(frozen=True, repr=False)
+class Sources:
+    """Stands for `default_losses` where there are several graphs, or pretrained vectors."""
+
+    listed: list[Any]
+
+    def __call__(self, graph: Graph) -> list[EmbeddingLoss]:
+        return candidate_losses(self.listed)
+
+
+def embedding_learner(
+    resources: Resources,
+    known: Known,
+    losses: Callable[[Graph], list[EmbeddingLoss]] = default_losses,
+    train_only: bool = False,
+    **options: Any,
+) -> Outcome:
     """`EmbeddingClassifierCV` as users get it. It cross-validates on all the labels that the rivals see."""
     candidates = resources.get(f"losses {losses!r}", partial(_ready, losses))
     samples = known.train if train_only else known.both
-    model = EmbeddingClassifierCV(candidates, **options).fit([candidates[0].ids[row] for row in samples.rows], samples.codes)
-    chosen = {"setting": f"{model.loss_!r} strength={model.strength_:.3g}", "validation_error": 1 - model.best_score_}
+    model = EmbeddingClassifierCV(candidates, **options).fit(
+        [candidates[0].ids[row] for row in samples.rows], samples.codes
+    )
+    chosen = {
+        "setting": f"{model.loss_!r} strength={model.strength_:.3g}",
+        "validation_error": 1 - model.best_score_,
+    }
     return all_classes(model.decision_function(model.ids_), model.classes_, samples), chosen
 
 
@@ -36,7 +58,9 @@ def _ready(losses: Callable[[Graph], list[EmbeddingLoss]], graph: Graph) -> list
     built = losses(graph)
     for loss in built:
         if isinstance(loss, Context):
-            loss._kernel(np.arange(1), rough=True)  # builds the kernel now, so that every fit is charged for it
+            loss._kernel(
+                np.arange(1), rough=True
+            )  # builds the kernel now, so that every fit is charged for it
     return built
 
 
@@ -71,8 +95,12 @@ def logistic_scores(features: Any, samples: Samples, strength: float) -> np.ndar
 
 def logistic_regression(known: Known, embeddings: Mapping[str, np.ndarray]) -> Outcome:
     """The second stage, with an intercept, on whichever of these standardised embeddings does best."""
-    settings = [{"embedding": name, "C": strength} for name in embeddings for strength in (0.001, 0.01, 0.1, 1.0)]
-    return tune(known, settings, lambda samples, embedding, C: logistic_scores(embeddings[embedding], samples, C))
+    settings = [
+        {"embedding": name, "C": strength} for name in embeddings for strength in (0.001, 0.01, 0.1, 1.0)
+    ]
+    return tune(
+        known, settings, lambda samples, embedding, C: logistic_scores(embeddings[embedding], samples, C)
+    )
 
 
 def eigenvectors(kind: str, graph: Graph) -> np.ndarray:
@@ -85,7 +113,10 @@ def eigenvectors(kind: str, graph: Graph) -> np.ndarray:
 
 def two_stage(kind: str, resources: Resources, known: Known) -> Outcome:
     vectors = resources.get(kind, partial(eigenvectors, kind))
-    return logistic_regression(known, {f"p{p}": vectors[:, :p] for p in sorted({min(p, vectors.shape[1]) for p in (8, 32, DIMENSION)})})
+    return logistic_regression(
+        known,
+        {f"p{p}": vectors[:, :p] for p in sorted({min(p, vectors.shape[1]) for p in (8, 32, DIMENSION)})},
+    )
 
 
 def unconstrained(resources: Resources, known: Known) -> Outcome:
@@ -93,7 +124,12 @@ def unconstrained(resources: Resources, known: Known) -> Outcome:
 
     def fit(samples: Samples, lambda1: float) -> np.ndarray:
         size = len(resources.data)
-        return np.column_stack([unconstrained_scores(size, samples.rows, targets, lambda1, True) for targets in samples.targets.T])
+        return np.column_stack(
+            [
+                unconstrained_scores(size, samples.rows, targets, lambda1, True)
+                for targets in samples.targets.T
+            ]
+        )
 
     return tune(known, [{"lambda1": 1e-3}], fit)
 

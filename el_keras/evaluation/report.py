@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import json
 import re
+import textwrap
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from el_keras.evaluation.protocol import standard_error
 from el_keras.evaluation.runner import Run
-from el_keras.io.atomic import write_text
+from el_keras.io.atomic import replacing
 
 FULL_SPLITS = 50
+RESULT_FILES = ("records.csv", "summary.csv", "table.md", "table.tex", "table.png", "run.json")
 _LEADING = ["task", "method", "p", "depth", "split", "error", "auc", "positive_rate"]
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -40,19 +45,28 @@ class Document:
     """Plain text throughout; each format escapes it."""
 
     title: str
-    parts: list[str | Table]
+    parts: Sequence[str | Table]
 
     def markdown(self) -> str:
-        blocks = [f"# {escape_markdown(self.title)}"]
+        return self._lined(escape_markdown, "# {}", "**{}**", str)
+
+    def text(self) -> str:
+        """For a terminal."""
+        return self._lined(str, "{}", "{}", lambda paragraph: textwrap.fill(paragraph, 100))
+
+    def _lined(
+        self, escape: Callable[[str], str], title: str, caption: str, wrap: Callable[[str], str]
+    ) -> str:
+        blocks = [title.format(escape(self.title))]
         for part in self.parts:
             if isinstance(part, str):
-                blocks.append(escape_markdown(part))
+                blocks.append(wrap(escape(part)))
                 continue
-            cells = [[escape_markdown(cell) for cell in row] for row in [part.header, *part.rows]]
+            cells = [[escape(cell) for cell in row] for row in [part.header, *part.rows]]
             widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
             cells.insert(1, ["-" * width for width in widths])
             lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
-            blocks += [f"**{escape_markdown(part.caption)}**", "\n".join(lines)]
+            blocks += [caption.format(escape(part.caption)), "\n".join(lines)]
         return "\n\n".join(blocks) + "\n"
 
     def latex(self) -> str:
@@ -63,7 +77,15 @@ class Document:
                 continue
             lines = [" & ".join(map(escape_latex, row)) + r" \\" for row in [part.header, *part.rows]]
             opening = r"\begin{center}\tiny\begin{tabular}{" + "l" * len(part.header) + "}"
-            body = [opening, r"\hline", lines[0], r"\hline", *lines[1:], r"\hline", r"\end{tabular}\end{center}"]
+            body = [
+                opening,
+                r"\hline",
+                lines[0],
+                r"\hline",
+                *lines[1:],
+                r"\hline",
+                r"\end{tabular}\end{center}",
+            ]
             blocks += [rf"\noindent\textbf{{{escape_latex(part.caption)}}}", "\n".join(body)]
         return "\n\n".join(blocks) + "\n"
 
@@ -103,17 +125,17 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float,
     return float(differences.mean()), standard_error(differences.to_numpy())
 
 
-def extent(run: Run) -> str:
+def extent(run: Run, full: int = FULL_SPLITS) -> str:
     """Says over what the table ran, and that it is partial if it is."""
     splits = run.details["splits"]
     text = f"Mean over {splits} random split{'s' * (splits > 1)} (50% training, 20% validation, 30% test)."
-    if splits < FULL_SPLITS:
-        text += f" This is a partial table: {splits} of the {FULL_SPLITS} splits."
+    if splits < full:
+        text += f" This is a partial table: {splits} of the {full} splits."
     return text + ("" if run.details["all_methods"] else " Only some of the methods were run.")
 
 
-def write_results(folder: Path, run: Run, summary: pd.DataFrame, document: Document) -> None:
-    """run.json goes first and comes back last, so a folder that has one is whole."""
+def write_results(folder: Path, run: Run, summary: pd.DataFrame, document: Document, figure: Any) -> None:
+    """No file replaces an earlier one until all are written; run.json is the last to do so."""
     leading = [column for column in _LEADING if column in run.records]
     records = run.records[[*leading, *run.records.columns.drop([*leading, "seconds"]), "seconds"]]
     files = {
@@ -123,6 +145,8 @@ def write_results(folder: Path, run: Run, summary: pd.DataFrame, document: Docum
         "table.tex": document.latex(),
         "run.json": json.dumps(run.details, indent=2) + "\n",
     }
-    (folder / "run.json").unlink(missing_ok=True)
-    for name, text in files.items():
-        write_text(folder / name, text)
+    with ExitStack() as stack:
+        scratch = {name: stack.enter_context(replacing(folder / name)) for name in reversed(RESULT_FILES)}
+        figure.savefig(scratch["table.png"], format="png", dpi=110)
+        for name, text in files.items():
+            scratch[name].write_text(text, encoding="utf-8", newline="")

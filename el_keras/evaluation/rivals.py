@@ -32,7 +32,9 @@ def hinge_problem(loss: EmbeddingLoss, labels: Labels, dimension: int = 1) -> Pr
     return Problem(loss, labels.train, labels.train_targets, weights, Hinge(), dimension, 1.0, 1.0)
 
 
-def linear_svm(features: Any, labels: Labels, lambda1: float, intercept: bool = False, balanced: bool = False) -> np.ndarray:
+def linear_svm(
+    features: Any, labels: Labels, lambda1: float, intercept: bool = False, balanced: bool = False
+) -> np.ndarray:
     """Liblinear on (14)."""
     model = LinearSVC(
         loss="hinge",
@@ -58,8 +60,12 @@ def one_hot(size: int, labels: Labels) -> Chosen:
     return two_stage(sparse.eye_array(size, format="csr"), labels)
 
 
-def unconstrained_scores(size: int, rows: np.ndarray, targets: np.ndarray, lambda1: float, intercept: bool = False) -> np.ndarray:
+def unconstrained_scores(
+    size: int, rows: np.ndarray, targets: np.ndarray, lambda1: float, intercept: bool = False
+) -> np.ndarray:
     """(26): gradient descent with lambda2 = 0. An item outside the training set never leaves X = 0."""
     weights = np.full(len(rows), 1 / len(rows))
-    problem = Problem(Transfer(np.zeros((size, 1))), rows, targets, weights, Hinge(), 1, lambda1, fit_intercept=intercept)
+    problem = Problem(
+        Transfer(np.zeros((size, 1))), rows, targets, weights, Hinge(), 1, lambda1, fit_intercept=intercept
+    )
     return solve(problem, "gd", Settings(max_iter=500)).scores(np.arange(size))

@@ -7,6 +7,7 @@ import json
 import os
 import platform
 import sys
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ from tqdm import tqdm
 
 from el_keras import _checks
 from el_keras._version import __version__
+from el_keras.evaluation.cluster import on_cluster
 from el_keras.io.atomic import write_text
 
 RESULTS_FORMAT = 1
@@ -80,26 +82,54 @@ def fingerprint(*parts: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def run_study(study: Study, folder: Path, splits: int, jobs: int | None = None, methods: Sequence[str] | None = None) -> Run:
+def run_study(
+    study: Study,
+    folder: Path,
+    splits: int,
+    jobs: int | None = None,
+    methods: Sequence[str] | None = None,
+    scheduler: str | None = None,
+) -> Run:
     """Compute each (method, split) that `folder` does not hold yet, and return the records of all."""
     _checks.count("splits", splits)
     jobs = joblib.cpu_count() if jobs is None else _checks.count("jobs", jobs)
     for method in methods or ():
         _checks.one_of("method", method, study.methods)
     wanted = [method for method in study.methods if not methods or method in methods]
-    identity = {"format": RESULTS_FORMAT, "study": study.name, "settings": study.settings(), "versions": _versions()}
+    identity = {
+        "format": RESULTS_FORMAT,
+        "study": study.name,
+        "settings": study.settings(),
+        "versions": versions(),
+    }
     # Other settings, data or versions get another store, so their records can never meet.
     key = fingerprint(identity)
     store = _Store(folder / "units" / key)
-    units = [(split, method) for split in range(splits) for method in wanted if split < study.splits_of(method, splits)]
+    units = [
+        (split, method)
+        for split in range(splits)
+        for method in wanted
+        if split < study.splits_of(method, splits)
+    ]
     missing = {unit for unit in units if store.read(*unit) is None}
-    tasks = [(split, [m for m in group if (split, m) in missing]) for split in range(splits) for group in study.groups]
+    tasks = [
+        (split, [m for m in group if (split, m) in missing])
+        for split in range(splits)
+        for group in study.groups
+    ]
     tasks = [task for task in tasks if task[1]]
 
     started = time.perf_counter()
     pace = 0.5 if sys.stderr.isatty() else 30
-    with tqdm(total=len(units), initial=len(units) - len(missing), desc=study.name, unit="unit", smoothing=0, mininterval=pace) as bar:
-        for (split, done), records in _execute(study, key, tasks, jobs):
+    with tqdm(
+        total=len(units),
+        initial=len(units) - len(missing),
+        desc=study.name,
+        unit="unit",
+        smoothing=0,
+        mininterval=pace,
+    ) as bar:
+        for (split, done), records in _execute(study, key, tasks, jobs, scheduler):
             for method in done:
                 store.write(split, method, [record for record in records if record["method"] == method])
             bar.update(len(done))
@@ -109,7 +139,12 @@ def run_study(study: Study, folder: Path, splits: int, jobs: int | None = None, 
         "methods": wanted,
         "all_methods": wanted == study.methods,
         "machine": machine(),
-        "last_command": {"jobs": jobs, "units_computed": len(missing), "units": len(units), "seconds": round(time.perf_counter() - started, 1)},
+        "last_command": {
+            "jobs": "cluster" if scheduler else jobs,
+            "units_computed": len(missing),
+            "units": len(units),
+            "seconds": round(time.perf_counter() - started, 1),
+        },
     }
     units.sort(key=lambda unit: wanted.index(unit[1]))
     return Run(pd.DataFrame([record for unit in units for record in store.read(*unit) or ()]), details)
@@ -143,7 +178,7 @@ class _Store:
         write_text(self._path(split, method), json.dumps(records))
 
 
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     found = {"python": platform.python_version(), "el_keras": __version__}
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):
@@ -151,22 +186,32 @@ def _versions() -> dict[str, str]:
     return found
 
 
-def _execute(study: Study, key: str, tasks: list[Task], jobs: int) -> Iterator[tuple[Task, list[Record]]]:
+def _execute(
+    study: Study, key: str, tasks: list[Task], jobs: int, scheduler: str | None
+) -> Iterator[tuple[Task, list[Record]]]:
+    if scheduler and tasks:
+        yield from on_cluster(scheduler, _work, (key, study), tasks, versions)
+        return
     try:
-        parallel = joblib.Parallel(max(1, min(jobs, len(tasks))), return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        yield from parallel(joblib.delayed(_work)(study, key, task) for task in tasks)
+        parallel = joblib.Parallel(
+            max(1, min(jobs, len(tasks))), return_as="generator_unordered", batch_size=1, max_nbytes=None
+        )
+        yield from parallel(joblib.delayed(_work)((key, study), task) for task in tasks)
     finally:
         _resident.clear()
 
 
 _resident: dict[str, Study] = {}  # a worker keeps its first copy of the study, and all that it has built
+_turn = threading.Lock()  # a study is not safe for threads, and a Dask worker may have several
 
 
-def _work(study: Study, key: str, task: Task) -> tuple[Task, list[Record]]:
-    if key not in _resident:
-        _resident.clear()
-        _resident[key] = study
-    # One thread everywhere: sums are then added in one order, so results do not depend on the jobs.
-    os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
-    with threadpool_limits(1):
-        return task, list(_resident[key].run(*task))
+def _work(keyed: tuple[str, Study], task: Task) -> tuple[Task, list[Record]]:
+    key, study = keyed
+    with _turn:
+        if key not in _resident:
+            _resident.clear()
+            _resident[key] = study
+        # One thread everywhere: sums are then added in one order, so results do not depend on the jobs.
+        os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
+        with threadpool_limits(1):
+            return task, list(_resident[key].run(*task))

@@ -19,7 +19,9 @@ def spectral_embedding(loss: GraphLoss, dimension: int) -> np.ndarray:
     """
     size = len(loss.graph)
     if _checks.count("p", dimension) >= size:
-        raise ValueError(f"A spectral embedding needs p below the number of items, {size}; received p={dimension}.")
+        raise ValueError(
+            f"A spectral embedding needs p below the number of items, {size}; received p={dimension}."
+        )
     components = [np.flatnonzero(loss._components == number) for number in range(loss._components.max() + 1)]
     solved = [(rows, *_bottom(loss, rows, min(dimension + 1, len(rows)))) for rows in components]
     values = np.concatenate([part_values for _, part_values, _ in solved])
@@ -50,6 +52,8 @@ def _bottom(loss: GraphLoss, rows: np.ndarray, number: int) -> tuple[np.ndarray,
     part = type(loss)(**{**loss._state(), "graph": Graph(loss.graph.weights[rows][:, rows])})
     if len(rows) <= DENSE_LIMIT or number >= len(rows) - 1:
         return linalg.eigh(part._dense(), subset_by_index=(0, number - 1), overwrite_a=True)
-    operator = LinearOperator((len(rows),) * 2, lambda vector: part._apply(vector.reshape(-1, 1)), dtype=float)
+    operator = LinearOperator(
+        (len(rows),) * 2, lambda vector: part._apply(vector.reshape(-1, 1)), dtype=float
+    )
     start = np.random.default_rng(0).normal(size=len(rows))
     return eigsh(operator, number, which="SA", v0=start, ncv=min(len(rows), 3 * number + 40), tol=1e-7)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import pandas as pd
+from matplotlib.figure import Figure
 
 from el_keras.evaluation.report import Table, paired_difference, summarize, with_error
-from el_keras.io.atomic import replacing
-
-OURS, THEIRS, PAPER = "#0072B2", "#999999", "#D55E00"  # from Okabe and Ito's palette for the colour-blind
+from el_keras.plots import OURS, THEIRS
 
 PROTOCOL = (
     "Every method sees the same labels. A rival is fitted on the training part, has its settings and its decision "
@@ -39,18 +36,25 @@ def standings(records: pd.DataFrame) -> pd.DataFrame:
 
 def standings_table(summary: pd.DataFrame, caption: str) -> Table:
     def row(each: dict) -> list[str]:
-        gap = "" if pd.isna(each["difference"]) else with_error(each["difference"], each["difference_se"], "+")
+        gap = (
+            "" if pd.isna(each["difference"]) else with_error(each["difference"], each["difference_se"], "+")
+        )
         gap = "best rival" if each["method"] == each["best_rival"] else gap
-        return [each["method"], str(each["splits"]), with_error(each["error"], each["se"]), f"{each['auc']:.3f}", f"{each['seconds']:.1f}", gap]
+        return [
+            each["method"],
+            str(each["splits"]),
+            with_error(each["error"], each["se"]),
+            f"{each['auc']:.3f}",
+            f"{each['seconds']:.1f}",
+            gap,
+        ]
 
     header = ["Method", "Splits", "Test error (SE)", "AUC", "Seconds", "Minus best rival (SE)"]
     return Table(caption, header, [row(each) for each in summary.to_dict("records")])
 
 
-def plot_standings(summary: pd.DataFrame, path: Path) -> None:
+def plot_standings(summary: pd.DataFrame) -> Figure:
     """A panel for each task: the methods by test error, with two standard errors either way."""
-    from matplotlib.figure import Figure
-
     tasks = list(summary.groupby("task", sort=False))
     across = min(len(tasks), 3)
     down, tallest = -(-len(tasks) // across), max(len(part) for _, part in tasks)
@@ -59,10 +63,11 @@ def plot_standings(summary: pd.DataFrame, path: Path) -> None:
         axes, ordered = figure.add_subplot(down, across, number), part.sort_values("error", ascending=False)
         for place, each in enumerate(ordered.to_dict("records")):
             colour = OURS if is_ours(each["method"]) else THEIRS
-            axes.errorbar(each["error"], place, xerr=0 if pd.isna(each["se"]) else 2 * each["se"], fmt="o", color=colour)
+            axes.errorbar(
+                each["error"], place, xerr=0 if pd.isna(each["se"]) else 2 * each["se"], fmt="o", color=colour
+            )
         axes.set_yticks(range(len(ordered)), list(ordered["method"]))
         axes.set_title(str(task), parse_math=False)
         axes.set_xlabel("Test error (bars: two standard errors)")
         axes.grid(alpha=0.3)
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=110)
+    return figure

@@ -38,7 +38,12 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 
 def dump(content: Any, kind: str, file: IO[bytes]) -> None:
     arrays: list[np.ndarray] = []
-    manifest = {"format": kind, "version": FORMAT_VERSION, "written_by": __version__, "content": _encode(content, arrays, {})}
+    manifest = {
+        "format": kind,
+        "version": FORMAT_VERSION,
+        "written_by": __version__,
+        "content": _encode(content, arrays, {}),
+    }
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
         for number, array in enumerate(arrays):
@@ -61,7 +66,18 @@ def load(file: IO[bytes], kind: str, build: Callable[[Any], Any]) -> Any:
             return build(_decode(manifest["content"], archive, {}))
     except Refused:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+    ) as error:
         raise ValueError(f"is damaged or is not an {kind} ({error}).") from None
 
 
@@ -82,7 +98,9 @@ def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     """Read a .npy member, checking its header's claim before any memory is set aside for it."""
     with archive.open(name) as member:
         first = np.lib.format.read_magic(member) == (1, 0)
-        shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(member)
+        shape, _, dtype = (
+            np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        )(member)
         held = archive.getinfo(name).file_size - member.tell()
         if dtype.hasobject:
             raise Refused(f"holds pickled objects in {name}, which are never loaded.")

@@ -72,7 +72,9 @@ def decode(content: bytes, path: PathLike) -> str:
     raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV or .xlsx.")
 
 
-def read_rows(path: PathLike, is_header: Callable[[list[str]], bool], content: bytes | None = None) -> Iterator[Row]:
+def read_rows(
+    path: PathLike, is_header: Callable[[list[str]], bool], content: bytes | None = None
+) -> Iterator[Row]:
     """The rows that hold anything, without comments. A header, if `is_header` finds one, settles the separator."""
     content = read_bytes(path) if content is None else content
     if content.startswith(b"PK\x03\x04"):
@@ -104,7 +106,9 @@ def _text_rows(text: str, separator: str, path: PathLike, strict: bool = True) -
             if any(cells := [cell.strip() for cell in row]):
                 yield start, cells
     except csv.Error as error:
-        raise ValueError(f"{path}, line {start}: a quote is not closed where its cell ends ({error}).") from None
+        raise ValueError(
+            f"{path}, line {start}: a quote is not closed where its cell ends ({error})."
+        ) from None
 
 
 def _separator(text: str, is_header: Callable[[list[str]], bool]) -> str:
@@ -112,12 +116,19 @@ def _separator(text: str, is_header: Callable[[list[str]], bool]) -> str:
         rows = [cells for _, cells in islice(_text_rows(text, separator, "", strict=False), SAMPLE_ROWS)]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         # Spaces also stand within cells, so they separate only where they do so evenly and nothing else does.
-        share = (max(widths.values(), default=0) - 0.5 * len(rows) if separator == " " else widths.total()) / max(len(rows), 1)
+        share = (
+            max(widths.values(), default=0) - 0.5 * len(rows) if separator == " " else widths.total()
+        ) / max(len(rows), 1)
         return any(len(cells) > 1 and is_header(cells) for cells in rows[:10]) and share > 0, round(share, 1)
 
     best = max(_SEPARATORS, key=merit)
     lines = [line for line in text.splitlines()[:SAMPLE_ROWS] if "," in line and not _COMMENT.match(line)]
-    if best == "," and not merit(",")[0] and lines and all(re.fullmatch(r"\s*[^\s,]+\s+[^\s,]+\s+\d+,\d+\s*", line) for line in lines):
+    if (
+        best == ","
+        and not merit(",")[0]
+        and lines
+        and all(re.fullmatch(r"\s*[^\s,]+\s+[^\s,]+\s+\d+,\d+\s*", line) for line in lines)
+    ):
         return " "  # the commas are decimal ones
     return best if merit(best)[1] > 0 else "\t"
 
@@ -132,12 +143,18 @@ def _sheet_rows(content: bytes, path: PathLike) -> Iterator[Row]:
         for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
             sheet.reset_dimensions()  # some writers state the wrong size
             rows = ((line, [_shown(cell) for cell in row]) for line, row in enumerate(sheet.iter_rows(), 1))
-            sheets[sheet.title] = [(line, cells) for line, cells in rows if any(cells) and not _COMMENT.match(cells[0] or "-")]
+            sheets[sheet.title] = [
+                (line, cells) for line, cells in rows if any(cells) and not _COMMENT.match(cells[0] or "-")
+            ]
     except Exception as error:  # openpyxl raises all kinds on a damaged file
         raise ValueError(f"{path} is not a readable .xlsx workbook ({error}).") from None
-    tables = [title for title, rows in sheets.items() if sum(sum(map(bool, cells)) > 1 for _, cells in rows) > 1]
+    tables = [
+        title for title, rows in sheets.items() if sum(sum(map(bool, cells)) > 1 for _, cells in rows) > 1
+    ]
     if len(tables) > 1:
-        raise ValueError(f"{path} has tables on several sheets ({', '.join(tables)}); save the one to read as a file of its own.")
+        raise ValueError(
+            f"{path} has tables on several sheets ({', '.join(tables)}); save the one to read as a file of its own."
+        )
     return iter(sheets[tables[0]] if tables else next((rows for rows in sheets.values() if rows), []))
 
 
@@ -158,8 +175,13 @@ def parse_numbers(cells: list[str]) -> list[float | str]:
 
     A comma before exactly three digits may be decimal or group thousands; the column's other cells decide.
     """
-    plain = [re.sub(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}(\D|$))", "", cell).replace("\u2212", "-") for cell in cells]
-    grouped = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d+)?") for mark, other in (",.", ".,")}
+    plain = [
+        re.sub(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}(\D|$))", "", cell).replace("\u2212", "-") for cell in cells
+    ]
+    grouped = {
+        mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d+)?")
+        for mark, other in (",.", ".,")
+    }
 
     def shows_decimal(mark: str, other: str) -> bool:
         return any(

@@ -58,7 +58,9 @@ def _write_word2vec(names: list[str], embedding: np.ndarray, path: Path) -> None
     keys = [re.sub(r"\s", "_", name) for name in names]
     key, count = Counter(keys).most_common(1)[0]
     if count > 1:
-        raise ValueError(f"The word2vec format has no spaces in ids, and {count} ids would become {key!r}; export as npz or tsv.")
+        raise ValueError(
+            f"The word2vec format has no spaces in ids, and {count} ids would become {key!r}; export as npz or tsv."
+        )
     with open(path, "w", encoding="utf-8", newline="") as file:
         file.write(f"{len(keys)} {embedding.shape[1]}\n")
         for key, vector in zip(keys, embedding, strict=True):

@@ -16,6 +16,7 @@ from el_keras.io.tables import Table, open_table
 class GraphFile:
     graph: Graph
     directed: bool
+    edges: int
     duplicates: int
     notes: list[str]
 
@@ -40,16 +41,35 @@ def read_graph_file(path: PathLike, directed: bool | None = None) -> GraphFile:
     weight = _weight_column(table, ends)
     nodes, *weight_cells = table.read(ends, *([[weight]] if weight is not None else []))
     if "" in nodes.distinct:
-        raise table.fault(int(np.argmax(nodes.codes == nodes.distinct.index(""))) // 2, "an edge needs two ids, and one is empty")
+        raise table.fault(
+            int(np.argmax(nodes.codes == nodes.distinct.index(""))) // 2,
+            "an edge needs two ids, and one is empty",
+        )
     weights = table.numbers(weight_cells[0], "weight") if weight_cells else np.ones(len(table.lines))
     if weights.min() < 0:
         row = int(np.argmax(weights < 0))
-        raise table.fault(row, f"the weight {weight_cells[0].distinct[weight_cells[0].codes[row]]!r} is negative")
-    if not table.header and np.sum(nodes.codes < 2) == 2 and len(nodes.codes) > 3 * len(nodes.distinct) and not is_number(nodes.distinct[0]):
-        table.notes.append(f"line {table.lines[0]} was read as an edge; if it is a header, name its columns source and target")
-    graph = Graph(merge_edges(nodes.codes[::2], nodes.codes[1::2], weights, nodes.distinct, bool(directed)), nodes.distinct)
-    kept = graph.weights.nnz if directed else graph.n_edges
-    return GraphFile(graph, bool(directed), int(np.count_nonzero(weights)) - kept, table.notes)
+        raise table.fault(
+            row, f"the weight {weight_cells[0].distinct[weight_cells[0].codes[row]]!r} is negative"
+        )
+    if (
+        not table.header
+        and np.sum(nodes.codes < 2) == 2
+        and len(nodes.codes) > 3 * len(nodes.distinct)
+        and not is_number(nodes.distinct[0])
+    ):
+        table.notes.append(
+            f"line {table.lines[0]} was read as an edge; if it is a header, name its columns source and target"
+        )
+    graph = Graph(
+        merge_edges(nodes.codes[::2], nodes.codes[1::2], weights, nodes.distinct, bool(directed)),
+        nodes.distinct,
+    )
+    kept = (
+        graph.weights.nnz
+        if directed
+        else graph.n_edges
+    )
+    return GraphFile(graph, bool(directed), kept, int(np.count_nonzero(weights)) - kept, table.notes)
 
 
 def _weight_column(table: Table, ends: tuple[int, int]) -> int | None:
@@ -79,4 +99,4 @@ def _from_matrices(matrices: dict[str, Any], path: PathLike, directed: bool | No
         raise ValueError(f"{path}: {error}") from None
     if directed is False:
         graph = Graph(graph.weights.maximum(graph.weights.T))
-    return GraphFile(graph, graph.directed, 0, ["the ids are the row numbers, from 0"])
+    return GraphFile(graph, graph.directed, graph.n_edges, 0, ["the ids are the row numbers, from 0"])

@@ -1,4 +1,4 @@
-"""Reads labels, lists of ids, and texts."""
+"""Reads labels, lexicons, lists of ids, and texts."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.io.atomic import PathLike
-from el_keras.io.cells import decode, read_bytes
+from el_keras.io.cells import decode, parse_numbers, read_bytes
 from el_keras.io.matrices import read_matrices
 from el_keras.io.tables import Table, open_table
 
@@ -23,7 +23,9 @@ class LabelFile:
     notes: list[str]
 
 
-def read_labels(path: PathLike, known: Container[str], columns: Sequence[str] = (), numeric: bool = False) -> LabelFile:
+def read_labels(
+    path: PathLike, known: Container[str], columns: Sequence[str] = (), numeric: bool = False
+) -> LabelFile:
     """Labels are text, unless `numeric`. Several `columns` are several outputs, and are always numbers."""
     content = read_bytes(path)
     if (matrices := read_matrices(content, path)) is not None:
@@ -37,7 +39,9 @@ def read_labels(path: PathLike, known: Container[str], columns: Sequence[str] = 
         example = f" Its ids look like {unmatched[0]!r}; ids are compared as text." if unmatched else ""
         raise ValueError(f"{path} labels none of the items.{example}")
     y = np.array([labels[item] for item in ids], dtype=np.float64 if numeric or len(names) > 1 else object)
-    return LabelFile(ids, y[:, 0] if y.shape[1] == 1 else y, names if len(names) > 1 else [], unmatched, notes)
+    return LabelFile(
+        ids, y[:, 0] if y.shape[1] == 1 else y, names if len(names) > 1 else [], unmatched, notes
+    )
 
 
 def _table_labels(table: Table, columns: Sequence[str], numeric: bool) -> dict[str, tuple[Any, ...]]:
@@ -45,21 +49,32 @@ def _table_labels(table: Table, columns: Sequence[str], numeric: bool) -> dict[s
         names = [name.casefold() for name in table.header or []]
         for name in columns:
             if name.casefold() not in names:
-                raise ValueError(f"{table.path} has no column {name!r}; its header is: {', '.join(table.header or ['none'])}.")
+                raise ValueError(
+                    f"{table.path} has no column {name!r}; its header is: {', '.join(table.header or ['none'])}."
+                )
         chosen = [names.index(name.casefold()) for name in columns]
         id_column = table.named("id") or 0
     else:
         id_column, *chosen = table.pair("id", "label")
     ids, *read = table.read([id_column], *([column] for column in chosen))
     shown = [column.cells() for column in read]
-    values = [table.numbers(column, "value", np.nan).tolist() for column in read] if numeric or len(read) > 1 else shown
+    values = (
+        [table.numbers(column, "value", np.nan).tolist() for column in read]
+        if numeric or len(read) > 1
+        else shown
+    )
     labels: dict[str, tuple[Any, ...]] = {}
     first_row: dict[str, int] = {}
-    for row, (item, cells, label) in enumerate(zip(ids.cells(), zip(*shown, strict=True), zip(*values, strict=True), strict=True)):
+    for row, (item, cells, label) in enumerate(
+        zip(ids.cells(), zip(*shown, strict=True), zip(*values, strict=True), strict=True)
+    ):
         if not any(cells):
             continue
         if not item or not all(cells):
-            raise table.fault(row, f"{'a label column' if item else 'the id'} is empty beside {', '.join(map(repr, filter(None, cells)))}")
+            raise table.fault(
+                row,
+                f"{'a label column' if item else 'the id'} is empty beside {', '.join(map(repr, filter(None, cells)))}",
+            )
         earlier = first_row.setdefault(item, row)
         if labels.setdefault(item, label) != label:
             raise table.fault(
@@ -85,8 +100,22 @@ def _matrix_labels(
     names = list(columns) or numbers
     rows = matrix[:, list(map(int, names))].astype(np.float64).tolist()
     as_text = len(names) == 1 and not numeric
-    labels = {str(row): tuple(f"{value:.15g}" if as_text else value for value in values) for row, values in enumerate(rows) if not np.isnan(values).any()}
+    labels = {
+        str(row): tuple(f"{value:.15g}" if as_text else value for value in values)
+        for row, values in enumerate(rows)
+        if not np.isnan(values).any()
+    }
     return labels, names, []
+
+
+def read_lexicon(path: PathLike) -> dict[str, Any]:
+    """Each word's number or, if any label is not a number, its group."""
+    labels = _table_labels(open_table(path, ("id", "label")), (), numeric=False)
+    cells = [label for (label,) in labels.values()]
+    numbers = parse_numbers(cells)
+    return dict(
+        zip(labels, cells if any(isinstance(number, str) for number in numbers) else numbers, strict=True)
+    )
 
 
 def read_ids(path: PathLike, known: Container[str]) -> list[str]:
@@ -104,7 +133,12 @@ def read_texts(path: PathLike) -> dict[str, str]:
     folder = Path(path)
     if folder.is_dir():
         files = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
-        visible = [file for file in files if not any(part.startswith(".") for part in file.parts) and file.name not in ("Thumbs.db", "desktop.ini")]
+        visible = [
+            file
+            for file in files
+            if not any(part.startswith(".") for part in file.parts)
+            and file.name not in ("Thumbs.db", "desktop.ini")
+        ]
         if not visible:
             raise ValueError(f"The folder {path} holds no file.")
         return {file.as_posix(): decode(read_bytes(folder / file), folder / file) for file in visible}
@@ -112,10 +146,14 @@ def read_texts(path: PathLike) -> dict[str, str]:
     id_column, text_column = table.pair("id", "text")
     if not table.header and len({len(cells) for _, cells in table.sample}) > 1:
         line, cells = max(table.sample, key=lambda row: len(row[1]))
-        raise ValueError(f"{path}, line {line}: {len(cells)} cells where other lines have fewer. Quote any text that holds the separator.")
+        raise ValueError(
+            f"{path}, line {line}: {len(cells)} cells where other lines have fewer. Quote any text that holds the separator."
+        )
     ids, bodies = table.read([id_column], [text_column])
     texts: dict[str, str] = {}
     for row, (item, text) in enumerate(zip(ids.cells(), bodies.cells(), strict=True)):
         if not item or texts.setdefault(item, text) != text:
-            raise table.fault(row, f"the id {item!r} " + ("stands earlier with another text" if item else "is empty"))
+            raise table.fault(
+                row, f"the id {item!r} " + ("stands earlier with another text" if item else "is empty")
+            )
     return texts

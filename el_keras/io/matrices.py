@@ -4,7 +4,6 @@ import io
 import math
 from typing import Any
 
-import numpy as np
 import scipy.io
 from scipy import sparse
 
@@ -20,7 +19,9 @@ def read_matrices(content: bytes, path: PathLike) -> dict[str, Any] | None:
             return _mat(content)
         if content.lstrip(b"\xef\xbb\xbf")[:14].lower() == b"%%matrixmarket":
             return _market(content.lstrip(b"\xef\xbb\xbf"))
-        if content.startswith(b"PK\x03\x04") and (str(path).lower().endswith(".npz") or b".npy" in content[:200]):
+        if content.startswith(b"PK\x03\x04") and (
+            str(path).lower().endswith(".npz") or b".npy" in content[:200]
+        ):
             return _npz(content)
     except MemoryError:
         raise
@@ -39,7 +40,11 @@ def _mat(content: bytes) -> dict[str, Any]:
     for _, shape, kind in scipy.io.whosmat(io.BytesIO(content)):
         _room_for(shape, 0 if kind in ("sparse", "logical") else math.prod(shape))
     found = scipy.io.loadmat(io.BytesIO(content))
-    matrices = {name: value for name, value in found.items() if getattr(value, "ndim", 0) == 2 and value.dtype.kind in "fiubc"}
+    matrices = {
+        name: value
+        for name, value in found.items()
+        if getattr(value, "ndim", 0) == 2 and value.dtype.kind in "fiubc"
+    }
     for matrix in filter(sparse.issparse, matrices.values()):
         matrix.tocsc().check_format()
     return matrices

@@ -21,7 +21,13 @@ from el_keras.items import Items
 _KIND = "el_keras model"
 _ESTIMATORS = {
     kind.__name__: kind
-    for kind in (EmbeddingClassifier, EmbeddingRegressor, EmbeddingClassifierCV, EmbeddingRegressorCV, TextEmbeddingClassifier)
+    for kind in (
+        EmbeddingClassifier,
+        EmbeddingRegressor,
+        EmbeddingClassifierCV,
+        EmbeddingRegressorCV,
+        TextEmbeddingClassifier,
+    )
 }
 _SHARED = ("loss", "graph_or_losses")  # parameters without which the estimator cannot be built
 
@@ -48,10 +54,17 @@ def _content(model: Any) -> dict[str, Any]:
     if not model.__sklearn_is_fitted__():
         raise ValueError("The model is not fitted yet; there is nothing to save.")
     parameters = {name: _storable(model, name, value) for name, value in model.get_params(deep=False).items()}
-    learned = {name: value for name, value in vars(model).items() if name.endswith("_") and not name.startswith("_")}
+    learned = {
+        name: value for name, value in vars(model).items() if name.endswith("_") and not name.startswith("_")
+    }
     if learned.get("loss_") is parameters.get("loss", False):
         del learned["loss_"]
-    content = {"estimator": type(model).__name__, "parameters": parameters, "attributes": learned, "samples": vars(model._samples)}
+    content = {
+        "estimator": type(model).__name__,
+        "parameters": parameters,
+        "attributes": learned,
+        "samples": vars(model._samples),
+    }
     if hasattr(model, "predict_proba"):
         content["calibration"] = vars(model._calibration())
     if isinstance(model, TextEmbeddingClassifier):
@@ -71,14 +84,23 @@ def _storable(model: Any, name: str, value: Any) -> Any:
         archive.dump(value, _KIND, io.BytesIO())
     except ValueError:
         default = inspect.signature(type(model)).parameters[name].default
-        warnings.warn(f"{name} cannot be stored; the loaded model predicts the same and has {name}={default!r}.", stacklevel=5)
+        warnings.warn(
+            f"{name} cannot be stored; the loaded model predicts the same and has {name}={default!r}.",
+            stacklevel=5,
+        )
         return default
     return value
 
 
 def _model(content: dict[str, Any]) -> Any:
     model = _ESTIMATORS[content["estimator"]](**content["parameters"])
-    vars(model).update({name: value for name, value in content["attributes"].items() if name.endswith("_") and not name.startswith("_")})
+    vars(model).update(
+        {
+            name: value
+            for name, value in content["attributes"].items()
+            if name.endswith("_") and not name.startswith("_")
+        }
+    )
     model._samples = Samples(**content["samples"])
     if isinstance(model, TextEmbeddingClassifier):
         model._intercepts, model._pairs = content["intercepts"], content["pairs"]

@@ -61,7 +61,9 @@ class Table:
     def named(self, role: str) -> int | None:
         found = _find(role, self.header or [])
         if len(found) > 1:
-            raise ValueError(f"{self.path} has {len(found)} columns named {(self.header or [])[found[0]]!r}; keep one.")
+            raise ValueError(
+                f"{self.path} has {len(found)} columns named {(self.header or [])[found[0]]!r}; keep one."
+            )
         return found[0] if found else None
 
     def pair(self, first: str, second: str) -> tuple[int, int]:
@@ -69,7 +71,9 @@ class Table:
         found = [self.named(first), self.named(second)]
         free = [column for column in self.columns if column not in found]
         if len(free) < found.count(None):
-            raise ValueError(f"{self.path} needs two columns, {first} and {second}; line {self.sample[0][0]} has one.")
+            raise ValueError(
+                f"{self.path} needs two columns, {first} and {second}; line {self.sample[0][0]} has one."
+            )
         if self.header and second != "target" and found[1] is None and len(free) > found.count(None):
             raise ValueError(
                 f"{self.path} has the columns {', '.join(self.header)}: which is the {second}? Name it {second!r}"
@@ -82,7 +86,11 @@ class Table:
     def columns(self) -> list[int]:
         """Those that have a name, or without a header those that hold anything."""
         rows = [self.header] if self.header else [cells for _, cells in self.sample]
-        used = [column for column in range(self.width) if any(column < len(cells) and cells[column] for cells in rows)]
+        used = [
+            column
+            for column in range(self.width)
+            if any(column < len(cells) and cells[column] for cells in rows)
+        ]
         # pandas leaves the name of its index empty; beside one other column, that is the ids.
         return used if len(used) > 1 or not self.header else list(range(self.width))
 
@@ -90,7 +98,11 @@ class Table:
         """Read columns. Those of one group share their distinct cells, and their codes come row by row."""
         books: list[dict[str, int]] = [{} for _ in groups]
         codes, lines = [array("i") for _ in groups], array("i")
-        plan = [(column, book, found.append) for group, book, found in zip(groups, books, codes, strict=True) for column in group]
+        plan = [
+            (column, book, found.append)
+            for group, book, found in zip(groups, books, codes, strict=True)
+            for column in group
+        ]
         width, header = self.width, self.header
         for line, cells in chain(self.sample, self.rest):
             if len(cells) != width:
@@ -114,10 +126,15 @@ class Table:
         return ValueError(f"{self.path}, line {self.lines[row]}: {message}.")
 
     def numbers(self, column: Column, what: str, empty: float | None = None) -> np.ndarray:
-        parsed = [empty if not cell and empty is not None else number for cell, number in zip(column.distinct, parse_numbers(column.distinct), strict=True)]
+        parsed = [
+            empty if not cell and empty is not None else number
+            for cell, number in zip(column.distinct, parse_numbers(column.distinct), strict=True)
+        ]
         for code, number in enumerate(parsed):
             if isinstance(number, str):
-                raise self.fault(int(np.argmax(column.codes == code)), f"the {what} {column.distinct[code]!r} {number}")
+                raise self.fault(
+                    int(np.argmax(column.codes == code)), f"the {what} {column.distinct[code]!r} {number}"
+                )
         return np.array(parsed, dtype=np.float64)[column.codes]
 
 
@@ -127,7 +144,9 @@ def _column(distinct: list[str], codes: np.ndarray) -> Column:
     return Column(list(merged), recode[codes])
 
 
-def open_table(path: PathLike, roles: Sequence[str], known: Container[str] = (), content: bytes | None = None) -> Table:
+def open_table(
+    path: PathLike, roles: Sequence[str], known: Container[str] = (), content: bytes | None = None
+) -> Table:
     """Open a table whose columns play these roles. `known` ids tell a first row of data from a header."""
 
     def is_header(cells: list[str]) -> bool:
@@ -137,7 +156,9 @@ def open_table(path: PathLike, roles: Sequence[str], known: Container[str] = (),
     sample = list(islice(rows, SAMPLE_ROWS))
     if not sample:
         raise ValueError(f"{path} is empty.")
-    start, header = _start(sample, roles, known, [is_header(cells) for _, cells in sample[: _MAX_TITLE_ROWS + 1]])
+    start, header = _start(
+        sample, roles, known, [is_header(cells) for _, cells in sample[: _MAX_TITLE_ROWS + 1]]
+    )
     body = sample[start:]
     if not body:
         raise ValueError(f"{path} has a header and no rows.")
@@ -152,14 +173,18 @@ def _filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _start(sample: list[Row], roles: Sequence[str], known: Container[str], named: list[bool]) -> tuple[int, list[str] | None]:
+def _start(
+    sample: list[Row], roles: Sequence[str], known: Container[str], named: list[bool]
+) -> tuple[int, list[str] | None]:
     """Where the data begins in the sample, and the header if there is one."""
     rows = [cells for _, cells in sample]
     counts = Counter(cell for cells in rows for cell in cells[:2] if cell)
     usual = Counter(len(cells) for cells in rows[len(rows) // 2 :]).most_common(1)[0][0]
 
     def recurs(cells: list[str]) -> bool:
-        return cells[0] in known or (_filled(cells) > 1 and any(counts[cell] > 1 for cell in cells[:2] if cell))
+        return cells[0] in known or (
+            _filled(cells) > 1 and any(counts[cell] > 1 for cell in cells[:2] if cell)
+        )
 
     if True in named:
         at = named.index(True)
@@ -180,7 +205,9 @@ def _start(sample: list[Row], roles: Sequence[str], known: Container[str], named
             for column, cell in enumerate(cells)
         )
         hinted = any(_find(role, cells) for role in roles)
-        if not recurs(cells) and (over_numbers or hinted or (bool(known) and len(roles) > 1 and below[0][0] in known)):
+        if not recurs(cells) and (
+            over_numbers or hinted or (bool(known) and len(roles) > 1 and below[0][0] in known)
+        ):
             return at + 1, cells
         break
     return at, None

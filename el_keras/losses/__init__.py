@@ -12,4 +12,13 @@ from el_keras.losses.transfer import Transfer
 
 BUILT_IN = (LLE, Context, Laplacian, Mixture, MultiWord, Ordinal, Similarity, Transfer)
 
-__all__ = ["LLE", "Context", "EmbeddingLoss", "Laplacian", "MultiWord", "Ordinal", "QuadraticLoss", "Transfer"]
+__all__ = [
+    "LLE",
+    "Context",
+    "EmbeddingLoss",
+    "Laplacian",
+    "MultiWord",
+    "Ordinal",
+    "QuadraticLoss",
+    "Transfer",
+]

@@ -106,6 +106,10 @@ class EmbeddingLoss(ABC):
     def _value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
         return self.value(embedding), self.gradient(embedding)
 
+    def _prox_over(self, point: np.ndarray, strength: float) -> np.ndarray:
+        """`prox`, which may use the memory of `point`."""
+        return self.prox(point, strength)
+
     def _redrawn(self, seed: int) -> EmbeddingLoss:
         """This loss with a fresh sample, if it is estimated from one."""
         return self

@@ -62,7 +62,10 @@ class Context(CovarianceLoss):
         rank: int | str | None = "auto",
     ) -> None:
         self.graph, self._items = Graph._checked(graph), graph._items
-        self.ridge, self.sharpness = _checks.positive("ridge", ridge), _checks.positive("sharpness", sharpness)
+        self.ridge, self.sharpness = (
+            _checks.positive("ridge", ridge),
+            _checks.positive("sharpness", sharpness),
+        )
         _checks.one_of("steps", steps, (1, 2))
         self.steps, self.degree = steps, bool(degree)
         if rank == "auto":
@@ -129,7 +132,10 @@ class Context(CovarianceLoss):
             return super()._kernel(rows, rough)
         dtype = np.float32 if rough else np.float64
         if self.rank is not None:
-            factor, own = self._factor[rows].astype(dtype, copy=False), (self._missed[rows] + self.ridge)[:, None]
+            factor, own = (
+                self._factor[rows].astype(dtype, copy=False),
+                (self._missed[rows] + self.ridge)[:, None],
+            )
             return lambda columns: factor @ (factor.T @ columns.astype(dtype)) + own * columns
         kernel = np.empty((len(rows), len(rows)), dtype)
         for block in _blocks(len(rows)):
@@ -155,7 +161,9 @@ class Context(CovarianceLoss):
         return Context(**{**self._state(), "graph": widened(self.graph, items)})
 
     def _state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("graph", "ridge", "sharpness", "steps", "degree", "rank")}
+        return {
+            name: getattr(self, name) for name in ("graph", "ridge", "sharpness", "steps", "degree", "rank")
+        }
 
 
 def _blocks(size: int) -> Iterator[slice]:

@@ -40,15 +40,13 @@ class CovarianceLoss(QuadraticLoss):
     def _apply(self, columns: np.ndarray) -> np.ndarray:
         if self._small:
             return np.linalg.solve(self._inverse, columns)
-        return conjugate_gradients(self._solve, 1 / self._diagonal, columns, tol=1e-10)
+        return conjugate_gradients(self._solve, 1 / self._diagonal, columns.astype(np.float64), 1e-10)
 
     def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         if self._small:
             return super()._smooth(columns, strength)
         # (I + sQ)^-1 = I - s (K + sI)^-1
-        solved = conjugate_gradients(
-            lambda trial: self._solve(trial) + strength * trial, 1 / self._diagonal + strength, columns, tol=1e-8
-        )
+        solved = conjugate_gradients(self._solve, 1 / self._diagonal, columns.astype(np.float64), 1e-8, strength)
         return (columns - strength * solved).astype(columns.dtype, copy=False)
 
     @property
@@ -114,7 +112,10 @@ class Mixture(CovarianceLoss):
 
     def _attach(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pulls, placed = self._apply(embedding), np.zeros((links.shape[0], embedding.shape[1]))
-        for weight, loss in self.terms:  # X_k = w Q_k^-1 Q X, and each part places the new nodes by its own rule
+        for (
+            weight,
+            loss,
+        ) in self.terms:  # X_k = w Q_k^-1 Q X, and each part places the new nodes by its own rule
             placed += loss._place(links, weight * loss._solve(pulls))
         return placed, np.ones(len(placed))
 

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
+import numba
 import numpy as np
 from scipy import sparse
 
@@ -13,6 +14,7 @@ from el_keras import _checks
 from el_keras.graph import Graph, widened
 from el_keras.items import Items
 from el_keras.losses.quadratic import QuadraticLoss
+from el_keras.products import multiply
 
 
 class GraphLoss(QuadraticLoss):
@@ -40,7 +42,9 @@ class GraphLoss(QuadraticLoss):
         cliques = self._cliques
         if cliques is None:
             return super()._smooth(columns, strength)
-        return cliques.apply(columns, 1 / (1 + strength * cliques.on_mean), 1 / (1 + strength * cliques.off_mean))
+        return cliques.apply(
+            columns, 1 / (1 + strength * cliques.on_mean), 1 / (1 + strength * cliques.off_mean)
+        )
 
     @cached_property
     def _cliques(self) -> _Cliques | None:
@@ -52,6 +56,10 @@ class GraphLoss(QuadraticLoss):
 
     def _links(self) -> sparse.csr_array:
         return self.graph.weights
+
+    @cached_property
+    def _components(self) -> np.ndarray:
+        return self.graph._components
 
     def _widened(self, items: Items) -> GraphLoss:
         return type(self)(**{**self._state(), "graph": widened(self.graph, items)})
@@ -76,14 +84,26 @@ class _Cliques:
         self.shared = np.flatnonzero(sizes > 1)
         self.mean = self.mean[self.shared]
         # Isolated nodes point at a last row of zeros.
-        self.slot = np.where(sizes[self.group] > 1, np.searchsorted(self.shared, self.group), len(self.shared))
+        self.slot = np.where(
+            sizes[self.group] > 1, np.searchsorted(self.shared, self.group), len(self.shared)
+        )
 
     def apply(self, columns: np.ndarray, on_mean: np.ndarray, off_mean: np.ndarray) -> np.ndarray:
         shifts = np.zeros((len(self.shared) + 1, columns.shape[1]), dtype=columns.dtype)
-        shifts[:-1] = (self.mean.astype(columns.dtype) @ columns) * (on_mean - off_mean)[self.shared, None]
-        result = columns * off_mean[self.group, None].astype(columns.dtype)
-        result += shifts[self.slot]
-        return result
+        shifts[:-1] = multiply(self.mean, columns) * (on_mean - off_mean)[self.shared, None]
+        return _scaled_and_shifted(columns, off_mean[self.group].astype(columns.dtype), shifts, self.slot)
+
+
+@numba.njit(cache=True, nogil=True)
+def _scaled_and_shifted(
+    columns: np.ndarray, scales: np.ndarray, shifts: np.ndarray, slots: np.ndarray
+) -> np.ndarray:
+    result = np.empty(columns.shape, columns.dtype)
+    for row in range(len(result)):
+        scale, slot = scales[row], slots[row]
+        for j in range(result.shape[1]):
+            result[row, j] = scale * columns[row, j] + shifts[slot, j]
+    return result
 
 
 def _is_even_cliques(weights: sparse.csr_array, group: np.ndarray) -> bool:

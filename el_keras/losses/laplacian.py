@@ -8,6 +8,7 @@ from scipy import sparse
 
 from el_keras.graph import Graph, reciprocal
 from el_keras.losses.graph_loss import GraphLoss
+from el_keras.products import multiply
 
 
 class Laplacian(GraphLoss):
@@ -40,14 +41,17 @@ class Laplacian(GraphLoss):
 
     @cached_property
     def _matrix(self) -> sparse.csr_array:
-        matrix = sparse.diags_array(self._degrees) - (self.graph.weights + self.graph.weights.T) / 2
-        if self.normalized:
-            scale = sparse.diags_array(reciprocal(np.sqrt(self._degrees)))
-            matrix = scale @ matrix @ scale
-        return sparse.csr_array(matrix + self.ridge * sparse.eye_array(len(self.graph)))
+        weights = self.graph.weights
+        links = (weights + weights.T) / 2 if self.graph.directed else weights
+        if not self.normalized:
+            return sparse.diags_array(self._degrees + self.ridge, format="csr") - links
+        scale = reciprocal(np.sqrt(self._degrees))
+        scaled = links.data * scale[links.indices] * np.repeat(scale, np.diff(links.indptr))
+        links = sparse.csr_array((scaled, links.indices, links.indptr), links.shape)
+        return sparse.diags_array((self._degrees > 0) + self.ridge, format="csr") - links
 
     def _product(self, columns: np.ndarray) -> np.ndarray:
-        return self._matrix @ columns
+        return multiply(self._matrix, columns)
 
     @cached_property
     def _diagonal(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from el_keras.graph import row_normalized
 from el_keras.losses.graph_loss import GraphLoss
+from el_keras.products import multiply
 
 
 class LLE(GraphLoss):
@@ -36,7 +37,7 @@ class LLE(GraphLoss):
 
     def _product(self, columns: np.ndarray) -> np.ndarray:
         forward, backward = self._residual
-        return backward @ (forward @ columns) + self.ridge * columns
+        return multiply(backward, multiply(forward, columns), onto=self.ridge * columns)
 
     @cached_property
     def _diagonal(self) -> np.ndarray:

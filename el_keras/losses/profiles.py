@@ -37,7 +37,17 @@ class Description:
     def distances(self, other: Description) -> np.ndarray:
         """Squared distances, in single precision."""
         result, near, across = self.far @ other.far.T, self.near, other._transposed
-        _finish(result, near.indptr, near.indices, near.data, across.indptr, across.indices, across.data, self._squares, other._squares)
+        _finish(
+            result,
+            near.indptr,
+            near.indices,
+            near.data,
+            across.indptr,
+            across.indices,
+            across.data,
+            self._squares,
+            other._squares,
+        )
         return result
 
 
@@ -61,7 +71,9 @@ def _finish(
             for other in range(other_indptr[shared], other_indptr[shared + 1]):
                 line[np.uint64(other_indices[np.uint64(other)])] += weight * other_data[np.uint64(other)]
         for column in range(len(line)):
-            line[column] = max(squares[row] + other_squares[column] - np.float32(2) * line[column], np.float32(0))
+            line[column] = max(
+                squares[row] + other_squares[column] - np.float32(2) * line[column], np.float32(0)
+            )
 
 
 class Profiles:
@@ -76,7 +88,9 @@ class Profiles:
         sample = np.random.default_rng(0).permutation(len(graph))[:_SAMPLE]
         parts = self._parts(self._links[sample])
         self._centre = parts[3].mean()
-        spreads = np.array([2 * max((part * part).sum() / len(sample) - np.sum(part.mean(axis=0) ** 2), 0) for part in parts])
+        spreads = np.array(
+            [2 * max((part * part).sum() / len(sample) - np.sum(part.mean(axis=0) ** 2), 0) for part in parts]
+        )
         shares = _SHARES * [1, 1, 1, degree] * (spreads > 1e-4)
         self._scales = np.sqrt(shares / (shares.sum() or 1) * reciprocal(spreads))
 
@@ -104,7 +118,12 @@ class Profiles:
         reached *= reciprocal(reached.sum(axis=1, keepdims=True)).astype(np.float32)
         plain = sparse.diags_array(reciprocal(np.sqrt(walk.power(2).sum(axis=1)))) @ walk
         unit = self._links.data.mean() if self._links.nnz else 1.0
-        return [plain, walk.sqrt(), np.sqrt(reached, out=reached), np.log1p(links.sum(axis=1) / unit)[:, None]]
+        return [
+            plain,
+            walk.sqrt(),
+            np.sqrt(reached, out=reached),
+            np.log1p(links.sum(axis=1) / unit)[:, None],
+        ]
 
     def _describe(self, links: sparse.csr_array) -> Description:
         plain, rooted, reached, degree = self._parts(links)

@@ -47,8 +47,7 @@ class QuadraticLoss(EmbeddingLoss):
         return 0.0
 
     def value(self, embedding: np.ndarray) -> float:
-        offset = self._offset(embedding).astype(np.float64, copy=False)
-        return self._floor + float(np.vdot(offset, self._apply(offset))) / 2
+        return self._floor + self._excess(self._offset(embedding))
 
     def gradient(self, embedding: np.ndarray) -> np.ndarray:
         return self._apply(self._offset(embedding))
@@ -80,7 +79,9 @@ class QuadraticLoss(EmbeddingLoss):
         low, high = 0.0, 1 / self._diagonal.max()
         while shortfall(high) < 0:
             low, high = high, 8 * high
-        return self._smooth(offset, optimize.brentq(shortfall, low, high, xtol=1e-300, rtol=1e-10, disp=False))
+        return self._smooth(
+            offset, optimize.brentq(shortfall, low, high, xtol=1e-300, rtol=1e-10, disp=False)
+        )
 
     def _room(self, budget: float) -> float:
         room = _checks.positive("budget", budget) - self._floor
@@ -89,6 +90,7 @@ class QuadraticLoss(EmbeddingLoss):
         return room
 
     def _excess(self, offset: np.ndarray) -> float:
+        offset = offset.astype(np.float64, copy=False)
         return float(np.vdot(offset, self._apply(offset))) / 2
 
     def _offset(self, embedding: np.ndarray) -> np.ndarray:
@@ -107,25 +109,29 @@ class QuadraticLoss(EmbeddingLoss):
         if self._small:
             values, vectors = self._spectrum
             smoothed = vectors @ (vectors.T @ columns / (1 + strength * values)[:, None])
+        elif strength * self._diagonal.max() < 1e-18:  # nothing would change, and 1 / strength may overflow
+            smoothed = columns.copy()
         else:
-            smoothed = conjugate_gradients(
-                lambda trial: trial + strength * self._apply(trial),
-                1 + strength * self._diagonal,
-                columns,
-                tol=1e-7 if columns.dtype == np.float32 else 1e-11,
-            )
+            tol = 1e-6 if columns.dtype == np.float32 else 1e-11
+            smoothed = conjugate_gradients(self._apply, self._diagonal, columns, tol, 1 / strength)
+            smoothed *= 1 / strength
         return smoothed.astype(columns.dtype, copy=False)
 
     def _solve(self, columns: np.ndarray) -> np.ndarray:
         """Q^-1 @ columns."""
+        return self._solve_within(columns, 1e-11)
+
+    def _solve_within(self, columns: np.ndarray, tol: float) -> np.ndarray:
         self._check_invertible()
         if "_inverse" in vars(self) or self._small:
             return self._inverse @ columns
-        return conjugate_gradients(self._apply, self._diagonal, columns, tol=1e-11)
+        return conjugate_gradients(self._apply, self._diagonal, columns.astype(np.float64), tol)
 
     def _check_invertible(self) -> None:
         if self._singular:
-            raise ValueError(f"Q is singular for {self!r}, and this solver inverts it; give it a ridge above 0.")
+            raise ValueError(
+                f"Q is singular for {self!r}, and this solver inverts it; give it a ridge above 0."
+            )
 
     def _dense(self) -> np.ndarray:
         size = len(self._items)

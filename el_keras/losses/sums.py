@@ -33,7 +33,9 @@ class Sum(EmbeddingLoss):
         self._items = items
 
     def __repr__(self) -> str:
-        return " + ".join(repr(loss) if weight == 1 else f"{weight:g} * {loss!r}" for weight, loss in self.terms)
+        return " + ".join(
+            repr(loss) if weight == 1 else f"{weight:g} * {loss!r}" for weight, loss in self.terms
+        )
 
     def value(self, embedding: np.ndarray) -> float:
         return sum(weight * loss.value(embedding) for weight, loss in self.terms)

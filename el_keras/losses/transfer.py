@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numba
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from el_keras import _checks
 from el_keras.items import Items, as_list
@@ -49,11 +49,13 @@ class Transfer(QuadraticLoss):
 
     def prox(self, point: np.ndarray, strength: float) -> np.ndarray:
         """The proximal step (23), which here is a weighted mean of the point and the vectors."""
-        point = self._checked(point)
-        kept = 1 / (1 + 2 * _checks.positive("strength", strength, or_zero=True))
-        anchor, result = padded(self.vectors, point.shape[1]), (point * kept).ravel()
-        axpy = blas.get_blas_funcs("axpy", (result,))  # in place: this is the hot loop of Table 3
-        return axpy(anchor.ravel(), result, a=1 - kept).reshape(point.shape)
+        return self._prox_over(
+            self._checked(point).copy(), _checks.positive("strength", strength, or_zero=True)
+        )
+
+    def _prox_over(self, point: np.ndarray, strength: float) -> np.ndarray:
+        _blend(point, padded(self.vectors, point.shape[1]), point.dtype.type(1 / (1 + 2 * strength)))
+        return point
 
     def _apply(self, columns: np.ndarray) -> np.ndarray:
         return 2 * columns
@@ -89,6 +91,14 @@ class Transfer(QuadraticLoss):
 
     def _state(self) -> dict[str, Any]:
         return {"vectors": self.vectors, "ids": self.ids if self._items.named else None}
+
+
+@numba.njit(cache=True, nogil=True)
+def _blend(point: np.ndarray, anchor: np.ndarray, kept: float) -> None:
+    """One pass over memory where NumPy would make three: this is the hot loop of Table 3."""
+    for row in range(len(point)):
+        for j in range(point.shape[1]):
+            point[row, j] = anchor[row, j] + kept * (point[row, j] - anchor[row, j])
 
 
 def _look_up(vectors: Any, ids: list[Any]) -> np.ndarray:

@@ -31,9 +31,13 @@ class TupleLoss(EmbeddingLoss):
         self._tuples = self._items.rows(flat).reshape(len(listed), -1)
         self.weights = np.ones(len(listed)) if weights is None else np.array(weights, dtype=np.float64)
         if self.weights.shape != (len(listed),):
-            raise ValueError(f"Expected {len(listed)} weights, one a tuple; received shape {self.weights.shape}.")
+            raise ValueError(
+                f"Expected {len(listed)} weights, one a tuple; received shape {self.weights.shape}."
+            )
         if not np.all(np.isfinite(self.weights) & (self.weights >= 0)):
-            raise ValueError("Weights must be finite and at least 0; received a NaN, infinite or negative one.")
+            raise ValueError(
+                "Weights must be finite and at least 0; received a NaN, infinite or negative one."
+            )
 
     @abstractmethod
     def _value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]: ...
@@ -50,7 +54,10 @@ class TupleLoss(EmbeddingLoss):
     def _picker(self, coefficients: Iterable[float]) -> sparse.csr_array:
         """The matrix whose row t, times X, combines the vectors of tuple t with these coefficients."""
         number, length = self._tuples.shape
-        entries = np.tile(list(coefficients), number), (np.repeat(np.arange(number), length), self._tuples.ravel())
+        entries = (
+            np.tile(list(coefficients), number),
+            (np.repeat(np.arange(number), length), self._tuples.ravel()),
+        )
         picker = sparse.csr_array(entries, shape=(number, len(self._items)), dtype=np.float64)
         picker.eliminate_zeros()
         return picker

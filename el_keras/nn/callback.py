@@ -20,7 +20,8 @@ class EmbeddingProjection(keras.callbacks.Callback):
 
     The optimiser moves X to Y. Then Z minimises |Z - Y|^2 / 2 + lambda2 * U(Z) (23), or is the
     nearest point with U(Z) <= budget (22), and X becomes X + step * (Z - X). With SGD(1.0),
-    Y = X - gradient, as in the paper. Each epoch's logs get U(X) as "embedding_loss".
+    Y = X - gradient, as in the paper. Each epoch's logs get U(X) as "embedding_loss", which the
+    history and the callbacks listed after this one can read.
 
     Parameters
     ----------
@@ -68,10 +69,16 @@ class EmbeddingProjection(keras.callbacks.Callback):
             )
         found = [layer for layer in self.model._flatten_layers() if isinstance(layer, ConstrainedEmbedding)]
         if not found:
-            raise ValueError("EmbeddingProjection expected a model with a ConstrainedEmbedding layer; it has none.")
+            raise ValueError(
+                "EmbeddingProjection expected a model with a ConstrainedEmbedding layer; it has none."
+            )
         for name in self._wanted or ():
             _checks.one_of("layers", name, [layer.name for layer in found])
-        self._layers = [layer for layer in found if layer.trainable and (self._wanted is None or layer.name in self._wanted)]
+        self._layers = [
+            layer
+            for layer in found
+            if layer.trainable and (self._wanted is None or layer.name in self._wanted)
+        ]
         self._shared = len(found) > 1
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
@@ -85,7 +92,9 @@ class EmbeddingProjection(keras.callbacks.Callback):
         updated = False
         for number, layer in enumerate(self._layers):
             if not layer._projected:
-                raise ValueError(f"Two EmbeddingProjection callbacks constrain {layer.name}; give each its own `layers`.")
+                raise ValueError(
+                    f"Two EmbeddingProjection callbacks constrain {layer.name}; give each its own `layers`."
+                )
             layer._projected = False
             if self._count(layer.embeddings) == self._updates[number]:
                 continue  # the gradient is still accumulating
@@ -93,7 +102,13 @@ class EmbeddingProjection(keras.callbacks.Callback):
             if not np.isfinite(proposed).all():
                 raise ValueError(f"Training diverged: {layer.name} holds a NaN or an infinite value.")
             previous = self._before[number] if self._before else proposed
-            table, multiplier = self._projection(layer.embedding_loss, previous, proposed, float(layer.multiplier.numpy()), partial(self._risk, layer))
+            table, multiplier = self._projection(
+                layer.embedding_loss,
+                previous,
+                proposed,
+                float(layer.multiplier.numpy()),
+                partial(self._risk, layer),
+            )
             layer.embeddings.assign(table)
             layer.multiplier.assign(multiplier)
         if updated and self._lambda1:
@@ -117,7 +132,14 @@ class EmbeddingProjection(keras.callbacks.Callback):
         if not isinstance(optimizer, keras.optimizers.MultiOptimizer):
             return optimizer
         key = optimizer._var_key(variable)
-        return next((each for each in optimizer.optimizers if key in getattr(each, "_trainable_variables_indices", ())), None)
+        return next(
+            (
+                each
+                for each in optimizer.optimizers
+                if key in getattr(each, "_trainable_variables_indices", ())
+            ),
+            None,
+        )
 
     def _count(self, variable: Any) -> int:
         optimizer = self._optimizer(variable)

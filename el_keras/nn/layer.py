@@ -76,12 +76,16 @@ class ConstrainedEmbedding(keras.layers.Layer):
             return
         shape, pretrained = (len(self.embedding_loss.ids), self.output_dim), self.embedding_loss._pretrained
         start = None if pretrained is None else padded(pretrained, self.output_dim)
-        self.embeddings = self.add_weight(shape=shape, initializer=self.embeddings_initializer or "uniform", name="embeddings")
+        self.embeddings = self.add_weight(
+            shape=shape, initializer=self.embeddings_initializer or "uniform", name="embeddings"
+        )
         if start is not None and self.embeddings_initializer is None:
             self.embeddings.assign(start)
         # The state of dual ascent lives here and not in the callback, so that it is saved with the model.
         first = keras.initializers.Constant(FIRST_MULTIPLIER)
-        self.multiplier = self.add_weight(shape=(), initializer=first, trainable=False, name="multiplier", autocast=False)
+        self.multiplier = self.add_weight(
+            shape=(), initializer=first, trainable=False, name="multiplier", autocast=False
+        )
         self.built = True
 
     def rows(self, ids: Any) -> np.ndarray:
@@ -94,7 +98,10 @@ class ConstrainedEmbedding(keras.layers.Layer):
         if training and self.trainable:
             tf.numpy_function(self._warn_if_alone, [], [], stateful=True)
         present = None if self.padding_id is None else ops.not_equal(inputs, self.padding_id)
-        vectors = ops.take(self.embeddings, self._checked(inputs if present is None else ops.where(present, inputs, 0)), axis=0)
+        rows = self._checked(inputs if present is None else ops.where(present, inputs, 0))
+        # The reshape makes the gradient dense. Given a sparse one, Keras's Adam squares each
+        # occurrence of a repeated id on its own, and so takes another step than it should.
+        vectors = ops.take(tf.reshape(self.embeddings, self.embeddings.shape), rows, axis=0)
         vectors = ops.cast(vectors, self.compute_dtype)
         if mask is not None:
             present = mask if present is None else ops.logical_and(present, mask)
@@ -111,7 +118,9 @@ class ConstrainedEmbedding(keras.layers.Layer):
         expected = f"{self.name} expected ids that are whole numbers from 0 to {size - 1}; received"
         if tf.executing_eagerly():
             if ops.any(bad):
-                raise ValueError(f"{expected} {float(tf.boolean_mask(tf.reshape(wide, [-1]), tf.reshape(bad, [-1]))[0]):g}.")
+                raise ValueError(
+                    f"{expected} {float(tf.boolean_mask(tf.reshape(wide, [-1]), tf.reshape(bad, [-1]))[0]):g}."
+                )
             return ops.cast(inputs, "int32")
         offenders = tf.boolean_mask(tf.reshape(wide, [-1]), tf.reshape(bad, [-1]))
         with tf.control_dependencies([tf.debugging.Assert(tf.size(offenders) == 0, [expected, offenders])]):

@@ -33,10 +33,11 @@ class Network:
     `reset` starts it afresh.
     """
 
-    def __init__(self, widths: tuple[int, ...], surrogate: str, sparse: bool, input_gradient: bool) -> None:
-        self.widths = widths
+    def __init__(self, widths: tuple[int, ...], surrogate: str, sparse: bool) -> None:
         activations = ["relu"] * (len(widths) - 2) + [None]
-        layers = [keras.layers.Dense(*layer, dtype="float32") for layer in zip(widths[1:], activations, strict=True)]
+        layers = [
+            keras.layers.Dense(*layer, dtype="float32") for layer in zip(widths[1:], activations, strict=True)
+        ]
         self.model = keras.Sequential([keras.Input((widths[0],), dtype="float32"), *layers])
         self._optimizer = keras.optimizers.Adam()
         variables = self.model.trainable_variables
@@ -48,11 +49,11 @@ class Network:
                 tape.watch(inputs)
                 scores = self.model(inputs)
                 risk = ops.sum(weights * _SURROGATES[surrogate](scores, targets))
-            gradients = tape.gradient(risk, [*variables, inputs] if input_gradient else variables)
+            gradients = tape.gradient(risk, [*variables, inputs])
             self._optimizer.apply(gradients[: len(variables)], variables)
             for variable in variables if sparse else ():
                 soft_threshold(variable, self._optimizer.learning_rate * self._lambda1)
-            return scores, gradients[-1] if input_gradient else risk
+            return scores, gradients[-1]
 
         specs = [tf.TensorSpec((None, width), tf.float32) for width in (widths[0], widths[-1], 1)]
         self._step = tf.function(step, autograph=False).get_concrete_function(*specs)
@@ -65,22 +66,19 @@ class Network:
         self._lambda1.assign(lambda1)
 
     def step(self, inputs: Any, targets: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
-        """One update. Returns the scores before it, and the risk's gradient in the inputs if that was asked for."""
+        """One update. Returns the scores before it, and the risk's gradient in the inputs."""
         scores, gradient = self._step(tensor(inputs), targets, weights)
         return np.asarray(scores), np.asarray(gradient)
-
-    def get_weights(self) -> list[np.ndarray]:
-        return self.model.get_weights()
 
 
 def tensor(values: Any) -> Any:
     return tf.convert_to_tensor(values, tf.float32)
 
 
-def get_network(widths: Sequence[int], surrogate: str, sparse: bool, input_gradient: bool) -> Network:
-    return _network(tuple(widths), surrogate, sparse, input_gradient, threading.get_ident())
+def get_network(widths: Sequence[int], surrogate: str, sparse: bool) -> Network:
+    return _network(tuple(widths), surrogate, sparse, threading.get_ident())
 
 
-@lru_cache(maxsize=64)
-def _network(widths: tuple[int, ...], surrogate: str, sparse: bool, input_gradient: bool, thread: int) -> Network:
-    return Network(widths, surrogate, sparse, input_gradient)
+@lru_cache(maxsize=16)
+def _network(widths: tuple[int, ...], surrogate: str, sparse: bool, thread: int) -> Network:
+    return Network(widths, surrogate, sparse)

@@ -18,9 +18,13 @@ class Projection:
     X is the embedding before the optimiser's update and Y the one after it.
     """
 
-    def __init__(self, lambda2: float | None = None, budget: float | None = None, step: float | str = 1.0) -> None:
+    def __init__(
+        self, lambda2: float | None = None, budget: float | None = None, step: float | str = 1.0
+    ) -> None:
         if (lambda2 is None) == (budget is None):
-            raise ValueError(f"Expected exactly one of lambda2 and budget; received lambda2={lambda2!r}, budget={budget!r}.")
+            raise ValueError(
+                f"Expected exactly one of lambda2 and budget; received lambda2={lambda2!r}, budget={budget!r}."
+            )
         self.lambda2 = 0.0 if lambda2 is None else _checks.positive("lambda2", lambda2, or_zero=True)
         self.budget = None if budget is None else _checks.positive("budget", budget)
         self.armijo = step == "armijo"
@@ -42,11 +46,12 @@ class Projection:
     ) -> tuple[np.ndarray, float]:
         """The new embedding, and the new multiplier of a budget on a loss that is not convex.
 
-        Armijo's rule needs `risk`: the learning loss at an embedding, times the gradient step's length.
+        `proposed` may be overwritten. Armijo's rule needs `risk`: the learning loss at an embedding, times
+        the gradient step's length.
         """
         strength = self.lambda2
         if self.budget is None:
-            target = loss.prox(proposed, strength)
+            target = loss._prox_over(proposed, strength)
         elif isinstance(loss, QuadraticLoss):
             target = loss.project(proposed, self.budget)
             if self.needs_previous:  # a mixture is feasible only if both ends are

@@ -41,6 +41,9 @@ def _solve_psi(problem: Problem, solver: Solver, settings: Settings) -> Solution
             break
         steps.append(replace(fit, objective=objective, duality_gap=np.nan))
         previous, kept = kept, problem.targets * fit.scores(problem.rows) >= 0
-        if np.array_equal(kept, previous) or len(np.unique(problem.targets[kept & (problem.weights > 0)])) < 2:
+        if (
+            np.array_equal(kept, previous)
+            or len(np.unique(problem.targets[kept & (problem.weights > 0)])) < 2
+        ):
             break
     return replace(steps[-1], history=[step.objective for step in steps])

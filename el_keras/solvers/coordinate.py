@@ -12,7 +12,9 @@ MAX_ROUNDS = 10
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)
-def _gap(targets: np.ndarray, caps: np.ndarray, dual: np.ndarray, image: np.ndarray, rho: float) -> tuple[float, float]:
+def _gap(
+    targets: np.ndarray, caps: np.ndarray, dual: np.ndarray, image: np.ndarray, rho: float
+) -> tuple[float, float]:
     """The duality gap, and its share of the objective."""
     gap = objective = 0.0
     for i in range(len(dual)):
@@ -24,7 +26,13 @@ def _gap(targets: np.ndarray, caps: np.ndarray, dual: np.ndarray, image: np.ndar
 
 @numba.njit(cache=True, fastmath=True, nogil=True)
 def _descend(
-    kernel: np.ndarray, targets: np.ndarray, caps: np.ndarray, dual: np.ndarray, image: np.ndarray, rho: float, tol: float
+    kernel: np.ndarray,
+    targets: np.ndarray,
+    caps: np.ndarray,
+    dual: np.ndarray,
+    image: np.ndarray,
+    rho: float,
+    tol: float,
 ) -> None:
     """Improve `dual` (alpha * y) and `image` (kernel @ dual) in place until the relative gap is `tol`."""
     size = len(dual)
@@ -54,7 +62,9 @@ def _descend(
 class CoordinateMachine:
     """Solves what `NewtonMachine` does, for one column, starting from the nearest solutions so far."""
 
-    def __init__(self, loss: QuadraticLoss, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(
+        self, loss: QuadraticLoss, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> None:
         self.targets, self.weights = targets, weights
         self.kernel = np.empty((len(rows), len(rows)))
         for sample, row in enumerate(rows):  # several times faster than one fancy index

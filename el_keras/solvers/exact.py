@@ -41,7 +41,15 @@ class ExactPath:
         """The optimal (X, beta): X has rank one, and its first column carries it."""
         problem = replace(self.problem, lambda1=lambda1, lambda2=lambda2, budget=budget)
         point = self.point(lambda1, lambda2, budget)
-        return _rank_one(problem, self.reduced.everywhere(point.fit), self.reduced.intercept(point.fit), point.norm, point.objective, point.lower, self.tol)
+        return _rank_one(
+            problem,
+            self.reduced.everywhere(point.fit),
+            self.reduced.intercept(point.fit),
+            point.norm,
+            point.objective,
+            point.lower,
+            self.tol,
+        )
 
 
 def solve_outputs(problem: Problem, targets: np.ndarray, settings: Settings) -> list[Solution]:
@@ -51,16 +59,28 @@ def solve_outputs(problem: Problem, targets: np.ndarray, settings: Settings) -> 
     """
     tol, loss, surrogate = settings.tol or DEFAULT_TOL, problem.quadratic_loss("exact"), problem.surrogate
     if problem.budget is None or loss._anchor is not None or not isinstance(surrogate, ConvexSurrogate):
-        raise ValueError("Outputs are solved together only under a budget, a convex surrogate and no transfer loss.")
+        raise ValueError(
+            "Outputs are solved together only under a budget, a convex surrogate and no transfer loss."
+        )
     space, rho = make_space(loss, problem.rows), problem.lambda1 / problem.budget
     features, solutions = np.ones((len(targets), int(problem.fit_intercept))), []
     for part in column_chunks(targets.shape[1], space.size):
         weights = np.broadcast_to(problem.weights[:, None], targets[:, part].shape)
-        machine = NewtonMachine(space, targets[:, part], weights, surrogate, features, np.zeros(features.shape[1]))
+        machine = NewtonMachine(
+            space, targets[:, part], weights, surrogate, features, np.zeros(features.shape[1])
+        )
         fit, dual_norms = machine.feasible(machine.solve(rho, tol / 10))
         objectives = problem.weights @ surrogate.value(fit.scores, machine.targets) + rho * fit.norm**2 / 2
-        lowers = problem.weights @ surrogate.dual(ratio(fit.dual, weights), machine.targets) - dual_norms**2 / (2 * rho)
-        columns = space.everywhere(fit.values, fit.pulls).T, fit.linear.sum(axis=0), fit.norm, objectives, lowers
+        lowers = problem.weights @ surrogate.dual(
+            ratio(fit.dual, weights), machine.targets
+        ) - dual_norms**2 / (2 * rho)
+        columns = (
+            space.everywhere(fit.values, fit.pulls).T,
+            fit.linear.sum(axis=0),
+            fit.norm,
+            objectives,
+            lowers,
+        )
         solutions += [_rank_one(problem, *column, tol) for column in zip(*columns, strict=True)]
     return solutions
 
@@ -80,7 +100,15 @@ def _best_length(problem: Problem, loss: QuadraticLoss, norm: float, price: floa
     return norm**2 / (2 * loss._room(problem.budget))
 
 
-def _rank_one(problem: Problem, scores: np.ndarray, intercept: float, norm: float, objective: float, lower: float, tol: float) -> Solution:
+def _rank_one(
+    problem: Problem,
+    scores: np.ndarray,
+    intercept: float,
+    norm: float,
+    objective: float,
+    lower: float,
+    tol: float,
+) -> Solution:
     coef = np.zeros(problem.dimension)
     coef[0] = np.sqrt(_best_length(problem, problem.quadratic_loss("exact"), norm, problem.lambda1))
     return _certified(_carrier(scores, coef), coef, intercept, objective, lower, tol)
@@ -91,9 +119,19 @@ def _carrier(scores: np.ndarray, coef: np.ndarray) -> np.ndarray:
     return np.outer(scores, coef / (coef @ coef) if coef.any() else coef)
 
 
-def _certified(embedding: np.ndarray, coef: np.ndarray, intercept: float, objective: float, lower: float, tol: float) -> Solution:
+def _certified(
+    embedding: np.ndarray, coef: np.ndarray, intercept: float, objective: float, lower: float, tol: float
+) -> Solution:
     gap = max(float(objective - lower), 0.0)
-    return Solution(embedding, coef, float(intercept), float(objective), gap <= 10 * tol * objective + 1e-12, [float(objective)], gap)
+    return Solution(
+        embedding,
+        coef,
+        float(intercept),
+        float(objective),
+        gap <= 10 * tol * objective + 1e-12,
+        [float(objective)],
+        gap,
+    )
 
 
 class _Proved(Exception):
@@ -148,8 +186,13 @@ def _solve_anchored(
     coef = padded(point.fit.linear[:width].T, problem.dimension)[0]
     if spare.size:
         coef = coef + spare[:, 0] * np.sqrt(max(length - coef @ coef, 0))
-    embedding, intercept = loss._anchored(_carrier(reduced.everywhere(point.fit), coef)), reduced.intercept(point.fit)
-    solution = _certified(embedding, coef, intercept, problem.objective(embedding, coef, intercept), lower, tol)
+    embedding, intercept = (
+        loss._anchored(_carrier(reduced.everywhere(point.fit), coef)),
+        reduced.intercept(point.fit),
+    )
+    solution = _certified(
+        embedding, coef, intercept, problem.objective(embedding, coef, intercept), lower, tol
+    )
     feasible = problem.budget is None or loss.value(solution.embedding) <= problem.budget * (1 + 1e-6)
     if solution.converged and feasible:
         return solution

@@ -53,14 +53,18 @@ def _descend(problem: Problem, settings: Settings, alternate: bool) -> Solution:
         intercept = now.intercept - min(step, 0.25) * float(slopes.sum()) * problem.fit_intercept
         if alternate:  # (18) uses the new beta throughout
             slopes = problem.weights * problem.surrogate.slope(inputs @ coef + intercept, problem.targets)
-        gradient = np.outer(spread @ slopes, coef if alternate else now.coef) + problem.lambda2 * now.loss_gradient
+        gradient = (
+            np.outer(spread @ slopes, coef if alternate else now.coef) + problem.lambda2 * now.loss_gradient
+        )
         embedding = now.embedding - step * gradient
         if problem.budget is not None and np.isfinite(embedding).all():
             embedding = loss.project(embedding, problem.budget)
         return evaluate(embedding, coef, intercept)
 
     embedding, coef = starting_point(problem, settings.seed)
-    best = now = evaluate(embedding if problem.budget is None else loss.project(embedding, problem.budget), coef, 0.0)
+    best = now = evaluate(
+        embedding if problem.budget is None else loss.project(embedding, problem.budget), coef, 0.0
+    )
     step, history = _first_step(problem), [best.objective]
     mark, stalls = best, 0
     for iteration in range(1, (settings.max_iter or DEFAULT_STEPS) + 1):

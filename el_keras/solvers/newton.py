@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from el_keras.linalg import MAX_CG_STEPS, column_dots, ratio
+from el_keras.linalg import MAX_CG_STEPS, add_scaled, column_dots, ratio, scale_and_add
 from el_keras.solvers.spaces import Space, dual_norm
 from el_keras.surrogates import ConvexSurrogate, Hinge, Surrogate
 
@@ -81,7 +81,9 @@ class NewtonMachine:
     def feasible(self, fit: Fit) -> tuple[Fit, np.ndarray]:
         """The fit with a feasible dual point a, and the square root of a'Ka."""
         dual = fit.dual
-        if np.any(self.ridges == 0):  # with an intercept a sums to zero; shrinking one sign keeps it in its box
+        if np.any(
+            self.ridges == 0
+        ):  # with an intercept a sums to zero; shrinking one sign keeps it in its box
             up, down = np.maximum(dual, 0), np.maximum(-dual, 0)
             common = np.minimum(up.sum(axis=0), down.sum(axis=0))
             dual = up * ratio(common, up.sum(axis=0)) - down * ratio(common, down.sum(axis=0))
@@ -118,7 +120,9 @@ class NewtonMachine:
             goal = allowed / (self.space.understatement * fit.rho)
             energy = column_dots(residual, self.space.precondition(residual, np.zeros((len(residual), 1)))[0])
             penalised = self.ridges[:, None] > 0
-            slack = np.where(penalised, ratio(linear_residual**2, self.ridges[:, None]), np.abs(linear_residual))
+            slack = np.where(
+                penalised, ratio(linear_residual**2, self.ridges[:, None]), np.abs(linear_residual)
+            )
             if np.all(energy <= goal) and np.all(slack.sum(axis=0) <= allowed):
                 return replace(fit, converged=True)
             curvature = self.weights * surrogate.curvature(fit.scores, self.targets)
@@ -130,7 +134,12 @@ class NewtonMachine:
         return replace(fit, dual=-self.weights * surrogate.slope(fit.scores, self.targets), converged=False)
 
     def _direction(
-        self, rho: float, curvature: np.ndarray, residual: np.ndarray, linear_residual: np.ndarray, forcing: np.ndarray
+        self,
+        rho: float,
+        curvature: np.ndarray,
+        residual: np.ndarray,
+        linear_residual: np.ndarray,
+        forcing: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The Newton step: theta is eliminated exactly, and f found by conjugate gradients."""
         space, features = self.space, self.features
@@ -153,15 +162,18 @@ class NewtonMachine:
             if not np.any(active := energy > goal):
                 break
             change = space.gather(direction)
-            image = pull + space.scatter(scaled * (change - features @ linear_step(features.T @ (curvature * change))))
+            image = pull + space.scatter(
+                scaled * (change - features @ linear_step(features.T @ (curvature * change)))
+            )
             length = ratio(energy, column_dots(direction, image)) * active
-            move += length * direction
-            move_pull += length * pull
-            residual -= length * image
+            add_scaled(move, length, direction)
+            add_scaled(move_pull, length, pull)
+            add_scaled(residual, -length, image)
             smoothed, smoothed_pull = space.precondition(residual, diagonal)
             energy, previous = column_dots(residual, smoothed), energy
             momentum = ratio(energy, previous) * active
-            direction, pull = smoothed + momentum * direction, smoothed_pull + momentum * pull
+            scale_and_add(direction, momentum, smoothed)
+            scale_and_add(pull, momentum, smoothed_pull)
         return move, move_pull, linear_step(linear_residual - features.T @ (curvature * space.gather(move)))
 
     def _line_search(

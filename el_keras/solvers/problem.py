@@ -30,7 +30,9 @@ class Problem:
 
     def objective(self, embedding: np.ndarray, coef: np.ndarray, intercept: float) -> float:
         penalty = self.lambda2 * self.loss.value(embedding) if self.budget is None else 0.0
-        return self.risk(embedding[self.rows] @ coef + intercept) + self.lambda1 * float(coef @ coef) + penalty
+        return (
+            self.risk(embedding[self.rows] @ coef + intercept) + self.lambda1 * float(coef @ coef) + penalty
+        )
 
     def quadratic_loss(self, solver: str) -> QuadraticLoss:
         if not isinstance(self.loss, QuadraticLoss):

@@ -49,7 +49,14 @@ class Reduced:
     `offsets` are added to the samples' scores.
     """
 
-    def __init__(self, problem: Problem, loss: QuadraticLoss, tol: float, vectors: np.ndarray | None = None, offsets: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        loss: QuadraticLoss,
+        tol: float,
+        vectors: np.ndarray | None = None,
+        offsets: np.ndarray | None = None,
+    ) -> None:
         if not isinstance(problem.surrogate, ConvexSurrogate):
             raise ValueError(f"The {problem.surrogate.name} surrogate is not convex.")
         self.problem, self.surrogate, self.tol = problem, problem.surrogate, tol
@@ -64,8 +71,13 @@ class Reduced:
         if plain and max(size, len(loss.ids)) <= DENSE_LIMIT and not isinstance(loss, CovarianceLoss):
             self._machine = CoordinateMachine(loss, problem.rows, problem.targets, problem.weights)
         else:
-            space, columns = make_space(loss, problem.rows), (problem.targets[:, None], problem.weights[:, None])
-            self._machine = NewtonMachine(space, *columns, self.surrogate, features, self._ridges, self._offsets[:, None])
+            space, columns = (
+                make_space(loss, problem.rows),
+                (problem.targets[:, None], problem.weights[:, None]),
+            )
+            self._machine = NewtonMachine(
+                space, *columns, self.surrogate, features, self._ridges, self._offsets[:, None]
+            )
         self.space = self._machine.space
 
     def set_vector_ridge(self, ridge: float) -> None:
@@ -105,8 +117,12 @@ class Reduced:
 
     def _dual(self, dual: np.ndarray) -> float:
         weights = self.problem.weights
-        value = weights @ self.surrogate.dual(ratio(dual, weights), self.problem.targets) - dual @ self._offsets
-        return float(value - (ratio((dual @ self._vectors) ** 2, 2 * self._ridges[: self._vectors.shape[1]])).sum())
+        value = (
+            weights @ self.surrogate.dual(ratio(dual, weights), self.problem.targets) - dual @ self._offsets
+        )
+        return float(
+            value - (ratio((dual @ self._vectors) ** 2, 2 * self._ridges[: self._vectors.shape[1]])).sum()
+        )
 
     def _without_graph(self, fit: Fit) -> Fit:
         """The fit with f = 0."""
@@ -118,8 +134,16 @@ class Reduced:
 
     def _best(self, mu: float) -> Point:
         """The best primal and dual points that the two fits on either side of mu offer."""
-        below = max((seen for seen in self._seen if seen.dual_norm <= mu), key=lambda seen: seen.dual_norm, default=None)
-        above = min((seen for seen in self._seen if seen.dual_norm > mu), key=lambda seen: seen.dual_norm, default=None)
+        below = max(
+            (seen for seen in self._seen if seen.dual_norm <= mu),
+            key=lambda seen: seen.dual_norm,
+            default=None,
+        )
+        above = min(
+            (seen for seen in self._seen if seen.dual_norm > mu),
+            key=lambda seen: seen.dual_norm,
+            default=None,
+        )
         # The dual asks for a dual norm of at most mu, which this mixture has by the triangle inequality.
         dual, dual_norm = (below.fit.dual, below.dual_norm) if below else (0 * self._seen[0].fit.dual, 0.0)
         if above:
@@ -129,7 +153,10 @@ class Reduced:
         if self._cost(zero) - lower <= self.tol * self._cost(zero):
             return Point(zero, self._cost(zero), lower)
         fits = [zero] + [seen.fit for seen in (below, above) if seen]
-        return min((Point(fit, self._cost(fit) + mu * float(fit.norm[0]), lower) for fit in fits), key=lambda point: point.objective)
+        return min(
+            (Point(fit, self._cost(fit) + mu * float(fit.norm[0]), lower) for fit in fits),
+            key=lambda point: point.objective,
+        )
 
     def _next_rho(self, mu: float, bisect: bool) -> float:
         """A secant step in squares, where the hinge's dual norm is piecewise linear, kept inside a bracket."""
@@ -138,7 +165,9 @@ class Reduced:
         high = min((rho for rho, dual_norm in seen if dual_norm > mu), default=np.inf)
         (rho0, norm0), (rho1, norm1) = sorted([(0.0, 0.0), *seen], key=lambda pair: abs(pair[1] - mu))[:2]
         if norm0 != norm1:
-            secant = np.sqrt(max(rho0**2 + (rho1**2 - rho0**2) * (mu**2 - norm0**2) / (norm1**2 - norm0**2), 0))
+            secant = np.sqrt(
+                max(rho0**2 + (rho1**2 - rho0**2) * (mu**2 - norm0**2) / (norm1**2 - norm0**2), 0)
+            )
             # Overshooting a little brackets the root closely, which is what the certificate needs.
             secant *= 1 + np.sign(mu - norm0) * np.sqrt(self.tol) / 10
             if np.isinf(high):  # the dual norm levels off, so the secant falls short

@@ -76,7 +76,8 @@ class ItemSpace:
         return direction, self.loss._apply(direction)
 
     def covariance(self, per_sample: np.ndarray) -> np.ndarray:
-        return self.gather(self.loss._solve(self.scatter(per_sample)))
+        # The error in a'Ka is of the order of this tolerance squared.
+        return self.gather(self.loss._solve_within(self.scatter(per_sample), 1e-7))
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return values
@@ -142,4 +143,7 @@ class MixedSpace:
         return np.sum([weight * space.covariance(per_sample) for weight, space, _ in self._parts], axis=0)
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-        return np.sum([space.everywhere(values[part], weight * pulls[part]) for weight, space, part in self._parts], axis=0)
+        return np.sum(
+            [space.everywhere(values[part], weight * pulls[part]) for weight, space, part in self._parts],
+            axis=0,
+        )

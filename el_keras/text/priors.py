@@ -30,7 +30,9 @@ def pretrained_words(vectors: Any, wanted: Iterable[str]) -> dict[str, np.ndarra
     if isinstance(vectors, str | PathLike):
         vectors = read_vectors(vectors, wanted, first=EXTRA_WORDS).found
     elif not (isinstance(vectors, Mapping) or hasattr(vectors, "index_to_key")):
-        raise ValueError(f"vectors must be a path, a mapping of words to vectors or KeyedVectors; received {type(vectors).__name__}.")
+        raise ValueError(
+            f"vectors must be a path, a mapping of words to vectors or KeyedVectors; received {type(vectors).__name__}."
+        )
     found: dict[str, np.ndarray] = {}
     for number, word in enumerate(getattr(vectors, "index_to_key", vectors)):
         if word in wanted:
@@ -45,7 +47,9 @@ def pretrained_words(vectors: Any, wanted: Iterable[str]) -> dict[str, np.ndarra
 def lexicon_entries(lexicon: Any) -> dict[str, np.ndarray]:
     """A row for each word: its number, or an indicator of its group."""
     if isinstance(lexicon, str | PathLike):
-        raise ValueError("lexicon must be a mapping of words to numbers or groups, or lists of words; received a path.")
+        raise ValueError(
+            "lexicon must be a mapping of words to numbers or groups, or lists of words; received a path."
+        )
     if not isinstance(lexicon, Mapping):
         groups = list(lexicon)
         groups = [groups] if all(isinstance(word, str) for word in groups) else groups
@@ -70,7 +74,9 @@ def _placement(words: Sequence[str], column_of: Mapping[str, int]) -> sparse.csr
 class Factor:
     """The covariance F F', with F = placement @ values. `documents` is B F, at unit mean variance."""
 
-    def __init__(self, words: Sequence[str], values: Any, column_of: Mapping[str, int], bags: sparse.csr_array) -> None:
+    def __init__(
+        self, words: Sequence[str], values: Any, column_of: Mapping[str, int], bags: sparse.csr_array
+    ) -> None:
         self._placement, self._values = _placement(words, column_of), values
         documents = bags @ self._placement @ values
         variance = (documents * documents).sum() / bags.shape[0] - np.sum(documents.mean(axis=0) ** 2)
@@ -78,7 +84,13 @@ class Factor:
         self.documents = documents * self._scale
 
     @classmethod
-    def of_rows(cls, rows: Mapping[str, np.ndarray], column_of: Mapping[str, int], bags: sparse.csr_array, centre: bool) -> Factor:
+    def of_rows(
+        cls,
+        rows: Mapping[str, np.ndarray],
+        column_of: Mapping[str, int],
+        bags: sparse.csr_array,
+        centre: bool,
+    ) -> Factor:
         values = np.array(list(rows.values()), dtype=np.float64)
         if values.ndim != 2 or not np.isfinite(values).all():
             raise ValueError("Word vectors must be finite and all of one length.")

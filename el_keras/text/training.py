@@ -37,7 +37,9 @@ def skip_gram(walks: list[list[int]], size: int, dimension: int, window: int) ->
     """DeepWalk's model: one pass over walks on the nodes 0, ..., size - 1."""
     from gensim.models import Word2Vec
 
-    trained = Word2Vec(walks, vector_size=dimension, window=window, sg=1, min_count=1, epochs=1, workers=1, seed=0).wv
+    trained = Word2Vec(
+        walks, vector_size=dimension, window=window, sg=1, min_count=1, epochs=1, workers=1, seed=0
+    ).wv
     return trained.vectors[[trained.key_to_index[node] for node in range(size)]]
 
 
@@ -53,4 +55,6 @@ def download_googlenews() -> Path:
         return Path(gensim.downloader.load(name, return_path=True))
     except Exception as error:  # the downloader raises a bare Exception for a bad checksum
         address = f"{gensim.downloader.DOWNLOAD_BASE_URL}/{name}/{name}.gz"
-        raise ValueError(f"Could not download {name} ({error}). Get it from {address} and put it in {kept.parent}.") from None
+        raise ValueError(
+            f"Could not download {name} ({error}). Get it from {address} and put it in {kept.parent}."
+        ) from None

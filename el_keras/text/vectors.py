@@ -30,10 +30,14 @@ class WordVectors:
     def table(self, words: Collection[str]) -> np.ndarray:
         """One row a word; zeros for a word without a vector."""
         zero = np.zeros(self.dimension, dtype=np.float32)
-        return np.array([self.found.get(word, zero) for word in words], dtype=np.float32).reshape(-1, self.dimension)
+        return np.array([self.found.get(word, zero) for word in words], dtype=np.float32).reshape(
+            -1, self.dimension
+        )
 
 
-def read_vectors(path: str | PathLike[str], words: Collection[str] | None = None, first: int = 0) -> WordVectors:
+def read_vectors(
+    path: str | PathLike[str], words: Collection[str] | None = None, first: int = 0
+) -> WordVectors:
     """Read a word2vec file (text or binary) or a GloVe file, plain, gzipped or alone in a zip.
 
     Kept are `words`, or all, and the file's `first` words. A word that is listed twice keeps its first vector.
@@ -51,7 +55,9 @@ def _open(path: str | PathLike[str], stack: ExitStack) -> Any:
     file: Any = stack.enter_context(open(path, "rb"))  # noqa: SIM115
     if file.peek(4).startswith(b"PK\x03\x04"):
         archive = stack.enter_context(zipfile.ZipFile(file))
-        members = [member for member in archive.infolist() if not member.is_dir() and "README" not in member.filename]
+        members = [
+            member for member in archive.infolist() if not member.is_dir() and "README" not in member.filename
+        ]
         if len(members) != 1:
             raise ValueError(f"the archive holds {len(members)} files; unpack the one with the vectors.")
         file = io.BufferedReader(stack.enter_context(archive.open(members[0])), 1 << 20)  # type: ignore[type-var]
@@ -68,7 +74,9 @@ def _read(file: Any, wanted: set[str] | None, leading: int) -> WordVectors:
         skipped, first = skipped + 1, file.readline(_MAX_LINE)
     fields = first.split()
     if len(fields) < 2:
-        raise ValueError("it does not begin like a word2vec or GloVe file: a word, then numbers, apart by spaces.")
+        raise ValueError(
+            "it does not begin like a word2vec or GloVe file: a word, then numbers, apart by spaces."
+        )
     promised = int(fields[0]) if len(fields) == 2 and all(field.isdigit() for field in fields) else None
     dimension = len(fields) - 1 if promised is None else int(fields[1])
     if not 0 < dimension <= _MAX_DIMENSION:
@@ -88,7 +96,11 @@ def _read(file: Any, wanted: set[str] | None, leading: int) -> WordVectors:
         word = _decode(raw_word)
         if (wanted is None or word in wanted or total <= leading) and word not in found:
             try:
-                vector = np.array(numbers, dtype=np.float32) if isinstance(numbers, list) else np.frombuffer(numbers, "<f4")
+                vector = (
+                    np.array(numbers, dtype=np.float32)
+                    if isinstance(numbers, list)
+                    else np.frombuffer(numbers, "<f4")
+                )
             except ValueError as error:
                 raise ValueError(f"{place}: the vector of {word!r} is not all numbers ({error}).") from None
             if not np.isfinite(vector).all():
@@ -111,7 +123,9 @@ def _is_text(head: bytes, dimension: int) -> bool:
     """Whether numbers in print follow the first word. A binary float may begin with a digit and a newline."""
     parts = head.lstrip().split(None, 1)
     numbers = parts[1].split(b"\n")[0] if len(parts) == 2 else b""
-    return len(numbers) >= min(2 * dimension - 1, 8) and not numbers.translate(None, b"0123456789+-.,eEnaNifI \t\r")
+    return len(numbers) >= min(2 * dimension - 1, 8) and not numbers.translate(
+        None, b"0123456789+-.,eEnaNifI \t\r"
+    )
 
 
 def _text_entries(lines: Iterator[bytes], dimension: int, first: int) -> Iterator[tuple[str, bytes, Any]]:

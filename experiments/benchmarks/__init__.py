@@ -1,0 +1,1 @@
+"""`make benchmark`: speed and memory, as ratios within one run."""

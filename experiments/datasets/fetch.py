@@ -35,7 +35,10 @@ def fetch(name: str, read: Reader[Content]) -> Content:
         return _checked(path, read, entry, f"{path} is not the expected data", advice)
     try:
         with replacing(path) as scratch:
-            with urllib.request.urlopen(entry["url"], timeout=TIMEOUT_SECONDS) as response, open(scratch, "wb") as file:
+            with (
+                urllib.request.urlopen(entry["url"], timeout=TIMEOUT_SECONDS) as response,
+                open(scratch, "wb") as file,
+            ):
                 shutil.copyfileobj(response, file)
                 if response.length:  # reading in pieces does not notice an early end
                     raise http.client.IncompleteRead(b"", response.length)

@@ -25,7 +25,9 @@ class Network:
 
     def targets(self, label: int) -> np.ndarray:
         if not 0 <= label < self.groups.shape[1]:
-            raise ValueError(f"The label must be a column from 0 to {self.groups.shape[1] - 1}; received {label}.")
+            raise ValueError(
+                f"The label must be a column from 0 to {self.groups.shape[1] - 1}; received {label}."
+            )
         return np.where(self.groups[:, label], 1.0, -1.0)
 
 

@@ -38,11 +38,15 @@ def load_vectors(source: str, words: Collection[str], first: int = 0) -> tuple[W
         return vectors, {"number of vectors": vectors.total, "dimension": vectors.dimension}
 
     if source == "sample":
-        return fetch("nltk_data/models/word2vec_sample.zip", read_sample), "NLTK's sample of the GoogleNews vectors"
+        return fetch(
+            "nltk_data/models/word2vec_sample.zip", read_sample
+        ), "NLTK's sample of the GoogleNews vectors"
     if source == "full":
         return read_vectors(download_googlenews(), words, first), "the full GoogleNews model"
     if not Path(source).expanduser().is_file():
-        raise ValueError(f"The vectors must be 'sample', 'full' or the path of a file; there is no file {source!r}.")
+        raise ValueError(
+            f"The vectors must be 'sample', 'full' or the path of a file; there is no file {source!r}."
+        )
     return read_vectors(Path(source).expanduser(), words, first), f"the user's file {Path(source).name}"
 
 
@@ -51,7 +55,10 @@ def _read_reviews(path: Path) -> tuple[tuple[list[str], np.ndarray], dict[str, A
         names = sorted(name for name in archive.namelist() if name.endswith(".txt") and name.count("/") == 2)
         texts = [archive.read(name).decode("latin-1") for name in names]
     targets = np.array([1.0 if "/pos/" in name else -1.0 for name in names])
-    facts = {"number of negative reviews": int(sum(targets < 0)), "number of positive reviews": int(sum(targets > 0))}
+    facts = {
+        "number of negative reviews": int(sum(targets < 0)),
+        "number of positive reviews": int(sum(targets > 0)),
+    }
     return (texts, targets), facts
 
 
@@ -69,6 +76,8 @@ def _read_stop_words(path: Path) -> tuple[frozenset[str], dict[str, Any]]:
 
 
 def _read_lexicon(path: Path) -> tuple[tuple[frozenset[str], frozenset[str]], dict[str, Any]]:
-    positive, negative = (_word_list(path, f"opinion_lexicon/{side}-words.txt") for side in ("positive", "negative"))
+    positive, negative = (
+        _word_list(path, f"opinion_lexicon/{side}-words.txt") for side in ("positive", "negative")
+    )
     facts = {"number of positive words": len(positive), "number of negative words": len(negative)}
     return (frozenset(positive), frozenset(negative)), facts

@@ -16,7 +16,9 @@ def random_problem(seed, surrogate="hinge", intercept=False, budget=False, vecto
     random = np.random.default_rng(seed)
     size, samples = random.integers(8, 30), random.integers(8, 25)
     graph = el.Graph(random.random((size, size)) * (random.random((size, size)) < 0.25))
-    loss = [el.LLE(graph), el.Laplacian(graph), el.LLE(graph) + 0.5 * el.Laplacian(graph, 0.1, True)][seed % 3]
+    loss = [el.LLE(graph), el.Laplacian(graph), el.LLE(graph) + 0.5 * el.Laplacian(graph, 0.1, True)][
+        seed % 3
+    ]
     if vectors:
         loss = loss + el.Transfer(random.normal(size=(size, vectors)))
     weights = random.uniform(0.5, 2, samples)
@@ -47,9 +49,15 @@ def conic_optimum(problem):
     own, coef, length, intercept = cp.Variable(size), cp.Variable(width), cp.Variable(), cp.Variable()
     scores = (own + anchor @ coef)[problem.rows] + intercept * problem.fit_intercept
     margins = cp.multiply(problem.targets, scores)
-    risk = {"hinge": cp.pos(1 - margins), "logistic": cp.logistic(-margins), "squared": cp.square(1 - margins)}
+    risk = {
+        "hinge": cp.pos(1 - margins),
+        "logistic": cp.logistic(-margins),
+        "squared": cp.square(1 - margins),
+    }
     cost = floor + cp.quad_over_lin(np.linalg.cholesky(matrix).T @ own, length) / 2
-    objective = problem.weights @ risk[problem.surrogate.name] + problem.lambda1 * length + problem.lambda2 * cost
+    objective = (
+        problem.weights @ risk[problem.surrogate.name] + problem.lambda1 * length + problem.lambda2 * cost
+    )
     limits = [cp.sum_squares(coef) <= length] + ([] if problem.budget is None else [cost <= problem.budget])
     return cp.Problem(cp.Minimize(objective), limits).solve(cp.CLARABEL)
 
@@ -58,7 +66,9 @@ def assert_certified_optimum(problem):
     solution, optimum = solve(problem), conic_optimum(problem)
     assert solution.converged
     assert solution.objective == pytest.approx(optimum, abs=1e-6, rel=1e-6)
-    assert solution.objective == pytest.approx(problem.objective(solution.embedding, solution.coef, solution.intercept), rel=1e-9)
+    assert solution.objective == pytest.approx(
+        problem.objective(solution.embedding, solution.coef, solution.intercept), rel=1e-9
+    )
     assert 0 <= solution.duality_gap <= 1e-6 * max(1, optimum)
     if problem.budget is not None:
         assert problem.loss.value(solution.embedding) <= problem.budget * (1 + 1e-6)
@@ -180,7 +190,11 @@ def test_two_gradient_steps_equal_the_formulas(solver):
     for _ in range(2):
         new = beta + gamma * (s @ x).T @ (w * y / (1 + np.exp(y * (s @ x @ beta)))) - 2 * gamma * 0.01 * beta
         used = new if solver == "ibcd" else beta
-        x = x + gamma * np.outer(s.T @ (w * y / (1 + np.exp(y * (s @ x @ used)))), used) - gamma * 0.01 * q @ x
+        x = (
+            x
+            + gamma * np.outer(s.T @ (w * y / (1 + np.exp(y * (s @ x @ used)))), used)
+            - gamma * 0.01 * q @ x
+        )
         beta = new
     solution = solve(problem, solver, Settings(max_iter=2))
     np.testing.assert_allclose(solution.embedding, x, atol=1e-12)

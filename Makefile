@@ -1,0 +1,71 @@
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= results
+EL_KERAS_DATA ?= $(CURDIR)/data
+export EL_KERAS_DATA
+
+BIN := $(VENV)/bin
+option = $(if $($(2)),--$(1) "$($(2))")
+RUNNING = --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) \
+	$(call option,methods,METHODS) $(call option,scheduler,SCHEDULER)
+REPRODUCE := $(BIN)/el-keras-reproduce
+# The stamps of the package and of the named extras.
+installed = $(addprefix $(VENV)/.installed-,base $(1) $(if $(SCHEDULER),dask))
+INSTALL = $(BIN)/python -m pip install --quiet $(call option,constraint,CONSTRAINTS) --editable
+
+.PHONY: demo test reproduce-table2 reproduce-table3 compare benchmark figures notebooks lab data publish help
+
+demo: $(call installed) ## Table 2's pipeline on scikit-learn's digits; no download (the default)
+	$(REPRODUCE) demo $(RUNNING)
+
+test: $(call installed,test dask notebooks peers) ## The linter, the type checker and the tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+
+reproduce-table2: $(call installed) ## Table 2, in $(OUT)/table2; LABEL=0 for another label
+	$(REPRODUCE) table2 $(RUNNING) $(call option,label,LABEL)
+
+reproduce-table3: $(call installed) ## Table 3, in $(OUT)/table3; VECTORS=sample, full or a file
+	$(REPRODUCE) table3 $(RUNNING) $(call option,vectors,VECTORS)
+
+compare: $(call installed,peers) ## The fair comparison, in $(OUT)/compare; TASKS=a,b for some tasks
+	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
+
+benchmark: $(call installed,peers) ## Time and memory, in $(OUT)/benchmark
+	$(REPRODUCE) benchmark --out "$(OUT)"
+
+figures: $(call installed) ## The paper's figures and the simulations, in $(OUT)/figures
+	$(REPRODUCE) figures --out "$(OUT)"
+
+notebooks: $(call installed,notebooks) ## Execute every notebook in place
+	PATH="$(abspath $(BIN)):$$PATH" jupyter nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+lab: $(call installed,lab) ## Open the notebooks in JupyterLab
+	PATH="$(abspath $(BIN)):$$PATH" jupyter lab notebooks
+
+data: $(call installed) ## Fetch and check every data set, in EL_KERAS_DATA
+	$(REPRODUCE) data
+
+publish: $(call installed) ## Copy complete results from $(OUT) to docs/
+	$(REPRODUCE) publish --out "$(OUT)"
+
+help: ## This list
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@echo
+	@echo "Variables: SPLITS (50), OUT (results), JOBS, METHODS, SCHEDULER, EL_KERAS_DATA (data), PYTHON (python3),"
+	@echo "and CONSTRAINTS=docs/results/constraints.txt for the versions behind the published results."
+
+$(VENV)/.installed-base: setup.cfg $(CONSTRAINTS)
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	@echo "Installing el_keras and TensorFlow into $(VENV); the first time takes a few minutes."
+	$(INSTALL) .
+	@touch $@
+
+.NOTPARALLEL:
+$(VENV)/.installed-%: $(VENV)/.installed-base
+	$(INSTALL) '.[$*]'
+	@touch $@

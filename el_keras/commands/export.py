@@ -1,0 +1,18 @@
+"""`el-keras export`."""
+
+from argparse import Namespace
+
+from el_keras.commands.inputs import check_outputs, say
+from el_keras.io.exports import export_embedding, export_paths
+from el_keras.io.model_file import load
+
+
+def run(options: Namespace) -> None:
+    paths = export_paths(options.out, options.format)
+    check_outputs([options.model], paths)
+    model = load(options.model)
+    export_embedding(model.ids_, model.embedding_, options.out, options.format)
+    say(
+        "Wrote {:,} vectors of {} dimensions to ".format(*model.embedding_.shape)
+        + " and ".join(map(str, paths))
+    )

@@ -1,0 +1,82 @@
+"""`el-keras fit`."""
+
+from argparse import Namespace
+from contextlib import ExitStack
+from typing import Any
+
+from el_keras.commands.inputs import check_outputs, labels_from, say, some, sources_from
+from el_keras.commands.predictions import prediction_columns
+from el_keras.estimators.candidates import named_losses
+from el_keras.estimators.text import TextEmbeddingClassifier
+from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
+from el_keras.io.atomic import replacing
+from el_keras.io.exports import write_csv
+from el_keras.io.labels import read_lexicon, read_texts
+from el_keras.io.model_file import save
+
+_NOT_FOR_TEXTS = ("edges", "directed", "regression", "loss", "hidden_layers", "embedding_dim")
+
+
+def run(options: Namespace) -> None:
+    if not (options.model or options.predictions):
+        raise ValueError("There is nothing to write; give --predictions, --model or both.")
+    inputs = [*options.edges, options.texts, options.vectors, options.lexicon, options.labels]
+    check_outputs(inputs, [options.model, options.predictions])
+    settings = {
+        "scoring": options.scoring or ("r2" if options.regression else "accuracy"),
+        "random_state": options.seed,
+        "verbose": True,
+    }
+    model, ids, items = (_fit_texts if options.texts else _fit_graphs)(options, settings)
+    say(
+        f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: {model.constant_score_:.4f}"
+    )
+    with ExitStack() as stack:  # neither file replaces an earlier one until both are whole
+        if options.model:
+            save(model, stack.enter_context(replacing(options.model)))
+        if options.predictions:
+            write_csv(
+                stack.enter_context(replacing(options.predictions)), prediction_columns(model, ids, items)
+            )
+    say("Wrote " + " and ".join(str(path) for path in (options.model, options.predictions) if path))
+
+
+def _fit_graphs(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str], list[str]]:
+    if not (options.edges or options.vectors):
+        raise ValueError("There is nothing to learn from; give --edges or --texts.")
+    if options.lexicon:
+        raise ValueError("--lexicon needs --texts.")
+    graphs, vectors, known = sources_from(options)
+    labels = labels_from(options, known, options.regression)
+    sources: list[Any] = [
+        loss for graph in graphs for name in options.loss for loss in named_losses(name, graph)
+    ] or graphs
+    model = (EmbeddingRegressorCV if options.regression else EmbeddingClassifierCV)(
+        sources + [vectors] * (vectors is not None),
+        embedding_dim=options.embedding_dim,
+        hidden_layers=tuple(options.hidden_layers),
+        **settings,
+    )
+    model.fit(labels.ids, labels.y).output_names_ = labels.names
+    say(f"Chose {model.loss_!r} at strength {model.strength_:.3g}; the embedding has rank {model.rank_}")
+    return model, model.ids_, model.ids_
+
+
+def _fit_texts(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[str], list[str]]:
+    for name in _NOT_FOR_TEXTS:
+        if getattr(options, name):
+            raise ValueError(f"--{name.replace('_', '-')} is for graphs, and does not go with --texts.")
+    texts = read_texts(options.texts)
+    say(f"Read {options.texts}: {len(texts):,} texts")
+    labels = labels_from(options, texts)
+    model = TextEmbeddingClassifier(
+        options.vectors, options.lexicon and read_lexicon(options.lexicon), **settings
+    )
+    model.fit([texts[item] for item in labels.ids], labels.y).output_names_ = labels.names
+    shares = ", ".join(f"{name} {share:g}" for name, share in model.shares_.items())
+    moved = [
+        f"{term!r} ({labels.names[label] if labels.names else label})"
+        for term, label, _ in model.moved_most(8)
+    ]
+    say(f"Chose the shares {shares} at strength {model.strength_:.3g}", [f"moved most: {some(moved)}"])
+    return model, list(texts), list(texts.values())

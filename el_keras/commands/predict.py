@@ -1,0 +1,64 @@
+"""`el-keras predict`."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from scipy import sparse
+
+from el_keras.commands.inputs import check_outputs, graph_from, say
+from el_keras.commands.predictions import prediction_columns
+from el_keras.estimators.text import TextEmbeddingClassifier
+from el_keras.io.exports import write_csv
+from el_keras.io.labels import read_ids, read_texts
+from el_keras.io.model_file import load
+
+
+def run(options: Namespace) -> None:
+    check_outputs([options.model, options.ids, options.edges, options.texts], [options.predictions])
+    model = load(options.model)
+    if isinstance(model, TextEmbeddingClassifier):
+        if not options.texts or options.ids or options.edges:
+            raise ValueError(
+                f"{options.model} is a text model: it needs --texts, and takes neither --ids nor --edges."
+            )
+        texts = read_texts(options.texts)
+        ids, inputs = list(texts), list(texts.values())
+    elif options.texts:
+        raise ValueError(f"{options.model} is a model of a graph's nodes, and cannot score texts.")
+    else:
+        model = _extended(model, options.edges) if options.edges else model
+        by_name = _by_name(model)
+        ids = read_ids(options.ids, by_name) if options.ids else list(by_name)
+        inputs = [by_name[name] for name in ids]
+    write_csv(options.predictions, prediction_columns(model, ids, inputs))
+    say(f"Wrote {len(ids):,} predictions to {options.predictions}")
+
+
+def _by_name(model: Any) -> dict[str, Any]:
+    """A model that was fitted in Python may have ids of any type; in a file they are text."""
+    by_name = {str(item): item for item in model.ids_}
+    if len(by_name) < len(model.ids_):
+        raise ValueError(
+            "Two of the model's ids read the same as text, such as 7 and '7'; predict in Python."
+        )
+    return by_name
+
+
+def _extended(model: Any, path: Path) -> Any:
+    graph, known = graph_from(path, directed=False), _by_name(model)
+    links, ids = sparse.coo_array(graph.weights), graph.ids
+    new = [item for item in ids if item not in known]
+    if not new:
+        raise ValueError(f"{path} has no node that the model lacks.")
+    edges = [
+        (ids[row], known[str(ids[column])], weight)
+        for row, column, weight in zip(links.row, links.col, links.data, strict=True)
+        if ids[row] not in known and ids[column] in known
+    ]
+    say(
+        f"Placed {len(new):,} new nodes by their {len(edges):,} edges to the model's nodes; other edges were ignored"
+    )
+    # An edge of weight zero gives a row, marked unreachable, to a node that has no such edge.
+    placed = {edge[0] for edge in edges}
+    return model.extend(edges + [(item, model.ids_[0], 0.0) for item in new if item not in placed])

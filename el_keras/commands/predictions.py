@@ -1,0 +1,40 @@
+"""The columns of a predictions file. docs/formats.md describes them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from el_keras.estimators.samples import MULTILABEL, REGRESSION
+from el_keras.estimators.text import TextEmbeddingClassifier
+
+
+def prediction_columns(model: Any, ids: Sequence[Any], inputs: Sequence[Any]) -> dict[str, Any]:
+    """`inputs` is what the model takes for each of `ids`: the id itself, or its text."""
+    samples, scores = model._samples, model._scores(inputs)
+    names = getattr(model, "output_names_", None) or [str(number) for number in range(scores.shape[1])]
+    if samples.kind == REGRESSION:
+        label = score = scores[:, 0]
+        further = {
+            f"value_{name}": column for name, column in zip(names, scores.T, strict=True) if len(names) > 1
+        }
+    else:
+        label, score = model._decide(scores), scores.max(axis=1)
+        if samples.kind == MULTILABEL:
+            label = [";".join(np.compress(row, names)) for row in label]
+        else:
+            names = list(map(str, model.classes_))
+        probabilities = model._calibration().probabilities(scores)
+        further = {f"p_{name}": column for name, column in zip(names, probabilities.T, strict=True)}
+    if isinstance(model, TextEmbeddingClassifier):
+        marks = {"reachable": np.any(scores != samples.mean, axis=1)}
+    else:
+        rows = model._items.rows(inputs)
+        marks = {"reachable": ~model.unreachable_[rows], "labelled": np.isin(rows, samples.rows)}
+    return {
+        "id": ids,
+        "label": label,
+        "score": score,
+        **{name: mark.astype(int) for name, mark in marks.items()},
+        **further,
+    }

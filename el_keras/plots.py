@@ -1,0 +1,128 @@
+"""Plots of a fitted model. Each draws on `ax`, or on a new pyplot figure, and returns the axes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+# Okabe and Ito's palette, which the colour-blind can tell apart.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
+OURS, THEIRS, PAPER = PALETTE[0], "#888888", PALETTE[5]
+_MARKERS = "os^Dv"
+_MOST_POINTS = 20_000
+
+
+def _axes(ax: Any) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(layout="constrained").add_subplot()
+    return ax
+
+
+def _style(number: int) -> dict[str, str]:
+    return {"color": PALETTE[number % len(PALETTE)], "marker": _MARKERS[number % len(_MARKERS)]}
+
+
+def _literal(name: Any) -> str:
+    """Matplotlib reads text between dollar signs as a formula, and hides a name that starts with _."""
+    return " " + str(name).replace("$", r"\$")
+
+
+def plot_path(model: Any, ax: Any = None) -> Any:
+    """The cross-validated score of each loss that a tuned model tried, against its strength."""
+    check_is_fitted(model)
+    if not hasattr(model, "cv_results_"):
+        raise ValueError(
+            f"Expected a tuned model, such as EmbeddingClassifierCV; received {type(model).__name__}."
+        )
+    results, ax = model.cv_results_, _axes(ax)
+    names = np.array(results["loss" if "loss" in results else "shares"])
+    for number, name in enumerate(dict.fromkeys(names)):
+        label = name if len(name) <= 70 else name[:67] + "..."
+        ax.plot(
+            results["strength"][names == name], results["score"][names == name], label=label, **_style(number)
+        )
+    ax.axhline(model.constant_score_, color=THEIRS, linestyle="--", label="constant")
+    ax.plot(model.strength_, model.best_score_, "k*", markersize=14, fillstyle="none", label="chosen")
+    metric = model.scoring if isinstance(model.scoring, str) else "score"
+    ax.set(xscale="log", xlabel="Strength of the constraint", ylabel=f"Cross-validated {metric}")
+    ax.legend(fontsize="x-small")
+    return ax
+
+
+def plot_embedding(model: Any, labels: Any = None, ax: Any = None) -> Any:
+    """The items on the embedding's first two principal axes, 20,000 of them at most.
+
+    `labels` holds a class for each of `model.ids_`; the default is the predicted one. An embedding of
+    rank one, as a linear binary model has, is spread out at random along the second axis.
+    """
+    check_is_fitted(model)
+    random, size = np.random.default_rng(0), len(model.ids_)
+    if labels is not None and len(labels) != size:
+        raise ValueError(f"Expected a label for each of the {size} items; received {len(labels)}.")
+    rows = random.permutation(size)[:_MOST_POINTS]
+    centred = model.embedding_[rows] - model.embedding_[rows].mean(axis=0)
+    left, values, _ = np.linalg.svd(centred, full_matrices=False)
+    flat = len(values) < 2 or values[1] <= 1e-6 * values[0]
+    first, second = left[:, 0] * values[0], random.uniform(size=len(rows)) if flat else left[:, 1] * values[1]
+    ax = _axes(ax)
+    if labels is not None:
+        shown = np.asarray(labels)[rows]
+    elif hasattr(model, "unreachable_"):
+        shown = model.predict([model.ids_[row] for row in rows])
+    else:  # a text model's items are terms, which have no class
+        shown = np.full(len(rows), "terms")
+    shown = shown.reshape(len(rows), -1)[:, 0]
+    if hasattr(model, "classes_"):
+        for number, label in enumerate(sorted(set(shown.tolist()), key=str)):
+            chosen = shown == label
+            ax.scatter(
+                first[chosen],
+                second[chosen],
+                s=8,
+                alpha=0.6,
+                linewidths=0,
+                label=_literal(label),
+                **_style(number),
+            )
+        ax.legend(markerscale=2, fontsize="small")
+    else:
+        ax.figure.colorbar(ax.scatter(first, second, s=8, c=shown), ax=ax, label="Value")
+    ax.set(
+        xlabel="First principal axis",
+        ylabel="Random spread (the rank is one)" if flat else "Second principal axis",
+    )
+    if flat:
+        ax.set_yticks([])
+    return ax
+
+
+def plot_history(model: Any, ax: Any = None) -> Any:
+    """An estimator's `history_`, or each series of the History that Keras's `fit` returned."""
+    if hasattr(model, "history_"):
+        series, unit = (
+            {"training loss" if len(model._fit.head) > 2 else "objective": model.history_},
+            "Iteration",
+        )
+    elif isinstance(getattr(model, "history", None), dict):
+        series, unit = model.history, "Epoch"
+    else:
+        raise ValueError(
+            f"Expected a fitted estimator on ids or a Keras History; received {type(model).__name__}."
+        )
+    ax = _axes(ax)
+    for number, (name, values) in enumerate(series.items()):
+        ax.plot(
+            range(1, len(values) + 1),
+            values,
+            label=name,
+            markevery=0.1 if len(values) > 20 else 1,
+            **_style(number),
+        )
+    positive = all(min(values) > 0 for values in series.values())
+    ax.set(xlabel=unit, ylabel="Value", yscale="log" if positive else "linear")
+    ax.legend()
+    return ax

@@ -1,0 +1,138 @@
+"""The command `el-keras-reproduce`. It parses; each command imports what it runs."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from el_keras._program import run_program
+from el_keras.cli import add_running, names
+
+DEMO_SPLITS, DEMO_DIMENSIONS = 3, (5, 50)
+_PAPER_LABEL = 8
+
+
+def _running(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("splits", "jobs", "methods", "scheduler")}
+
+
+def _show(document: Any, folder: Path) -> None:
+    print(f"{document.text()}\nWrote {folder}; the plot is {folder / 'table.png'}")
+
+
+def _run_table2(options: argparse.Namespace, study: Any) -> None:
+    from el_keras.evaluation.runner import run_study
+
+    from .table2_report import write_table2
+
+    folder = options.out / study.name
+    _show(write_table2(folder, study, run_study(study, folder, **_running(options))), folder)
+
+
+def demo(options: argparse.Namespace) -> None:
+    """Table 2's pipeline, small, on scikit-learn's digits. Needs no download."""
+    from .datasets.graphs import load_digits
+    from .table2 import Table2
+
+    _run_table2(options, Table2("demo", load_digits(), 0, DEMO_DIMENSIONS))
+
+
+def table2(options: argparse.Namespace) -> None:
+    """The paper's Table 2: the Wikipedia word network."""
+    from .datasets.graphs import load_network
+    from .table2 import Table2
+
+    name = "table2" if options.label == _PAPER_LABEL else f"table2-label{options.label}"
+    _run_table2(options, Table2(name, load_network("wikipedia"), options.label))
+
+
+def table3(options: argparse.Namespace) -> None:
+    """The paper's Table 3: movie reviews."""
+    from el_keras.evaluation.runner import run_study
+
+    from .datasets.reviews import load_reviews
+    from .review_inputs import prepare_reviews
+    from .table3 import DIMENSIONS, Table3
+    from .table3_report import write_table3
+
+    reviews, folder = load_reviews(), options.out / "table3"
+    inputs = prepare_reviews(reviews, options.vectors, list(DIMENSIONS), folder / "cache", options.jobs)
+    run = run_study(Table3(inputs, reviews.targets), folder, **_running(options))
+    _show(write_table3(folder, run, inputs.pretrained.shape[1]), folder)
+
+
+def compare(options: argparse.Namespace) -> None:
+    """The tuned estimators against their rivals."""
+    from .compare import compare
+
+    folder = options.out / "compare"
+    _show(compare(folder, vectors=options.vectors, tasks=options.tasks, **_running(options)), folder)
+
+
+def benchmark(options: argparse.Namespace) -> None:
+    """Time and memory, beside the peers. Run it on an idle machine."""
+    from .benchmarks.report import run_benchmarks
+
+    _show(run_benchmarks(options.out / "benchmark", options.nodes), options.out / "benchmark")
+
+
+def figures(options: argparse.Namespace) -> None:
+    """The paper's figures, the tables as plots, and the simulations of the theory."""
+    from .figures import draw_all
+
+    for line in draw_all(options.out, options.docs / "results"):
+        print(line, flush=True)
+
+
+def data(options: argparse.Namespace) -> None:
+    """Fetch and check every data set."""
+    from .datasets import fetch, graphs, reviews
+
+    for name in graphs.FILES:
+        graphs.load_network(name)
+    reviews.load_reviews()
+    reviews.load_vectors("sample", ())
+    print(f"All data is in {fetch.data_folder()}")
+
+
+def publish(options: argparse.Namespace) -> None:
+    """Copy complete results to the docs."""
+    from .publish import publish
+
+    for line in publish(options.out, options.docs):
+        print(line)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "el-keras-reproduce",
+        description="The experiments of 'Embedding Learning' (Dai, Shen and Wang 2022). An interrupted table resumes.",
+        epilog="Data is kept in the folder EL_KERAS_DATA, or else in ~/.cache/el_keras.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    sub = {}
+    work: Callable[[argparse.Namespace], None]
+    for work in (demo, table2, table3, compare, benchmark, figures, data, publish):
+        sub[work] = commands.add_parser(work.__name__, help=work.__doc__, description=work.__doc__, allow_abbrev=False)
+        sub[work].set_defaults(work=work)
+        if work is not data:
+            sub[work].add_argument("--out", type=Path, default=Path("results"), metavar="DIR", help="holds the result folders (default: results)")
+    for work in (demo, table2, table3, compare):
+        add_running(sub[work], DEMO_SPLITS if work is demo else 50)
+    for work in (table3, compare):
+        sub[work].add_argument("--vectors", default="sample", help="sample (NLTK's, the default), full (all of GoogleNews), or a word2vec or GloVe file")
+    for work in (figures, publish):
+        sub[work].add_argument("--docs", type=Path, default=Path("docs"), metavar="DIR", help="holds the published results (default: docs)")
+    sub[table2].add_argument("--label", type=int, default=_PAPER_LABEL, help="the label's column (default: 8, the authors')")
+    sub[compare].add_argument("--tasks", type=names, metavar="A,B", help="only these tasks")
+    sub[benchmark].add_argument("--nodes", type=int, default=200_000, metavar="N", help="graphs have N / 10, N and 5 N nodes (default: 200000)")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = make_parser().parse_args(arguments)
+    return run_program("el-keras-reproduce", lambda: options.work(options))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

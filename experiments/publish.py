@@ -1,0 +1,32 @@
+"""Copies complete results to where the docs show them."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from el_keras.evaluation.report import FULL_SPLITS, RESULT_FILES
+from el_keras.io.atomic import replacing
+
+STUDIES = ("table2", "table2-label0", "table3", "compare", "benchmark")
+
+
+def publish(results: Path, docs: Path) -> Iterator[str]:
+    """Yields a line on each folder. A partial result never replaces a published one."""
+    copies = {}
+    for name in (name for name in STUDIES if (results / name / "run.json").exists()):
+        details = json.loads((results / name / "run.json").read_text(encoding="utf-8"))
+        if details["all_methods"] and details.get("splits", FULL_SPLITS) >= FULL_SPLITS:
+            copies[docs / "results" / name] = [results / name / file for file in RESULT_FILES]
+        else:
+            yield f"Left out {results / name}: it is partial."
+    if figures := sorted(path for path in (results / "figures").glob("*") if path.suffix in (".png", ".csv")):
+        copies[docs / "figures"] = [path for path in figures if not path.name.startswith("table")]
+    if not copies:
+        raise ValueError(f"{results} holds no complete result to publish.")
+    for folder, files in copies.items():
+        with ExitStack() as stack:
+            for file in files:
+                shutil.copyfile(file, stack.enter_context(replacing(folder / file.name)))
+        yield f"Published {folder}"

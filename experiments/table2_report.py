@@ -1,0 +1,94 @@
+"""Table 2's result folder. What the notes claim is read off the records."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from el_keras.evaluation.report import FULL_SPLITS, Document, Table, extent, paired_difference, with_error, write_results
+from el_keras.evaluation.runner import Run
+
+from .beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside
+from .table2 import MAX_STEPS, Table2
+
+_SHARING = (
+    "How the rows were run. The optimum depends on lambda1 and lambda2 through their product alone, so the "
+    "961 grid points are 61 convex problems; the pair is chosen on their exact solutions, by validation "
+    "error. Each EL row then runs its own solver at that pair. It starts from X = 0, from where its scores "
+    "do not depend on p, so one run fills the row. The tests hold both equivalences against the plain "
+    "algorithms. The two-stage rows follow the authors' script: no intercept, and balanced class weights "
+    "for two-stage-lae."
+)
+
+
+def write_table2(folder: Path, study: Table2, run: Run) -> Document:
+    summary = summary_beside(run.records, "table2" if study.name == "table2" else None)
+    demo = study.name == "demo"
+    title = study.network.title + (": odd against even" if demo else f", label {study.label}")
+    parts = [
+        f"{extent(run, 1 if demo else FULL_SPLITS)} {(study.targets > 0).mean():.1%} of the nodes are positive. {study.network.caveat}",
+        *grid_tables(summary, "p"),
+        *_against_constant(run.records, summary),
+        *_against_paper(run.records, summary, float((study.targets > 0).mean())),
+        _SHARING,
+        *_convergence(run.records),
+    ]
+    document = Document(f"Demo: {title}" if demo else f"Table 2: {title}", parts)
+    write_results(folder, run, summary, document, plot_beside(summary, "p", title))
+    return document
+
+
+def _against_constant(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[str | Table]:
+    first = dict(list(records[records["p"] == records["p"].min()].groupby("method", sort=False)))
+    gaps = {name: paired_difference(part, first["constant"]) for name, part in first.items() if name.startswith("el-") and "constant" in first}
+    if not gaps:
+        return
+    rows = [[name, f"{mean:+.4f}" + ("" if pd.isna(error) else f" ({error:.4f})")] for name, (mean, error) in gaps.items()]
+    yield Table("Test error minus the constant classifier's, paired by split", ["Method", "Difference (SE)"], rows)
+    ours = summary[summary["method"].isin(gaps)]
+    if max(abs(mean) for mean, _ in gaps.values()) > 0.01:
+        return
+    finding = (
+        "On this label the embedding learner's error is the constant classifier's. No EL row is more than "
+        f"{max(abs(mean) for mean, _ in gaps.values()):.4f} from it, the share predicted positive is at most "
+        f"{ours['positive_rate'].max():.3f}, and AUC lies between {ours['auc'].min():.2f} and {ours['auc'].max():.2f}."
+    )
+    if ours["paper_error"].notna().any():
+        finding += (
+            f" The paper's EL errors, {ours['paper_error'].min():.3f} to {ours['paper_error'].max():.3f}, are at "
+            "the same level. So its figures reproduce, but their lead over the two-stage rows does not show that "
+            "the embedding has learned the label. LABEL=0 runs a label on which the methods can differ."
+        )
+    yield finding
+
+
+def _against_paper(records: pd.DataFrame, summary: pd.DataFrame, positive: float) -> Iterator[str | Table]:
+    ours = summary[summary["method"].str.startswith("el-") & summary["paper_error"].notna()]
+    if len(ours):
+        yield f"The EL cell farthest from the paper's is {(ours['error'] - ours['paper_error']).abs().max():.4f} from it."
+    far = far_cells(summary[summary["method"].str.startswith("two-stage")])
+    if far.empty:
+        return
+    far = far.merge(records.groupby(CELL, as_index=False)["error_with_intercept"].mean())
+    rows = [
+        [row.method, str(row.p), with_error(row.error, row.se)]
+        + [f"{value:.3f}" for value in (row.paper_error, row.auc, row.positive_rate, positive + row.positive_rate * (1 - 2 * positive), row.error_with_intercept)]
+        for row in far.itertuples()
+    ]
+    header = ["Method", "p", "Ours", "Paper", "AUC", "Share positive", "A guess at that share", "With an intercept"]
+    yield Table(f"Two-stage cells more than {FAR} from the paper's", header, rows)
+    yield (
+        "Without an intercept, the SVM's boundary passes through the origin of the eigenvectors, and how many "
+        "nodes fall on its positive side is an accident of where they cluster. Compare the columns: the error "
+        "is close to that of a random guess which calls the same share positive. It therefore moves with "
+        "details that the paper does not give, such as the eigensolver and the scaling, and says little of the "
+        "embedding. The last column is the same SVM with an intercept."
+    )
+
+
+def _convergence(records: pd.DataFrame) -> Iterator[str]:
+    if "objective" in records:
+        ours = records.dropna(subset="objective")
+        excess = (ours["objective"] / ours["optimum"] - 1).groupby(ours["method"], sort=False).mean()
+        listed = ", ".join(f"{name} {max(value, 0):.2%}" for name, value in excess.items())
+        yield f"ibcd and gd stop after {MAX_STEPS:,} steps at most. Mean excess of the objective over the global optimum: {listed}."

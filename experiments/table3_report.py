@@ -1,0 +1,68 @@
+"""Table 3's result folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from el_keras.evaluation.report import Document, Table, extent, paired_difference, with_error, write_results
+from el_keras.evaluation.runner import Run
+
+from .beside_paper import CELL, FAR, far_cells, grid_table, grid_tables, plot_beside, summary_beside
+from .review_inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD
+
+_CAUSES: dict[str, str] = {}
+
+
+def write_table3(folder: Path, run: Run, pretrained_dimension: int) -> Document:
+    summary, settings = summary_beside(run.records, "table3"), run.details["settings"]
+    positive, negative, isolated = settings["cliques"]
+    parts = [
+        f"{extent(run)} Pretrained vectors: {settings['vectors']}, which cover {settings['words_covered']:,} of the "
+        f"{settings['lexicon_words']:,} lexicon words in the reviews and {settings['occurrences_covered']:.1%} of "
+        "their occurrences. Depth is the number of hidden layers.",
+        *grid_tables(summary, "depth"),
+        *_twins(run.records, pretrained_dimension),
+        *_against_paper(run.records, summary),
+        f"The graph is two cliques: the {positive} reviews whose positive words outnumber the negative by more than "
+        f"{POSITIVE_THRESHOLD}, and the {negative} whose negative words lead by more than {NEGATIVE_THRESHOLD}; "
+        f"{isolated} reviews are isolated. The paper read these thresholds off a plot of all labels, test labels "
+        "included (the authors' script uses 14 and 6), so the rows that use the graph are slightly favoured.",
+        "el-googlenews learns the word table under the transfer loss. el-lle starts from such a model, of GoogleNews "
+        "at the largest p and of Word2Vec trained on the reviews below it, and then smooths the reviews' rows under "
+        "LLE. el-lle-random starts from noise, and shows what the graph alone gives. docs/reproduction.md lists "
+        "every departure from the paper.",
+    ]
+    document = Document("Table 3: sentiment of movie reviews", parts)
+    write_results(folder, run, summary, document, plot_beside(summary, "depth", "Movie reviews"))
+    return document
+
+
+def _twins(records: pd.DataFrame, pretrained_dimension: int) -> Iterator[Table]:
+    cells, rows = dict(list(records.groupby(CELL, sort=False))), []
+    for (method, p, depth), part in cells.items():
+        twin = "two-stage-googlenews" if p == pretrained_dimension else "two-stage-word2vec"
+        if method in ("el-lle", "el-googlenews") and (twin, p, depth) in cells:
+            gap = with_error(*paired_difference(part, cells[twin, p, depth]), "+")
+            rows.append({"method": f"{method} minus {twin}", "p": p, "depth": depth, "gap": gap})
+    if rows:
+        caption = "Each EL cell minus its two-stage twin, paired by split (standard error); below zero, EL is ahead"
+        yield grid_table(pd.DataFrame(rows), "depth", caption, lambda row: row.gap)
+
+
+def _against_paper(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[str | Table]:
+    ours = summary[summary["method"].str.startswith("el-") & summary["paper_error"].notna()]
+    if len(ours):
+        worst = ours.loc[(ours["error"] - ours["paper_error"]).idxmax()]
+        yield (
+            f"Of the EL cells, {worst['method']} at p = {worst['p']} and depth {worst['depth']} does worst against the "
+            f"paper: ours minus theirs is {worst['error'] - worst['paper_error']:+.3f}."
+        )
+    rows = [
+        [str(method), str(len(part)), f"{gaps.min():+.3f} to {gaps.max():+.3f}", _CAUSES.get(str(method), "")]
+        for method, part in far_cells(summary).groupby("method", sort=False)
+        for gaps in [part["error"] - part["paper_error"]]
+    ]
+    if rows:
+        yield Table(f"Cells more than {FAR} from the paper's", ["Method", "Cells", "Ours minus theirs"], [row[:3] for row in rows])
+        yield from (f"{row[0]}: {row[3]}" for row in rows if row[3])
