@@ -44,7 +44,13 @@ def scale_and_add(target: np.ndarray, factors: np.ndarray, source: np.ndarray) -
 
 @numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def _cg_step(
-    solution: np.ndarray, residual: np.ndarray, direction: np.ndarray, image: np.ndarray, scale: np.ndarray, shift: float, energy: np.ndarray
+    solution: np.ndarray,
+    residual: np.ndarray,
+    direction: np.ndarray,
+    image: np.ndarray,
+    scale: np.ndarray,
+    shift: float,
+    energy: np.ndarray,
 ) -> np.ndarray:
     """All of one iteration but its product, in three passes. Returns the new energies."""
     size, width = solution.shape
@@ -66,7 +72,11 @@ def _cg_step(
 
 
 def conjugate_gradients(
-    apply: Callable[[np.ndarray], np.ndarray], diagonal: np.ndarray, right: np.ndarray, tol: float, shift: float = 0.0
+    apply: Callable[[np.ndarray], np.ndarray],
+    diagonal: np.ndarray,
+    right: np.ndarray,
+    tol: float,
+    shift: float = 0.0,
 ) -> np.ndarray:
     """Solve (A + shift I) Z = `right` in its precision, preconditioned by the diagonal; `diagonal` is A's."""
     residual = np.array(right, dtype=np.float32 if right.dtype == np.float32 else np.float64, order="C")

@@ -63,15 +63,22 @@ def _threads() -> int:
     return min((library.num_threads for library in _blas()), default=1)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+@numba.njit(cache=True, nogil=True)
 def _by_vector(
     pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, vector: np.ndarray, result: np.ndarray
 ) -> None:
+    # No fastmath: it would bring in gather instructions, which many processors run several times slower.
+    one, two = np.uint64(1), np.uint64(2)
     for row in range(len(result)):
-        total = 0.0
-        for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
-            total += data[entry] * vector[indices[entry]]
-        result[row] += total
+        entry, stop = np.uint64(pointers[row]), np.uint64(pointers[row + 1])
+        even = odd = 0.0
+        while entry + one < stop:
+            even += data[entry] * vector[indices[entry]]
+            odd += data[entry + one] * vector[indices[entry + one]]
+            entry += two
+        if entry < stop:
+            even += data[entry] * vector[indices[entry]]
+        result[row] += even + odd
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)

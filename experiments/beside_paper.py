@@ -46,11 +46,15 @@ def grid_table(summary: pd.DataFrame, across: str, caption: str, cell: Callable[
         [*(str(key or "") for key in keys), *map(cell, part.itertuples())]
         for keys, part in summary.groupby(down, sort=False)
     ]
-    return Table(caption, ["Method", *down[1:], *(f"{across} = {value}" for value in summary[across].unique())], rows)
+    return Table(
+        caption, ["Method", *down[1:], *(f"{across} = {value}" for value in summary[across].unique())], rows
+    )
 
 
 def grid_tables(summary: pd.DataFrame, across: str) -> list[Table]:
-    caption = "Test error (standard error)" + (": ours / the paper's" if summary["paper_error"].notna().any() else "")
+    caption = "Test error (standard error)" + (
+        ": ours / the paper's" if summary["paper_error"].notna().any() else ""
+    )
     return [
         grid_table(summary, across, caption, error_cell),
         grid_table(summary, across, "AUC / share predicted positive", behaviour_cell),
@@ -66,14 +70,35 @@ def plot_beside(summary: pd.DataFrame, across: str, title: str) -> Figure:
     panels = list(summary.groupby(across, sort=False))
     height = max(len(part) for _, part in panels)
     figure = Figure(figsize=(2 + 2.3 * len(panels), 1.6 + 0.27 * height), layout="constrained")
-    for ax, (value, part) in zip(figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0], panels, strict=True):
+    for ax, (value, part) in zip(
+        figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0], panels, strict=True
+    ):
         places, beside = -np.arange(len(part)), part["paper_error"].notna().any()
-        ax.errorbar(part["error"], places + 0.15 * beside, xerr=2 * part["se"].fillna(0), fmt="o", markersize=4, color=OURS, label="el_keras")
+        ax.errorbar(
+            part["error"],
+            places + 0.15 * beside,
+            xerr=2 * part["se"].fillna(0),
+            fmt="o",
+            markersize=4,
+            color=OURS,
+            label="el_keras",
+        )
         if beside:
-            ax.errorbar(part["paper_error"], places - 0.15, xerr=2 * part["paper_se"], fmt="s", markersize=4, color=PAPER, markerfacecolor="white", label="paper")
+            ax.errorbar(
+                part["paper_error"],
+                places - 0.15,
+                xerr=2 * part["paper_se"],
+                fmt="s",
+                markersize=4,
+                color=PAPER,
+                markerfacecolor="white",
+                label="paper",
+            )
         for error in part.loc[part["method"] == "constant", "error"]:
             ax.axvline(error, color=THEIRS, linestyle="--", linewidth=1, label="constant classifier")
-        names = [row.method + (f", p = {row.p}" if across != "p" and row.p else "") for row in part.itertuples()]
+        names = [
+            row.method + (f", p = {row.p}" if across != "p" and row.p else "") for row in part.itertuples()
+        ]
         ax.set_yticks(places, names)
         ax.set(title=f"{across} = {value}", xlabel="Test error")
         ax.grid(alpha=0.3)

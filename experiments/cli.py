@@ -113,19 +113,45 @@ def make_parser() -> argparse.ArgumentParser:
     sub = {}
     work: Callable[[argparse.Namespace], None]
     for work in (demo, table2, table3, compare, benchmark, figures, data, publish):
-        sub[work] = commands.add_parser(work.__name__, help=work.__doc__, description=work.__doc__, allow_abbrev=False)
+        sub[work] = commands.add_parser(
+            work.__name__, help=work.__doc__, description=work.__doc__, allow_abbrev=False
+        )
         sub[work].set_defaults(work=work)
         if work is not data:
-            sub[work].add_argument("--out", type=Path, default=Path("results"), metavar="DIR", help="holds the result folders (default: results)")
+            sub[work].add_argument(
+                "--out",
+                type=Path,
+                default=Path("results"),
+                metavar="DIR",
+                help="holds the result folders (default: results)",
+            )
     for work in (demo, table2, table3, compare):
         add_running(sub[work], DEMO_SPLITS if work is demo else 50)
     for work in (table3, compare):
-        sub[work].add_argument("--vectors", default="sample", help="sample (NLTK's, the default), full (all of GoogleNews), or a word2vec or GloVe file")
+        sub[work].add_argument(
+            "--vectors",
+            default="sample",
+            help="sample (NLTK's, the default), full (all of GoogleNews), or a word2vec or GloVe file",
+        )
     for work in (figures, publish):
-        sub[work].add_argument("--docs", type=Path, default=Path("docs"), metavar="DIR", help="holds the published results (default: docs)")
-    sub[table2].add_argument("--label", type=int, default=_PAPER_LABEL, help="the label's column (default: 8, the authors')")
+        sub[work].add_argument(
+            "--docs",
+            type=Path,
+            default=Path("docs"),
+            metavar="DIR",
+            help="holds the published results (default: docs)",
+        )
+    sub[table2].add_argument(
+        "--label", type=int, default=_PAPER_LABEL, help="the label's column (default: 8, the authors')"
+    )
     sub[compare].add_argument("--tasks", type=names, metavar="A,B", help="only these tasks")
-    sub[benchmark].add_argument("--nodes", type=int, default=200_000, metavar="N", help="graphs have N / 10, N and 5 N nodes (default: 200000)")
+    sub[benchmark].add_argument(
+        "--nodes",
+        type=int,
+        default=200_000,
+        metavar="N",
+        help="graphs have N / 10, N and 5 N nodes (default: 200000)",
+    )
     return parser
 
 

@@ -41,7 +41,7 @@ def choose_penalties(problem: Problem, labels: Labels) -> Chosen:
         point = path.point(lambda1, lambda2)
         return path.reduced.everywhere(point.fit) if point.norm else np.zeros(len(problem.loss.ids))
 
-    scores, chosen = choose(labels, grid_pairs(), optimal_scores)
+    scores, chosen = choose(labels, ((optimal_scores(**pair), pair) for pair in grid_pairs()))
     return scores, {**chosen, "optimum": path.point(chosen["lambda1"], chosen["lambda2"]).objective}
 
 
@@ -114,7 +114,8 @@ class Table2(Study):
                 features = np.ascontiguousarray(self._eigenvectors[kind][:, :p])
                 scores, chosen = two_stage(features, labels, balanced=kind == "lae")
                 chosen["embedding_loss"] = loss.value(features)
-                chosen["scores_with_intercept"] = two_stage(features, labels, intercept=True)[0]
+                if self.name == "table2":  # explains the distance from the paper's cells
+                    chosen["scores_with_intercept"] = two_stage(features, labels, intercept=True)[0]
                 yield methods[0], [p], scores, chosen
             return
         problem = hinge_problem(loss, labels)

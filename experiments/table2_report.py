@@ -5,7 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from el_keras.evaluation.report import FULL_SPLITS, Document, Table, extent, paired_difference, with_error, write_results
+from el_keras.evaluation.report import (
+    FULL_SPLITS,
+    Document,
+    Table,
+    extent,
+    paired_difference,
+    with_error,
+    write_results,
+)
 from el_keras.evaluation.runner import Run
 
 from .beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside
@@ -15,7 +23,8 @@ _SHARING = (
     "How the rows were run. The optimum depends on lambda1 and lambda2 through their product alone, so the "
     "961 grid points are 61 convex problems; the pair is chosen on their exact solutions, by validation "
     "error. Each EL row then runs its own solver at that pair. It starts from X = 0, from where its scores "
-    "do not depend on p, so one run fills the row. The tests hold both equivalences against the plain "
+    "do not depend on p, so one run fills the row. A two-stage SVM leaves the grid once every sample is inside "
+    "the margin, from where a larger penalty only scales its scores. The tests hold these equivalences against the plain "
     "algorithms. The two-stage rows follow the authors' script: no intercept, and balanced class weights "
     "for two-stage-lae."
 )
@@ -40,11 +49,20 @@ def write_table2(folder: Path, study: Table2, run: Run) -> Document:
 
 def _against_constant(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[str | Table]:
     first = dict(list(records[records["p"] == records["p"].min()].groupby("method", sort=False)))
-    gaps = {name: paired_difference(part, first["constant"]) for name, part in first.items() if name.startswith("el-") and "constant" in first}
+    gaps = {
+        name: paired_difference(part, first["constant"])
+        for name, part in first.items()
+        if name.startswith("el-") and "constant" in first
+    }
     if not gaps:
         return
-    rows = [[name, f"{mean:+.4f}" + ("" if pd.isna(error) else f" ({error:.4f})")] for name, (mean, error) in gaps.items()]
-    yield Table("Test error minus the constant classifier's, paired by split", ["Method", "Difference (SE)"], rows)
+    rows = [
+        [name, f"{mean:+.4f}" + ("" if pd.isna(error) else f" ({error:.4f})")]
+        for name, (mean, error) in gaps.items()
+    ]
+    yield Table(
+        "Test error minus the constant classifier's, paired by split", ["Method", "Difference (SE)"], rows
+    )
     ours = summary[summary["method"].isin(gaps)]
     if max(abs(mean) for mean, _ in gaps.values()) > 0.01:
         return
@@ -72,10 +90,28 @@ def _against_paper(records: pd.DataFrame, summary: pd.DataFrame, positive: float
     far = far.merge(records.groupby(CELL, as_index=False)["error_with_intercept"].mean())
     rows = [
         [row.method, str(row.p), with_error(row.error, row.se)]
-        + [f"{value:.3f}" for value in (row.paper_error, row.auc, row.positive_rate, positive + row.positive_rate * (1 - 2 * positive), row.error_with_intercept)]
+        + [
+            f"{value:.3f}"
+            for value in (
+                row.paper_error,
+                row.auc,
+                row.positive_rate,
+                positive + row.positive_rate * (1 - 2 * positive),
+                row.error_with_intercept,
+            )
+        ]
         for row in far.itertuples()
     ]
-    header = ["Method", "p", "Ours", "Paper", "AUC", "Share positive", "A guess at that share", "With an intercept"]
+    header = [
+        "Method",
+        "p",
+        "Ours",
+        "Paper",
+        "AUC",
+        "Share positive",
+        "A guess at that share",
+        "With an intercept",
+    ]
     yield Table(f"Two-stage cells more than {FAR} from the paper's", header, rows)
     yield (
         "Without an intercept, the SVM's boundary passes through the origin of the eigenvectors, and how many "

@@ -46,7 +46,9 @@ def _twins(records: pd.DataFrame, pretrained_dimension: int) -> Iterator[Table]:
             gap = with_error(*paired_difference(part, cells[twin, p, depth]), "+")
             rows.append({"method": f"{method} minus {twin}", "p": p, "depth": depth, "gap": gap})
     if rows:
-        caption = "Each EL cell minus its two-stage twin, paired by split (standard error); below zero, EL is ahead"
+        caption = (
+            "Each EL cell minus its two-stage twin, paired by split (standard error); below zero, EL is ahead"
+        )
         yield grid_table(pd.DataFrame(rows), "depth", caption, lambda row: row.gap)
 
 
@@ -64,5 +66,9 @@ def _against_paper(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[str
         for gaps in [part["error"] - part["paper_error"]]
     ]
     if rows:
-        yield Table(f"Cells more than {FAR} from the paper's", ["Method", "Cells", "Ours minus theirs"], [row[:3] for row in rows])
+        yield Table(
+            f"Cells more than {FAR} from the paper's",
+            ["Method", "Cells", "Ours minus theirs"],
+            [row[:3] for row in rows],
+        )
         yield from (f"{row[0]}: {row[3]}" for row in rows if row[3])

@@ -1,5 +1,6 @@
 """`el-keras fit`."""
 
+import math
 from argparse import Namespace
 from contextlib import ExitStack
 from typing import Any
@@ -28,9 +29,10 @@ def run(options: Namespace) -> None:
         "verbose": True,
     }
     model, ids, items = (_fit_texts if options.texts else _fit_graphs)(options, settings)
-    say(
-        f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: {model.constant_score_:.4f}"
-    )
+    if not math.isnan(model.best_score_):
+        say(
+            f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: {model.constant_score_:.4f}"
+        )
     with ExitStack() as stack:  # neither file replaces an earlier one until both are whole
         if options.model:
             save(model, stack.enter_context(replacing(options.model)))

@@ -184,7 +184,10 @@ class ScoreClassifier(ClassifierMixin):
         return decide(kind, scores) if kind == MULTILABEL else self.classes_[decide(kind, scores)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities, calibrated on held-out scores: a column for each of `classes_`."""
+        """Probabilities, calibrated on held-out scores: a column for each of `classes_`.
+
+        Calibration moves the point of even odds, so near it the likeliest class may not be `predict`'s.
+        """
         scores = self._scores(X)
         return self._calibration().probabilities(scores)
 

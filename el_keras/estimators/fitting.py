@@ -228,7 +228,7 @@ def _first_table(recipe: Recipe, samples: Samples, dimension: int) -> np.ndarray
         return noise if loss._pretrained is None else noise + padded(loss._pretrained, dimension)
     if loss._anchor is not None:
         return loss._anchored(noise / 10)
-    if loss._singular:
+    if loss._singular or recipe.lambda2 == 0:  # without the constraint the graph must play no part
         return noise
     spread = loss._solve(selector(samples.rows, len(noise)) @ (samples.targets - samples.mean))
     directions = random.normal(size=(spread.shape[1], dimension)) / np.sqrt(dimension)

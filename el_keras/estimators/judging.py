@@ -160,17 +160,23 @@ def winner(verdicts: Sequence[Verdict]) -> int:
     return min(close, key=lambda number: verdicts[number].deviance)
 
 
-def report(model: Any, trials: Sequence[Trial], judge: Judge, key: str) -> tuple[Trial, Verdict]:
-    """Choose the winner, record the search on `model`, and warn if a constant would do as well."""
-    chosen = trials[winner([trial.verdict for trial in trials])]
-    verdict, constant = judge(chosen.scores, finely=True), judge.constant()
-    model.best_score_, model.constant_score_, model.strength_ = verdict.score, constant.score, chosen.strength
+def record(
+    model: Any, trials: Sequence[Trial], key: str, strength: float, score: float, constant: float
+) -> None:
+    model.best_score_, model.constant_score_, model.strength_ = score, constant, strength
     model.cv_results_ = {
         key: [repr(trial.candidate) for trial in trials],
         "strength": np.array([trial.strength for trial in trials]),
         "score": np.array([trial.verdict.score for trial in trials]),
         "deviance": np.array([trial.verdict.deviance for trial in trials]),
     }
+
+
+def report(model: Any, trials: Sequence[Trial], judge: Judge, key: str) -> tuple[Trial, Verdict]:
+    """Choose the winner, record the search on `model`, and warn if a constant would do as well."""
+    chosen = trials[winner([trial.verdict for trial in trials])]
+    verdict, constant = judge(chosen.scores, finely=True), judge.constant()
+    record(model, trials, key, chosen.strength, verdict.score, constant.score)
     # The best of many trials is ahead of the constant by luck alone, by about two standard errors.
     ahead, error = lead(verdict, constant)
     if not (ahead > 2 * error or (ahead > 0 and verdict.deviance < 0.95 * constant.deviance)):

@@ -21,6 +21,7 @@ from el_keras.solvers import SOLVERS, Settings
 from el_keras.surrogates import get_surrogate
 
 DEFAULT_LAMBDA2 = 1e-3
+NETWORK_STRENGTH = 2.0
 CALIBRATION_FOLDS = 5
 
 
@@ -32,18 +33,20 @@ def hidden_widths(hidden_layers: Any) -> tuple[int, ...]:
     return tuple(_checks.count("A hidden layer's width", width) for width in hidden_layers)
 
 
-def _recipe(model: Any, surrogate: str) -> fitting.Recipe:
+def _recipe(model: Any, surrogate: str, samples: Samples) -> fitting.Recipe:
     hidden = hidden_widths(model.hidden_layers)
     _checks.one_of("solver", model.solver, SOLVERS)
     if model.lambda2 is not None and model.budget is not None:
         raise ValueError("lambda2 and budget are two forms of one constraint; give only one.")
     budget = None if model.budget is None else _checks.positive("budget", model.budget)
-    lambda2 = DEFAULT_LAMBDA2 if model.lambda2 is None else model.lambda2
+    # Held loosely, a network learns the labelled rows by heart and the rest never follow.
+    default = NETWORK_STRENGTH / np.count_nonzero(samples.weights) if hidden else DEFAULT_LAMBDA2
+    lambda2 = default if model.lambda2 is None else model.lambda2
     descends = bool(hidden) or model.solver in ("ibcd", "gd")  # the dual solvers divide by both penalties
     if not descends and lambda2 == 0:
         raise ValueError("lambda2=0 is the learner without constraint (26); fit it with solver='gd'.")
     return fitting.Recipe(
-        loss=check_loss(model.loss),
+        loss=model.loss,
         dimension=None
         if model.embedding_dim is None
         else _checks.count("embedding_dim", model.embedding_dim),
@@ -98,7 +101,7 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
     lambda1 : float, default=1e-3
         J is the squared norm of beta, or for a network the L1 norm of its weights.
     lambda2, budget : float, optional
-        At most one of them. With neither, lambda2 is 1e-3.
+        At most one of them. With neither, lambda2 is 1e-3, or for a network 2 / samples.
     surrogate : "hinge", "logistic", "psi" or "squared", default="hinge"
     solver : "exact", "bcd", "ibcd" or "gd", default="exact"
         For the linear model: the global optimum, Algorithm 1, Algorithm 1a, or gradient descent.
@@ -158,8 +161,8 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X holds ids. y holds a label for each, or is a 0/1 matrix with a column for each label."""
-        recipe = _recipe(self, self.surrogate)
-        samples = class_samples(recipe.loss._items.rows(X), y, sample_weight, self.class_weight)
+        samples = class_samples(check_loss(self.loss)._items.rows(X), y, sample_weight, self.class_weight)
+        recipe = _recipe(self, self.surrogate, samples)
         self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
         self._calibrated = _DeferredCalibration(recipe, samples)
         return self
@@ -207,7 +210,7 @@ class EmbeddingRegressor(ScoreRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X holds ids, and y a value or a row of values for each."""
-        recipe = _recipe(self, "squared")
-        samples = value_samples(recipe.loss._items.rows(X), y, sample_weight)
+        samples = value_samples(check_loss(self.loss)._items.rows(X), y, sample_weight)
+        recipe = _recipe(self, "squared", samples)
         self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
         return self

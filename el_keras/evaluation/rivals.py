@@ -1,7 +1,7 @@
 """The paper's rivals. Each takes the known labels and returns a score for every item."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,8 @@ PAPER_GRID = 10 ** ((np.arange(1, 62, 2) - 31) / 10)  # 31 points, although sect
 Chosen = tuple[np.ndarray, dict[str, Any]]
 
 
-def choose(labels: Labels, settings: Iterable[dict[str, Any]], fit: Callable[..., np.ndarray]) -> Chosen:
+def choose(labels: Labels, fits: Iterable[Chosen]) -> Chosen:
     """The scores of least validation error, the first on a tie, and the settings that gave them."""
-    fits = ((fit(**each), each) for each in settings)
     scores, chosen = min(fits, key=lambda pair: labels.error(pair[0][labels.validation]))
     return scores, {**chosen, "validation_error": labels.error(scores[labels.validation])}
 
@@ -51,8 +50,16 @@ def linear_svm(
 
 def two_stage(features: Any, labels: Labels, intercept: bool = False, balanced: bool = False) -> Chosen:
     """(24): a linear SVM on a fixed embedding, tuned over the paper's grid."""
-    grid = ({"lambda1": float(lambda1)} for lambda1 in PAPER_GRID)
-    return choose(labels, grid, lambda lambda1: linear_svm(features, labels, lambda1, intercept, balanced))
+
+    def fits() -> Iterator[Chosen]:
+        for lambda1 in PAPER_GRID:
+            scores = linear_svm(features, labels, lambda1, intercept, balanced)
+            yield scores, {"lambda1": float(lambda1)}
+            # With every sample inside the margin, a larger penalty only scales the scores.
+            if np.max(labels.train_targets * scores[labels.train]) < 0.9:
+                return
+
+    return choose(labels, fits())
 
 
 def one_hot(size: int, labels: Labels) -> Chosen:

@@ -64,11 +64,7 @@ def read_graph_file(path: PathLike, directed: bool | None = None) -> GraphFile:
         merge_edges(nodes.codes[::2], nodes.codes[1::2], weights, nodes.distinct, bool(directed)),
         nodes.distinct,
     )
-    kept = (
-        graph.weights.nnz
-        if directed
-        else graph.n_edges
-    )
+    kept = graph.weights.nnz if directed else graph.n_edges
     return GraphFile(graph, bool(directed), kept, int(np.count_nonzero(weights)) - kept, table.notes)
 
 

@@ -46,7 +46,9 @@ class CovarianceLoss(QuadraticLoss):
         if self._small:
             return super()._smooth(columns, strength)
         # (I + sQ)^-1 = I - s (K + sI)^-1
-        solved = conjugate_gradients(self._solve, 1 / self._diagonal, columns.astype(np.float64), 1e-8, strength)
+        solved = conjugate_gradients(
+            self._solve, 1 / self._diagonal, columns.astype(np.float64), 1e-8, strength
+        )
         return (columns - strength * solved).astype(columns.dtype, copy=False)
 
     @property

@@ -39,11 +39,22 @@ def grid() -> list[Record]:
 
     sample = np.linspace(0, len(points), 2 * SAMPLED_POINTS + 1)[1::2].astype(int)  # evenly over the products
     started = time.perf_counter()
-    plain = [solve(replace(problem, lambda1=points[k][0], lambda2=points[k][1]), "bcd", Settings(balance=False)).objective for k in sample]
+    plain = [
+        solve(
+            replace(problem, lambda1=points[k][0], lambda2=points[k][1]), "bcd", Settings(balance=False)
+        ).objective
+        for k in sample
+    ]
     seconds = (time.perf_counter() - started) / len(sample) * len(points)
     worst = max(optima[k] / objective - 1 for k, objective in zip(sample, plain, strict=True))
     return [
-        {"graph": "wikipedia", "method": "grid-exact", "seconds": exact, "shared_seconds": shared, "difference": worst},
+        {
+            "graph": "wikipedia",
+            "method": "grid-exact",
+            "seconds": exact,
+            "shared_seconds": shared,
+            "difference": worst,
+        },
         {"graph": "wikipedia", "method": "grid-plain", "seconds": seconds},
     ]
 
@@ -54,21 +65,31 @@ def training() -> list[Record]:
 
     random, clique = np.random.default_rng(0), np.repeat([1, -1, 0], [269, 768, 963])
     loss = LLE(Graph(((clique[:, None] == clique) & (clique != 0)) & ~np.eye(2000, dtype=bool)))
-    start, rows = random.normal(scale=0.05, size=(2000, 300)).astype(np.float32), random.permutation(2000)[:1000]
+    start, rows = (
+        random.normal(scale=0.05, size=(2000, 300)).astype(np.float32),
+        random.permutation(2000)[:1000],
+    )
     targets, weights = np.sign(clique[rows] + random.normal(size=1000)), initial_weights([300, 128, 1], 0)
 
     def ours(steps: int) -> list[np.ndarray]:
-        trainer = HingeTrainer(start, sparse.eye_array(2000, format="csr")[rows], targets, weights, 0.005, loss=loss, lambda2=0.1)
+        trainer = HingeTrainer(
+            start, sparse.eye_array(2000, format="csr")[rows], targets, weights, 0.005, loss=loss, lambda2=0.1
+        )
         for _ in range(steps):
             trainer.step()
         return [trainer.table, *trainer.network_weights]
 
     layers = [keras.layers.Embedding(2000, 300), keras.layers.Dense(128, "relu"), keras.layers.Dense(1)]
     model = keras.Sequential([keras.Input((), dtype="int32"), *layers])
-    inner = keras.optimizers.OptimizerMap(keras.optimizers.Adam(0.005), {".*embeddings": keras.optimizers.SGD(1.0)})
+    inner = keras.optimizers.OptimizerMap(
+        keras.optimizers.Adam(0.005), {".*embeddings": keras.optimizers.SGD(1.0)}
+    )
     model.compile(keras.optimizers.MultiOptimizer(inner), "hinge")
     model.optimizer.build(model.trainable_variables)
-    fresh, table = [(variable, variable.numpy()) for variable in model.optimizer.variables], layers[0].embeddings
+    fresh, table = (
+        [(variable, variable.numpy()) for variable in model.optimizer.variables],
+        layers[0].embeddings,
+    )
     inverse = np.linalg.inv(np.eye(2000) + 0.1 * loss.gradient(np.eye(2000))).astype(np.float32)
     smooth = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: table.assign(inverse @ table.numpy()))
 
@@ -76,7 +97,15 @@ def training() -> list[Record]:
         model.set_weights([start, *weights])
         for variable, value in fresh:
             variable.assign(value)
-        model.fit(rows, targets[:, None], batch_size=1000, epochs=steps, shuffle=False, verbose=0, callbacks=[smooth])
+        model.fit(
+            rows,
+            targets[:, None],
+            batch_size=1000,
+            epochs=steps,
+            shuffle=False,
+            verbose=0,
+            callbacks=[smooth],
+        )
         return model.get_weights()
 
     records, reached = [], []
@@ -85,5 +114,7 @@ def training() -> list[Record]:
         started = time.perf_counter()
         reached.append(fit(STEPS))
         records.append({"graph": "cliques", "method": name, "seconds": time.perf_counter() - started})
-    records[0]["difference"] = max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in zip(*reached, strict=True))
+    records[0]["difference"] = max(
+        float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in zip(*reached, strict=True)
+    )
     return records

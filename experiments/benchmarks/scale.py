@@ -45,13 +45,17 @@ def store(folder: Path, weights: sparse.csr_array, classes: np.ndarray) -> None:
     sparse.save_npz(folder / "weights.npz", weights, compressed=False)
     np.save(folder / "classes.npy", classes)
     links = sparse.triu(weights, format="coo")
-    columns = {"source": links.row, "target": links.col} | ({"weight": links.data} if np.ptp(links.data) else {})
+    columns = {"source": links.row, "target": links.col} | (
+        {"weight": links.data} if np.ptp(links.data) else {}
+    )
     pd.DataFrame(columns).to_csv(folder / "edges.csv", index=False)
 
 
 def _labelled(classes: np.ndarray, share: float) -> np.ndarray:
     order = np.random.default_rng(1).permutation(len(classes))
-    return np.union1d(order[: int(share * len(classes))], [order[classes[order] == each][0] for each in (0, 1)])
+    return np.union1d(
+        order[: int(share * len(classes))], [order[classes[order] == each][0] for each in (0, 1)]
+    )
 
 
 def _error(predicted: np.ndarray, classes: np.ndarray, labelled: np.ndarray) -> float:
@@ -88,7 +92,12 @@ def one_fit(folder: Path, method: str, share: float) -> Record:
     rows, started = _labelled(classes, share), time.perf_counter()
     predicted, metered = predict(weights, rows, classes[rows])
     seconds = time.perf_counter() - started
-    return {"seconds": seconds, "peak_bytes": _peak_bytes(), "error": _error(predicted, classes, rows), **metered}
+    return {
+        "seconds": seconds,
+        "peak_bytes": _peak_bytes(),
+        "error": _error(predicted, classes, rows),
+        **metered,
+    }
 
 
 def command(folder: Path, method: str, share: float) -> Record:
@@ -96,7 +105,12 @@ def command(folder: Path, method: str, share: float) -> Record:
     classes = np.load(folder / "classes.npy")
     rows = _labelled(classes, share)
     pd.DataFrame({"id": rows, "label": classes[rows]}).to_csv(folder / "labels.csv", index=False)
-    files = {"edges": "edges.csv", "labels": "labels.csv", "model": "model.elk", "predictions": "predictions.csv"}
+    files = {
+        "edges": "edges.csv",
+        "labels": "labels.csv",
+        "model": "model.elk",
+        "predictions": "predictions.csv",
+    }
     started = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as messages:
         if cli.main(["fit", *(f"--{option}={folder / name}" for option, name in files.items())]):
@@ -116,12 +130,21 @@ def keras_epoch(folder: Path, method: str, share: float) -> Record:
     layer = keras.layers.Embedding(len(classes), 32) if plain else el.ConstrainedEmbedding(loss, 32)
     model = keras.Sequential([keras.Input((), dtype="int32"), layer, keras.layers.Dense(1)])
     model.compile("adam", "hinge")
-    options = {"batch_size": -(-len(rows) // 10), "verbose": 0, "callbacks": [] if plain else [el.EmbeddingProjection(1.0)]}
+    options = {
+        "batch_size": -(-len(rows) // 10),
+        "verbose": 0,
+        "callbacks": [] if plain else [el.EmbeddingProjection(1.0)],
+    }
     for _ in range(2):
         loss.seconds, loss.traffic, started = 0.0, 0.0, time.perf_counter()
         model.fit(rows, 2.0 * classes[rows, None] - 1, **options)
     seconds = time.perf_counter() - started
-    return {"seconds": seconds, "peak_bytes": _peak_bytes(), "product_seconds": loss.seconds, "traffic": loss.traffic}
+    return {
+        "seconds": seconds,
+        "peak_bytes": _peak_bytes(),
+        "product_seconds": loss.seconds,
+        "traffic": loss.traffic,
+    }
 
 
 def bandwidth() -> float:

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.semi_supervised import LabelSpreading
+
+import el_keras as el
+from el_keras.estimators.samples import class_samples
+from el_keras.evaluation import graph_methods, rivals, spectral
+from el_keras.evaluation.comparison import Resources
+from el_keras.evaluation.protocol import Labels, make_split, score
+
+
+def test_a_split_is_the_protocols():
+    order, split = np.random.default_rng(7).permutation(4777), make_split(4777, 7)
+    assert list(map(len, split)) == [2388, 955, 1434]
+    np.testing.assert_array_equal(np.concatenate(split), order)
+
+
+def test_a_score_of_zero_predicts_the_training_majority():
+    labels = Labels(np.arange(3), np.array([1.0, 1, -1]), np.arange(0), np.zeros(0))
+    figures = score(np.array([1, -1, -1, 1]), np.array([0, 0, -1, 2]), labels)
+    assert figures == {"error": 0.25, "auc": 0.875, "positive_rate": 0.75}
+
+
+@pytest.mark.parametrize("lanczos", [False, True])
+@pytest.mark.parametrize("between", [0.03, 0.0])
+@pytest.mark.parametrize("kind", [el.LLE, el.Laplacian])
+def test_eigenvectors_equal_a_dense_solvers(kind, between, lanczos, communities, monkeypatch):
+    monkeypatch.setattr(spectral, "DENSE_LIMIT", 0 if lanczos else 6000)
+    weights = communities(90, 3, between=between)[0].weights
+    loss = kind(el.Graph(sparse.block_diag([weights, np.zeros((1, 1))]) if between == 0 else weights))
+    matrix, found = loss.gradient(np.eye(len(loss.ids))), spectral.spectral_embedding(loss, 6)
+    np.testing.assert_allclose(found.T @ found, np.eye(6), atol=1e-6)
+    np.testing.assert_allclose(matrix @ found, found * np.linalg.eigvalsh(matrix)[1:7], atol=1e-5)
+
+
+def test_p_must_lie_below_the_number_of_items(communities):
+    with pytest.raises(ValueError, match="p below the number of items, 10; received p=10"):
+        spectral.spectral_embedding(el.LLE(communities(10)[0]), 10)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("balanced", [False, True])
+def test_leaving_the_grid_early_changes_no_choice(intercept, balanced):
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        features = random.normal(size=(150, 5)) * 10.0 ** (-seed)
+        labels = Labels.of(
+            np.sign(features[:, 0] / features.std() + random.normal(size=150) - 0.5), make_split(150, seed)
+        )
+        whole = [
+            (rivals.linear_svm(features, labels, each, intercept, balanced), {"lambda1": each})
+            for each in rivals.PAPER_GRID
+        ]
+        assert rivals.two_stage(features, labels, intercept, balanced)[1] == rivals.choose(labels, whole)[1]
+
+
+def test_one_hot_and_the_unconstrained_learner_only_remember():
+    targets = np.tile([1.0, -1.0], 10)
+    labels = Labels.of(targets, make_split(20, 0))
+    for scores in (
+        rivals.one_hot(20, labels)[0],
+        rivals.unconstrained_scores(20, labels.train, labels.train_targets, 1e-3),
+    ):
+        np.testing.assert_array_equal(np.sign(scores), targets * np.isin(np.arange(20), labels.train))
+
+
+def test_label_spreading_equals_scikit_learns(communities, monkeypatch):
+    graph, group = communities(40)
+    monkeypatch.setattr(graph_methods, "tune", lambda known, settings, fit: fit(known, alpha=0.8))
+    ours = graph_methods.label_spreading(Resources(graph), class_samples(np.arange(9), group[:9]))
+    peer = LabelSpreading(lambda *_: graph.weights.toarray(), alpha=0.8, max_iter=1000, tol=1e-10)
+    peer.fit(np.zeros((40, 1)), np.where(np.arange(40) < 9, group, -1))
+    np.testing.assert_allclose(ours, peer.label_distributions_, atol=1e-7)

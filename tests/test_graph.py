@@ -1,0 +1,71 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import el_keras as el
+
+WEIGHTS = np.array([[0, 2, 0], [2, 0, 1], [0, 1, 0]])
+
+
+def test_every_source_gives_the_same_graph():
+    edges = [("a", "b", 2), ("b", "c", 1)]
+    peer = nx.Graph()
+    peer.add_weighted_edges_from(edges)
+    table = pd.DataFrame(WEIGHTS, index=list("abc"), columns=list("abc"))
+    for graph in [
+        el.Graph(WEIGHTS, "a b c".split()),
+        el.Graph(sparse.coo_matrix(WEIGHTS), np.array(list("abc"))),
+        el.Graph(table[["c", "a", "b"]]),
+        el.Graph.from_edges(edges),
+        el.Graph.from_edges(pd.DataFrame(edges)),
+        el.Graph.from_networkx(peer),
+    ]:
+        assert (graph.ids, graph.n_edges, graph.directed) == (["a", "b", "c"], 2, False)
+        np.testing.assert_array_equal(graph.weights.toarray(), WEIGHTS)
+
+
+def test_nearest_neighbours():
+    graph = el.Graph.from_features([[0.0], [1.0], [3.0]], n_neighbors=1)
+    np.testing.assert_array_equal(graph.weights.toarray(), WEIGHTS > 0)
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), min_size=1))
+def test_edges_listed_once_or_both_ways_agree_with_networkx(edges):
+    once = el.Graph.from_edges(edges, range(7))
+    twice = el.Graph.from_edges(edges + [edge[::-1] for edge in edges], range(7))
+    peer = nx.Graph(edges)
+    peer.add_nodes_from(range(7))
+    np.testing.assert_array_equal(once.weights.toarray(), nx.to_numpy_array(peer, range(7)))
+    assert (once.weights != twice.weights).nnz == 0
+    assert once.n_edges == peer.number_of_edges()
+    for graph in (once, el.Graph.from_edges(edges, range(7), directed=True)):
+        assert len(set(graph._components)) == nx.number_connected_components(peer)
+
+
+def test_the_graph_keeps_a_copy():
+    weights = sparse.csr_array(WEIGHTS, dtype=float)
+    graph = el.Graph(weights)
+    weights.data[:] = -1
+    assert graph.weights.min() == 0
+
+
+@pytest.mark.parametrize(
+    ("weights", "ids", "message"),
+    [
+        (np.ones((2, 3)), None, "square"),
+        ([[0, np.nan], [1, 0]], ["a", "b"], "from 'a' to 'b' is NaN"),
+        ([[0, 1], [-2, 0]], None, r"from 1 to 0 is negative \(-2\)"),
+        ([[0, np.inf], [1, 0]], None, "infinite"),
+        (np.eye(2), ["a", "a"], "'a' is a duplicate"),
+        (np.eye(2), ["a", None], "missing"),
+        (np.eye(2), ["a"], "Expected 2 ids"),
+        (np.zeros((0, 0)), None, "at least one"),
+    ],
+)
+def test_bad_input_is_named(weights, ids, message):
+    with pytest.raises(ValueError, match=message):
+        el.Graph(weights, ids)
