@@ -12,6 +12,7 @@ import wrapt
 from el_keras._version import __version__
 
 if TYPE_CHECKING:
+    from el_keras import theory
     from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
     from el_keras.estimators.text import TextEmbeddingClassifier
     from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from el_keras.losses import LLE, Context, Laplacian, MultiWord, Ordinal, Transfer
     from el_keras.nn.callback import EmbeddingProjection
     from el_keras.nn.layer import ConstrainedEmbedding
+    from el_keras.plots import plot_embedding, plot_history, plot_path
 
 __all__ = [
     "LLE",
@@ -39,8 +41,12 @@ __all__ = [
     "Transfer",
     "__version__",
     "load",
+    "plot_embedding",
+    "plot_history",
+    "plot_path",
     "read_graph",
     "save",
+    "theory",
 ]
 
 _HOMES = {
@@ -51,12 +57,15 @@ _HOMES = {
     "estimators.text": ["TextEmbeddingClassifier"],
     "io.graphs": ["read_graph"],
     "io.model_file": ["load", "save"],
+    "plots": ["plot_embedding", "plot_history", "plot_path"],
     "nn.layer": ["ConstrainedEmbedding"],
     "nn.callback": ["EmbeddingProjection"],
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return import_module("el_keras.theory")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"el_keras.{home}"), name)

@@ -1,8 +1,9 @@
-"""A sparse matrix times a few dense columns, compiled and on several threads.
+"""A matrix times a few dense columns, compiled and on several threads.
 
 Each row is summed in one order, so the result does not depend on the number of threads.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
@@ -14,6 +15,7 @@ from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
 _WORTH_A_THREAD = 500_000  # multiplications
+_FEW_COLUMNS = 24
 
 
 def multiply(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
@@ -25,27 +27,40 @@ def multiply(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | Non
     result = np.zeros(shape, dense.dtype) if onto is None else onto
     indices = unsigned(matrix.indices)
 
-    def fill(rows: tuple[int, int]) -> None:
-        pointers, part = matrix.indptr[rows[0] : rows[1] + 1], result[rows[0] : rows[1]]
+    def fill(start: int, stop: int) -> None:
+        pointers, part = matrix.indptr[start : stop + 1], result[start:stop]
         if shape[1] == 1:
             _by_vector(pointers, indices, matrix.data, dense[:, 0], part[:, 0])
         else:
-            _by_rows(pointers, indices, matrix.data, dense, part)
+            (_by_fives if shape[1] <= 10 else _by_rows)(pointers, indices, matrix.data, dense, part)
 
-    parts = min(_threads(), matrix.nnz * shape[1] // _WORTH_A_THREAD)
-    if parts < 2:
-        fill((0, shape[0]))
-        return result
-    # Equal shares of the entries, not of the rows, which hubs would make uneven.
-    cuts = np.searchsorted(
-        matrix.indptr, np.linspace(0, matrix.nnz, parts + 1)[1:-1].astype(matrix.indptr.dtype)
-    )
-    first, *others = pairwise([0, *cuts, shape[0]])
-    with ThreadPoolExecutor(len(others)) as pool:
-        pending = pool.map(fill, others)
-        fill(first)
-        list(pending)
+    _share_out(fill, matrix.indptr, shape[1])
     return result
+
+
+def multiply_dense(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`matrix` @ `columns` in the matrix's precision. For a few columns BLAS spends most of its time copying the matrix."""
+    if not 1 < columns.shape[1] <= _FEW_COLUMNS:
+        return matrix @ columns.astype(matrix.dtype)
+    rows = np.ascontiguousarray(columns.T, dtype=matrix.dtype)
+    result = np.empty((len(matrix), len(rows)), matrix.dtype)
+    before = np.arange(len(matrix) + 1) * matrix.shape[1]
+    _share_out(lambda start, stop: _dots(matrix[start:stop], rows, result[start:stop]), before, 1)
+    return result
+
+
+def _share_out(fill: Callable[[int, int], None], before: np.ndarray, width: int) -> None:
+    """Give each thread rows with an equal share of the entries, of which `before` stand before each row."""
+    parts = min(_threads(), int(before[-1]) * width // _WORTH_A_THREAD)
+    if parts < 2:
+        return fill(0, len(before) - 1)
+    cuts = np.searchsorted(before, np.linspace(0, before[-1], parts + 1)[1:-1].astype(before.dtype))
+    first, *others = pairwise([0, *cuts, len(before) - 1])
+    with ThreadPoolExecutor(len(others)) as pool:
+        pending = [pool.submit(fill, *rows) for rows in others]
+        fill(*first)
+        for each in pending:
+            each.result()
 
 
 def unsigned(indices: np.ndarray) -> np.ndarray:
@@ -81,6 +96,30 @@ def _by_vector(
         result[row] += even + odd
 
 
+@numba.njit(cache=True, fastmath={"contract"}, nogil=True)
+def _by_fives(
+    pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, result: np.ndarray
+) -> None:
+    """Rows too short for vector instructions: five sums at a time stay in registers. Five is the usual number of folds."""
+    width, zero = dense.shape[1], dense.dtype.type(0)
+    for row in range(len(result)):
+        for first in range(0, width, 5):
+            a, last = np.uint64(first), np.uint64(width - 1)
+            b, c = min(np.uint64(first + 1), last), min(np.uint64(first + 2), last)
+            d, e = min(np.uint64(first + 3), last), min(np.uint64(first + 4), last)
+            sum_a = sum_b = sum_c = sum_d = sum_e = zero
+            for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
+                weight, source = data[entry], indices[entry]
+                sum_a += weight * dense[source, a]
+                sum_b += weight * dense[source, b]
+                sum_c += weight * dense[source, c]
+                sum_d += weight * dense[source, d]
+                sum_e += weight * dense[source, e]
+            sums = (sum_a, sum_b, sum_c, sum_d, sum_e)
+            for j in range(min(5, width - first)):
+                result[row, first + j] += sums[j]
+
+
 @numba.njit(cache=True, fastmath=True, nogil=True)
 def _by_rows(
     pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, result: np.ndarray
@@ -110,3 +149,25 @@ def add_rows(
         a, wa = indices[k], data[k]
         for j in range(dense.shape[1]):
             result[row, j] += wa * dense[a, j]
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _dots(matrix: np.ndarray, rows: np.ndarray, result: np.ndarray) -> None:
+    """result = matrix @ rows.T, four rows of the matrix at a time."""
+    last, zero = len(matrix) - 1, matrix.dtype.type(0)
+    for a in range(0, len(matrix), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        for column in range(len(rows)):
+            sum_a = sum_b = sum_c = sum_d = zero
+            for j in range(matrix.shape[1]):
+                value = rows[column, j]
+                sum_a += matrix[a, j] * value
+                sum_b += matrix[b, j] * value
+                sum_c += matrix[c, j] * value
+                sum_d += matrix[d, j] * value
+            result[a, column], result[b, column], result[c, column], result[d, column] = (
+                sum_a,
+                sum_b,
+                sum_c,
+                sum_d,
+            )

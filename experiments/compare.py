@@ -134,7 +134,7 @@ def make_study(
             "data_fingerprint": fingerprint(graph.weights, targets),
             "label": task.label,
         }
-    fewer = {method: task.splits // 5 if method in ABLATIONS else task.splits for method in table}
+    fewer = {method: max(2, task.splits // 10) if method in ABLATIONS else task.splits for method in table}
     return Comparison(
         name, resources, class_samples(np.arange(len(targets)), targets), table, settings, fewer
     )
@@ -211,7 +211,7 @@ def _document(run: Run, summary: pd.DataFrame) -> Document:
                 )
             )
     parts.append(
-        "The ablations run on the first fifth of the splits. el-training-labels-only never sees the validation part, so it "
+        "The ablations run on the first few splits. el-training-labels-only never sees the validation part, so it "
         "learns from as many labels as the paper's figures do. On graphs each other variant has one loss: the context loss "
         "compares neighbours, then two-step contexts too, then degrees too (el-context). On the reviews each variant adds "
         "one part of U to the one above, and el-auto adds the lexicon."

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from sklearn.utils.extmath import randomized_svd
@@ -89,11 +90,18 @@ def with_rbf_svm(family: str, resources: Resources, known: Known) -> Outcome:
             held.clear()
             features = embeddings[embedding]
             squares = np.einsum("ij,ij->i", features, features)
-            kernel = 2 * features[samples.rows] @ features.T - squares - squares[samples.rows, None]
-            np.exp(kernel * np.float32(gamma / features.shape[1]), out=kernel)
-            held[key] = kernel, kernel.take(samples.rows, axis=1).astype(np.float64)
+            # One product gives -gamma |a - b|^2, with the squares as two more features.
+            ones = np.ones_like(squares)
+            left = np.column_stack([2 * features, -squares, -ones]) * np.float32(gamma / features.shape[1])
+            kernel = left[samples.rows] @ np.column_stack([features, ones, squares]).T
+            np.exp(kernel, out=kernel)
+            square = np.empty((len(kernel),) * 2)
+            for sample, row in enumerate(kernel):
+                square[sample] = row[samples.rows]
+            held[key] = kernel, square
         kernel, square = held[key]
-        model = SVC(C=C, kernel="precomputed", tol=1e-2).fit(square, samples.codes)
+        with config_context(assume_finite=True):
+            model = SVC(C=C, kernel="precomputed", tol=1e-2).fit(square, samples.codes)
         dual = np.zeros(len(square), dtype=np.float32)
         dual[model.support_] = model.dual_coef_[0]
         return dual @ kernel + model.intercept_

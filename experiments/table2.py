@@ -23,6 +23,7 @@ DIMENSIONS = (5, 10, 50, 100, 200)
 SOLVERS = ("bcd", "ibcd", "gd")
 RIDGE = 0.01
 MAX_STEPS = 3000
+INTERCEPT_SPLITS = 5  # these also get an SVM with an intercept, which explains the paper's two-stage cells
 
 
 def grid_pairs() -> list[dict[str, float]]:
@@ -114,7 +115,7 @@ class Table2(Study):
                 features = np.ascontiguousarray(self._eigenvectors[kind][:, :p])
                 scores, chosen = two_stage(features, labels, balanced=kind == "lae")
                 chosen["embedding_loss"] = loss.value(features)
-                if self.name == "table2":  # explains the distance from the paper's cells
+                if self.name == "table2" and seed < INTERCEPT_SPLITS:
                     chosen["scores_with_intercept"] = two_stage(features, labels, intercept=True)[0]
                 yield methods[0], [p], scores, chosen
             return

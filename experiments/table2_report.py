@@ -17,7 +17,7 @@ from el_keras.evaluation.report import (
 from el_keras.evaluation.runner import Run
 
 from .beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside
-from .table2 import MAX_STEPS, Table2
+from .table2 import INTERCEPT_SPLITS, MAX_STEPS, Table2
 
 _SHARING = (
     "How the rows were run. The optimum depends on lambda1 and lambda2 through their product alone, so the "
@@ -118,7 +118,8 @@ def _against_paper(records: pd.DataFrame, summary: pd.DataFrame, positive: float
         "nodes fall on its positive side is an accident of where they cluster. Compare the columns: the error "
         "is close to that of a random guess which calls the same share positive. It therefore moves with "
         "details that the paper does not give, such as the eigensolver and the scaling, and says little of the "
-        "embedding. The last column is the same SVM with an intercept."
+        "embedding. "
+        f"The last column is the same SVM with an intercept, on the first {INTERCEPT_SPLITS} splits at most."
     )
 
 

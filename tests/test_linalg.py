@@ -9,17 +9,19 @@ from el_keras import linalg, products
 from el_keras.surrogates import SURROGATES
 
 
-@pytest.mark.parametrize("width", [1, 5, 33])
+@pytest.mark.parametrize("width", [1, 3, 7, 33])
 def test_products_equal_scipy_on_any_number_of_threads(width, monkeypatch):
     matrix = sparse.random_array((60, 40), density=0.2, format="lil", rng=0)
     matrix[7], matrix[59] = 1, 0  # a hub, and an empty last row
     matrix, dense = matrix.tocsr(), np.asfortranarray(np.random.default_rng(0).normal(size=(40, width)))
     alone = products.multiply(matrix, dense)
     np.testing.assert_allclose(alone, matrix @ dense, atol=1e-12)
+    np.testing.assert_allclose(products.multiply_dense(matrix.toarray(), dense), alone, atol=1e-12)
     monkeypatch.setattr(products, "_WORTH_A_THREAD", 1)
     for threads in (2, 31):
         monkeypatch.setattr(products, "_threads", lambda threads=threads: threads)
         np.testing.assert_array_equal(products.multiply(matrix, dense), alone)
+        np.testing.assert_allclose(products.multiply_dense(matrix.toarray(), dense), alone, atol=1e-12)
 
 
 @given(st.integers(0, 1000), st.floats(0, 3))

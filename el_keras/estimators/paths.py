@@ -73,16 +73,20 @@ def linear_path(
 
 
 def walk(
-    candidate: Any, path: Iterable[tuple[float, np.ndarray]], judge: Judge, whole: bool = False
+    candidate: Any,
+    path: Iterable[tuple[float, np.ndarray]],
+    judge: Judge,
+    whole: bool = False,
+    to_beat: float = np.inf,
 ) -> list[Trial]:
-    """Judge a path from strong to weak and, unless `whole`, leave it once it has stopped improving."""
+    """Judge a path from strong to weak. Unless `whole`, leave it once it has stopped improving, or is
+    slowing down so far above the deviance `to_beat` that three more such gains would not reach it."""
     trials: list[Trial] = []
     for strength, scores in path:
         trials.append(Trial(candidate, float(strength), scores, judge(scores)))
-        if (
-            not whole
-            and len(trials) > 2
-            and trials[-1].verdict.deviance > (1 - 1e-3) * trials[-2].verdict.deviance
-        ):
-            break
+        if not whole and len(trials) > 2:
+            earlier, previous, now = (trial.verdict.deviance for trial in trials[-3:])
+            gain = previous - now
+            if gain < 1e-3 * previous or (gain < earlier - previous and now - 3 * gain > to_beat):
+                break
     return trials

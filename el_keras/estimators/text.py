@@ -21,6 +21,7 @@ from el_keras.estimators.paths import Folds, enough, fold_weights, held_out, lin
 from el_keras.estimators.samples import Samples, class_samples
 from el_keras.graph import Graph, reciprocal
 from el_keras.items import as_list
+from el_keras.products import multiply
 from el_keras.solvers.newton import NewtonMachine
 from el_keras.solvers.spaces import SampleSpace
 from el_keras.surrogates import Squared
@@ -75,11 +76,11 @@ class _Kernels:
             (shares[name], factor.documents) for name, factor in self.factors.items() if name in shares
         ]
 
-        def multiply(dual: np.ndarray) -> np.ndarray:
-            image = self._shared @ (common * (self._shared_transposed @ dual)) + own * dual
+        def kernel(dual: np.ndarray) -> np.ndarray:
+            image = multiply(self._shared, common * multiply(self._shared_transposed, dual)) + own * dual
             return sum((share * (documents @ (documents.T @ dual)) for share, documents in factors), image)
 
-        return SampleSpace(self.bags.shape[0], multiply)
+        return SampleSpace(self.bags.shape[0], kernel)
 
     def refit(self, shares: Shares, strength: float) -> tuple[np.ndarray, np.ndarray]:
         """Each term's score for each output, and the intercepts. The last column of weights holds all labels."""

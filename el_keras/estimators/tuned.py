@@ -52,7 +52,8 @@ class _Search:
     def run(self, losses: Sequence[EmbeddingLoss]) -> list[Trial]:
         trials: list[Trial] = []
         for loss in tqdm(losses, "tuning", unit="loss", disable=not self.model.verbose, delay=2, leave=False):
-            trials += self._walk(loss if self.hidden else linear_form(loss))
+            to_beat = min((trial.verdict.deviance for trial in trials), default=np.inf)
+            trials += self._walk(loss if self.hidden else linear_form(loss), to_beat=to_beat)
         if self.model.mix and (mixture := self._mixture(trials)):
             trials += self._walk(mixture, [6.0, 2.0, 0.7])
         return trials
@@ -86,7 +87,9 @@ class _Search:
     def _has_path(self, loss: EmbeddingLoss) -> bool:
         return not self.hidden and isinstance(loss, QuadraticLoss) and loss._anchor is None
 
-    def _walk(self, loss: Any, strengths: Sequence[float] | None = None) -> list[Trial]:
+    def _walk(
+        self, loss: Any, strengths: Sequence[float] | None = None, to_beat: float = np.inf
+    ) -> list[Trial]:
         if not self._has_path(loss) or not isinstance(self.surrogate, ConvexSurrogate):
             return walk(loss, self._refits(loss), self.judge, whole=True)
         loss._check_invertible()
@@ -95,7 +98,7 @@ class _Search:
         unit = float(np.median(1 / loss._diagonal)) * (1.0 if self.surrogate.name == "squared" else 1 / 8)
         grid = self.given or (unit * STRENGTHS if strengths is None else strengths)
         path = linear_path(lambda *_: space, self.samples, self.folds, self.surrogate, grid, space.size)
-        return walk(loss, path, self.judge, whole=self.given is not None)
+        return walk(loss, path, self.judge, self.given is not None, to_beat)
 
     def _refits(self, loss: EmbeddingLoss) -> Iterator[tuple[float, np.ndarray]]:
         for strength in self.given or NETWORK_STRENGTHS:

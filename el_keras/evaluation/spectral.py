@@ -1,19 +1,23 @@
 """The first stage of the two-stage method (24): the bottom eigenvectors of Q."""
 
+import warnings
+
 import numpy as np
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, eigsh
+from sklearn.exceptions import ConvergenceWarning
 
 from el_keras import _checks
 from el_keras.graph import Graph
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.losses.quadratic import DENSE_LIMIT
 
+_TOL, _MAX_ROUNDS = 1e-5, 30
+
 
 def spectral_embedding(loss: GraphLoss, dimension: int) -> np.ndarray:
     """The unit eigenvectors of Q's `dimension` + 1 least eigenvalues, without the first.
 
-    Each component is solved alone, since Lanczos' method misses repeated eigenvalues. Where
+    Each component is solved alone, since each repeats the least eigenvalue. Where
     eigenvalues tie, as they do across components, the basis is a seeded random rotation, so that
     it says nothing of the order of the items; among the least, the constant direction is dropped.
     """
@@ -50,10 +54,34 @@ def _bottom(loss: GraphLoss, rows: np.ndarray, number: int) -> tuple[np.ndarray,
     if len(rows) == 1:
         return loss._diagonal[rows], np.ones((1, 1))
     part = type(loss)(**{**loss._state(), "graph": Graph(loss.graph.weights[rows][:, rows])})
-    if len(rows) <= DENSE_LIMIT or number >= len(rows) - 1:
+    if len(rows) <= DENSE_LIMIT or 2 * number >= len(rows):
         return linalg.eigh(part._dense(), subset_by_index=(0, number - 1), overwrite_a=True)
-    operator = LinearOperator(
-        (len(rows),) * 2, lambda vector: part._apply(vector.reshape(-1, 1)), dtype=float
-    )
-    start = np.random.default_rng(0).normal(size=len(rows))
-    return eigsh(operator, number, which="SA", v0=start, ncv=min(len(rows), 3 * number + 40), tol=1e-7)
+    return _filtered(part, number)
+
+
+def _filtered(loss: GraphLoss, number: int) -> tuple[np.ndarray, np.ndarray]:
+    """Subspace iteration under a Chebyshev filter (Zhou et al. 2006), in single precision.
+
+    LLE squares the small eigenvalues. They crowd so that SciPy's `eigsh` takes many minutes on 10,000 nodes.
+    """
+    top = 1.1 * loss._largest_eigenvalue
+    block = np.random.default_rng(0).normal(size=(len(loss.ids), number + number // 3 + 4)).astype(np.float32)
+    for _ in range(_MAX_ROUNDS):
+        block = np.ascontiguousarray(linalg.qr(block, mode="economic")[0])
+        image = loss._apply(block)
+        values, rotation = np.linalg.eigh(block.T @ image)
+        block, image = block @ rotation, image @ rotation
+        if np.linalg.norm(image - block * values, axis=0)[:number].max() <= _TOL * top:
+            break
+        # The polynomial stays within 1 above the block's values, and grows at most 1,000-fold below them.
+        centre, radius = (top + float(values[-1])) / 2, (top - float(values[-1])) / 2
+        degree = 7.6 / np.arccosh(max((centre - loss.ridge) / radius, 1.003))
+        previous, block = block, (image - centre * block) / radius
+        for _ in range(int(degree) - 1):
+            previous, block = block, (loss._apply(block) - centre * block) * (2 / radius) - previous
+    else:
+        warnings.warn(
+            "The eigenvectors ran out of iterations; they are approximate.", ConvergenceWarning, stacklevel=2
+        )
+        block = linalg.qr(block, mode="economic")[0]
+    return values[:number].astype(np.float64), block[:, :number].astype(np.float64)

@@ -14,6 +14,7 @@ from el_keras.graph import Graph, widened
 from el_keras.items import Items
 from el_keras.losses.covariance import CovarianceLoss, Operator
 from el_keras.losses.profiles import Profiles, profiles_of
+from el_keras.products import multiply_dense
 
 EXACT_LIMIT = 15_000  # up to here the whole kernel is held, in 900 MB
 DEFAULT_RANK = 512
@@ -72,7 +73,7 @@ class Context(CovarianceLoss):
             rank = None if len(graph) <= EXACT_LIMIT else DEFAULT_RANK
         self.rank = None if rank is None else min(_checks.count("rank", rank), len(graph))
         _memory.require(
-            (8 * len(graph) if self.rank is None else 4 * self.rank) * len(graph),
+            (12 * len(graph) if self.rank is None else 4 * self.rank) * len(graph),
             f"The context loss on {len(graph):,} items with rank={self.rank}",
             f"rank={min(DEFAULT_RANK, _memory.available() // (8 * len(graph)))} would fit",
         )
@@ -91,11 +92,12 @@ class Context(CovarianceLoss):
         return profiles_of(self.graph, self.steps, self.degree)
 
     def _likeness(self, distances: np.ndarray) -> np.ndarray:
-        return np.exp(scaled := distances * np.float32(-self.sharpness), out=scaled)
+        """Turns distances into entries of K, in place."""
+        distances *= np.float32(-self.sharpness)
+        return np.exp(distances, out=distances)
 
-    @cached_property
-    def _whole(self) -> np.ndarray:
-        return self._likeness(self._profiles.all_distances)
+    def _kernel_rows(self, rows: np.ndarray) -> np.ndarray:
+        return self._likeness(self._profiles.all_distances[rows])
 
     @cached_property
     def _landmarks(self) -> tuple[np.ndarray, np.ndarray]:
@@ -122,8 +124,8 @@ class Context(CovarianceLoss):
     def _solve(self, columns: np.ndarray) -> np.ndarray:
         if self.rank is None:
             used = np.flatnonzero(columns.any(axis=1))
-            return _transposed_product(self._whole, used, columns) + self.ridge * columns
-        summary = _transposed_product(self._factor, np.flatnonzero(columns.any(axis=1)), columns)
+            return _transposed_product(self._kernel_rows, used, columns) + self.ridge * columns
+        summary = _transposed_product(self._factor.__getitem__, np.flatnonzero(columns.any(axis=1)), columns)
         smooth = np.vstack([self._factor[block] @ summary for block in _blocks(len(columns))])
         return smooth + (self._missed + self.ridge)[:, None] * columns
 
@@ -138,9 +140,10 @@ class Context(CovarianceLoss):
             )
             return lambda columns: factor @ (factor.T @ columns.astype(dtype)) + own * columns
         kernel = np.empty((len(rows), len(rows)), dtype)
-        for block in _blocks(len(rows)):
-            kernel[block] = self._whole[rows[block]].take(rows, axis=1)
-        return lambda columns: _symmetric_product(kernel, columns) + self.ridge * columns
+        distances, line = self._profiles.all_distances, np.empty(len(rows), np.float32)
+        for sample, row in enumerate(rows):  # a row at a time stays in the cache
+            kernel[sample] = self._likeness(np.take(distances[row], rows, out=line, mode="clip"))
+        return lambda columns: multiply_dense(kernel, columns) + self.ridge * columns
 
     def _links(self) -> sparse.csr_array:
         # Items of different components can still be alike, in degree at least, but the graph says no more.
@@ -154,7 +157,7 @@ class Context(CovarianceLoss):
         else:
             rows, whitening = self._landmarks
             factor = self._likeness(new.distances(self._profiles.describe(rows))) @ whitening
-            placed = factor @ _transposed_product(self._factor, np.arange(len(pulls)), pulls)
+            placed = factor @ _transposed_product(self._factor.__getitem__, np.arange(len(pulls)), pulls)
         return placed, np.ones(len(placed))
 
     def _widened(self, items: Items) -> Context:
@@ -170,13 +173,7 @@ def _blocks(size: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK) for start in range(0, size, _BLOCK))
 
 
-def _transposed_product(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """matrix[rows]' @ columns[rows] in double precision, without a double-precision copy of the matrix."""
-    total = np.zeros((columns.shape[1], matrix.shape[1]))
-    for block in _blocks(len(rows)):
-        total += columns[rows[block]].T @ matrix[rows[block]].astype(np.float64)
-    return total.T
-
-
-def _symmetric_product(kernel: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return (np.ascontiguousarray(columns.T, dtype=kernel.dtype) @ kernel).T
+def _transposed_product(rows_of: Operator, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """rows_of(rows)' @ columns[rows] in double precision, without a copy of the whole matrix."""
+    parts = [rows[start : start + 64] for start in range(0, max(len(rows), 1), 64)]
+    return np.transpose(sum(columns[part].T @ rows_of(part).astype(np.float64) for part in parts))

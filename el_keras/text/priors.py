@@ -21,7 +21,8 @@ EXTRA_WORDS = 50_000
 
 
 def as_term(word: Any) -> str:
-    return " ".join(tokenize(str(word)))
+    text = str(word)
+    return text.lower() if text.isascii() and text.isalnum() else " ".join(tokenize(text))
 
 
 def pretrained_words(vectors: Any, wanted: Iterable[str]) -> dict[str, np.ndarray]:
