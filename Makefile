@@ -22,7 +22,7 @@ test: $(call installed,test dask notebooks peers) ## The linter, the type checke
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 reproduce-table2: $(call installed) ## Table 2, in $(OUT)/table2; LABEL=0 for another label
 	$(REPRODUCE) table2 $(RUNNING) $(call option,label,LABEL)

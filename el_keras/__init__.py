@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from el_keras.graph import Graph
     from el_keras.io.graphs import read_graph
     from el_keras.io.model_file import load, save
-    from el_keras.losses import LLE, Context, Laplacian, MultiWord, Ordinal, Transfer
+    from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, MultiWord, Ordinal, Transfer
     from el_keras.nn.callback import EmbeddingProjection
     from el_keras.nn.layer import ConstrainedEmbedding
     from el_keras.plots import plot_embedding, plot_history, plot_path
@@ -30,6 +30,7 @@ __all__ = [
     "Context",
     "EmbeddingClassifier",
     "EmbeddingClassifierCV",
+    "EmbeddingLoss",
     "EmbeddingProjection",
     "EmbeddingRegressor",
     "EmbeddingRegressorCV",
@@ -51,7 +52,7 @@ __all__ = [
 
 _HOMES = {
     "graph": ["Graph"],
-    "losses": ["LLE", "Context", "Laplacian", "MultiWord", "Ordinal", "Transfer"],
+    "losses": ["LLE", "Context", "EmbeddingLoss", "Laplacian", "MultiWord", "Ordinal", "Transfer"],
     "estimators.learners": ["EmbeddingClassifier", "EmbeddingRegressor"],
     "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],
     "estimators.text": ["TextEmbeddingClassifier"],

@@ -23,7 +23,10 @@ def _add_data(command: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="a table of source, target and optionally weight, or a .mat, .npz or .mtx matrix; repeat it for several graphs",
+        help=(
+            "a table of source, target and optionally weight, or a .mat, .npz or .mtx matrix; repeat it "
+            "for several graphs"
+        ),
     )
     add("--directed", action="store_true", help="keep the direction of an edge list's edges")
     add(

@@ -1,7 +1,8 @@
 """Linear algebra on many columns at once, which SciPy's iterative solvers do one at a time."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 
 import numba
 import numpy as np
@@ -13,6 +14,10 @@ MAX_CG_STEPS = 10_000
 
 def column_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", left, right)
+
+
+def total(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    return reduce(np.add, arrays)
 
 
 def column_chunks(columns: int, rows: int) -> list[slice]:

@@ -39,7 +39,10 @@ def multiply(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | Non
 
 
 def multiply_dense(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """`matrix` @ `columns` in the matrix's precision. For a few columns BLAS spends most of its time copying the matrix."""
+    """`matrix` @ `columns` in the matrix's precision.
+
+    For a few columns BLAS spends most of its time copying the matrix.
+    """
     if not 1 < columns.shape[1] <= _FEW_COLUMNS:
         return matrix @ columns.astype(matrix.dtype)
     rows = np.ascontiguousarray(columns.T, dtype=matrix.dtype)
@@ -100,7 +103,10 @@ def _by_vector(
 def _by_fives(
     pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, result: np.ndarray
 ) -> None:
-    """Rows too short for vector instructions: five sums at a time stay in registers. Five is the usual number of folds."""
+    """Rows too short for vector instructions: five sums at a time stay in registers.
+
+    Five is the usual number of folds.
+    """
     width, zero = dense.shape[1], dense.dtype.type(0)
     for row in range(len(result)):
         for first in range(0, width, 5):

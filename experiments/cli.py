@@ -106,7 +106,9 @@ def publish(options: argparse.Namespace) -> None:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "el-keras-reproduce",
-        description="The experiments of 'Embedding Learning' (Dai, Shen and Wang 2022). An interrupted table resumes.",
+        description=(
+            "The experiments of 'Embedding Learning' (Dai, Shen and Wang 2022). An interrupted table resumes."
+        ),
         epilog="Data is kept in the folder EL_KERAS_DATA, or else in ~/.cache/el_keras.",
     )
     commands = parser.add_subparsers(dest="command", required=True)

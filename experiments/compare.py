@@ -178,7 +178,8 @@ def _document(run: Run, summary: pd.DataFrame) -> Document:
     parts: list[str | Table] = ["Random splits: 50% training, 20% validation, 30% test. " + PROTOCOL]
     if run.details["splits"] < FULL_SPLITS or not run.details["all_methods"]:
         parts.append(
-            f"This is a partial comparison: at most {run.details['splits']} of the {FULL_SPLITS} splits, of the tasks and methods shown."
+            f"This is a partial comparison: at most {run.details['splits']} of the {FULL_SPLITS} splits, of "
+            "the tasks and methods shown."
         )
     for task, part in summary.groupby("task", sort=False):
         settings = run.details["tasks"][task]["settings"]
@@ -211,9 +212,10 @@ def _document(run: Run, summary: pd.DataFrame) -> Document:
                 )
             )
     parts.append(
-        "The ablations run on the first few splits. el-training-labels-only never sees the validation part, so it "
-        "learns from as many labels as the paper's figures do. On graphs each other variant has one loss: the context loss "
-        "compares neighbours, then two-step contexts too, then degrees too (el-context). On the reviews each variant adds "
-        "one part of U to the one above, and el-auto adds the lexicon."
+        "The ablations run on the first few splits. el-training-labels-only never sees the validation "
+        "part, so it learns from as many labels as the paper's figures do. On graphs each other variant "
+        "has one loss: the context loss compares neighbours, then two-step contexts too, then degrees too "
+        "(el-context). On the reviews each variant adds one part of U to the one above, and el-auto adds "
+        "the lexicon."
     )
     return Document("Embedding learning against its rivals", parts)

@@ -58,7 +58,10 @@ def architecture(model: Any) -> Figure:
         current = box(place, 0.3, f"{type(layer).__name__}\n{detail}", OURS if constrained else PALETTE[2])
         arrow(previous, current)
         if constrained:
-            step = f"EmbeddingProjection\nafter each update:\nU(X) ≤ C, U = {type(layer.embedding_loss).__name__}"
+            step = (
+                "EmbeddingProjection\nafter each update:\nU(X) ≤ C, U = "
+                f"{type(layer.embedding_loss).__name__}"
+            )
             projection = box(place, -1.0, step, PALETTE[1])
             arrow(projection, current, "<->")
             arrow(box(place - 1, -1.0, "graph W", THEIRS), projection)
@@ -68,7 +71,10 @@ def architecture(model: Any) -> Figure:
 
 
 def embedding_losses(records: pd.DataFrame) -> Figure:
-    """Figure 2: U of each split's embedding. The two-stage embedding uses no label, so it has one value for each p."""
+    """Figure 2: U of each split's embedding.
+
+    The two-stage embedding uses no label, so it has one value for each p.
+    """
     records = records[records["method"].str.endswith("-lle")]
     boxes = {
         f"two-stage\np = {p}": part for p, part in records[records["method"] == "two-stage-lle"].groupby("p")

@@ -163,7 +163,10 @@ def gcn_step(
 def _gcn_epochs(
     adjacency: sparse.csr_array, samples: Samples, decay: float, width: int = 16
 ) -> Iterator[np.ndarray]:
-    """Kipf and Welling's recipe for a graph without features: Adam at 0.01, dropout 0.5. Yields every 25th epoch's scores."""
+    """Kipf and Welling's recipe for a graph without features: Adam at 0.01, dropout 0.5.
+
+    Yields every 25th epoch's scores.
+    """
     random, size = np.random.default_rng(0), adjacency.shape[0]
     shapes = [(size, width), (width,), (width, 1), (1,)]
     weights = [

@@ -43,7 +43,7 @@ def regret(repeats: int = 10, sizes: Sequence[int] = SIZES) -> pd.DataFrame:
             rows = random.integers(ITEMS, size=n + 2 * n // 5)
             targets = bayes[rows] * np.where(random.random(len(rows)) < NOISE, -1, 1)
             labels = Labels(rows[:n], targets[:n], rows[n:], targets[n:])
-            free = (
+            free: Iterator[rivals.Chosen] = (
                 (rivals.unconstrained_scores(ITEMS, rows[:n], targets[:n], each), {}) for each in (1e-3, 1e-1)
             )
             graphless = {

@@ -23,10 +23,10 @@ _SHARING = (
     "How the rows were run. The optimum depends on lambda1 and lambda2 through their product alone, so the "
     "961 grid points are 61 convex problems; the pair is chosen on their exact solutions, by validation "
     "error. Each EL row then runs its own solver at that pair. It starts from X = 0, from where its scores "
-    "do not depend on p, so one run fills the row. A two-stage SVM leaves the grid once every sample is inside "
-    "the margin, from where a larger penalty only scales its scores. The tests hold these equivalences against the plain "
-    "algorithms. The two-stage rows follow the authors' script: no intercept, and balanced class weights "
-    "for two-stage-lae."
+    "do not depend on p, so one run fills the row. A two-stage SVM leaves the grid once every sample is "
+    "inside the margin, from where a larger penalty only scales its scores. The tests hold these "
+    "equivalences against the plain algorithms. The two-stage rows follow the authors' script: no "
+    "intercept, and balanced class weights for two-stage-lae."
 )
 
 
@@ -35,7 +35,8 @@ def write_table2(folder: Path, study: Table2, run: Run) -> Document:
     demo = study.name == "demo"
     title = study.network.title + (": odd against even" if demo else f", label {study.label}")
     parts = [
-        f"{extent(run, 1 if demo else FULL_SPLITS)} {(study.targets > 0).mean():.1%} of the nodes are positive. {study.network.caveat}",
+        f"{extent(run, 1 if demo else FULL_SPLITS)} {(study.targets > 0).mean():.1%} of the nodes are "
+        f"positive. {study.network.caveat}",
         *grid_tables(summary, "p"),
         *_against_constant(run.records, summary),
         *_against_paper(run.records, summary, float((study.targets > 0).mean())),
@@ -68,14 +69,16 @@ def _against_constant(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[
         return
     finding = (
         "On this label the embedding learner's error is the constant classifier's. No EL row is more than "
-        f"{max(abs(mean) for mean, _ in gaps.values()):.4f} from it, the share predicted positive is at most "
-        f"{ours['positive_rate'].max():.3f}, and AUC lies between {ours['auc'].min():.2f} and {ours['auc'].max():.2f}."
+        f"{max(abs(mean) for mean, _ in gaps.values()):.4f} from it, the share predicted positive is at "
+        f"most {ours['positive_rate'].max():.3f}, and AUC lies between {ours['auc'].min():.2f} and "
+        f"{ours['auc'].max():.2f}."
     )
     if ours["paper_error"].notna().any():
         finding += (
-            f" The paper's EL errors, {ours['paper_error'].min():.3f} to {ours['paper_error'].max():.3f}, are at "
-            "the same level. So its figures reproduce, but their lead over the two-stage rows does not show that "
-            "the embedding has learned the label. LABEL=0 runs a label on which the methods can differ."
+            f" The paper's EL errors, {ours['paper_error'].min():.3f} to {ours['paper_error'].max():.3f}, "
+            "are at the same level. So its figures reproduce, but their lead over the two-stage rows does "
+            "not show that the embedding has learned the label. LABEL=0 runs a label on which the methods "
+            "can differ."
         )
     yield finding
 
@@ -83,7 +86,10 @@ def _against_constant(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[
 def _against_paper(records: pd.DataFrame, summary: pd.DataFrame, positive: float) -> Iterator[str | Table]:
     ours = summary[summary["method"].str.startswith("el-") & summary["paper_error"].notna()]
     if len(ours):
-        yield f"The EL cell farthest from the paper's is {(ours['error'] - ours['paper_error']).abs().max():.4f} from it."
+        yield (
+            "The EL cell farthest from the paper's is "
+            f"{(ours['error'] - ours['paper_error']).abs().max():.4f} from it."
+        )
     far = far_cells(summary[summary["method"].str.startswith("two-stage")])
     if far.empty:
         return
@@ -114,12 +120,12 @@ def _against_paper(records: pd.DataFrame, summary: pd.DataFrame, positive: float
     ]
     yield Table(f"Two-stage cells more than {FAR} from the paper's", header, rows)
     yield (
-        "Without an intercept, the SVM's boundary passes through the origin of the eigenvectors, and how many "
-        "nodes fall on its positive side is an accident of where they cluster. Compare the columns: the error "
-        "is close to that of a random guess which calls the same share positive. It therefore moves with "
-        "details that the paper does not give, such as the eigensolver and the scaling, and says little of the "
-        "embedding. "
-        f"The last column is the same SVM with an intercept, on the first {INTERCEPT_SPLITS} splits at most."
+        "Without an intercept, the SVM's boundary passes through the origin of the eigenvectors, and how "
+        "many nodes fall on its positive side is an accident of where they cluster. Compare the columns: "
+        "the error is close to that of a random guess which calls the same share positive. It therefore "
+        "moves with details that the paper does not give, such as the eigensolver and the scaling, and "
+        "says little of the embedding. The last column is the same SVM with an intercept, on the first "
+        f"{INTERCEPT_SPLITS} splits at most."
     )
 
 
@@ -128,4 +134,7 @@ def _convergence(records: pd.DataFrame) -> Iterator[str]:
         ours = records.dropna(subset="objective")
         excess = (ours["objective"] / ours["optimum"] - 1).groupby(ours["method"], sort=False).mean()
         listed = ", ".join(f"{name} {max(value, 0):.2%}" for name, value in excess.items())
-        yield f"ibcd and gd stop after {MAX_STEPS:,} steps at most. Mean excess of the objective over the global optimum: {listed}."
+        yield (
+            f"ibcd and gd stop after {MAX_STEPS:,} steps at most. Mean excess of the objective over the "
+            f"global optimum: {listed}."
+        )

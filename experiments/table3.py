@@ -201,7 +201,7 @@ class _Learner:
         return min(fits, key=self._validation_error)
 
     def smooth(self, start: Fitted, grid: Sequence[float], longest: int) -> Fitted:
-        """Algorithm 2 under LLE on the reviews' own rows, with lambda2 and the length chosen on validation."""
+        """Algorithm 2 under LLE on the reviews' rows; lambda2 and the length are chosen on validation."""
         earlier = {f"transfer_{name}": value for name, value in start.chosen.items()}
 
         def candidates() -> Iterator[Fitted]:

@@ -18,20 +18,22 @@ def write_table3(folder: Path, run: Run, pretrained_dimension: int) -> Document:
     summary, settings = summary_beside(run.records, "table3"), run.details["settings"]
     positive, negative, isolated = settings["cliques"]
     parts = [
-        f"{extent(run)} Pretrained vectors: {settings['vectors']}, which cover {settings['words_covered']:,} of the "
-        f"{settings['lexicon_words']:,} lexicon words in the reviews and {settings['occurrences_covered']:.1%} of "
-        "their occurrences. Depth is the number of hidden layers.",
+        f"{extent(run)} Pretrained vectors: {settings['vectors']}, which cover "
+        f"{settings['words_covered']:,} of the {settings['lexicon_words']:,} lexicon words in the reviews "
+        f"and {settings['occurrences_covered']:.1%} of their occurrences. Depth is the number of hidden "
+        "layers.",
         *grid_tables(summary, "depth"),
         *_twins(run.records, pretrained_dimension),
         *_against_paper(run.records, summary),
-        f"The graph is two cliques: the {positive} reviews whose positive words outnumber the negative by more than "
-        f"{POSITIVE_THRESHOLD}, and the {negative} whose negative words lead by more than {NEGATIVE_THRESHOLD}; "
-        f"{isolated} reviews are isolated. The paper read these thresholds off a plot of all labels, test labels "
-        "included (the authors' script uses 14 and 6), so the rows that use the graph are slightly favoured.",
-        "el-googlenews learns the word table under the transfer loss. el-lle starts from such a model, of GoogleNews "
-        "at the largest p and of Word2Vec trained on the reviews below it, and then smooths the reviews' rows under "
-        "LLE. el-lle-random starts from noise, and shows what the graph alone gives. docs/reproduction.md lists "
-        "every departure from the paper.",
+        f"The graph is two cliques: the {positive} reviews whose positive words outnumber the negative by "
+        f"more than {POSITIVE_THRESHOLD}, and the {negative} whose negative words lead by more than "
+        f"{NEGATIVE_THRESHOLD}; {isolated} reviews are isolated. The paper read these thresholds off a plot "
+        "of all labels, test labels included (the authors' script uses 14 and 6), so the rows that use the "
+        "graph are slightly favoured.",
+        "el-googlenews learns the word table under the transfer loss. el-lle starts from such a model, of "
+        "GoogleNews at the largest p and of Word2Vec trained on the reviews below it, and then smooths the "
+        "reviews' rows under LLE. el-lle-random starts from noise, and shows what the graph alone gives. "
+        "docs/reproduction.md lists every departure from the paper.",
     ]
     document = Document("Table 3: sentiment of movie reviews", parts)
     write_results(folder, run, summary, document, plot_beside(summary, "depth", "Movie reviews"))
@@ -57,8 +59,8 @@ def _against_paper(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[str
     if len(ours):
         worst = ours.loc[(ours["error"] - ours["paper_error"]).idxmax()]
         yield (
-            f"Of the EL cells, {worst['method']} at p = {worst['p']} and depth {worst['depth']} does worst against the "
-            f"paper: ours minus theirs is {worst['error'] - worst['paper_error']:+.3f}."
+            f"Of the EL cells, {worst['method']} at p = {worst['p']} and depth {worst['depth']} does worst "
+            f"against the paper: ours minus theirs is {worst['error'] - worst['paper_error']:+.3f}."
         )
     rows = [
         [str(method), str(len(part)), f"{gaps.min():+.3f} to {gaps.max():+.3f}", _CAUSES.get(str(method), "")]

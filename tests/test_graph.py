@@ -17,7 +17,7 @@ def test_every_source_gives_the_same_graph():
     peer.add_weighted_edges_from(edges)
     table = pd.DataFrame(WEIGHTS, index=list("abc"), columns=list("abc"))
     for graph in [
-        el.Graph(WEIGHTS, "a b c".split()),
+        el.Graph(WEIGHTS, ["a", "b", "c"]),
         el.Graph(sparse.coo_matrix(WEIGHTS), np.array(list("abc"))),
         el.Graph(table[["c", "a", "b"]]),
         el.Graph.from_edges(edges),

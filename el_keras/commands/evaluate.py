@@ -6,8 +6,8 @@ from functools import partial, reduce
 from el_keras.commands.inputs import check_outputs, labels_from, say, sources_from
 from el_keras.estimators.samples import class_samples
 from el_keras.evaluation import graph_methods
-from el_keras.evaluation.comparison import Comparison, Resources
-from el_keras.evaluation.report import RESULT_FILES, Document, extent, write_results
+from el_keras.evaluation.comparison import Comparison, Method, Resources
+from el_keras.evaluation.report import RESULT_FILES, Document, Table, extent, write_results
 from el_keras.evaluation.runner import fingerprint, run_study
 from el_keras.evaluation.standings import PROTOCOL, plot_standings, standings, standings_table
 from el_keras.graph import Graph, widened
@@ -38,13 +38,13 @@ def run(options: Namespace) -> None:
         vectors and vectors.vectors,
     ]
     settings = {"data_fingerprint": fingerprint(*content), "classes": sorted(set(labels.y))}
-    table = {**graph_methods.METHODS, "el-auto": ours}
+    table: dict[str, Method] = {**graph_methods.METHODS, "el-auto": ours}
     study = Comparison("evaluation", Resources(joined), samples, table, settings)
 
     done = run_study(study, options.out, options.splits, options.jobs, options.methods, options.scheduler)
     summary = standings(done.records)
     caption = f"{options.labels.name}: {len(labels.ids):,} labels on {len(joined):,} nodes"
-    parts = [standings_table(summary, caption), extent(done, full=1), PROTOCOL]
+    parts: list[str | Table] = [standings_table(summary, caption), extent(done, full=1), PROTOCOL]
     document = Document(f"Embedding learning on {', '.join(path.name for path in options.edges)}", parts)
     write_results(options.out, done, summary, document, plot_standings(summary))
     say(f"\n{document.text()}\nWrote {options.out}")

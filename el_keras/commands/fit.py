@@ -31,7 +31,8 @@ def run(options: Namespace) -> None:
     model, ids, items = (_fit_texts if options.texts else _fit_graphs)(options, settings)
     if not math.isnan(model.best_score_):
         say(
-            f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: {model.constant_score_:.4f}"
+            f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: "
+            f"{model.constant_score_:.4f}"
         )
     with ExitStack() as stack:  # neither file replaces an earlier one until both are whole
         if options.model:

@@ -28,7 +28,7 @@ def some(values: Sequence[str]) -> str:
 
 
 def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that would replace an input or another output, or cannot be written."""
+    """Refuse at once an output that would replace an input or another output, or cannot be written."""
     taken = [(path, "input") for path in inputs if path is not None]
     for output in filter(None, outputs):
         real = Path(os.path.realpath(output))
@@ -36,7 +36,8 @@ def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None])
             same = real.exists() and other.exists() and real.samefile(other)
             if same or real.is_relative_to(os.path.realpath(other)):
                 raise ValueError(
-                    f"The output {output} would overwrite or lie within the {role} {other}; choose another path."
+                    f"The output {output} would overwrite or lie within the {role} {other}; choose another "
+                    "path."
                 )
         if real.exists() and not real.is_file():
             raise ValueError(f"Cannot write {output}: it is a folder or a device, and a file is needed.")
@@ -51,8 +52,8 @@ def graph_from(path: Path, directed: bool) -> Graph:
     found = read_graph_file(path, directed or None)
     graph = found.graph
     say(
-        f"Read {path}: {len(graph):,} nodes, {found.edges:,} edges, {'' if found.directed else 'un'}directed, "
-        f"{found.duplicates:,} duplicates merged",
+        f"Read {path}: {len(graph):,} nodes, {found.edges:,} edges, "
+        f"{'' if found.directed else 'un'}directed, {found.duplicates:,} duplicates merged",
         found.notes,
     )
     return graph if graph._items.named else Graph(graph.weights, list(map(str, graph.ids)))
@@ -69,7 +70,8 @@ def sources_from(options: Namespace) -> tuple[list[Graph], Transfer | None, set[
         raise ValueError(f"{options.vectors} has a vector for none of the nodes.")
     ids = ids or list(vectors.found)
     say(
-        f"Read {options.vectors}: vectors of {vectors.dimension} dimensions for {len(vectors.found):,} of {len(ids):,} nodes"
+        f"Read {options.vectors}: vectors of {vectors.dimension} dimensions for {len(vectors.found):,} of "
+        f"{len(ids):,} nodes"
     )
     return graphs, Transfer(vectors.table(ids), ids), set(ids)
 

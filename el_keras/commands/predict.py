@@ -57,7 +57,8 @@ def _extended(model: Any, path: Path) -> Any:
         if ids[row] not in known and ids[column] in known
     ]
     say(
-        f"Placed {len(new):,} new nodes by their {len(edges):,} edges to the model's nodes; other edges were ignored"
+        f"Placed {len(new):,} new nodes by their {len(edges):,} edges to the model's nodes; other edges "
+        "were ignored"
     )
     # An edge of weight zero gives a row, marked unreachable, to a node that has no such edge.
     placed = {edge[0] for edge in edges}

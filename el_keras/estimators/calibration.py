@@ -44,7 +44,10 @@ def log_losses(kind: str, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def calibrate(samples: Samples, scores: np.ndarray) -> Calibration:
-    """Platt's scaling. The targets are drawn slightly towards even, so that a few samples give no certainty."""
+    """Platt's scaling.
+
+    The targets are drawn slightly towards even, so that a few samples give no certainty.
+    """
     kind, outputs, size = samples.kind, scores.shape[1], len(scores)
     shared = kind == MULTICLASS
     weights = samples.weights / samples.weights.sum()

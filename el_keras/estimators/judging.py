@@ -68,7 +68,8 @@ class Judge:
     def __init__(self, held: Samples, scoring: Any) -> None:
         if not callable(scoring) and scoring not in get_scorer_names():
             raise ValueError(
-                f"scoring must be one of scikit-learn's scorers, such as 'accuracy', 'f1_macro', 'roc_auc' or 'r2'; received {scoring!r}."
+                "scoring must be one of scikit-learn's scorers, such as 'accuracy', 'f1_macro', 'roc_auc' "
+                f"or 'r2'; received {scoring!r}."
             )
         self.held, self.scoring, self._scorer, self._truth = held, scoring, get_scorer(scoring), held.codes
         self._weighted = np.ptp(held.weights) > 0
@@ -182,7 +183,8 @@ def report(model: Any, trials: Sequence[Trial], judge: Judge, key: str) -> tuple
     if not (ahead > 2 * error or (ahead > 0 and verdict.deviance < 0.95 * constant.deviance)):
         warnings.warn(
             f"The model does no better than the constant prediction: it scores {verdict.score:.3f} in "
-            f"cross-validation, the constant {constant.score:.3f}, and the difference has a standard error of {error:.3f}.",
+            f"cross-validation, the constant {constant.score:.3f}, and the difference has a standard error "
+            f"of {error:.3f}.",
             stacklevel=4,
         )
     return chosen, verdict

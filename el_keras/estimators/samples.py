@@ -45,7 +45,10 @@ class Samples:
         )
 
     def folds(self, cv: Any, seed: int, groups: Any = None) -> list[tuple[np.ndarray, np.ndarray]]:
-        """(training, held-out) positions. A number of folds keeps class shares, and an item's samples together."""
+        """(training, held-out) positions.
+
+        A number of folds keeps class shares, and an item's samples together.
+        """
         if not isinstance(cv, int | np.integer):
             splitter = check_cv(cv, self.codes, classifier=self.kind != REGRESSION)
             return [
@@ -91,7 +94,8 @@ def class_samples(rows: np.ndarray, y: Any, sample_weight: Any = None, class_wei
     classes, codes = _encode(labels)
     if len(np.unique(codes[weights > 0])) < 2:
         raise ValueError(
-            f"The labels hold a single class, {classes.tolist()[codes[weights > 0][0]]!r}; one class is not enough to learn from."
+            f"The labels hold a single class, {classes.tolist()[codes[weights > 0][0]]!r}; one class is not "
+            "enough to learn from."
         )
     weights = weights * _class_weights(class_weight, classes, codes, weights)[codes]
     targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
@@ -123,14 +127,17 @@ def _as_array(y: Any, size: int) -> np.ndarray:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         y = y.toarray()
-    elif isinstance(y, list | tuple) and not any(isinstance(label, list | np.ndarray) for label in y):
+    elif isinstance(y, list | tuple):
+        kinds = set(map(type, y))
         # NumPy would turn [1, "a"] into text, and tuples into a matrix.
-        if len({isinstance(label, str) for label in y}) > 1 or any(isinstance(label, tuple) for label in y):
+        mixed = len({issubclass(kind, str) for kind in kinds}) > 1 or tuple in kinds
+        if mixed and not kinds & {list, np.ndarray}:
             y = np.fromiter(y, dtype=object, count=len(y))
     array = np.asarray(y)
     if array.ndim not in (1, 2) or len(array) != size or array.dtype.kind == "c":
         raise ValueError(
-            f"Expected y with a real value or label for each of the {size} samples; received {array.dtype} of shape {array.shape}."
+            f"Expected y with a real value or label for each of the {size} samples; received {array.dtype} "
+            f"of shape {array.shape}."
         )
     if array.size == 0:
         raise ValueError("There is no labelled sample.")

@@ -83,7 +83,10 @@ class _Kernels:
         return SampleSpace(self.bags.shape[0], kernel)
 
     def refit(self, shares: Shares, strength: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each term's score for each output, and the intercepts. The last column of weights holds all labels."""
+        """Each term's score for each output, and the intercepts.
+
+        The last column of weights holds all labels.
+        """
         size, columns = self.samples.targets.shape[0], []
         for output, targets in enumerate(self.samples.targets.T):
             which = np.array([self.weights.shape[1] - 1]), np.array([output])

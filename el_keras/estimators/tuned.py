@@ -112,7 +112,7 @@ class _Search:
             yield strength, scores
 
     def _mixture(self, trials: Sequence[Trial]) -> Mixture | None:
-        """Blending held-out scores costs nothing, and shows whether a mixture of two losses is worth a fit."""
+        """Blending held-out scores costs nothing, and shows whether a mixture is worth a fit."""
         best: dict[int, Trial] = {}
         for trial in sorted(trials, key=lambda trial: trial.verdict.deviance):
             if self._has_path(trial.candidate):
@@ -170,7 +170,7 @@ def _tune(
 
 
 def _untuned(model: Any, search: _Search, loss: EmbeddingLoss) -> tuple[Trial, Verdict]:
-    """With a handful of labels, holding one out biases the fit against its class more than the graph can say."""
+    """With a handful of labels, holding one out biases the fit against its class, and tuning misleads."""
     warnings.warn(
         f"No class has {FEWEST_LABELS} labels, which is too few to tune on. The model uses {loss!r}, "
         "takes the classes to be about equally common, and its probabilities are not calibrated.",

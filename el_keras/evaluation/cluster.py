@@ -1,12 +1,26 @@
 """Runs a study's tasks on an existing Dask cluster."""
 
+import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from el_keras import _checks
+import distributed
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 30
+
+
+class _Holder(distributed.WorkerPlugin):
+    """The scheduler hands a plugin to each worker once, also to one that joins late."""
+
+    def __init__(self, shared: Any) -> None:
+        self.shared = shared
+
+
+def _with_shared(work: Callable[..., Any], holder: str, task: Any) -> Any:
+    plugin: Any = distributed.get_worker().plugins[holder]
+    return work(plugin.shared, task)
 
 
 def on_cluster(
@@ -16,28 +30,33 @@ def on_cluster(
     tasks: Sequence[Any],
     versions: Callable[[], dict[str, str]],
 ) -> Iterator[Any]:
-    """`work(shared, task)` for each task, in any order. `shared` travels to each worker once."""
-    distributed = _checks.optional("distributed", "dask")
+    """`work(shared, task)` for each task, in any order. The scheduler runs a lost worker's tasks again."""
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Is `dask scheduler` running there?"
+            f"Cannot reach a Dask scheduler at {address} ({error}). Is one running there?"
         ) from None
+    holder = f"el-keras-{uuid.uuid4().hex}"
     with client:
         _check_workers(client, address, versions)
-        # Every worker holds a copy, so losing one loses only its tasks, which the scheduler runs again.
-        (copy,) = client.scatter([shared], broadcast=True, hash=False)
-        futures = [
-            client.submit(work, copy, task, pure=False, priority=-number) for number, task in enumerate(tasks)
-        ]
-        for future in distributed.as_completed(futures, loop=client.loop):
-            try:
+        client.register_plugin(_Holder(shared), holder)
+        try:
+            futures = [
+                client.submit(_with_shared, work, holder, task, pure=False, priority=-number)
+                for number, task in enumerate(tasks)
+            ]
+            for future in distributed.as_completed(futures, loop=client.loop):
                 yield future.result()
-            except (distributed.KilledWorker, distributed.CancelledError) as error:
-                raise ValueError(
-                    f"The cluster at {address} lost the work ({error}). Finished records are kept; run the command again."
-                ) from None
+        except (distributed.KilledWorker, distributed.CancelledError) as error:
+            raise ValueError(
+                f"The cluster at {address} lost the work ({error}). "
+                "Finished records are kept; run the command again."
+            ) from None
+        finally:
+            if client.status == "running":
+                with suppress(Exception):  # a worker that died meanwhile must not hide the outcome
+                    client.unregister_worker_plugin(holder)
 
 
 def _check_workers(client: Any, address: str, versions: Callable[[], dict[str, str]]) -> None:

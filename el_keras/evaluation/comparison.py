@@ -1,4 +1,4 @@
-"""A fair comparison: every method gets the same labels, the same way of choosing, and a refit on all of them."""
+"""A fair comparison: every method gets the same labels, the same way of choosing, and a refit."""
 
 from __future__ import annotations
 
@@ -54,7 +54,10 @@ Method = Callable[[Resources, Known], Outcome]
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    """The result, and the processor seconds that it took. A worker has one thread, so other work does not count."""
+    """The result, and the processor seconds that it took.
+
+    A worker has one thread, so other work does not count.
+    """
     started = time.process_time()
     return function(*arguments), time.process_time() - started
 
@@ -127,7 +130,8 @@ class Comparison(Study):
         )
         if len(parts.validation) < 2 or len(np.unique(known.train.codes)) < 2:
             raise ValueError(
-                f"Split {split} of the {len(samples.rows)} labels leaves a single class to train on, or too little to choose on."
+                f"Split {split} of the {len(samples.rows)} labels leaves a single class to train on, or too "
+                "little to choose on."
             )
         for method in methods:
             with warnings.catch_warnings():

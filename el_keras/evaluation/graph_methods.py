@@ -76,7 +76,10 @@ def all_classes(scores: np.ndarray, seen: np.ndarray, samples: Samples) -> np.nd
 
 
 def label_spreading(resources: Resources, known: Known) -> Outcome:
-    """Zhou et al. 2004: (I - alpha S)^-1 Y, which is (L + ridge I)^-1 Y up to scale, as shares of each class."""
+    """Zhou et al.
+
+    2004: (I - alpha S)^-1 Y, which is (L + ridge I)^-1 Y up to scale, as shares of each class.
+    """
 
     def fit(samples: Samples, alpha: float) -> np.ndarray:
         indicators = np.eye(len(np.asarray(samples.classes)))[samples.codes]

@@ -26,7 +26,6 @@ from tqdm import tqdm
 
 from el_keras import _checks
 from el_keras._version import __version__
-from el_keras.evaluation.cluster import on_cluster
 from el_keras.io.atomic import write_text
 
 RESULTS_FORMAT = 1
@@ -37,7 +36,10 @@ Task = tuple[int, list[str]]
 
 
 class Study(ABC):
-    """What to run. It is sent to the workers, so it holds its data, and builds what is costly on first use."""
+    """What to run.
+
+    It is sent to the workers, so it holds its data, and builds what is costly on first use.
+    """
 
     name: str
 
@@ -190,6 +192,9 @@ def _execute(
     study: Study, key: str, tasks: list[Task], jobs: int, scheduler: str | None
 ) -> Iterator[tuple[Task, list[Record]]]:
     if scheduler and tasks:
+        _checks.optional("distributed", "dask")
+        from el_keras.evaluation.cluster import on_cluster
+
         yield from on_cluster(scheduler, _work, (key, study), tasks, versions)
         return
     try:

@@ -75,7 +75,10 @@ def decode(content: bytes, path: PathLike) -> str:
 def read_rows(
     path: PathLike, is_header: Callable[[list[str]], bool], content: bytes | None = None
 ) -> Iterator[Row]:
-    """The rows that hold anything, without comments. A header, if `is_header` finds one, settles the separator."""
+    """The rows that hold anything, without comments.
+
+    A header, if `is_header` finds one, settles the separator.
+    """
     content = read_bytes(path) if content is None else content
     if content.startswith(b"PK\x03\x04"):
         return _sheet_rows(content, path)
@@ -153,7 +156,8 @@ def _sheet_rows(content: bytes, path: PathLike) -> Iterator[Row]:
     ]
     if len(tables) > 1:
         raise ValueError(
-            f"{path} has tables on several sheets ({', '.join(tables)}); save the one to read as a file of its own."
+            f"{path} has tables on several sheets ({', '.join(tables)}); save the one to read as a file of "
+            "its own."
         )
     return iter(sheets[tables[0]] if tables else next((rows for rows in sheets.values() if rows), []))
 
@@ -194,7 +198,10 @@ def parse_numbers(cells: list[str]) -> list[float | str]:
 
     def parse(cell: str) -> float | str:
         if grouped[","].fullmatch(cell) and is_number(cell) and comma == point:
-            return "is ambiguous: the comma may be decimal or group thousands. Write a decimal point, and no grouping"
+            return (
+                "is ambiguous: the comma may be decimal or group thousands. Write a decimal point, and no "
+                "grouping"
+            )
         for mark, grouping in ((",", point and not comma), (".", comma and not point)):
             if grouped[mark].fullmatch(cell) and (grouping or not is_number(cell)):
                 cell = cell.replace(mark, "")

@@ -59,7 +59,8 @@ def _write_word2vec(names: list[str], embedding: np.ndarray, path: Path) -> None
     key, count = Counter(keys).most_common(1)[0]
     if count > 1:
         raise ValueError(
-            f"The word2vec format has no spaces in ids, and {count} ids would become {key!r}; export as npz or tsv."
+            f"The word2vec format has no spaces in ids, and {count} ids would become {key!r}; export as npz "
+            "or tsv."
         )
     with open(path, "w", encoding="utf-8", newline="") as file:
         file.write(f"{len(keys)} {embedding.shape[1]}\n")

@@ -58,7 +58,8 @@ def read_graph_file(path: PathLike, directed: bool | None = None) -> GraphFile:
         and not is_number(nodes.distinct[0])
     ):
         table.notes.append(
-            f"line {table.lines[0]} was read as an edge; if it is a header, name its columns source and target"
+            f"line {table.lines[0]} was read as an edge; if it is a header, name its columns source and "
+            "target"
         )
     graph = Graph(
         merge_edges(nodes.codes[::2], nodes.codes[1::2], weights, nodes.distinct, bool(directed)),

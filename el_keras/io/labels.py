@@ -50,7 +50,8 @@ def _table_labels(table: Table, columns: Sequence[str], numeric: bool) -> dict[s
         for name in columns:
             if name.casefold() not in names:
                 raise ValueError(
-                    f"{table.path} has no column {name!r}; its header is: {', '.join(table.header or ['none'])}."
+                    f"{table.path} has no column {name!r}; its header is: "
+                    f"{', '.join(table.header or ['none'])}."
                 )
         chosen = [names.index(name.casefold()) for name in columns]
         id_column = table.named("id") or 0
@@ -73,7 +74,8 @@ def _table_labels(table: Table, columns: Sequence[str], numeric: bool) -> dict[s
         if not item or not all(cells):
             raise table.fault(
                 row,
-                f"{'a label column' if item else 'the id'} is empty beside {', '.join(map(repr, filter(None, cells)))}",
+                f"{'a label column' if item else 'the id'} is empty beside "
+                f"{', '.join(map(repr, filter(None, cells)))}",
             )
         earlier = first_row.setdefault(item, row)
         if labels.setdefault(item, label) != label:
@@ -147,7 +149,8 @@ def read_texts(path: PathLike) -> dict[str, str]:
     if not table.header and len({len(cells) for _, cells in table.sample}) > 1:
         line, cells = max(table.sample, key=lambda row: len(row[1]))
         raise ValueError(
-            f"{path}, line {line}: {len(cells)} cells where other lines have fewer. Quote any text that holds the separator."
+            f"{path}, line {line}: {len(cells)} cells where other lines have fewer. Quote any text that "
+            "holds the separator."
         )
     ids, bodies = table.read([id_column], [text_column])
     texts: dict[str, str] = {}

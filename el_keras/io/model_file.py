@@ -33,14 +33,20 @@ _SHARED = ("loss", "graph_or_losses")  # parameters without which the estimator 
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a fitted estimator to one file, atomically. A network is stored as arrays, and loads without TensorFlow."""
+    """Write a fitted estimator to one file, atomically.
+
+    A network is stored as arrays, and loads without TensorFlow.
+    """
     content = _content(model)
     with replacing(path) as scratch, open(scratch, "wb") as file:
         archive.dump(content, _KIND, file)
 
 
 def load(path: PathLike) -> Any:
-    """Read an estimator that `save` wrote, in this or any earlier release. Nothing in the file is executed."""
+    """Read an estimator that `save` wrote, in this or any earlier release.
+
+    Nothing in the file is executed.
+    """
     with open(path, "rb") as file:
         try:
             return archive.load(file, _KIND, _model)
@@ -93,8 +99,8 @@ def _storable(model: Any, name: str, value: Any) -> Any:
 
 
 def _model(content: dict[str, Any]) -> Any:
-    model = _ESTIMATORS[content["estimator"]](**content["parameters"])
-    vars(model).update(
+    model: Any = _ESTIMATORS[content["estimator"]](**content["parameters"])
+    model.__dict__.update(
         {
             name: value
             for name, value in content["attributes"].items()

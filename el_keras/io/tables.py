@@ -17,8 +17,14 @@ from el_keras.io.cells import SAMPLE_ROWS, Row, is_number, parse_numbers, read_r
 _MAX_TITLE_ROWS = 10
 # The names by which a column is known, best first, as `_plain` leaves them.
 _NAMES = {
-    "source": "source from src sourceid fromid srcid sourcenode fromnode fromnodeid node1 id1 nodea vertex1 start head",
-    "target": "target to dst targetid toid dstid targetnode tonode tonodeid node2 id2 nodeb vertex2 dest destination end tail",
+    "source": (
+        "source from src sourceid fromid srcid sourcenode fromnode fromnodeid node1 id1 nodea vertex1 "
+        "start head"
+    ),
+    "target": (
+        "target to dst targetid toid dstid targetnode tonode tonodeid node2 id2 nodeb vertex2 dest "
+        "destination end tail"
+    ),
     "weight": "weight weights edgeweight w strength value count",
     "id": "id ids nodeid node docid documentid itemid item vertex name word",
     "label": "label labels class category y target group sentiment value",
@@ -76,8 +82,8 @@ class Table:
             )
         if self.header and second != "target" and found[1] is None and len(free) > found.count(None):
             raise ValueError(
-                f"{self.path} has the columns {', '.join(self.header)}: which is the {second}? Name it {second!r}"
-                + (", or pass --label-column." if second == "label" else ".")
+                f"{self.path} has the columns {', '.join(self.header)}: which is the {second}? Name it "
+                f"{second!r}" + (", or pass --label-column." if second == "label" else ".")
             )
         one, other = (free.pop(0) if column is None else column for column in found)
         return one, other

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
 from el_keras.graph import reciprocal
-from el_keras.items import Items
+from el_keras.items import Items, as_list
 
 PROX_STEPS = 15
 
@@ -23,9 +23,16 @@ class EmbeddingLoss(ABC):
     """An embedding loss U(X), where X has one row for each of `ids`.
 
     Losses do not change once built. They add, and multiply by positive numbers.
+
+    For a loss of your own, subclass this, pass the ids to `__init__`, and write `value` and `gradient`.
+    It then trains with solver="gd" or "ibcd", in a network, and in the Keras layer. It cannot be saved.
     """
 
     _items: Items
+
+    def __init__(self, ids: Any) -> None:
+        listed = as_list(ids)
+        self._items = Items(len(listed), listed)
 
     @property
     def ids(self) -> list[Any]:

@@ -12,6 +12,7 @@ from scipy import sparse
 from el_keras import _checks, _memory
 from el_keras.graph import Graph, widened
 from el_keras.items import Items
+from el_keras.linalg import total
 from el_keras.losses.covariance import CovarianceLoss, Operator
 from el_keras.losses.profiles import Profiles, profiles_of
 from el_keras.products import multiply_dense
@@ -176,4 +177,4 @@ def _blocks(size: int) -> Iterator[slice]:
 def _transposed_product(rows_of: Operator, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """rows_of(rows)' @ columns[rows] in double precision, without a copy of the whole matrix."""
     parts = [rows[start : start + 64] for start in range(0, max(len(rows), 1), 64)]
-    return np.transpose(sum(columns[part].T @ rows_of(part).astype(np.float64) for part in parts))
+    return total(columns[part].T @ rows_of(part).astype(np.float64) for part in parts).T

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras.items import Items
-from el_keras.linalg import conjugate_gradients
+from el_keras.linalg import conjugate_gradients, total
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.quadratic import QuadraticLoss
 from el_keras.losses.transfer import Transfer
@@ -107,7 +107,7 @@ class Mixture(CovarianceLoss):
         return "Mixture(" + ", ".join(f"{weight:.3g} * {loss!r}" for weight, loss in self.terms) + ")"
 
     def _solve(self, columns: np.ndarray) -> np.ndarray:
-        return sum(weight * loss._solve(columns) for weight, loss in self.terms)
+        return total(weight * loss._solve(columns) for weight, loss in self.terms)
 
     def _links(self) -> sparse.csr_array:
         return sum(loss._links() for _, loss in self.terms)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.items import Items
+from el_keras.linalg import total
 from el_keras.losses.base import EmbeddingLoss, padded
 from el_keras.losses.quadratic import QuadraticLoss
 
@@ -41,7 +42,7 @@ class Sum(EmbeddingLoss):
         return sum(weight * loss.value(embedding) for weight, loss in self.terms)
 
     def gradient(self, embedding: np.ndarray) -> np.ndarray:
-        return sum(weight * loss.gradient(embedding) for weight, loss in self.terms)
+        return total(weight * loss.gradient(embedding) for weight, loss in self.terms)
 
     def _redrawn(self, seed: int) -> EmbeddingLoss:
         return type(self)([(weight, loss._redrawn(seed)) for weight, loss in self.terms], self._items)
@@ -79,7 +80,7 @@ class Sum(EmbeddingLoss):
 
 class QuadraticSum(Sum, QuadraticLoss):
     def _apply(self, columns: np.ndarray) -> np.ndarray:
-        return sum(weight * loss._apply(columns) for weight, loss in self.terms)
+        return total(weight * loss._apply(columns) for weight, loss in self.terms)
 
     def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         if len(self.terms) == 1:  # keeps a term's closed form
@@ -88,7 +89,7 @@ class QuadraticSum(Sum, QuadraticLoss):
 
     @cached_property
     def _diagonal(self) -> np.ndarray:
-        return sum(weight * loss._diagonal for weight, loss in self.terms)
+        return total(weight * loss._diagonal for weight, loss in self.terms)
 
     @property
     def _singular(self) -> bool:

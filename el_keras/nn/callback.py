@@ -64,8 +64,8 @@ class EmbeddingProjection(keras.callbacks.Callback):
         self._forget()
         if self.model.steps_per_execution != 1:
             raise ValueError(
-                f"steps_per_execution={self.model.steps_per_execution} calls callbacks after only some updates, "
-                "and the projection must follow each one. Compile with steps_per_execution=1."
+                f"steps_per_execution={self.model.steps_per_execution} calls callbacks after only some "
+                "updates, and the projection must follow each one. Compile with steps_per_execution=1."
             )
         found = [layer for layer in self.model._flatten_layers() if isinstance(layer, ConstrainedEmbedding)]
         if not found:

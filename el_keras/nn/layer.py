@@ -44,6 +44,8 @@ class ConstrainedEmbedding(keras.layers.Layer):
     followed by p, or with `pooling` the input's with p in place of its last axis.
     """
 
+    built: bool
+
     def __init__(
         self,
         loss: EmbeddingLoss,
@@ -119,7 +121,8 @@ class ConstrainedEmbedding(keras.layers.Layer):
         if tf.executing_eagerly():
             if ops.any(bad):
                 raise ValueError(
-                    f"{expected} {float(tf.boolean_mask(tf.reshape(wide, [-1]), tf.reshape(bad, [-1]))[0]):g}."
+                    f"{expected} "
+                    f"{float(tf.boolean_mask(tf.reshape(wide, [-1]), tf.reshape(bad, [-1]))[0]):g}."
                 )
             return ops.cast(inputs, "int32")
         offenders = tf.boolean_mask(tf.reshape(wide, [-1]), tf.reshape(bad, [-1]))

@@ -23,7 +23,8 @@ class Projection:
     ) -> None:
         if (lambda2 is None) == (budget is None):
             raise ValueError(
-                f"Expected exactly one of lambda2 and budget; received lambda2={lambda2!r}, budget={budget!r}."
+                f"Expected exactly one of lambda2 and budget; received lambda2={lambda2!r}, "
+                f"budget={budget!r}."
             )
         self.lambda2 = 0.0 if lambda2 is None else _checks.positive("lambda2", lambda2, or_zero=True)
         self.budget = None if budget is None else _checks.positive("budget", budget)

@@ -1,4 +1,4 @@
-"""Algorithm 2 in full batch: what `fit` with the layer and its callback does, without Keras's cost per epoch."""
+"""Algorithm 2 in full batch: `fit` with the layer and its callback, without Keras's cost per epoch."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from el_keras.solvers.spaces import selector
 
 
 class Trainer:
-    """The Keras network takes Adam. The table takes a plain gradient step of `table_rate`, then the projection."""
+    """The Keras network takes Adam.
+
+    The table takes a plain gradient step of `table_rate`, then the projection.
+    """
 
     def __init__(
         self,

@@ -42,10 +42,10 @@ def _descend(
         if relative <= tol:
             return
         # A fixed order is slow on kernels with one dominant eigenvector, as a graph's has.
-        for i in range(size - 1, 0, -1):
+        for last in range(size - 1, 0, -1):
             state = state * 48271 % 2147483647
-            other = state % (i + 1)
-            order[i], order[other] = order[other], order[i]
+            other = state % (last + 1)
+            order[last], order[other] = order[other], order[last]
         for i in order:
             alpha = dual[i] * targets[i]
             slack = 1 - targets[i] * image[i] / rho

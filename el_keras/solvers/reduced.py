@@ -159,7 +159,7 @@ class Reduced:
         )
 
     def _next_rho(self, mu: float, bisect: bool) -> float:
-        """A secant step in squares, where the hinge's dual norm is piecewise linear, kept inside a bracket."""
+        """A secant step in squares, where the hinge's dual norm is piecewise linear, inside a bracket."""
         seen = [(each.fit.rho, each.dual_norm) for each in self._seen]
         low = max((rho for rho, dual_norm in seen if dual_norm <= mu), default=0.0)
         high = min((rho for rho, dual_norm in seen if dual_norm > mu), default=np.inf)

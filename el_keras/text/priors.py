@@ -26,13 +26,14 @@ def as_term(word: Any) -> str:
 
 
 def pretrained_words(vectors: Any, wanted: Iterable[str]) -> dict[str, np.ndarray]:
-    """The vectors of the wanted words and of the source's first words, from a path, mapping or KeyedVectors."""
+    """The vectors of the wanted words and the source's first, from a path, mapping or KeyedVectors."""
     wanted = set(wanted)
     if isinstance(vectors, str | PathLike):
         vectors = read_vectors(vectors, wanted, first=EXTRA_WORDS).found
     elif not (isinstance(vectors, Mapping) or hasattr(vectors, "index_to_key")):
         raise ValueError(
-            f"vectors must be a path, a mapping of words to vectors or KeyedVectors; received {type(vectors).__name__}."
+            "vectors must be a path, a mapping of words to vectors or KeyedVectors; received "
+            f"{type(vectors).__name__}."
         )
     found: dict[str, np.ndarray] = {}
     for number, word in enumerate(getattr(vectors, "index_to_key", vectors)):
@@ -110,6 +111,6 @@ class Factor:
 
 
 def count_ratios(present: sparse.csr_array, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """log of how much more often each term occurs in a class than outside it, with one added to each count."""
+    """log of how much more often each term occurs in a class than outside it, adding one to each count."""
     inside, outside = (present.T @ (weights * (side * targets > 0)) + 1 for side in (1, -1))
     return np.log(inside / inside.sum(axis=0) * outside.sum(axis=0) / outside)

@@ -20,7 +20,7 @@ def word2vec(documents: Sequence[Sequence[str]], words: Sequence[str], dimension
     corpus = [list(documents[row]) for row in _shuffled(len(documents))]
     trained = Word2Vec(corpus, vector_size=dimension, min_count=1, epochs=EPOCHS, workers=1, seed=0).wv
     zero = np.zeros(dimension, dtype=np.float32)
-    return np.array([trained[word] if word in trained else zero for word in words])
+    return np.array([trained[word] if word in trained.key_to_index else zero for word in words])
 
 
 def doc2vec(documents: Sequence[Sequence[str]], dimension: int) -> np.ndarray:

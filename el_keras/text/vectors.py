@@ -40,7 +40,7 @@ def read_vectors(
 ) -> WordVectors:
     """Read a word2vec file (text or binary) or a GloVe file, plain, gzipped or alone in a zip.
 
-    Kept are `words`, or all, and the file's `first` words. A word that is listed twice keeps its first vector.
+    Kept are `words`, or all, and the file's `first` words. A repeated word keeps its first vector.
     """
     try:
         with ExitStack() as stack:
@@ -60,7 +60,7 @@ def _open(path: str | PathLike[str], stack: ExitStack) -> Any:
         ]
         if len(members) != 1:
             raise ValueError(f"the archive holds {len(members)} files; unpack the one with the vectors.")
-        file = io.BufferedReader(stack.enter_context(archive.open(members[0])), 1 << 20)  # type: ignore[type-var]
+        file = io.BufferedReader(stack.enter_context(archive.open(members[0])), 1 << 20)
     elif file.peek(2).startswith(b"\x1f\x8b"):
         file = io.BufferedReader(stack.enter_context(gzip.GzipFile(fileobj=file)), 1 << 20)
     if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):

@@ -29,7 +29,7 @@ def run_benchmarks(folder: Path, nodes: int) -> Document:
     bandwidth = scale.bandwidth()
     records = pd.DataFrame(list(tqdm(_measurements(nodes), "benchmark", unit="measurement")))
     summary = pd.DataFrame(_targets(records, nodes, bandwidth), columns=["work", "target", "measured", "met"])
-    details = {
+    details: dict[str, Any] = {
         "format": RESULTS_FORMAT,
         "study": "benchmark",
         "nodes": nodes,
@@ -52,7 +52,8 @@ def run_benchmarks(folder: Path, nodes: int) -> Document:
         for row in records.dropna(subset="nodes").itertuples()
     ]
     parts: list[str | Table] = [
-        f"{details['machine']['cores']} cores of {details['machine']['processor']}; memory streams at {bandwidth / 1e9:.1f} GB/s.",
+        f"{details['machine']['cores']} cores of {details['machine']['processor']}; memory streams at "
+        f"{bandwidth / 1e9:.1f} GB/s.",
         Table("Targets", ["Work", "Target", "Measured", "Met"], summary.to_numpy().tolist()),
         Table(
             "Every measurement",
@@ -118,7 +119,10 @@ def _targets(records: pd.DataFrame, nodes: int, bandwidth: float) -> Iterator[tu
 
     exact, trainer = get("grid-exact"), get("training-ours")
     gain = get("grid-plain").seconds / exact.seconds
-    measured = f"{gain:,.0f} times ({exact.seconds:.1f} s); objective at most {exact.difference:+.0e} of its own above"
+    measured = (
+        f"{gain:,.0f} times ({exact.seconds:.1f} s); objective at most {exact.difference:+.0e} of its own "
+        "above"
+    )
     yield row(
         "961-point grid: exact against plain Algorithm 1",
         "500 times faster, objective no higher",
@@ -189,7 +193,10 @@ def _targets(records: pd.DataFrame, nodes: int, bandwidth: float) -> Iterator[tu
         ("keras-callback", nodes),
     ):
         ours = get(method, "planted", size)
-        measured = f"products take {ours.product_seconds / ours.seconds:.0%} of the time; {ours.seconds * bandwidth / ours.traffic:.0f} x the bandwidth's floor"
+        measured = (
+            f"products take {ours.product_seconds / ours.seconds:.0%} of the time; "
+            f"{ours.seconds * bandwidth / ours.traffic:.0f} x the bandwidth's floor"
+        )
         yield f"{method}; planted, {size:,} nodes", "", measured, ""
 
 

@@ -121,7 +121,7 @@ def command(folder: Path, method: str, share: float) -> Record:
 
 
 def keras_epoch(folder: Path, method: str, share: float) -> Record:
-    """The second epoch of ten batches at p = 32 and lambda2 = 1, with the callback or on a plain Embedding."""
+    """The second epoch of ten batches at p = 32 and lambda2 = 1, with the callback or a plain Embedding."""
     import keras
 
     loss = _Metered(el.Graph(sparse.load_npz(folder / "weights.npz")), normalized=True)

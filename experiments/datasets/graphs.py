@@ -35,7 +35,10 @@ def load_network(name: str) -> Network:
     graph, groups = fetch(FILES[name], _read)
     entry = manifest()[FILES[name]]
     same = fingerprint(graph.weights, groups) == entry["fingerprint"]
-    caveat = "This copy has the expected counts, but not the exact content of the one behind the published results."
+    caveat = (
+        "This copy has the expected counts, but not the exact content of the one behind the published "
+        "results."
+    )
     return Network(entry["title"], graph, groups, "" if same else caveat)
 
 

@@ -31,7 +31,7 @@ def load_reviews() -> Reviews:
 
 
 def load_vectors(source: str, words: Collection[str], first: int = 0) -> tuple[WordVectors, str]:
-    """The vectors of `words`, and of the `first` words, from "sample", "full" or a file, and what to call them."""
+    """The vectors of `words`, and of the `first` words, from "sample", "full" or a file, and their title."""
 
     def read_sample(path: Path) -> tuple[WordVectors, dict[str, Any]]:
         vectors = read_vectors(path, words, first)

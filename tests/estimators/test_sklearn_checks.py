@@ -1,4 +1,7 @@
-"""scikit-learn's checks feed feature matrices. An adapter turns each row into an id, so that most still apply."""
+"""scikit-learn's checks feed feature matrices.
+
+An adapter turns each row into an id, so that most still apply.
+"""
 
 import zlib
 
@@ -26,7 +29,7 @@ NOT_APPLICABLE = {
 }
 CLASSIFIERS_ONLY = {
     "check_classifiers_train": "near the boundary, calibrated probabilities may disagree with predict",
-    "check_sample_weight_equivalence_on_dense_data": "repeating a sample changes the folds behind predict_proba",
+    "check_sample_weight_equivalence_on_dense_data": "repeats change predict_proba's folds",
 }
 
 

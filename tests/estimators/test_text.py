@@ -8,7 +8,7 @@ import el_keras as el
 def corpus(words, size=60, seed=0):
     """Each text holds one of its class's words among filler."""
     random, labels = np.random.default_rng(seed), [list(words)[number % len(words)] for number in range(size)]
-    filler = "the a of film plot it was and".split()
+    filler = ["the", "a", "of", "film", "plot", "it", "was", "and"]
     return [
         " ".join(random.permutation([*random.choice(filler, 4), random.choice(words[label])]))
         for label in labels

@@ -1,0 +1,187 @@
+import copy
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from el_keras_experiments import compare, peers, table2, text_peers
+from el_keras_experiments.datasets.graphs import Network
+from el_keras_experiments.datasets.reviews import Reviews
+from el_keras_experiments.publish import publish
+from el_keras_experiments.review_inputs import prepare_reviews
+from el_keras_experiments.table2_report import write_table2
+from el_keras_experiments.table3 import Protocol, Table3
+from el_keras_experiments.table3_report import write_table3
+from scipy import sparse
+
+from el_keras.estimators.samples import class_samples
+from el_keras.evaluation.comparison import Comparison, Resources
+from el_keras.evaluation.protocol import make_split
+from el_keras.evaluation.rivals import PAPER_GRID
+from el_keras.evaluation.runner import run_study
+
+FROM_TEST_LABELS = ["error", "auc", "error_with_intercept", "seconds"]
+WORDS = [f"{side}{number}" for side in ("good", "bad") for number in range(10)]
+
+
+@pytest.fixture(scope="module")
+def reviews():
+    """Sorted by label, as the real ones are. The first has no lexicon word."""
+    random, targets = np.random.default_rng(0), np.repeat([-1.0, 1.0], 40)
+    sides = random.random((80, 24)) < 0.5 - 0.3 * targets[:, None]
+    texts = [" ".join(WORDS[word] for word in 10 * row + random.integers(10, size=24)) for row in sides]
+    return Reviews(
+        ["plot only", *texts[1:]], targets, frozenset(), frozenset(WORDS[:10]), frozenset(WORDS[10:])
+    )
+
+
+@pytest.fixture(scope="module")
+def vectors():
+    return np.random.default_rng(0).normal(size=(20, 6)) + np.repeat([1, -1], 10)[:, None]
+
+
+@pytest.fixture
+def small_table2(communities, monkeypatch):
+    monkeypatch.setattr(table2, "MAX_STEPS", 200)
+    graph, group = communities()
+    return table2.Table2("table2", Network("Two communities", graph, group[:, None] == 1), 0, (5, 10))
+
+
+@pytest.fixture(scope="module")
+def small_table3(reviews, vectors, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table3")
+    (folder / "own.txt").write_text(
+        "".join(
+            f"{word} {' '.join(map(str, row))}\n" for word, row in zip(WORDS[1:], vectors[1:], strict=True)
+        )
+    )
+    inputs = prepare_reviews(reviews, str(folder / "own.txt"), [3, 6], folder, jobs=1)
+    protocol = Protocol(
+        depths=(0, 2),
+        units=8,
+        max_steps=150,
+        lambda2=(0.01, 1),
+        word2vec_lambda2=(0.01,),
+        random_linear_steps=8,
+        random_steps=8,
+    )
+    return Table3(inputs, reviews.targets, protocol)
+
+
+def all_records(study):
+    return pd.DataFrame([record for group in study.groups for record in study.run(0, group)])
+
+
+def assert_same_choices(first, second):
+    assert not np.allclose(first["auc"], second["auc"])
+    pd.testing.assert_frame_equal(
+        *(each.drop(columns=FROM_TEST_LABELS, errors="ignore") for each in (first, second))
+    )
+
+
+def shuffled_test_labels(targets):
+    test, shuffled = make_split(len(targets), 0).test, targets.copy()
+    shuffled[test] = np.random.default_rng(0).permutation(targets[test])
+    return shuffled
+
+
+@pytest.mark.parametrize("name", ["small_table2", "small_table3"])
+def test_permuting_the_test_labels_changes_no_choice_and_no_prediction(name, request):
+    study = request.getfixturevalue(name)
+    other, scores = copy.copy(study), []
+    other.targets = shuffled_test_labels(study.targets)
+
+    def recorded(each):
+        def fits(*arguments):
+            for fit in type(each).fits(each, *arguments):
+                scores.append(fit[-2])
+                yield fit
+
+        each = copy.copy(each)
+        each.fits = fits
+        return all_records(each)
+
+    assert_same_choices(recorded(study), recorded(other))
+    assert np.isfinite(scores).all()
+    np.testing.assert_array_equal(*np.split(np.array(scores), 2))
+
+
+@pytest.mark.parametrize("kind", ["graph", "texts"])
+def test_every_compared_method_learns_and_none_sees_the_test_labels(kind, communities, reviews, vectors):
+    if kind == "graph":
+        (data, targets), table = communities(), {**compare.GRAPH_METHODS, **compare.GRAPH_ABLATIONS}
+    else:
+        data, targets = (
+            text_peers.Corpus(replace(reviews, targets=np.zeros(0)), WORDS, vectors),
+            reviews.targets,
+        )
+        table = {**text_peers.METHODS, **text_peers.ABLATIONS}
+    resources = Resources(data)
+    first, second = (
+        all_records(Comparison(kind, resources, class_samples(np.arange(len(y)), y), table, {}))
+        for y in (targets, shuffled_test_labels(targets))
+    )
+    assert_same_choices(first, second)
+    assert first.loc[first["error"] > 0.2, "method"].tolist() == ["constant"]
+
+
+def test_the_graph_networks_gradients_equal_finite_differences(communities):
+    (graph, group), random = communities(12), np.random.default_rng(0)
+    adjacency, samples = sparse.csr_array(graph.weights / 3), class_samples(np.arange(6), group[:6])
+    weights, keep = (
+        [random.normal(size=shape) for shape in [(12, 4), 4, (4, 1), 1]],
+        2.0 * random.integers(2, size=(12, 4)),
+    )
+
+    def risk(number, move):
+        moved = [each + move if place == number else each for place, each in enumerate(weights)]
+        return np.logaddexp(
+            0, -samples.targets * peers.gcn_step(adjacency, moved, samples, keep)[0][:6]
+        ).mean()
+
+    for number, gradient in enumerate(peers.gcn_step(adjacency, weights, samples, keep)[1]):
+        move = 1e-6 * random.normal(size=gradient.shape)
+        assert np.vdot(gradient, move) == pytest.approx(
+            (risk(number, move) - risk(number, -move)) / 2, rel=1e-4
+        )
+
+
+def test_the_61_pairs_cover_every_product_of_the_grid():
+    products = {round(float(np.log10(a * b)), 6) for a, b in product(PAPER_GRID, repeat=2)}
+    assert sorted(products) == pytest.approx(
+        [np.log10(pair["lambda1"] * pair["lambda2"]) for pair in table2.grid_pairs()], abs=1e-6
+    )
+
+
+def test_table2_stands_beside_the_paper_and_a_partial_one_is_not_published(small_table2, tmp_path):
+    folder = tmp_path / "table2"
+    text = write_table2(folder, small_table2, run_study(small_table2, folder, 2, 1)).markdown()
+    summary, records = (
+        pd.read_csv(folder / "summary.csv", index_col=["method", "p"]),
+        pd.read_csv(folder / "records.csv"),
+    )
+    errors = records.query("method == 'constant' and p == 5")["error"]
+    assert summary.loc[("constant", 5), ["error", "se"]].tolist() == pytest.approx(
+        [errors.mean(), errors.sem()]
+    )
+    assert summary.loc[("two-stage-lae", 10), ["paper_error", "paper_se"]].tolist() == [0.378, 0.013]
+    assert "partial table: 2 of the 50" in text and "is the constant classifier's" not in text
+    with pytest.raises(ValueError, match="no complete result"):
+        list(publish(tmp_path, tmp_path / "docs"))
+
+
+def test_table3_names_its_vectors_and_pairs_each_cell_with_its_twin(small_table3, tmp_path):
+    run = run_study(small_table3, tmp_path, 2, 1)
+    text, errors = (
+        write_table3(tmp_path, run, 6).text(),
+        run.records.groupby(["method", "p", "depth"])["error"].mean(),
+    )
+    assert "own.txt, which cover 19 of the 20 lexicon words" in " ".join(text.split())
+    (line,) = (line for line in text.splitlines() if "el-lle minus two-stage-word2vec" in line)
+    assert (
+        line.split("|")[3]
+        .strip()
+        .startswith(f"{errors['el-lle', 3, 0] - errors['two-stage-word2vec', 3, 0]:+.3f}")
+    )
+    assert errors["el-googlenews"].max() < 0.15
