@@ -11,7 +11,37 @@ from el_keras.evaluation.runner import Run
 from .beside_paper import CELL, FAR, far_cells, grid_table, grid_tables, plot_beside, summary_beside
 from .review_inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD
 
-_CAUSES: dict[str, str] = {}
+# Of the distance between the published table and the paper's.
+_TIED = (
+    "Nearly all eigenvalues of this graph tie, so beyond the two cliques the eigenvectors are an arbitrary "
+    "basis. A network either finds the cliques within 500 steps, for an error near 0.35, or does not, for "
+    "one near 0.5. Which happens depends on that basis, which the paper does not give."
+)
+_CAUSES = {
+    "el-lle": (
+        "It starts from a transfer model, and the length of its LLE stage is chosen on validation, so it "
+        "loses little of that model's accuracy. Below the largest p it also gains from our better Word2Vec "
+        "vectors."
+    ),
+    "el-googlenews": "Its two-stage twin is better than the paper's too, so the likely cause is the same.",
+    "two-stage-lle": _TIED,
+    "two-stage-lae": "As for two-stage-lle.",
+    "two-stage-googlenews": (
+        "The paper used the full model, whose vectors are not of unit length as the sample's are. Its "
+        "standard error of 0.013 at depth 0 also points to unsteady training. We could not check either "
+        "cause."
+    ),
+    "two-stage-doc2vec": (
+        "The paper does not give gensim's settings. We train for 20 epochs on the shuffled reviews; "
+        "gensim's default is shorter, which is the likely cause."
+    ),
+    "two-stage-word2vec": "As for two-stage-doc2vec.",
+    "bag-of-words": (
+        "We found no cause. Our vocabulary is larger than the paper's 3,799 words, but the paper's errors "
+        "are above even those of counting positive against negative words (lexicon-rule in the "
+        "comparison), so its models were probably not trained to the end."
+    ),
+}
 
 
 def write_table3(folder: Path, run: Run, pretrained_dimension: int) -> Document:
@@ -63,7 +93,7 @@ def _against_paper(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[str
             f"against the paper: ours minus theirs is {worst['error'] - worst['paper_error']:+.3f}."
         )
     rows = [
-        [str(method), str(len(part)), f"{gaps.min():+.3f} to {gaps.max():+.3f}", _CAUSES.get(str(method), "")]
+        [str(method), str(len(part)), f"{gaps.min():+.3f} to {gaps.max():+.3f}", _CAUSES[str(method)]]
         for method, part in far_cells(summary).groupby("method", sort=False)
         for gaps in [part["error"] - part["paper_error"]]
     ]
@@ -73,4 +103,4 @@ def _against_paper(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[str
             ["Method", "Cells", "Ours minus theirs"],
             [row[:3] for row in rows],
         )
-        yield from (f"{row[0]}: {row[3]}" for row in rows if row[3])
+        yield from (f"{row[0]}: {row[3]}" for row in rows)

@@ -37,7 +37,17 @@ def test_installed_from_a_git_url_it_runs_the_demo_outside_the_checkout(tmp_path
         "-c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit -qm all",
     ):
         subprocess.run(["git", *line.split()], cwd=source, check=True)
-    pip = "-m pip install --quiet --no-deps --no-index --no-build-isolation --no-compile --target".split()
+    pip = [
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+        "--no-compile",
+        "--target",
+    ]
     subprocess.run([sys.executable, *pip, site, f"git+{source.as_uri()}"], check=True)  # by way of a wheel
     for name, installed in (("el_keras", "el_keras"), ("experiments", "el_keras_experiments")):
         wanted = {path.relative_to(source / name) for path in (source / name).rglob("*.*")}

@@ -9,6 +9,7 @@ from scipy import sparse
 from el_keras.commands.inputs import check_outputs, graph_from, say
 from el_keras.commands.predictions import prediction_columns
 from el_keras.estimators.text import TextEmbeddingClassifier
+from el_keras.io.cells import composed
 from el_keras.io.exports import write_csv
 from el_keras.io.labels import read_ids, read_texts
 from el_keras.io.model_file import load
@@ -37,7 +38,7 @@ def run(options: Namespace) -> None:
 
 def _by_name(model: Any) -> dict[str, Any]:
     """A model that was fitted in Python may have ids of any type; in a file they are text."""
-    by_name = {str(item): item for item in model.ids_}
+    by_name = {composed(str(item)): item for item in model.ids_}
     if len(by_name) < len(model.ids_):
         raise ValueError(
             "Two of the model's ids read the same as text, such as 7 and '7'; predict in Python."

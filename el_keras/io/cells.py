@@ -9,6 +9,7 @@ import gzip
 import io
 import math
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -30,6 +31,11 @@ _COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def composed(text: str) -> str:
+    """macOS may write an accent as a character of its own; the id is still the same."""
+    return unicodedata.normalize("NFC", text)
 
 
 def shield(cell: str) -> str:
@@ -68,7 +74,7 @@ def decode(content: bytes, path: PathLike) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            return text.replace("\ufeff", "").removesuffix("\x1a")
+            return composed(text.replace("\ufeff", "").removesuffix("\x1a"))
     raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV or .xlsx.")
 
 
@@ -171,7 +177,7 @@ def _shown(cell: Any) -> str:
         return str(int(value)).zfill(len(zeros[0]) if zeros else 0)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
-    return "" if value is None else str(value).strip()
+    return "" if value is None else composed(str(value).strip())
 
 
 def parse_numbers(cells: list[str]) -> list[float | str]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.io.atomic import PathLike
-from el_keras.io.cells import decode, parse_numbers, read_bytes
+from el_keras.io.cells import composed, decode, is_number, read_bytes
 from el_keras.io.matrices import read_matrices
 from el_keras.io.tables import Table, open_table
 
@@ -111,13 +111,12 @@ def _matrix_labels(
 
 
 def read_lexicon(path: PathLike) -> dict[str, Any]:
-    """Each word's number or, if any label is not a number, its group."""
-    labels = _table_labels(open_table(path, ("id", "label")), (), numeric=False)
-    cells = [label for (label,) in labels.values()]
-    numbers = parse_numbers(cells)
-    return dict(
-        zip(labels, cells if any(isinstance(number, str) for number in numbers) else numbers, strict=True)
-    )
+    """Each word's number or, if most labels are not numbers, its group."""
+    table = open_table(path, ("id", "label"))
+    column = table.pair("id", "label")[1]
+    cells = [row[column] for _, row in table.sample if any(row[column : column + 1])]
+    numeric = 2 * sum(map(is_number, cells)) >= len(cells)
+    return {word: label for word, (label,) in _table_labels(table, (), numeric).items()}
 
 
 def read_ids(path: PathLike, known: Container[str]) -> list[str]:
@@ -143,7 +142,9 @@ def read_texts(path: PathLike) -> dict[str, str]:
         ]
         if not visible:
             raise ValueError(f"The folder {path} holds no file.")
-        return {file.as_posix(): decode(read_bytes(folder / file), folder / file) for file in visible}
+        return {
+            composed(file.as_posix()): decode(read_bytes(folder / file), folder / file) for file in visible
+        }
     table = open_table(path, ("id", "text"))
     id_column, text_column = table.pair("id", "text")
     if not table.header and len({len(cells) for _, cells in table.sample}) > 1:

@@ -75,7 +75,8 @@ class Table:
     def pair(self, first: str, second: str) -> tuple[int, int]:
         """The columns of two roles: by name, or else by position where that leaves no doubt."""
         found = [self.named(first), self.named(second)]
-        free = [column for column in self.columns if column not in found]
+        taken = [*found, self.named("weight") if second == "target" else None]
+        free = [column for column in self.columns if column not in taken]
         if len(free) < found.count(None):
             raise ValueError(
                 f"{self.path} needs two columns, {first} and {second}; line {self.sample[0][0]} has one."

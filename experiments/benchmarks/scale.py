@@ -1,9 +1,7 @@
 """One measurement on one graph. Each runs in a process of its own, so that its peak memory is its own."""
 
-import contextlib
-import io
 import multiprocessing
-import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -17,10 +15,11 @@ import pandas as pd
 from scipy import sparse
 
 import el_keras as el
-from el_keras import _checks, cli
+from el_keras import _checks
 from el_keras.evaluation.runner import Record
 from el_keras.losses import Laplacian
 
+from .memory import peak_bytes
 from .synthetic import adjacency, random_edges
 
 FITS: dict[str, dict[str, Any]] = {
@@ -30,15 +29,20 @@ FITS: dict[str, dict[str, Any]] = {
 }
 
 
+_COMMAND = """
+from el_keras.cli import main
+from el_keras_experiments.benchmarks.memory import peak_bytes
+status = main()
+print(peak_bytes())
+raise SystemExit(status)
+"""
+
+
 def isolated(work: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "graphlearning", "el_keras.estimators.learners"])
+    with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(work, *arguments).result()
-
-
-def _peak_bytes() -> int:
-    with contextlib.suppress(OSError):  # on Linux, getrusage would count the parent's peak too
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def store(folder: Path, weights: sparse.csr_array, classes: np.ndarray) -> None:
@@ -94,14 +98,14 @@ def one_fit(folder: Path, method: str, share: float) -> Record:
     seconds = time.perf_counter() - started
     return {
         "seconds": seconds,
-        "peak_bytes": _peak_bytes(),
+        "peak_bytes": peak_bytes(),
         "error": _error(predicted, classes, rows),
         **metered,
     }
 
 
 def command(folder: Path, method: str, share: float) -> Record:
-    """`el-keras fit` with its defaults, from two CSV files to the model file and the predictions."""
+    """`el-keras fit` with its defaults, as a new process, from two CSV files to the model and the predictions."""
     classes = np.load(folder / "classes.npy")
     rows = _labelled(classes, share)
     pd.DataFrame({"id": rows, "label": classes[rows]}).to_csv(folder / "labels.csv", index=False)
@@ -111,11 +115,12 @@ def command(folder: Path, method: str, share: float) -> Record:
         "model": "model.elk",
         "predictions": "predictions.csv",
     }
+    options = [f"--{option}={folder / name}" for option, name in files.items()]
     started = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as messages:
-        if cli.main(["fit", *(f"--{option}={folder / name}" for option, name in files.items())]):
-            raise ValueError(messages.getvalue())
-    record = {"seconds": time.perf_counter() - started, "peak_bytes": _peak_bytes()}
+    ended = subprocess.run([sys.executable, "-c", _COMMAND, "fit", *options], capture_output=True, text=True)
+    if ended.returncode:
+        raise ValueError(f"el-keras fit ended with status {ended.returncode}: {ended.stderr}")
+    record = {"seconds": time.perf_counter() - started, "peak_bytes": int(ended.stdout.split()[-1])}
     predicted = pd.read_csv(folder / "predictions.csv", index_col="id")["label"].reindex(range(len(classes)))
     return {**record, "error": _error(predicted.to_numpy(), classes, rows)}
 
@@ -141,7 +146,7 @@ def keras_epoch(folder: Path, method: str, share: float) -> Record:
     seconds = time.perf_counter() - started
     return {
         "seconds": seconds,
-        "peak_bytes": _peak_bytes(),
+        "peak_bytes": peak_bytes(),
         "product_seconds": loss.seconds,
         "traffic": loss.traffic,
     }

@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote. They are never regenerated: a later release must open them as they are."""
+"""Files that earlier releases wrote. Never regenerate them: they must open as they are."""
 
 import json
 from pathlib import Path
@@ -20,7 +20,9 @@ def test_a_model_file_of_version_1(name):
     model, expected = el.load(V1 / f"{name}.elk"), dict(EXPECTED[name])
     inputs = expected.pop("inputs")
     for method, values in expected.items():
-        assert np.ravel(getattr(model, method)(inputs)).tolist() == pytest.approx(np.ravel(values).tolist(), abs=1e-6)
+        assert np.ravel(getattr(model, method)(inputs)).tolist() == pytest.approx(
+            np.ravel(values).tolist(), abs=1e-6
+        )
 
 
 def test_a_keras_file_of_version_1_trains_on():

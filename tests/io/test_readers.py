@@ -43,6 +43,7 @@ FORMS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "quotes": each_line(lambda line: '"' + line.replace(",", '","') + '"'),
     "extra columns": each_line(lambda line: f"note,{line},more"),
+    "loose accents": lambda text: text.replace("é", "e\u0301"),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "windows-1252": lambda text: text.encode("cp1252"),
@@ -108,6 +109,7 @@ def test_a_pickled_array_is_never_loaded(tmp_path):
         (EDGES + "a,,1\n", "line 6: an edge needs two ids"),
         (EDGES + 'a,"b,1\n', "line 6: a quote is not closed"),
         ("source;target;weight\na;b;1,234\n", "line 2: the weight '1,234' is ambiguous"),
+        ("target,weight\na,1\n", "needs two columns, source and target"),
         ("", "is empty"),
         ("source,target\n", "no rows"),
         (gzip.compress(EDGES.encode())[:-12], "truncated"),
@@ -160,3 +162,5 @@ def test_texts_from_a_table_or_a_folder(tmp_path):
 def test_a_lexicon_holds_numbers_or_groups(tmp_path):
     assert read_lexicon(saved(tmp_path, "word;value\ngood;0,5\nbad;-1\n")) == {"good": 0.5, "bad": -1}
     assert read_lexicon(saved(tmp_path, "good,pos\nbad,neg\n")) == {"good": "pos", "bad": "neg"}
+    with pytest.raises(ValueError, match="line 4: the value 'n/a'"):
+        read_lexicon(saved(tmp_path, "word,label\ngood,1\nbad,-1\nodd,n/a\n"))
