@@ -87,7 +87,7 @@ class NewtonMachine:
             up, down = np.maximum(dual, 0), np.maximum(-dual, 0)
             common = np.minimum(up.sum(axis=0), down.sum(axis=0))
             dual = up * ratio(common, up.sum(axis=0)) - down * ratio(common, down.sum(axis=0))
-        return replace(fit, dual=dual), dual_norm(self.space, dual)
+        return replace(fit, dual=dual), dual_norm(self.space, dual, fit.rho * fit.values, fit.rho * fit.pulls)
 
     def _objective(self, fit: Fit) -> np.ndarray:
         risk = column_dots(self.weights, self.surrogate.value(fit.scores, self.targets))

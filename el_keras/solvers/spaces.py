@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from el_keras.linalg import column_dots
+from el_keras.linalg import column_dots, ratio, total
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.covariance import CovarianceLoss, Mixture, Operator
 
@@ -30,8 +30,8 @@ class Space(Protocol):
     def precondition(self, residual: np.ndarray, curvature: np.ndarray) -> Pair:
         """(z, Qz) for a z close to (Q + curvature)^-1 residual."""
 
-    def covariance(self, per_sample: np.ndarray) -> np.ndarray:
-        """K @ per_sample, with K = Q^-1 at the samples."""
+    def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
+        """r'Q^-1 r for each column, to within about `accuracy`."""
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         """f at every item."""
@@ -46,9 +46,15 @@ def make_space(loss: QuadraticLoss, rows: np.ndarray, rough: bool = False) -> Sp
     return ItemSpace(loss, rows)
 
 
-def dual_norm(space: Space, dual: np.ndarray) -> np.ndarray:
-    """The square root of a'Ka for each column."""
-    return np.sqrt(np.maximum(column_dots(dual, space.covariance(dual)), 0))
+def dual_norm(space: Space, dual: np.ndarray, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    """The square root of a'Ka for each column.
+
+    With r = a - Qz, a'Ka is z'Qz + 2 z'r + r'Kr for any z. Near a solution r is tiny, so the one term
+    that needs a solve needs only a rough one. `values` is that z, and `pulls` is Qz.
+    """
+    residual, known = space.scatter(dual) - pulls, column_dots(values, pulls)
+    square = known + 2 * column_dots(values, residual) + space.energy(residual, 1e-11 * known)
+    return np.sqrt(np.maximum(square, 0))
 
 
 def selector(rows: np.ndarray, size: int) -> sparse.csr_array:
@@ -75,9 +81,10 @@ class ItemSpace:
         direction = residual / (self.loss._diagonal[:, None] + curvature)
         return direction, self.loss._apply(direction)
 
-    def covariance(self, per_sample: np.ndarray) -> np.ndarray:
-        # The error in a'Ka is of the order of this tolerance squared.
-        return self.gather(self.loss._solve_within(self.scatter(per_sample), 1e-7))
+    def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
+        most = self.understatement * column_dots(residual, residual / self.loss._diagonal[:, None])
+        tol = float(np.sqrt(np.clip(ratio(accuracy, most).min(), 1e-14, 0.1)))  # the error goes as its square
+        return column_dots(residual, self.loss._solve_within(residual, tol))
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return values
@@ -100,8 +107,8 @@ class SampleSpace:
     def precondition(self, residual: np.ndarray, curvature: np.ndarray) -> Pair:
         return self._multiply(residual), residual.copy()
 
-    def covariance(self, per_sample: np.ndarray) -> np.ndarray:
-        return self._multiply(per_sample)
+    def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
+        return column_dots(residual, self._multiply(residual))
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return values
@@ -139,8 +146,10 @@ class MixedSpace:
         directions = [weight * pair[0] for (weight, _, _), pair in zip(self._parts, pairs, strict=True)]
         return np.vstack(directions), np.vstack([pair[1] for pair in pairs])
 
-    def covariance(self, per_sample: np.ndarray) -> np.ndarray:
-        return np.sum([weight * space.covariance(per_sample) for weight, space, _ in self._parts], axis=0)
+    def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
+        return total(
+            weight * space.energy(residual[part], accuracy / weight) for weight, space, part in self._parts
+        )
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return np.sum(

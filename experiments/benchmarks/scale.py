@@ -105,7 +105,7 @@ def one_fit(folder: Path, method: str, share: float) -> Record:
 
 
 def command(folder: Path, method: str, share: float) -> Record:
-    """`el-keras fit` with its defaults, as a new process, from two CSV files to the model and the predictions."""
+    """`el-keras fit` with its defaults, as a new process, from two CSV files to its outputs."""
     classes = np.load(folder / "classes.npy")
     rows = _labelled(classes, share)
     pd.DataFrame({"id": rows, "label": classes[rows]}).to_csv(folder / "labels.csv", index=False)
