@@ -10,6 +10,7 @@ from el_keras.evaluation.report import FULL_SPLITS, RESULT_FILES
 from el_keras.io.atomic import replacing
 
 STUDIES = ("table2", "table2-label0", "table3", "compare", "benchmark")
+_FILES = {"benchmark": ("records.csv", "table.png", "run.json")}  # its table stands in docs/performance.md
 
 
 def publish(results: Path, docs: Path) -> Iterator[str]:
@@ -18,7 +19,7 @@ def publish(results: Path, docs: Path) -> Iterator[str]:
     for name in (name for name in STUDIES if (results / name / "run.json").exists()):
         details = json.loads((results / name / "run.json").read_text(encoding="utf-8"))
         if details["all_methods"] and details.get("splits", FULL_SPLITS) >= FULL_SPLITS:
-            copies[docs / "results" / name] = [results / name / file for file in RESULT_FILES]
+            copies[docs / "results" / name] = [results / name / file for file in _FILES.get(name, RESULT_FILES)]
         else:
             yield f"Left out {results / name}: it is partial."
     if figures := sorted(path for path in (results / "figures").glob("*") if path.suffix in (".png", ".csv")):

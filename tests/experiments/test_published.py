@@ -1,0 +1,40 @@
+"""The published results belong to their records, and to this code."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from el_keras.evaluation.report import summarize
+from el_keras_experiments.compare import make_study
+from el_keras_experiments.datasets.graphs import load_network
+from el_keras_experiments.table2 import Table2
+
+PUBLISHED = Path(__file__).parents[2] / "docs" / "results"
+
+
+def published(name):
+    return pd.read_csv(PUBLISHED / name / "records.csv")
+
+
+@pytest.mark.parametrize("name", ["table2", "table2-label0", "table3", "compare"])
+def test_a_summary_is_that_of_its_records(name):
+    computed = summarize(published(name)).drop(columns=["paper_error", "paper_se"])
+    summary = pd.read_csv(PUBLISHED / name / "summary.csv")
+    pd.testing.assert_frame_equal(computed, summary[computed.columns], check_dtype=False)
+    assert summary["splits"].max() == json.loads((PUBLISHED / name / "run.json").read_text())["splits"]
+
+
+@pytest.mark.real_data("POS.mat")
+def test_a_record_of_table_2_can_be_computed_again():
+    record = next(Table2("table2-label0", load_network("wikipedia"), 0).run(7, ["el-bcd-lle"]))
+    kept = published("table2-label0").query("method == 'el-bcd-lle' and split == 7").iloc[0]
+    assert (record["error"], record["objective"]) == pytest.approx((kept["error"], kept["objective"]), abs=2e-3)
+
+
+@pytest.mark.real_data("POS.mat")
+def test_a_record_of_the_comparison_can_be_computed_again(tmp_path):
+    record = next(make_study("wikipedia-0", tmp_path, "sample", 1, ["el-auto"]).run(7, ["el-auto"]))
+    kept = published("compare").query("task == 'wikipedia-0' and method == 'el-auto' and split == 7").iloc[0]
+    assert (record["error"], record["auc"]) == pytest.approx((kept["error"], kept["auc"]), abs=3e-3)
