@@ -19,7 +19,9 @@ def publish(results: Path, docs: Path) -> Iterator[str]:
     for name in (name for name in STUDIES if (results / name / "run.json").exists()):
         details = json.loads((results / name / "run.json").read_text(encoding="utf-8"))
         if details["all_methods"] and details.get("splits", FULL_SPLITS) >= FULL_SPLITS:
-            copies[docs / "results" / name] = [results / name / file for file in _FILES.get(name, RESULT_FILES)]
+            copies[docs / "results" / name] = [
+                results / name / file for file in _FILES.get(name, RESULT_FILES)
+            ]
         else:
             yield f"Left out {results / name}: it is partial."
     if figures := sorted(path for path in (results / "figures").glob("*") if path.suffix in (".png", ".csv")):

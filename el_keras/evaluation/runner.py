@@ -20,6 +20,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from joblib.externals.loky import process_executor
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -216,6 +217,8 @@ def _work(keyed: tuple[str, Study], task: Task) -> tuple[Task, list[Record]]:
         if key not in _resident:
             _resident.clear()
             _resident[key] = study
+        # joblib takes 300 MB of growth for a leak, and would replace a worker that has just built a kernel.
+        process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
         # One thread everywhere: sums are then added in one order, so results do not depend on the jobs.
         os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
         with threadpool_limits(1):

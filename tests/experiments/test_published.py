@@ -30,7 +30,9 @@ def test_a_summary_is_that_of_its_records(name):
 def test_a_record_of_table_2_can_be_computed_again():
     record = next(Table2("table2-label0", load_network("wikipedia"), 0).run(7, ["el-bcd-lle"]))
     kept = published("table2-label0").query("method == 'el-bcd-lle' and split == 7").iloc[0]
-    assert (record["error"], record["objective"]) == pytest.approx((kept["error"], kept["objective"]), abs=2e-3)
+    assert (record["error"], record["objective"]) == pytest.approx(
+        (kept["error"], kept["objective"]), abs=2e-3
+    )
 
 
 @pytest.mark.real_data("POS.mat")
