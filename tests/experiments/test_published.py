@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-
-from el_keras.evaluation.report import summarize
 from el_keras_experiments.compare import make_study
 from el_keras_experiments.datasets.graphs import load_network
 from el_keras_experiments.table2 import Table2
+
+from el_keras.evaluation.report import summarize
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "results"
 
