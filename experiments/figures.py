@@ -1,5 +1,6 @@
 """`make figures`. Each function returns a figure, which the notebooks show too."""
 
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from . import simulations
 from .beside_paper import plot_beside
 from .datasets.reviews import Reviews, load_reviews
 from .review_inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD, lexicon_counts
+from .table3_report import plot_title
 
 
 def example_model() -> Any:
@@ -181,10 +183,10 @@ def draw_all(results: Path, published: Path) -> Iterator[str]:
     """A table's results come from `results` if they are there, and else from `published`."""
     folder = results / "figures"
 
-    def read(study: str, name: str) -> pd.DataFrame:
+    def read(study: str, name: str) -> Any:
         for source in (results / study / name, published / study / name):
             if source.exists():
-                return pd.read_csv(source)
+                return pd.read_csv(source) if source.suffix == ".csv" else json.loads(source.read_bytes())
         raise ValueError(
             f"Neither {results} nor {published} holds {study}; run `make reproduce-{study}` first."
         )
@@ -204,7 +206,9 @@ def draw_all(results: Path, published: Path) -> Iterator[str]:
         "lemma5": partial(simulated, "lemma5", simulations.lemma5, lemma5),
         "figure2": lambda: embedding_losses(read("table2", "records.csv")),
         "table2": lambda: plot_beside(read("table2", "summary.csv"), "p", "Table 2"),
-        "table3": lambda: plot_beside(read("table3", "summary.csv"), "depth", "Table 3"),
+        "table3": lambda: plot_beside(
+            read("table3", "summary.csv"), "depth", plot_title(read("table3", "run.json"))
+        ),
         "figure3": lambda: word_counts(load_reviews()),  # last, since it alone may need a download
     }
     for name, make in makers.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -66,8 +67,12 @@ def write_table3(folder: Path, run: Run, pretrained_dimension: int) -> Document:
         "docs/reproduction.md lists every departure from the paper.",
     ]
     document = Document("Table 3: sentiment of movie reviews", parts)
-    write_results(folder, run, summary, document, plot_beside(summary, "depth", "Movie reviews"))
+    write_results(folder, run, summary, document, plot_beside(summary, "depth", plot_title(run.details)))
     return document
+
+
+def plot_title(details: dict[str, Any]) -> str:
+    return f"Table 3 over {details['splits']} splits, with {details['settings']['vectors']}"
 
 
 def _twins(records: pd.DataFrame, pretrained_dimension: int) -> Iterator[Table]:
