@@ -39,12 +39,11 @@ def embedding_learner(
     known: Known,
     losses: Callable[[Graph], list[EmbeddingLoss]] = default_losses,
     train_only: bool = False,
-    **options: Any,
 ) -> Outcome:
     """`EmbeddingClassifierCV` as users get it. It cross-validates on all the labels that the rivals see."""
     candidates = resources.get(f"losses {losses!r}", partial(_ready, losses))
     samples = known.train if train_only else known.both
-    model = EmbeddingClassifierCV(candidates, **options).fit(
+    model = EmbeddingClassifierCV(candidates).fit(
         [candidates[0].ids[row] for row in samples.rows], samples.codes
     )
     chosen = {
@@ -76,10 +75,7 @@ def all_classes(scores: np.ndarray, seen: np.ndarray, samples: Samples) -> np.nd
 
 
 def label_spreading(resources: Resources, known: Known) -> Outcome:
-    """Zhou et al.
-
-    2004: (I - alpha S)^-1 Y, which is (L + ridge I)^-1 Y up to scale, as shares of each class.
-    """
+    """Zhou et al. 2004: (I - alpha S)^-1 Y, or (L + ridge I)^-1 Y up to scale, as shares of each class."""
 
     def fit(samples: Samples, alpha: float) -> np.ndarray:
         indicators = np.eye(len(np.asarray(samples.classes)))[samples.codes]

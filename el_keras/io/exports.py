@@ -13,8 +13,6 @@ import numpy as np
 from el_keras.io.atomic import PathLike, replacing
 from el_keras.io.cells import shield
 
-FORMATS = ("word2vec", "tsv", "npz")
-
 
 def write_csv(path: PathLike, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:
     def cells(column: Any) -> Any:
