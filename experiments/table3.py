@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -238,8 +238,15 @@ class _Learner:
     def _start(self, dimension: int, depth: int) -> list[np.ndarray]:
         return initial_weights([dimension, *[self.protocol.units] * depth, 1], self.seed)
 
-    def _trainer(self, *arguments: Any, **options: Any) -> HingeTrainer:
-        return partial(HingeTrainer, learning_rate=self.protocol.learning_rate)(*arguments, **options)
+    def _trainer(
+        self,
+        table: np.ndarray,
+        mixing: sparse.csr_array,
+        targets: np.ndarray,
+        weights: list[np.ndarray],
+        **options: Any,
+    ) -> HingeTrainer:
+        return HingeTrainer(table, mixing, targets, weights, self.protocol.learning_rate, **options)
 
     def _train(self, trainer: HingeTrainer, targets: np.ndarray, counts: np.ndarray) -> int:
         for steps in range(1, self.protocol.max_steps + 1):
