@@ -81,5 +81,8 @@ def _fit_texts(options: Namespace, settings: dict[str, Any]) -> tuple[Any, list[
         f"{term!r} ({labels.names[label] if labels.names else label})"
         for term, label, _ in model.moved_most(8)
     ]
-    say(f"Chose the shares {shares} at strength {model.strength_:.3g}", [f"moved most: {some(moved)}"])
+    notes = [f"words near a text's {'end' if model.tilt_ > 0 else 'start'} count more"] * bool(model.tilt_)
+    say(
+        f"Chose the shares {shares} at strength {model.strength_:.3g}", [*notes, f"moved most: {some(moved)}"]
+    )
     return model, list(texts), list(texts.values())

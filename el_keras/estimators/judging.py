@@ -17,6 +17,7 @@ from el_keras.estimators.samples import BINARY, MULTICLASS, MULTILABEL, REGRESSI
 
 _THRESHOLD_FREE = ("roc_auc", "average_precision", "neg_log_loss", "neg_brier_score", "top_k_accuracy", "d2_")
 _BLOCKS = 10
+FEWEST_LABELS = 5
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ def winner(verdicts: Sequence[Verdict]) -> int:
     return min(close, key=lambda number: verdicts[number].deviance)
 
 
-def record(
+def _record(
     model: Any, trials: Sequence[Trial], key: str, strength: float, score: float, constant: float
 ) -> None:
     model.best_score_, model.constant_score_, model.strength_ = score, constant, strength
@@ -177,7 +178,7 @@ def report(model: Any, trials: Sequence[Trial], judge: Judge, key: str) -> tuple
     """Choose the winner, record the search on `model`, and warn if a constant would do as well."""
     chosen = trials[winner([trial.verdict for trial in trials])]
     verdict, constant = judge(chosen.scores, finely=True), judge.constant()
-    record(model, trials, key, chosen.strength, verdict.score, constant.score)
+    _record(model, trials, key, chosen.strength, verdict.score, constant.score)
     # The best of many trials is ahead of the constant by luck alone, by about two standard errors.
     ahead, error = lead(verdict, constant)
     if not (ahead > 2 * error or (ahead > 0 and verdict.deviance < 0.95 * constant.deviance)):
@@ -188,3 +189,32 @@ def report(model: Any, trials: Sequence[Trial], judge: Judge, key: str) -> tuple
             stacklevel=4,
         )
     return chosen, verdict
+
+
+def too_few(samples: Samples, cv: Any) -> bool:
+    """With a handful of labels, holding one out biases the fit against its class, and tuning misleads.
+
+    Folds that the user gave are used all the same.
+    """
+    return bool(
+        isinstance(cv, int | np.integer)
+        and samples.kind in (BINARY, MULTICLASS)
+        and np.bincount(samples.codes[samples.weights > 0]).max() < FEWEST_LABELS
+    )
+
+
+def untuned(
+    model: Any, candidate: Any, strength: float, kind: str, scores: np.ndarray, key: str, stacklevel: int = 3
+) -> tuple[Trial, Verdict]:
+    """In place of `report` when there are `too_few` labels: standardises these scores, and warns."""
+    warnings.warn(
+        f"No class has {FEWEST_LABELS} labels, which is too few to tune on. The model uses {candidate!r}, "
+        "takes the classes to be about equally common, and its probabilities are not calibrated.",
+        stacklevel=stacklevel,
+    )
+    shift = -scores.mean(axis=0)
+    slope = np.full(len(shift), 1 / ((scores + shift).std() or 1.0))
+    verdict = Verdict(np.nan, np.zeros(0), np.nan, Calibration(kind, slope, slope * shift), shift)
+    trial = Trial(candidate, strength, scores, verdict)
+    _record(model, [trial], key, strength, np.nan, np.nan)
+    return trial, verdict

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,107 +16,77 @@ from tqdm import tqdm
 from el_keras import _checks
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.calibration import Calibration
-from el_keras.estimators.judging import Judge, Trial, report
+from el_keras.estimators.judging import Judge, Trial, report, too_few, untuned
 from el_keras.estimators.paths import Folds, enough, fold_weights, held_out, linear_path, walk
 from el_keras.estimators.samples import Samples, class_samples
-from el_keras.graph import Graph, reciprocal
-from el_keras.items import as_list
-from el_keras.products import multiply
-from el_keras.solvers.newton import NewtonMachine
-from el_keras.solvers.spaces import SampleSpace
+from el_keras.graph import Graph
 from el_keras.surrogates import Squared
 from el_keras.text import priors
-from el_keras.text.tokens import count_words, terms, tokenize
+from el_keras.text.bags import Documents
+from el_keras.text.kernels import Kernels, Shares
 
 MAX_TERMS = 1_000_000
 STRENGTHS = (2.0, 0.5, 0.1)
 SHARES = (0.03, 0.15, 0.75)  # tried for each further part of U, beside the first part's 1
+TILTS = (1.0, -1.0)  # tried beside none
+TILTING_GAIN = 0.01  # the share of the deviance that a tilt must save
+MAX_TILT = 20.0
 
-Shares = Mapping[str, float]
 
+class _Search:
+    """One cross-validated search: the strength, then the tilt, then each further part's share."""
 
-class _Kernels:
-    """B Q^-1 B' for any shares of the parts of Q^-1, in each fold and for each output."""
+    def __init__(self, samples: Samples, folds: Folds, scoring: Any) -> None:
+        self.samples, self.folds, self.judge = samples, folds, Judge(held_out(samples, folds), scoring)
+        self._weights = fold_weights(samples, [*folds, (samples.rows, samples.rows[:0])])
 
-    def __init__(
-        self, bags: sparse.csr_array, factors: dict[str, priors.Factor], samples: Samples, weights: np.ndarray
-    ) -> None:
-        self.bags, self.factors, self.samples, self.weights = bags, factors, samples, weights
-        self._present = sparse.csr_array(bags != 0, dtype=np.float64)
-        frequency = self._present.sum(axis=0)
-        self._rarity = np.log((1 + bags.shape[0]) / (1 + frequency)) + 0.1
-        self._energy = bags.power(2).mean(axis=0) - bags.mean(axis=0) ** 2
-        # Most pairs occur in one document only, and add to nothing but the kernel's diagonal.
-        self._common, self._single = np.flatnonzero(frequency > 1), np.flatnonzero(frequency == 1)
-        self._shared = bags[:, self._common]
-        self._shared_transposed, self._own = self._shared.T.tocsr(), bags[:, self._single].power(2)
-        self._ratios: dict[tuple[int, ...], np.ndarray] = {}
+    def kernels(self, bags: sparse.csr_array) -> Kernels:
+        return Kernels(bags, self.samples.targets, self._weights)
 
-    def variances(self, shares: Shares, folds: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """The diagonal part of Q^-1, with a column for each of these (fold, output)."""
-        total = np.zeros((len(self._rarity), len(folds)))
-        if "terms" in shares:
-            total += shares["terms"] * self._unit(self._rarity[:, None] ** 2)
-        if "ratios" in shares:  # each fold counts its own training labels only
-            if (key := (*folds, *outputs)) not in self._ratios:
-                ratios = priors.count_ratios(
-                    self._present, self.samples.targets[:, outputs], self.weights[:, folds]
-                )
-                self._ratios = {key: self._unit(np.abs(ratios) ** 1.5)}
-            total += shares["ratios"] * self._ratios[key]
-        return total
+    def start(
+        self, bags_at: Callable[[float], sparse.csr_array], tilts: Sequence[float], part: str
+    ) -> tuple[float, Kernels, list[Trial]]:
+        """The best tilt under one part of U, with its kernels and trials. The first tilt has a head start."""
+        tilt, kernels = tilts[0], self.kernels(bags_at(tilts[0]))
+        trials = self._attempt(kernels, {part: 1.0}, STRENGTHS)
+        plain = _best(trials)
+        for other in tilts[1:]:
+            tilted = self.kernels(bags_at(other))
+            (trial,) = self._attempt(tilted, plain.candidate, [plain.strength])
+            if trial.verdict.deviance < (1 - TILTING_GAIN) * plain.verdict.deviance:
+                return other, tilted, [trial]
+        return tilt, kernels, trials
 
-    def _unit(self, variances: np.ndarray) -> np.ndarray:
-        return variances * reciprocal(np.maximum(self._energy @ variances, 0))
+    def extend(self, kernels: Kernels, trials: list[Trial], part: str) -> None:
+        """Adds a part of U, at a growing share for as long as the deviance falls."""
+        base = _best(trials)
+        for share in SHARES:
+            trials += self._attempt(kernels, {**base.candidate, part: share}, [base.strength])
+            if _best(trials) is not trials[-1]:
+                break
 
-    def space(self, shares: Shares, folds: np.ndarray, outputs: np.ndarray) -> SampleSpace:
-        variances = self.variances(shares, folds, outputs)
-        common, own = variances[self._common], self._own @ variances[self._single]
-        factors = [
-            (shares[name], factor.documents) for name, factor in self.factors.items() if name in shares
-        ]
-
-        def kernel(dual: np.ndarray) -> np.ndarray:
-            image = multiply(self._shared, common * multiply(self._shared_transposed, dual)) + own * dual
-            return sum((share * (documents @ (documents.T @ dual)) for share, documents in factors), image)
-
-        return SampleSpace(self.bags.shape[0], kernel)
-
-    def refit(self, shares: Shares, strength: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each term's score for each output, and the intercepts.
-
-        The last column of weights holds all labels.
-        """
-        size, columns = self.samples.targets.shape[0], []
-        for output, targets in enumerate(self.samples.targets.T):
-            which = np.array([self.weights.shape[1] - 1]), np.array([output])
-            machine = NewtonMachine(
-                self.space(shares, *which),
-                targets[:, None],
-                self.weights[:, -1:],
-                Squared(),
-                np.ones((size, 1)),
-                np.zeros(1),
-            )
-            fit = machine.solve(strength, 1e-8)
-            scores = self.variances(shares, *which) * (self.bags.T @ fit.pulls)
-            scores += sum(
-                shares[name] * factor.term_scores(fit.pulls)
-                for name, factor in self.factors.items()
-                if name in shares
-            )
-            columns.append((scores[:, 0], fit.linear[0, 0]))
-        return np.column_stack([scores for scores, _ in columns]), np.array(
-            [intercept for _, intercept in columns]
+    def _attempt(self, kernels: Kernels, shares: Shares, strengths: Sequence[float]) -> list[Trial]:
+        path = linear_path(
+            lambda *which: kernels.space(shares, *which),
+            self.samples,
+            self.folds,
+            Squared(),
+            strengths,
+            kernels.bags.shape[1] // 4,
         )
+        return walk(shares, path, self.judge, whole=True)
+
+
+def _best(trials: Sequence[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.verdict.deviance)
 
 
 class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
     """Learns embeddings of words and word pairs together with a linear classifier of documents.
 
-    A document's vector is the sum of its distinct terms' vectors over the root of their number. U
-    is quadratic, and its Q^-1 a sum of prior covariances of the terms. Cross-validation chooses
-    each one's share, the strength and the threshold.
+    A document's vector is the sum of its distinct terms' vectors, with weights whose squares sum to
+    one. U is quadratic, and its Q^-1 a sum of prior covariances of the terms. Cross-validation chooses
+    each one's share, the strength, the tilt and the threshold, if some class has five labels.
 
     Parameters
     ----------
@@ -131,6 +101,9 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         Let a term move the more, the more unevenly it occurs among the training classes.
     pairs : bool, default=True
         Embed pairs of neighbouring words too.
+    tilt : float or "auto", default="auto"
+        A term at the end of a document weighs exp(tilt) times as much as one at its start.
+        "auto" chooses among 0, 1 and -1.
     scoring, cv, class_weight, random_state, verbose
         As for `EmbeddingClassifierCV`.
 
@@ -142,7 +115,7 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         With beta scaled to the identity, so that a term's embedding is its effect on each score.
     shares_ : dict
         The weight of each part of Q^-1.
-    classes_, intercept_, strength_, best_score_, constant_score_, cv_results_
+    classes_, intercept_, strength_, tilt_, best_score_, constant_score_, cv_results_
 
     Examples
     --------
@@ -160,40 +133,61 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         word_graphs: Any = None,
         count_ratios: bool = True,
         pairs: bool = True,
+        tilt: float | str = "auto",
         scoring: Any = "accuracy",
         cv: Any = 5,
         class_weight: Any = None,
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self.vectors, self.lexicon, self.word_graphs = vectors, lexicon, word_graphs
+        self.vectors, self.lexicon, self.word_graphs, self.tilt = vectors, lexicon, word_graphs, tilt
         self.count_ratios, self.pairs, self.scoring, self.cv = count_ratios, pairs, scoring, cv
         self.class_weight, self.random_state, self.verbose = class_weight, random_state, verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """X holds strings. y holds a label for each, or is a 0/1 matrix. `groups` goes to the splitter."""
-        documents = _documents(X, bool(self.pairs))
+        documents, tilts = Documents(X, bool(self.pairs)), self._tilts()
         samples = class_samples(np.arange(len(documents)), y, sample_weight, self.class_weight)
         folds = enough(samples.folds(self.cv, seed_of(self.random_state), groups))
-        vocabulary, bags, factors = self._priors(documents)
-        everything = samples.rows, samples.rows[:0]
-        kernels = _Kernels(bags, factors, samples, fold_weights(samples, [*folds, everything]))
-        judge = Judge(held_out(samples, folds), self.scoring)
-        chosen, verdict = report(self, self._search(kernels, folds, judge), judge, "shares")
+        search, (vocabulary, factors) = _Search(samples, folds, self.scoring), self._priors(documents)
+        first, *others = ["ratios"] * bool(self.count_ratios) + ["terms"]
+        if too_few(samples, self.cv):
+            tilt, kernels = tilts[0], search.kernels(documents.bags(vocabulary, tilts[0]))
+            kernels.factors = factors(kernels.bags)
+            shares = {first: 1.0} | dict.fromkeys([*others, *kernels.factors], SHARES[-1])
+            embedding, intercepts = kernels.refit(shares, STRENGTHS[-1])
+            scores = kernels.bags @ embedding + intercepts
+            chosen, verdict = untuned(self, shares, STRENGTHS[-1], samples.kind, scores, "shares")
+        else:
+            tilt, kernels, trials = search.start(lambda each: documents.bags(vocabulary, each), tilts, first)
+            kernels.factors = factors(kernels.bags)
+            parts = [*others, *kernels.factors]
+            for part in tqdm(parts, "tuning", unit="part", disable=not self.verbose, delay=2, leave=False):
+                search.extend(kernels, trials, part)
+            chosen, verdict = report(self, trials, search.judge, "shares")
+            embedding, intercepts = kernels.refit(chosen.candidate, chosen.strength)
         assert verdict.calibration is not None
-        self.embedding_, intercepts = kernels.refit(chosen.candidate, chosen.strength)
-        self.ids_, self.shares_, self._pairs = vocabulary, dict(chosen.candidate), bool(self.pairs)
+        self.ids_, self.embedding_, self._pairs = vocabulary, embedding, bool(self.pairs)
+        self.shares_, self.tilt_ = dict(chosen.candidate), tilt
         self._samples, self._intercepts = samples, intercepts + verdict.shift
         self._calibrated = verdict.calibration.shifted(verdict.shift)
         return self
 
+    def _tilts(self) -> list[float]:
+        if isinstance(self.tilt, str) and self.tilt == "auto":
+            return [0.0, *TILTS]
+        if isinstance(self.tilt, bool) or not isinstance(self.tilt, Real) or not abs(self.tilt) <= MAX_TILT:
+            raise ValueError(
+                f"tilt must be 'auto' or a number from -{MAX_TILT:g} to {MAX_TILT:g}; received {self.tilt!r}."
+            )
+        return [float(self.tilt)]
+
     def _priors(
-        self, documents: list[list[str]]
-    ) -> tuple[list[str], sparse.csr_array, dict[str, priors.Factor]]:
-        seen = Counter(chain.from_iterable(documents))
-        if not seen:
+        self, documents: Documents
+    ) -> tuple[list[str], Callable[[sparse.csr_array], dict[str, priors.Factor]]]:
+        """The vocabulary, and what makes the low-rank parts of Q^-1 for bags over it."""
+        if not (kept := documents.terms(MAX_TERMS)):
             raise ValueError("The texts hold no word at all.")
-        kept = list(seen) if len(seen) <= MAX_TERMS else [term for term, _ in seen.most_common(MAX_TERMS)]
         tables = {
             "vectors": {}
             if self.vectors is None
@@ -205,43 +199,18 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         linked = (priors.as_term(word) for graph in graphs for word in graph.ids)
         vocabulary = list(dict.fromkeys(chain(kept, *tables.values(), linked)))
         column_of = {term: column for column, term in enumerate(vocabulary)}
-        bags = _bags(documents, vocabulary)
-        factors = {
-            name: priors.Factor.of_rows(rows, column_of, bags, centre=name == "vectors")
-            for name, rows in tables.items()
-            if rows
-        }
-        factors |= {
-            f"word graph {number}": priors.Factor.of_graph(graph, column_of, bags)
-            for number, graph in enumerate(graphs, 1)
-        }
-        return vocabulary, bags, factors
 
-    def _search(self, kernels: _Kernels, folds: Folds, judge: Judge) -> list[Trial]:
-        """Adds one part of U after another, each at a growing share for as long as the deviance falls."""
+        def factors(bags: sparse.csr_array) -> dict[str, priors.Factor]:
+            return {
+                name: priors.Factor.of_rows(rows, column_of, bags, centre=name == "vectors")
+                for name, rows in tables.items()
+                if rows
+            } | {
+                f"word graph {number}": priors.Factor.of_graph(graph, column_of, bags)
+                for number, graph in enumerate(graphs, 1)
+            }
 
-        def attempt(shares: Shares, strengths: Sequence[float]) -> list[Trial]:
-            path = linear_path(
-                lambda *which: kernels.space(shares, *which),
-                kernels.samples,
-                folds,
-                Squared(),
-                strengths,
-                kernels.bags.shape[1] // 4,
-            )
-            return walk(shares, path, judge, whole=True)
-
-        first, *others = ["ratios"] * bool(self.count_ratios) + ["terms", *kernels.factors]
-        trials = attempt({first: 1.0}, STRENGTHS)
-        best = min(trials, key=lambda trial: trial.verdict.deviance)
-        for part in tqdm(others, "tuning", unit="part", disable=not self.verbose, delay=2, leave=False):
-            base = best
-            for share in SHARES:
-                trials += attempt({**base.candidate, part: share}, [base.strength])
-                if trials[-1].verdict.deviance >= best.verdict.deviance:
-                    break
-                best = trials[-1]
-        return trials
+        return vocabulary, factors
 
     @property
     def intercept_(self) -> float | np.ndarray:
@@ -254,7 +223,7 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         """Each document's vector."""
         check_is_fitted(self)
-        return _bags(_documents(X, self._pairs), self.ids_) @ self.embedding_
+        return Documents(X, self._pairs).bags(self.ids_, self.tilt_) @ self.embedding_
 
     def moved_most(self, n: int = 20) -> list[tuple[str, Any, float]]:
         """The terms that training moved farthest: (term, the class that it speaks for, the distance)."""
@@ -282,20 +251,3 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = tags.input_tags.string = True
         return tags
-
-
-def _documents(texts: Any, pairs: bool) -> list[list[str]]:
-    if isinstance(texts, str):
-        raise ValueError("Expected a sequence of texts; received one string. Put it in a list.")
-    listed = as_list(texts)
-    for number, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise ValueError(f"Expected a string for each document; number {number} is {text!r}.")
-    return [terms(tokenize(text), pairs) for text in listed]
-
-
-def _bags(documents: list[list[str]], vocabulary: Sequence[str]) -> sparse.csr_array:
-    lengths = np.array([len(document) for document in documents], dtype=np.float64)
-    return sparse.csr_array(
-        sparse.diags_array(reciprocal(np.sqrt(lengths))) @ count_words(documents, vocabulary)
-    )

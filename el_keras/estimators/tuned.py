@@ -16,10 +16,10 @@ from el_keras.estimators import fitting
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
 from el_keras.estimators.calibration import Calibration
 from el_keras.estimators.candidates import candidate_losses, linear_form
-from el_keras.estimators.judging import Judge, Trial, Verdict, record, report
+from el_keras.estimators.judging import Judge, Trial, Verdict, report, too_few, untuned
 from el_keras.estimators.learners import hidden_widths
 from el_keras.estimators.paths import Folds, enough, held_out, linear_path, walk
-from el_keras.estimators.samples import BINARY, MULTICLASS, Samples, class_samples, value_samples
+from el_keras.estimators.samples import Samples, class_samples, value_samples
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.losses.covariance import Mixture
 from el_keras.solvers import Settings
@@ -29,7 +29,6 @@ from el_keras.surrogates import ConvexSurrogate, get_surrogate
 STRENGTHS = 10 ** np.arange(1.25, -2.5, -0.5)  # in units of the loss's prior variance
 NETWORK_STRENGTHS = (10.0, 1.0, 0.1)
 LAMBDA1 = 1e-3
-FEWEST_LABELS = 5
 REFIT_TOL = 1e-5
 MIXING_GAIN = 0.005  # the share of the deviance that a blend must save before a mixture is fitted
 
@@ -146,14 +145,13 @@ def _evidence(trial: Trial) -> np.ndarray:
 def _tune(
     model: Any, losses: Sequence[EmbeddingLoss], samples: Samples, surrogate: str, groups: Any
 ) -> Verdict:
-    counted = isinstance(model.cv, int | np.integer)
-    if counted:  # the positions of given folds must stay as they are
+    if isinstance(model.cv, int | np.integer):  # the positions of given folds must stay as they are
         samples = samples.take(samples.weights > 0)
     folds = enough(samples.folds(model.cv, seed_of(model.random_state), groups))
     search = _Search(
         model, samples, [(train, held[samples.weights[held] > 0]) for train, held in folds], surrogate
     )
-    if counted and samples.kind in (BINARY, MULTICLASS) and np.bincount(samples.codes).max() < FEWEST_LABELS:
+    if too_few(samples, model.cv):
         chosen, verdict = _untuned(model, search, losses[0])
     else:
         chosen, verdict = report(model, search.run(losses), search.judge, "loss")
@@ -170,23 +168,12 @@ def _tune(
 
 
 def _untuned(model: Any, search: _Search, loss: EmbeddingLoss) -> tuple[Trial, Verdict]:
-    """With a handful of labels, holding one out biases the fit against its class, and tuning misleads."""
-    warnings.warn(
-        f"No class has {FEWEST_LABELS} labels, which is too few to tune on. The model uses {loss!r}, "
-        "takes the classes to be about equally common, and its probabilities are not calibrated.",
-        stacklevel=4,
-    )
     samples, strength = search.samples, (search.given or [1.0])[0]
     loss = loss if search.hidden else linear_form(loss)
     fitted = fitting.fit(search.recipe(loss, strength, len(samples.rows)), samples)
     others = np.setdiff1d(np.flatnonzero(~fitted.unreachable), samples.rows)
     scores = fitted.scores(others if len(others) > 1 else samples.rows)
-    shift = -scores.mean(axis=0)
-    slope = np.full(len(shift), 1 / ((scores + shift).std() or 1.0))
-    verdict = Verdict(np.nan, np.zeros(0), np.nan, Calibration(samples.kind, slope, slope * shift), shift)
-    trial = Trial(loss, strength, scores, verdict)
-    record(model, [trial], "loss", strength, np.nan, np.nan)
-    return trial, verdict
+    return untuned(model, loss, strength, samples.kind, scores, "loss", stacklevel=5)
 
 
 class EmbeddingClassifierCV(ScoreClassifier, EmbeddingModel):

@@ -21,7 +21,7 @@ from el_keras._version import __version__
 from el_keras.graph import Graph
 from el_keras.losses.sums import QuadraticSum, Sum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
 _MAX_EXPANSION = 100  # members are written uncompressed; this leaves room for a file that was zipped again
 

@@ -110,6 +110,8 @@ def _model(content: dict[str, Any]) -> Any:
     model._samples = Samples(**content["samples"])
     if isinstance(model, TextEmbeddingClassifier):
         model._intercepts, model._pairs = content["intercepts"], content["pairs"]
+        if "tilt" not in content["parameters"]:  # version 1
+            model.tilt = model.tilt_ = 0.0
     else:
         model.loss_ = content["attributes"].get("loss_") or model.loss
         model._fitted, ids = Fitted(**content["fitted"]), model.loss_.ids + content["added_ids"]

@@ -3,7 +3,6 @@
 import string
 import unicodedata
 from collections.abc import Collection, Sequence
-from itertools import pairwise
 
 import numpy as np
 import regex
@@ -37,8 +36,3 @@ def tokenize(text: str) -> list[str]:
     Scripts that are written without spaces are split into characters, so that their pairs stand for words.
     """
     return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'"))
-
-
-def terms(tokens: Sequence[str], pairs: bool) -> list[str]:
-    """The distinct words and, written with a space between, pairs of neighbouring words."""
-    return list(dict.fromkeys([*tokens, *(map(" ".join, pairwise(tokens)) if pairs else ())]))

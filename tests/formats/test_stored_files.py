@@ -11,13 +11,19 @@ import el_keras as el
 from el_keras.evaluation import runner
 from el_keras.evaluation.standings import standings
 
-V1 = Path(__file__).parent / "v1"
-EXPECTED = json.loads((V1 / "expected.json").read_text())
+HERE = Path(__file__).parent
+V1 = HERE / "v1"
 
 
-@pytest.mark.parametrize("name", ["linear", "network", "tuned", "regressor", "mixture", "text"])
-def test_a_model_file_of_version_1(name):
-    model, expected = el.load(V1 / f"{name}.elk"), dict(EXPECTED[name])
+def expected_of(path):
+    return json.loads((path.parent / "expected.json").read_text())[path.stem]
+
+
+@pytest.mark.parametrize(
+    "name", ["v1/linear", "v1/network", "v1/tuned", "v1/regressor", "v1/mixture", "v1/text", "v2/text"]
+)
+def test_a_model_file(name):
+    model, expected = el.load(HERE / f"{name}.elk"), expected_of(HERE / name)
     inputs = expected.pop("inputs")
     for method, values in expected.items():
         assert np.ravel(getattr(model, method)(inputs)).tolist() == pytest.approx(
@@ -25,12 +31,22 @@ def test_a_model_file_of_version_1(name):
         )
 
 
-def test_a_keras_file_of_version_1_trains_on():
+def test_a_text_model_of_version_1_has_no_tilt_and_is_saved_again_whole(tmp_path):
+    el.save(el.load(V1 / "text.elk"), tmp_path / "again.elk")
+    model, expected = el.load(tmp_path / "again.elk"), expected_of(V1 / "text")
+    assert model.tilt == model.tilt_ == 0
+    np.testing.assert_allclose(model.decision_function(expected["inputs"]), expected["decision_function"])
+
+
+@pytest.mark.parametrize("name", ["v1/layer", "v2/layer"])
+def test_a_keras_file_trains_on(name):
     import keras
 
-    model = keras.models.load_model(V1 / "layer.keras")
+    model = keras.models.load_model(HERE / f"{name}.keras")
     model.fit(np.arange(3), np.ones(3), shuffle=False, verbose=0, callbacks=[el.EmbeddingProjection(0.5)])
-    np.testing.assert_allclose(model.predict(np.arange(6), verbose=0)[:, 0], EXPECTED["layer"], atol=1e-6)
+    np.testing.assert_allclose(
+        model.predict(np.arange(6), verbose=0)[:, 0], expected_of(HERE / name), atol=1e-6
+    )
 
 
 def test_a_result_folder_of_version_1():
