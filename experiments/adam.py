@@ -7,6 +7,7 @@ from scipy import sparse
 from el_keras.products import add_rows, unsigned
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-7
+_ONE = sparse.csr_array(np.ones((1, 1), np.float32))
 
 
 class Adam:
@@ -19,6 +20,10 @@ class Adam:
         self._steps += 1
         rate = np.float32(self._rate * np.sqrt(1 - _BETA2**self._steps) / (1 - _BETA1**self._steps))
         _step(values, left.indptr, unsigned(left.indices), left.data, right, self._moments, rate)
+
+    def plain_step(self, values: np.ndarray, gradient: np.ndarray) -> None:
+        """The same for a single row whose gradient is at hand."""
+        self.step(values, _ONE, gradient)
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")

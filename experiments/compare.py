@@ -33,6 +33,7 @@ from . import peers, text_peers
 from .cache import cached_arrays
 from .datasets.graphs import load_network
 from .datasets.reviews import load_reviews, load_vectors
+from .gcn import gcn
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ GRAPH_METHODS: dict[str, Method] = {
     "deepwalk-rbf-svm": partial(peers.with_rbf_svm, "deepwalk"),
     "ppmi-svd-logistic": partial(peers.with_logistic_regression, "ppmi"),
     "ppmi-svd-rbf-svm": partial(peers.with_rbf_svm, "ppmi"),
-    "gcn": peers.gcn,
+    "gcn": gcn,
 }
 GRAPH_ABLATIONS: dict[str, Method] = {
     "el-training-labels-only": partial(graph_methods.embedding_learner, train_only=True),
@@ -215,7 +216,8 @@ def _document(run: Run, summary: pd.DataFrame) -> Document:
         "The ablations run on the first few splits. el-training-labels-only never sees the validation "
         "part, so it learns from as many labels as the paper's figures do. On graphs each other variant "
         "has one loss: the context loss compares neighbours, then two-step contexts too, then degrees too "
-        "(el-context). On the reviews each variant adds one part of U to the one above, and el-auto adds "
-        "the lexicon."
+        "(el-context). On the reviews each variant adds one part of U to the one above; el-without-tilt has "
+        "them all, with the lexicon. el-auto may also weigh a term by its place in the review, which is no "
+        "part of U, so the rivals tfidf-svm-tilted and nbsvm-tilted get the same choice."
     )
     return Document("Embedding learning against its rivals", parts)

@@ -19,8 +19,6 @@ from el_keras.products import multiply
 
 from .adam import Adam
 
-_ONE = sparse.csr_array(np.ones((1, 1), np.float32))
-
 
 class HingeTrainer:
     """The network takes Adam. Under a `loss` the table takes Adam too, or the plain gradient, and then
@@ -66,7 +64,7 @@ class HingeTrainer:
             if len(self._weights) == 2 and self._loss is not None
             else self._network_step()
         )
-        self._adam.step(self._flat, _ONE, self._flat_gradient)
+        self._adam.plain_step(self._flat, self._flat_gradient)
         if self._loss is not None:
             self.table, _ = self._projection(self._loss, self.table, self.table, FIRST_MULTIPLIER)
         return scores

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
-from itertools import islice, product
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from el_keras.estimators.samples import Samples
 from el_keras.evaluation.comparison import Known, Outcome, Resources, tune
 from el_keras.evaluation.graph_methods import DIMENSION, eigenvectors, logistic_regression
 from el_keras.graph import reciprocal, row_normalized
-from el_keras.products import multiply
 from el_keras.text.training import skip_gram
 
 WALKS, WALK_LENGTH = 10, 40
@@ -106,8 +104,13 @@ def with_rbf_svm(family: str, resources: Resources, known: Known) -> Outcome:
         dual[model.support_] = model.dual_coef_[0]
         return dual @ kernel + model.intercept_
 
-    grid = product(embeddings, (0.3, 1.0), (1.0, 4.0))
-    return tune(known, [dict(zip(("embedding", "gamma", "C"), each, strict=True)) for each in grid], fit)
+    return tune(
+        known,
+        [{"embedding": name, "gamma": gamma, "C": 4.0} for name in embeddings for gamma in (1.0, 0.3)],
+        fit,
+        C=(0.25, 1.0, 4.0, 16.0, 64.0, 256.0),
+        gamma=(0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0),
+    )
 
 
 def laplace_learning(resources: Resources, known: Known) -> Outcome:
@@ -127,6 +130,7 @@ def laplace_learning(resources: Resources, known: Known) -> Outcome:
             for tau in (0.0, 0.1, 1.0)
         ],
         fit,
+        tau=(0.0, 0.01, 0.1, 1.0, 10.0),
     )
 
 
@@ -140,68 +144,3 @@ def poisson_learning(resources: Resources, known: Known) -> Outcome:
         )
 
     return tune(known, [{"steps": steps} for steps in (0, 3, 10, 50)], fit)  # 0: solved to convergence
-
-
-def gcn_step(
-    adjacency: sparse.csr_array, weights: list[np.ndarray], samples: Samples, keep: np.ndarray | float
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Scores A relu(A W0 + b0) W1 + b1, and the gradients of the mean logistic loss."""
-    first, first_bias, second, second_bias = weights
-    hidden = np.maximum(multiply(adjacency, first) + first_bias, 0) * keep
-    scores = adjacency @ (hidden @ second) + second_bias
-    slopes = np.zeros_like(scores)
-    slopes[samples.rows] = (
-        -samples.targets
-        / (1 + np.exp(np.minimum(samples.targets * scores[samples.rows], 50)))
-        / len(samples.rows)
-    )
-    spread = adjacency @ slopes
-    back = (spread * second.T) * (hidden > 0) * keep
-    return scores, [multiply(adjacency, back), back.sum(axis=0), hidden.T @ spread, slopes.sum(axis=0)]
-
-
-def _gcn_epochs(
-    adjacency: sparse.csr_array, samples: Samples, decay: float, width: int = 16
-) -> Iterator[np.ndarray]:
-    """Kipf and Welling's recipe for a graph without features: Adam at 0.01, dropout 0.5.
-
-    Yields every 25th epoch's scores.
-    """
-    random, size = np.random.default_rng(0), adjacency.shape[0]
-    shapes = [(size, width), (width,), (width, 1), (1,)]
-    weights = [
-        (random.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape)) * (len(shape) - 1)).astype(np.float32)
-        for shape in shapes
-    ]
-    moments = [np.zeros((2, *shape), np.float32) for shape in shapes]
-    for epoch in range(1, 10**6):
-        keep = 2 * random.integers(0, 2, (size, width), dtype=np.int8).astype(np.float32)
-        gradients = gcn_step(adjacency, weights, samples, keep)[1]
-        gradients[0] += np.float32(decay) * weights[0]
-        for weight, gradient, (first, second) in zip(weights, gradients, moments, strict=True):
-            first += 0.1 * (gradient - first)
-            second += 0.001 * (gradient**2 - second)
-            weight -= 0.01 * (1 - 0.999**epoch) ** 0.5 / (1 - 0.9**epoch) * first / (np.sqrt(second) + 1e-8)
-        if epoch % 25 == 0:
-            yield gcn_step(adjacency, weights, samples, 1.0)[0]
-
-
-def gcn(resources: Resources, known: Known) -> Outcome:
-    links = resources.data.weights + sparse.eye_array(len(resources.data))
-    root = sparse.diags_array(links.sum(axis=1) ** -0.5)
-    adjacency = sparse.csr_array(root @ links @ root, dtype=np.float32)
-
-    @cache
-    def checkpoints(decay: float) -> list[np.ndarray]:
-        return list(islice(_gcn_epochs(adjacency, known.train, decay), 8))
-
-    def fit(samples: Samples, decay: float, epochs: int) -> np.ndarray:
-        if samples is known.train:
-            return checkpoints(decay)[epochs // 25 - 1]
-        return next(islice(_gcn_epochs(adjacency, samples, decay), epochs // 25 - 1, None))
-
-    return tune(
-        known,
-        [{"decay": decay, "epochs": epochs} for decay in (5e-4, 2e-5) for epochs in (25, 50, 100, 200)],
-        fit,
-    )

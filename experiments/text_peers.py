@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,21 @@ from sklearn.preprocessing import normalize, scale
 from sklearn.svm import LinearSVC
 
 from el_keras import TextEmbeddingClassifier
+from el_keras.estimators import text
 from el_keras.estimators.samples import Samples
 from el_keras.evaluation.comparison import Known, Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.graph_methods import logistic_regression
 from el_keras.graph import row_normalized
+from el_keras.text.bags import Documents
 from el_keras.text.priors import count_ratios
 from el_keras.text.tokens import count_words, tokenize
 
 from .datasets.reviews import Reviews
 from .review_inputs import lexicon_counts
+
+STRENGTHS = (0.03, 0.3, 3.0, 30.0, 300.0)  # the SVMs' C; at the last their margin is hard
+BETAS = (0.25, 0.5, 1.0)
+TILTS = (0.0, *text.TILTS)
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Corpus:
 
 
 def vocabulary(reviews: Reviews) -> set[str]:
-    return {word for text in reviews.texts for word in tokenize(text)}
+    return {word for review in reviews.texts for word in tokenize(review)}
 
 
 def embedding_learner(
@@ -59,7 +66,7 @@ def embedding_learner(
     scores, others = np.zeros((len(corpus), 1)), np.setdiff1d(np.arange(len(corpus)), known.both.rows)
     scores[others, 0] = model.decision_function([corpus.reviews.texts[row] for row in others])
     return scores, {
-        "setting": describe({**model.shares_, "strength": model.strength_}),
+        "setting": describe({**model.shares_, "strength": model.strength_, "tilt": model.tilt_}),
         "validation_error": 1 - model.best_score_,
     }
 
@@ -72,8 +79,22 @@ def _counts(corpus: Corpus) -> sparse.csr_array:
     return sparse.csr_array(counter.fit_transform(corpus.reviews.texts), dtype=np.float64)
 
 
+def _tilted(corpus: Corpus) -> dict[float, sparse.csr_array]:
+    """The same terms, weighed by their places as ours may."""
+    documents = Documents(corpus.reviews.texts, pairs=True)
+    vocabulary = documents.terms(least_texts=2)
+    return {tilt: documents.bags(vocabulary, tilt) for tilt in TILTS}
+
+
 def _svm(features: Any, samples: Samples, strength: float) -> LinearSVC:
     return LinearSVC(C=strength, tol=1e-2, random_state=0).fit(features[samples.rows], samples.codes)
+
+
+def _tfidf_svm(known: Known, key: str, forms: Mapping[Any, Any]) -> Outcome:
+    def fit(samples: Samples, C: float, **form: Any) -> np.ndarray:
+        return _svm(forms[form[key]], samples, C).decision_function(forms[form[key]])
+
+    return tune(known, [{key: form, "C": 30.0} for form in forms], fit, C=STRENGTHS)
 
 
 def tfidf_svm(resources: Resources, known: Known) -> Outcome:
@@ -82,35 +103,39 @@ def tfidf_svm(resources: Resources, known: Known) -> Outcome:
         "log": TfidfTransformer(sublinear_tf=True).fit_transform(counts),
         "binary": TfidfTransformer().fit_transform(counts > 0),
     }
-    settings = [{"counts": form, "C": strength} for form in forms for strength in (0.3, 3.0, 30.0)]
-    return tune(
-        known,
-        settings,
-        lambda samples, counts, C: _svm(forms[counts], samples, C).decision_function(forms[counts]),
-    )
+    return _tfidf_svm(known, "counts", forms)
 
 
-def nbsvm(resources: Resources, known: Known) -> Outcome:
+def tilted_tfidf_svm(resources: Resources, known: Known) -> Outcome:
+    bags = resources.get("tilted", _tilted)
+    return _tfidf_svm(known, "tilt", {tilt: TfidfTransformer().fit_transform(bags[tilt]) for tilt in bags})
+
+
+def nbsvm(resources: Resources, known: Known, tilted: bool = False) -> Outcome:
     """Wang and Manning 2012: an SVM on indicators scaled by their count ratios, drawn towards naive Bayes."""
-    present = sparse.csr_array(resources.get("counts", _counts) > 0, dtype=np.float64)
-    fitted: dict[tuple[int, float], tuple[Any, LinearSVC]] = {}
+    bags = resources.get("tilted", _tilted) if tilted else {0.0: resources.get("counts", _counts).sign()}
+    present = bags[0.0].sign()
 
-    def fit(samples: Samples, C: float, beta: float) -> np.ndarray:
-        if (key := (len(samples.rows), C)) not in fitted:
-            ratios = count_ratios(present[samples.rows], samples.targets, np.ones((len(samples.rows), 1)))
-            features = normalize(present @ sparse.diags_array(ratios[:, 0]))
-            fitted[key] = features, _svm(features, samples, C)
-        features, model = fitted[key]
-        return (
-            features @ ((1 - beta) * np.abs(model.coef_).mean() + beta * model.coef_[0])
-            + beta * model.intercept_
-        )
+    @cache
+    def scaled(refit: bool, tilt: float) -> Any:
+        samples = known.both if refit else known.train
+        ratios = count_ratios(present[samples.rows], samples.targets, np.ones((len(samples.rows), 1)))
+        return normalize(bags[tilt] @ sparse.diags_array(ratios[:, 0]))
 
-    return tune(
-        known,
-        [{"C": strength, "beta": beta} for strength in (0.3, 3.0, 30.0) for beta in (0.25, 0.5, 1.0)],
-        fit,
-    )
+    @cache
+    def model(refit: bool, tilt: float, strength: float) -> LinearSVC:
+        return _svm(scaled(refit, tilt), known.both if refit else known.train, strength)
+
+    def fit(samples: Samples, C: float, beta: float, tilt: float = 0.0) -> np.ndarray:
+        refit = samples is known.both
+        svm = model(refit, tilt, C)
+        weights = (1 - beta) * np.abs(svm.coef_).mean() + beta * svm.coef_[0]
+        return scaled(refit, tilt) @ weights + beta * svm.intercept_
+
+    settings = [
+        {"C": 30.0, "beta": beta, **({"tilt": tilt} if tilted else {})} for tilt in bags for beta in BETAS
+    ]
+    return tune(known, settings, fit, C=STRENGTHS, beta=BETAS)
 
 
 def _lexicon_features(corpus: Corpus) -> dict[str, np.ndarray]:
@@ -143,13 +168,17 @@ METHODS: dict[str, Method] = {
     "constant": constant,
     "lexicon-rule": lexicon_rule,
     "tfidf-svm": tfidf_svm,
+    "tfidf-svm-tilted": tilted_tfidf_svm,
     "nbsvm": nbsvm,
+    "nbsvm-tilted": partial(nbsvm, tilted=True),
     "two-stage-googlenews": two_stage_googlenews,
 }
+_level = partial(embedding_learner, tilt=0.0)
 ABLATIONS: dict[str, Method] = {
     "el-training-labels-only": partial(embedding_learner, train_only=True),
-    "el-words": partial(embedding_learner, vectors=False, lexicon=False, count_ratios=False, pairs=False),
-    "el-words-pairs": partial(embedding_learner, vectors=False, lexicon=False, count_ratios=False),
-    "el-words-pairs-ratios": partial(embedding_learner, vectors=False, lexicon=False),
-    "el-words-pairs-ratios-vectors": partial(embedding_learner, lexicon=False),
+    "el-words": partial(_level, vectors=False, lexicon=False, count_ratios=False, pairs=False),
+    "el-words-pairs": partial(_level, vectors=False, lexicon=False, count_ratios=False),
+    "el-words-pairs-ratios": partial(_level, vectors=False, lexicon=False),
+    "el-words-pairs-ratios-vectors": partial(_level, lexicon=False),
+    "el-without-tilt": _level,
 }

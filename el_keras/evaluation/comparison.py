@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,9 +62,16 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return function(*arguments), time.process_time() - started
 
 
-def tune(known: Known, settings: Iterable[dict[str, Any]], fit: Callable[..., np.ndarray]) -> Outcome:
+def tune(
+    known: Known,
+    settings: Iterable[dict[str, Any]],
+    fit: Callable[..., np.ndarray],
+    **ladders: Sequence[float],
+) -> Outcome:
     """Choose the setting and the threshold on validation by `EmbeddingClassifierCV`'s own rule, then refit.
 
+    `settings` are only the start. The search goes on until the winner's neighbours on each of the `ladders`
+    have been tried, so that no rival loses for a grid that ends too soon.
     Scores are standardised over the items without a label, so that the threshold carries over to the refit.
     """
 
@@ -77,17 +84,31 @@ def tune(known: Known, settings: Iterable[dict[str, Any]], fit: Callable[..., np
         spread = np.sqrt(unlabelled.var(axis=0).mean())
         return (scores - unlabelled.mean(axis=0)) / (spread if spread > 1e-12 else 1.0)
 
-    judge, listed = Judge(known.validation, "accuracy"), list(settings)
-    held = [standardised(known.train, setting)[known.validation.rows] for setting in listed]
-    best = winner([judge(scores) for scores in held])
+    judge, waiting = Judge(known.validation, "accuracy"), list(settings)
+    listed, held, verdicts = [], [], []
+    while waiting:
+        for setting in waiting:
+            listed.append(setting)
+            held.append(standardised(known.train, setting)[known.validation.rows])
+            verdicts.append(judge(held[-1]))
+        best = winner(verdicts)
+        waiting = [setting for setting in _neighbours(listed[best], ladders) if setting not in listed]
     verdict = judge(held[best], finely=True)
     chosen = {"setting": describe(listed[best]), "validation_error": 1 - verdict.score}
     return standardised(known.both, listed[best]) + verdict.shift, chosen
 
 
+def _neighbours(setting: dict[str, Any], ladders: Mapping[str, Sequence[float]]) -> Iterator[dict[str, Any]]:
+    for name, ladder in ladders.items():
+        rung = ladder.index(setting[name])
+        yield from (
+            {**setting, name: ladder[other]} for other in (rung - 1, rung + 1) if 0 <= other < len(ladder)
+        )
+
+
 def describe(setting: Mapping[str, Any]) -> str:
     return " ".join(
-        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in setting.items()
     )
 

@@ -84,7 +84,8 @@ def label_spreading(resources: Resources, known: Known) -> Outcome:
         total = spread.sum(axis=1, keepdims=True)
         return np.where(total > 0, spread * reciprocal(total), indicators.mean(axis=0))
 
-    return tune(known, [{"alpha": alpha} for alpha in (0.2, 0.5, 0.8, 0.95, 0.99)], fit)
+    ladder = (0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999, 0.9999)
+    return tune(known, [{"alpha": alpha} for alpha in ladder[1:6]], fit, alpha=ladder)
 
 
 def logistic_scores(features: Any, samples: Samples, strength: float) -> np.ndarray:
@@ -94,11 +95,12 @@ def logistic_scores(features: Any, samples: Samples, strength: float) -> np.ndar
 
 def logistic_regression(known: Known, embeddings: Mapping[str, np.ndarray]) -> Outcome:
     """The second stage, with an intercept, on whichever of these standardised embeddings does best."""
-    settings = [
-        {"embedding": name, "C": strength} for name in embeddings for strength in (0.001, 0.01, 0.1, 1.0)
-    ]
+    ladder = (1e-5, 1e-4, 0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
     return tune(
-        known, settings, lambda samples, embedding, C: logistic_scores(embeddings[embedding], samples, C)
+        known,
+        [{"embedding": name, "C": strength} for name in embeddings for strength in ladder[2:6]],
+        lambda samples, embedding, C: logistic_scores(embeddings[embedding], samples, C),
+        C=ladder,
     )
 
 

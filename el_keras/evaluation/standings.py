@@ -10,7 +10,8 @@ from el_keras.plots import OURS, THEIRS
 
 PROTOCOL = (
     "Every method sees the same labels. A rival is fitted on the training part, has its settings and its "
-    "decision threshold chosen on the validation part, and is refitted on both. el-auto is the estimator "
+    "decision threshold chosen on the validation part, and is refitted on both. Where its best setting lies "
+    "at the edge of its grid, the search goes on beyond it. el-auto is the estimator "
     "with its defaults, which cross-validates within both parts and then refits on them. The rule for "
     "choosing is the same for all. Seconds are the processor time of one tuned fit on one thread, with the "
     "work that needs no labels. The best rival is the one of least mean test error, which can only favour "

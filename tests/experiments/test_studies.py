@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from el_keras_experiments import compare, peers, table2, text_peers
+from el_keras_experiments import compare, gcn, table2, text_peers
 from el_keras_experiments.datasets.graphs import Network
 from el_keras_experiments.datasets.reviews import Reviews
 from el_keras_experiments.publish import publish
@@ -137,10 +137,10 @@ def test_the_graph_networks_gradients_equal_finite_differences(communities):
     def risk(number, move):
         moved = [each + move if place == number else each for place, each in enumerate(weights)]
         return np.logaddexp(
-            0, -samples.targets * peers.gcn_step(adjacency, moved, samples, keep)[0][:6]
+            0, -samples.targets * gcn.scores_and_gradients(adjacency, moved, samples, keep)[0][:6]
         ).mean()
 
-    for number, gradient in enumerate(peers.gcn_step(adjacency, weights, samples, keep)[1]):
+    for number, gradient in enumerate(gcn.scores_and_gradients(adjacency, weights, samples, keep)[1]):
         move = 1e-6 * random.normal(size=gradient.shape)
         assert np.vdot(gradient, move) == pytest.approx(
             (risk(number, move) - risk(number, -move)) / 2, rel=1e-4
