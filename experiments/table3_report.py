@@ -12,11 +12,13 @@ from el_keras.evaluation.runner import Run
 from .beside_paper import CELL, FAR, far_cells, grid_table, grid_tables, plot_beside, summary_beside
 from .review_inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD
 
-# Of the distance between the published table and the paper's.
+# Of the distance between the published table and the paper's. The checks that they name used the
+# validation parts of splits 100 to 102.
 _TIED = (
     "Nearly all eigenvalues of this graph tie, so beyond the two cliques the eigenvectors are an arbitrary "
     "basis. A network either finds the cliques within 500 steps, for an error near 0.35, or does not, for "
-    "one near 0.5. Which happens depends on that basis, which the paper does not give."
+    "one near 0.5. Which happens depends on that basis, which the paper does not give. We did not "
+    "test this."
 )
 _CAUSES = {
     "el-lle": (
@@ -24,23 +26,24 @@ _CAUSES = {
         "loses little of that model's accuracy. Below the largest p it also gains from our better Word2Vec "
         "vectors."
     ),
-    "el-googlenews": "Its two-stage twin is better than the paper's too, so the likely cause is the same.",
+    "el-googlenews": "Its two-stage twin is better than the paper's too; see two-stage-googlenews.",
     "two-stage-lle": _TIED,
     "two-stage-lae": "As for two-stage-lle.",
     "two-stage-googlenews": (
-        "The paper used the full model, whose vectors are not of unit length as the sample's are. Its "
-        "standard error of 0.013 at depth 0 also points to unsteady training. We could not check either "
-        "cause."
+        "We found no certain cause. The paper used the full model, which we could not run. Its vectors are "
+        "longer than the sample's, but tripling ours did no harm on validation. Stopping training early did, "
+        "and the paper's standard error of 0.013 at depth 0 points to unsteady training."
     ),
     "two-stage-doc2vec": (
-        "The paper does not give gensim's settings. We train for 20 epochs on the shuffled reviews; "
-        "gensim's default is shorter, which is the likely cause."
+        "The paper does not give gensim's settings. We train for 20 epochs. With 5, Word2Vec's default, both "
+        "kinds of vectors lost about as much on validation as these gaps (p = 50, depths 0 and 1)."
     ),
     "two-stage-word2vec": "As for two-stage-doc2vec.",
     "bag-of-words": (
         "We found no cause. Our vocabulary is larger than the paper's 3,799 words, but the paper's errors "
         "are above even those of counting positive against negative words (lexicon-rule in the "
-        "comparison), so its models were probably not trained to the end."
+        "comparison). Short training does not explain it: at depth 1, one step already does better on "
+        "validation."
     ),
 }
 
