@@ -76,7 +76,10 @@ class Document:
                 blocks.append(escape_latex(part))
                 continue
             lines = [" & ".join(map(escape_latex, row)) + r" \\" for row in [part.header, *part.rows]]
-            opening = r"\begin{center}\tiny\begin{tabular}{" + "l" * len(part.header) + "}"
+            # The box centres a table that is wider than the text, which would else run off the page.
+            opening = (
+                r"\begin{center}\makebox[\linewidth]{\tiny\begin{tabular}{" + "l" * len(part.header) + "}"
+            )
             body = [
                 opening,
                 r"\hline",
@@ -84,7 +87,7 @@ class Document:
                 r"\hline",
                 *lines[1:],
                 r"\hline",
-                r"\end{tabular}\end{center}",
+                r"\end{tabular}}\end{center}",
             ]
             blocks += [rf"\noindent\textbf{{{escape_latex(part.caption)}}}", "\n".join(body)]
         return "\n\n".join(blocks) + "\n"

@@ -32,3 +32,28 @@ def test_it_reaches_the_weights_of_keras_fit(stage, hidden, communities, keras_f
     assert (np.abs(trainer.table - start).max() > 0.01) == bool(options)
     for ours, theirs in zip([trainer.table, *trainer.network_weights], expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=5e-5)
+
+
+def test_a_hundred_steps_equal_the_formulas_in_double_precision(communities):
+    (graph, group), random = communities(), np.random.default_rng(0)
+    loss, rows, start = el.LLE(graph), np.arange(0, 90, 2), random.normal(scale=0.05, size=(90, 8))
+    targets, weights = np.sign(group[rows] - 0.5 + random.normal(size=45)), initial_weights([8, 16, 1], 0)
+    mixing = sparse.eye_array(90, format="csr")[rows]
+    trainer = HingeTrainer(start, mixing, targets, weights, 0.005, loss=loss, lambda2=0.1)
+    smooth, table = np.linalg.inv(np.eye(90) + 0.1 * loss.gradient(np.eye(90))), start.copy()
+    weights = [each.astype(float) for each in weights]
+    moments = [np.zeros((2, *each.shape)) for each in weights]
+    for step in range(1, 101):
+        trainer.step()
+        hidden = np.maximum(table[rows] @ weights[0] + weights[1], 0)
+        slopes = -targets[:, None] * (targets[:, None] * (hidden @ weights[2] + weights[3]) < 1) / 45
+        back = slopes * weights[2].T * (hidden > 0)
+        gradients = [table[rows].T @ back, back.sum(axis=0), hidden.T @ slopes, slopes.sum(axis=0)]
+        table[rows] -= back @ weights[0].T
+        table = smooth @ table
+        for weight, gradient, (first, second) in zip(weights, gradients, moments, strict=True):
+            first += 0.1 * (gradient - first)
+            second += 0.001 * (gradient**2 - second)
+            weight -= 0.005 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step) * first / (np.sqrt(second) + 1e-7)
+    for ours, exact in zip([trainer.table, *trainer.network_weights], [table, *weights], strict=True):
+        assert np.linalg.norm(ours - exact) < 1e-4 * np.linalg.norm(exact)
