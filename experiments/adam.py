@@ -18,7 +18,9 @@ class Adam:
     def step(self, values: np.ndarray, left: sparse.csr_array, right: np.ndarray) -> None:
         """Moves `values` in place. The gradient is `left` @ `right`."""
         self._steps += 1
-        rate = np.float32(self._rate * np.sqrt(1 - _BETA2**self._steps) / (1 - _BETA1**self._steps))
+        # Keras rounds the betas here alone. That shortens a step by 7e-6, which a network's kinks amplify.
+        first, second = (1 - float(np.float32(beta)) ** self._steps for beta in (_BETA1, _BETA2))
+        rate = np.float32(self._rate * np.sqrt(second) / first)
         _step(values, left.indptr, unsigned(left.indices), left.data, right, self._moments, rate)
 
     def plain_step(self, values: np.ndarray, gradient: np.ndarray) -> None:

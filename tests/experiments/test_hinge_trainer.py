@@ -1,5 +1,7 @@
+import keras
 import numpy as np
 import pytest
+from el_keras_experiments.adam import Adam
 from el_keras_experiments.hinge_trainer import HingeTrainer
 from scipy import sparse
 
@@ -34,6 +36,17 @@ def test_it_reaches_the_weights_of_keras_fit(stage, hidden, communities, keras_f
         np.testing.assert_allclose(ours, theirs, atol=5e-5)
 
 
+def test_adam_takes_the_very_steps_of_keras():
+    ours, theirs = np.zeros((1, 50), np.float32), keras.Variable(np.zeros((1, 50), np.float32))
+    adam, optimizer = Adam(ours.shape, 0.005), keras.optimizers.Adam(0.005)
+    for gradient in np.random.default_rng(0).uniform(0.5, 2, size=(5, 1, 50)).astype(np.float32):
+        adam.plain_step(ours, gradient)
+        optimizer.apply([keras.ops.convert_to_tensor(gradient)], [theirs])
+        if optimizer.iterations == 1:  # later, Keras's own rounding of beta ** step is as large
+            np.testing.assert_allclose(ours, theirs.numpy(), rtol=1e-6)
+    np.testing.assert_allclose(ours, theirs.numpy(), rtol=1e-5)
+
+
 def test_a_hundred_steps_equal_the_formulas_in_double_precision(communities):
     (graph, group), random = communities(), np.random.default_rng(0)
     loss, rows, start = el.LLE(graph), np.arange(0, 90, 2), random.normal(scale=0.05, size=(90, 8))
@@ -43,6 +56,7 @@ def test_a_hundred_steps_equal_the_formulas_in_double_precision(communities):
     smooth, table = np.linalg.inv(np.eye(90) + 0.1 * loss.gradient(np.eye(90))), start.copy()
     weights = [each.astype(float) for each in weights]
     moments = [np.zeros((2, *each.shape)) for each in weights]
+    beta1, beta2 = np.float32([0.9, 0.999]).tolist()  # as in Keras's bias correction
     for step in range(1, 101):
         trainer.step()
         hidden = np.maximum(table[rows] @ weights[0] + weights[1], 0)
@@ -54,6 +68,6 @@ def test_a_hundred_steps_equal_the_formulas_in_double_precision(communities):
         for weight, gradient, (first, second) in zip(weights, gradients, moments, strict=True):
             first += 0.1 * (gradient - first)
             second += 0.001 * (gradient**2 - second)
-            weight -= 0.005 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step) * first / (np.sqrt(second) + 1e-7)
+            weight -= 0.005 * np.sqrt(1 - beta2**step) / (1 - beta1**step) * first / (np.sqrt(second) + 1e-7)
     for ours, exact in zip([trainer.table, *trainer.network_weights], [table, *weights], strict=True):
         assert np.linalg.norm(ours - exact) < 1e-4 * np.linalg.norm(exact)
