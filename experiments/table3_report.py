@@ -15,10 +15,11 @@ from .review_inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD
 # Of the distance between the published table and the paper's. The checks that they name used the
 # validation parts of splits 100 to 102.
 _TIED = (
-    "Nearly all eigenvalues of this graph tie, so beyond the two cliques the eigenvectors are an arbitrary "
-    "basis. A network either finds the cliques within 500 steps, for an error near 0.35, or does not, for "
-    "one near 0.5. Which happens depends on that basis, which the paper does not give. We did not "
-    "test this."
+    "We found no certain cause. With hidden layers our networks find the two cliques, for an error near "
+    "0.35; where the paper's is near 0.5, its own seem not to. Nearly all eigenvalues tie, so the "
+    "eigenvectors are an arbitrary basis, but that does not explain it: on shuffled reviews NumPy's own "
+    "basis does as well on validation as our random one (p = 20 and 300, depths 1 and 2). At depth 0 the "
+    "basis moves the error by up to 0.11, either way."
 )
 _CAUSES = {
     "el-lle": (
