@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
     from el_keras.estimators.text import TextEmbeddingClassifier
     from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
-    from el_keras.graph import Graph
     from el_keras.io.graphs import read_graph
     from el_keras.io.model_file import load, save
     from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, MultiWord, Ordinal, Transfer
     from el_keras.nn.callback import EmbeddingProjection
     from el_keras.nn.layer import ConstrainedEmbedding
     from el_keras.plots import plot_embedding, plot_history, plot_path
+    from el_keras.sources.graph import Graph
 
 __all__ = [
     "LLE",
@@ -51,7 +51,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "graph": ["Graph"],
+    "sources.graph": ["Graph"],
     "losses": ["LLE", "Context", "EmbeddingLoss", "Laplacian", "MultiWord", "Ordinal", "Transfer"],
     "estimators.learners": ["EmbeddingClassifier", "EmbeddingRegressor"],
     "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],

@@ -57,7 +57,7 @@ def spectrum(loss: QuadraticLoss, norm: str = "operator") -> Spectrum:
             f"The theory needs a quadratic loss, such as el.Laplacian(graph); received {loss!r}."
         )
     _memory.require(32 * len(loss.ids) ** 2, f"The spectrum of {len(loss.ids):,} items", "use a subgraph")
-    values, vectors = np.linalg.eigh(loss._dense())
+    values, vectors = np.linalg.eigh(loss.dense_precision())
     sizes = np.abs(vectors, out=vectors)
     norms = (
         (sizes.sum(axis=0).max(), sizes.sum(axis=1).max())

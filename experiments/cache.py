@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from el_keras.evaluation.comparison import timed
 from el_keras.evaluation.runner import fingerprint
-from el_keras.io.atomic import replacing
+from el_keras.storage.atomic import replacing
 
 Timed = tuple[np.ndarray, float]
 

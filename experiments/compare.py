@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 
 from el_keras import Context, Graph, _checks
-from el_keras.estimators.candidates import SHARPNESS, named_losses
-from el_keras.estimators.samples import class_samples
 from el_keras.evaluation import graph_methods
 from el_keras.evaluation.comparison import Comparison, Method, Resources
 from el_keras.evaluation.report import (
@@ -27,6 +25,8 @@ from el_keras.evaluation.report import (
 from el_keras.evaluation.runner import Run, fingerprint, run_study
 from el_keras.evaluation.standings import PROTOCOL, plot_standings, standings, standings_table
 from el_keras.losses import EmbeddingLoss
+from el_keras.selection.candidates import SHARPNESS, named_losses
+from el_keras.selection.samples import class_samples
 from el_keras.text.priors import EXTRA_WORDS
 
 from . import peers, text_peers

@@ -11,8 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import el_keras as el
-from el_keras.io.atomic import replacing, write_text
 from el_keras.plots import OURS, PALETTE, THEIRS
+from el_keras.storage.atomic import replacing, write_text
 
 from . import simulations
 from .beside_paper import plot_beside

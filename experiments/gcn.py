@@ -7,9 +7,9 @@ from itertools import count, islice
 import numpy as np
 from scipy import sparse
 
-from el_keras.estimators.samples import Samples
 from el_keras.evaluation.comparison import Known, Outcome, Resources, tune
 from el_keras.products import multiply
+from el_keras.selection.samples import Samples
 from el_keras.surrogates import Logistic
 
 from .adam import Adam

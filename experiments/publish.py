@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from el_keras.evaluation.report import FULL_SPLITS, RESULT_FILES
-from el_keras.io.atomic import replacing
+from el_keras.storage.atomic import replacing
 
 STUDIES = ("table2", "table2-label0", "table3", "compare", "benchmark")
 _FILES = {"benchmark": ("records.csv", "table.png", "run.json")}  # its table stands in docs/performance.md

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import Graph
+from el_keras.evaluation import gensim_models as training
 from el_keras.evaluation.runner import fingerprint
-from el_keras.text import training
-from el_keras.text.tokens import count_words, paper_tokens
+from el_keras.sources.tokens import count_words, paper_tokens
 
 from .cache import cached_arrays
 from .datasets.reviews import Reviews, load_vectors

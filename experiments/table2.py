@@ -13,9 +13,9 @@ from el_keras.evaluation.protocol import Labels, make_split, score
 from el_keras.evaluation.rivals import PAPER_GRID, Chosen, choose, hinge_problem, two_stage
 from el_keras.evaluation.runner import Record, Study, fingerprint
 from el_keras.evaluation.spectral import spectral_embedding
-from el_keras.graph import row_normalized
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.solvers import ExactPath, Problem, Settings, solve
+from el_keras.sources.graph import row_normalized
 
 from .datasets.graphs import Network
 

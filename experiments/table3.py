@@ -16,8 +16,8 @@ from el_keras import LLE, Laplacian, Transfer
 from el_keras.evaluation.protocol import Labels, make_split, score
 from el_keras.evaluation.runner import Record, Study, fingerprint
 from el_keras.evaluation.spectral import spectral_embedding
-from el_keras.graph import Graph, row_normalized
 from el_keras.nn.forward import forward, initial_weights
+from el_keras.sources.graph import Graph, row_normalized
 
 from .hinge_trainer import HingeTrainer
 from .review_inputs import ReviewInputs

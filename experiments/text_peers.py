@@ -15,13 +15,13 @@ from sklearn.svm import LinearSVC
 
 from el_keras import TextEmbeddingClassifier
 from el_keras.estimators import text
-from el_keras.estimators.samples import Samples
 from el_keras.evaluation.comparison import Known, Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.graph_methods import logistic_regression
-from el_keras.graph import row_normalized
-from el_keras.text.bags import Documents
+from el_keras.selection.samples import Samples
+from el_keras.sources.bags import Documents
+from el_keras.sources.graph import row_normalized
+from el_keras.sources.tokens import count_words, tokenize
 from el_keras.text.priors import count_ratios
-from el_keras.text.tokens import count_words, tokenize
 
 from .datasets.reviews import Reviews
 from .review_inputs import lexicon_counts

@@ -43,7 +43,7 @@ def test_edges_listed_once_or_both_ways_agree_with_networkx(edges):
     assert (once.weights != twice.weights).nnz == 0
     assert once.n_edges == peer.number_of_edges()
     for graph in (once, el.Graph.from_edges(edges, range(7), directed=True)):
-        assert len(set(graph._components)) == nx.number_connected_components(peer)
+        assert len(set(graph.component_labels)) == nx.number_connected_components(peer)
 
 
 def test_the_graph_keeps_a_copy():

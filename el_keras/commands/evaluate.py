@@ -4,14 +4,14 @@ from argparse import Namespace
 from functools import partial, reduce
 
 from el_keras.commands.inputs import check_outputs, labels_from, say, sources_from
-from el_keras.estimators.samples import class_samples
 from el_keras.evaluation import graph_methods
 from el_keras.evaluation.comparison import Comparison, Method, Resources
 from el_keras.evaluation.report import RESULT_FILES, Document, Table, extent, write_results
 from el_keras.evaluation.runner import fingerprint, run_study
 from el_keras.evaluation.standings import PROTOCOL, plot_standings, standings, standings_table
-from el_keras.graph import Graph, widened
-from el_keras.items import Items
+from el_keras.selection.samples import class_samples
+from el_keras.sources.graph import Graph, widened
+from el_keras.sources.items import Items
 
 
 def run(options: Namespace) -> None:
@@ -24,7 +24,7 @@ def run(options: Namespace) -> None:
     labels = labels_from(options, known)
     if labels.names:
         raise ValueError("evaluate takes one label; choose it with --label-column.")
-    items = reduce(Items.union, (graph._items for graph in graphs))
+    items = reduce(Items.union, (graph.item_set for graph in graphs))
     graphs = [widened(graph, items) for graph in graphs]
     samples = class_samples(items.rows(labels.ids), labels.y)
     # Ours weighs its sources itself. The rivals take one graph, so they get the sum.

@@ -7,13 +7,13 @@ from typing import Any
 
 from el_keras.commands.inputs import check_outputs, labels_from, say, some, sources_from
 from el_keras.commands.predictions import prediction_columns
-from el_keras.estimators.candidates import named_losses
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
-from el_keras.io.atomic import replacing
 from el_keras.io.exports import write_csv
 from el_keras.io.labels import read_lexicon, read_texts
 from el_keras.io.model_file import save
+from el_keras.selection.candidates import named_losses
+from el_keras.storage.atomic import replacing
 
 _NOT_FOR_TEXTS = ("edges", "directed", "regression", "loss", "hidden_layers", "embedding_dim")
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from el_keras.graph import Graph
 from el_keras.io.graphs import read_graph_file
 from el_keras.io.labels import LabelFile, read_labels
 from el_keras.losses import Transfer
-from el_keras.text.vectors import read_vectors
+from el_keras.sources.graph import Graph
+from el_keras.sources.vectors import read_vectors
 
 _SHOWN = 8
 
@@ -56,7 +56,7 @@ def graph_from(path: Path, directed: bool) -> Graph:
         f"{'' if found.directed else 'un'}directed, {found.duplicates:,} duplicates merged",
         found.notes,
     )
-    return graph if graph._items.named else Graph(graph.weights, list(map(str, graph.ids)))
+    return graph if graph.item_set.named else Graph(graph.weights, list(map(str, graph.ids)))
 
 
 def sources_from(options: Namespace) -> tuple[list[Graph], Transfer | None, set[str]]:

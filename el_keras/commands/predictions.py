@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.estimators.samples import MULTILABEL, REGRESSION
 from el_keras.estimators.text import TextEmbeddingClassifier
+from el_keras.selection.samples import MULTILABEL, REGRESSION
 
 
 def prediction_columns(model: Any, ids: Sequence[Any], inputs: Sequence[Any]) -> dict[str, Any]:

@@ -14,12 +14,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from el_keras.estimators.calibration import Calibration
 from el_keras.estimators.fitting import Fitted
-from el_keras.estimators.samples import MULTICLASS, MULTILABEL, Samples, decide
-from el_keras.graph import Graph, edge_columns
-from el_keras.items import Items
 from el_keras.losses import EmbeddingLoss
+from el_keras.selection.calibration import Calibration
+from el_keras.selection.samples import MULTICLASS, MULTILABEL, Samples, decide
+from el_keras.sources.graph import Graph, edge_columns
+from el_keras.sources.items import Items
 
 
 def seed_of(random_state: Any) -> int:
@@ -35,7 +35,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
     loss_: EmbeddingLoss
 
     def _adopt(self, loss: EmbeddingLoss, samples: Samples, fitted: Fitted) -> None:
-        self.loss_, self._items, self._samples, self._fitted = loss, loss._items, samples, fitted
+        self.loss_, self._items, self._samples, self._fitted = loss, loss.item_set, samples, fitted
         if count := int(fitted.unreachable.sum()):
             warnings.warn(
                 f"{count} of the {len(self._items)} items are isolated or lie in a component without labels. "
@@ -115,7 +115,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         `edges` holds rows of (node, node) or (node, node, weight), as a list or a DataFrame. Each
         must join a new node to one of the fitted graph.
         """
-        fit, known = self._fit, self.loss_._items
+        fit, known = self._fit, self.loss_.item_set
         sources, targets, weights = edge_columns(edges)
         pairs = [
             (second, first) if first in known else (first, second)
@@ -133,7 +133,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
             directed=True,
         )
         links = sparse.csr_array(both.weights[len(known) :, : len(known)])
-        placed = self.loss_._place(links, fit.embedding[: len(known)].astype(np.float64))
+        placed = self.loss_.place_new(links, fit.embedding[: len(known)].astype(np.float64))
         lost = (links @ ~fit.unreachable[: len(known)] == 0) | ~placed.any(axis=1)
         extended = copy.copy(self)
         extended._items = Items(len(self._items) + len(new_ids), self._items.ids + new_ids)

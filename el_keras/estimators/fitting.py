@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from el_keras import _memory
-from el_keras.estimators.samples import REGRESSION, Samples
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.nn.forward import forward, initial_weights
 from el_keras.nn.projection import Projection
+from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.solvers import Problem, Settings, Solution, solve
 from el_keras.solvers.exact import solve_outputs
 from el_keras.solvers.spaces import selector
@@ -63,7 +63,7 @@ def fit(recipe: Recipe, samples: Samples) -> Fitted:
     used = samples.take(samples.weights > 0)
     used = replace(used, weights=used.weights / used.weights.sum())
     loss, outputs = recipe.loss, used.targets.shape[1]
-    width = 0 if loss._pretrained is None else loss._pretrained.shape[1]
+    width = 0 if loss.start_vectors is None else loss.start_vectors.shape[1]
     # Beside pretrained vectors the linear solver needs one spare dimension to be exact.
     dimension = recipe.dimension or (
         width + (not recipe.hidden_layers) if width else max(DEFAULT_DIMENSION, outputs)
@@ -83,7 +83,7 @@ def fit(recipe: Recipe, samples: Samples) -> Fitted:
 
 
 def unreachable(loss: EmbeddingLoss, rows: np.ndarray) -> np.ndarray:
-    return ~np.isin(loss._components, loss._components[rows])
+    return ~np.isin(loss.component_labels, loss.component_labels[rows])
 
 
 _Parts = tuple[np.ndarray, list[np.ndarray], float, float, list[float]]
@@ -92,7 +92,7 @@ _Parts = tuple[np.ndarray, list[np.ndarray], float, float, list[float]]
 def _fit_linear(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     """One against the rest: each output is solved alone, and the embeddings are then joined."""
     loss, outputs = recipe.loss, samples.targets.shape[1]
-    plain = isinstance(loss, QuadraticLoss) and loss._anchor is None
+    plain = isinstance(loss, QuadraticLoss) and loss.anchor is None
     # Scores of such a loss do not depend on p, so one column is solved for and the rest left at zero.
     narrow = plain and (outputs > 1 or recipe.solver == "exact")
     problem = Problem(
@@ -225,11 +225,11 @@ def _first_table(recipe: Recipe, samples: Samples, dimension: int) -> np.ndarray
     loss, random = recipe.loss, np.random.default_rng(recipe.settings.seed)
     noise = random.normal(scale=0.1, size=(len(loss.ids), dimension))
     if not isinstance(loss, QuadraticLoss):
-        return noise if loss._pretrained is None else noise + padded(loss._pretrained, dimension)
-    if loss._anchor is not None:
-        return loss._anchored(noise / 10)
-    if loss._singular or recipe.lambda2 == 0:  # without the constraint the graph must play no part
+        return noise if loss.start_vectors is None else noise + padded(loss.start_vectors, dimension)
+    if loss.anchor is not None:
+        return loss.anchored(noise / 10)
+    if loss.singular or recipe.lambda2 == 0:  # without the constraint the graph must play no part
         return noise
-    spread = loss._solve(selector(samples.rows, len(noise)) @ (samples.targets - samples.mean))
+    spread = loss.product(selector(samples.rows, len(noise)) @ (samples.targets - samples.mean))
     directions = random.normal(size=(spread.shape[1], dimension)) / np.sqrt(dimension)
     return noise / 10 + spread / (np.sqrt(np.mean(spread[samples.rows] ** 2)) or 1.0) @ directions

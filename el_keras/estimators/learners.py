@@ -13,10 +13,10 @@ import numpy as np
 from el_keras import _checks
 from el_keras.estimators import fitting
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
-from el_keras.estimators.calibration import Calibration, calibrate
-from el_keras.estimators.samples import Samples, class_samples, value_samples
 from el_keras.losses import EmbeddingLoss
 from el_keras.losses.base import check_loss
+from el_keras.selection.calibration import Calibration, calibrate
+from el_keras.selection.samples import Samples, class_samples, value_samples
 from el_keras.solvers import SOLVERS, Settings
 from el_keras.surrogates import get_surrogate
 
@@ -161,7 +161,7 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X holds ids. y holds a label for each, or is a 0/1 matrix with a column for each label."""
-        samples = class_samples(check_loss(self.loss)._items.rows(X), y, sample_weight, self.class_weight)
+        samples = class_samples(check_loss(self.loss).item_set.rows(X), y, sample_weight, self.class_weight)
         recipe = _recipe(self, self.surrogate, samples)
         self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
         self._calibrated = _DeferredCalibration(recipe, samples)
@@ -210,7 +210,7 @@ class EmbeddingRegressor(ScoreRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X holds ids, and y a value or a row of values for each."""
-        samples = value_samples(check_loss(self.loss)._items.rows(X), y, sample_weight)
+        samples = value_samples(check_loss(self.loss).item_set.rows(X), y, sample_weight)
         recipe = _recipe(self, "squared", samples)
         self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
         return self

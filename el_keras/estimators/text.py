@@ -15,14 +15,14 @@ from tqdm import tqdm
 
 from el_keras import _checks
 from el_keras.estimators.base import ScoreClassifier, seed_of
-from el_keras.estimators.calibration import Calibration
-from el_keras.estimators.judging import Judge, Trial, report, too_few, untuned
-from el_keras.estimators.paths import Folds, enough, fold_weights, held_out, linear_path, walk
-from el_keras.estimators.samples import Samples, class_samples
-from el_keras.graph import Graph
+from el_keras.selection.calibration import Calibration
+from el_keras.selection.judging import Judge, Trial, report, too_few, untuned
+from el_keras.selection.paths import Folds, enough, fold_weights, held_out, linear_path, walk
+from el_keras.selection.samples import Samples, class_samples
+from el_keras.sources.bags import Documents
+from el_keras.sources.graph import check_graph
 from el_keras.surrogates import Squared
 from el_keras.text import priors
-from el_keras.text.bags import Documents
 from el_keras.text.kernels import Kernels, Shares
 
 MAX_TERMS = 1_000_000
@@ -195,7 +195,7 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
             "lexicon": {} if self.lexicon is None else priors.lexicon_entries(self.lexicon),
         }
         listed = self.word_graphs if isinstance(self.word_graphs, Sequence) else [self.word_graphs]
-        graphs = [Graph._checked(graph) for graph in listed if graph is not None]
+        graphs = [check_graph(graph) for graph in listed if graph is not None]
         linked = (priors.as_term(word) for graph in graphs for word in graph.ids)
         vocabulary = list(dict.fromkeys(chain(kept, *tables.values(), linked)))
         column_of = {term: column for column, term in enumerate(vocabulary)}

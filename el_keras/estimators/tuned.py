@@ -14,14 +14,14 @@ from tqdm import tqdm
 from el_keras import _checks
 from el_keras.estimators import fitting
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
-from el_keras.estimators.calibration import Calibration
-from el_keras.estimators.candidates import candidate_losses, linear_form
-from el_keras.estimators.judging import Judge, Trial, Verdict, report, too_few, untuned
 from el_keras.estimators.learners import hidden_widths
-from el_keras.estimators.paths import Folds, enough, held_out, linear_path, walk
-from el_keras.estimators.samples import Samples, class_samples, value_samples
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.losses.covariance import Mixture
+from el_keras.selection.calibration import Calibration
+from el_keras.selection.candidates import candidate_losses, linear_form
+from el_keras.selection.judging import Judge, Trial, Verdict, report, too_few, untuned
+from el_keras.selection.paths import Folds, enough, held_out, linear_path, walk
+from el_keras.selection.samples import Samples, class_samples, value_samples
 from el_keras.solvers import Settings
 from el_keras.solvers.spaces import make_space
 from el_keras.surrogates import ConvexSurrogate, get_surrogate
@@ -80,21 +80,23 @@ class _Search:
         )
         if self.hidden or not isinstance(loss, QuadraticLoss):
             return recipe
-        budget = loss._floor + LAMBDA1 / mean_strength
+        budget = loss.floor + LAMBDA1 / mean_strength
         return replace(recipe, lambda2=None, budget=budget, solver="exact", settings=Settings(tol=REFIT_TOL))
 
     def _has_path(self, loss: EmbeddingLoss) -> bool:
-        return not self.hidden and isinstance(loss, QuadraticLoss) and loss._anchor is None
+        return not self.hidden and isinstance(loss, QuadraticLoss) and loss.anchor is None
 
     def _walk(
         self, loss: Any, strengths: Sequence[float] | None = None, to_beat: float = np.inf
     ) -> list[Trial]:
         if not self._has_path(loss) or not isinstance(self.surrogate, ConvexSurrogate):
             return walk(loss, self._refits(loss), self.judge, whole=True)
-        loss._check_invertible()
+        loss.check_invertible()
         space = make_space(loss, self.samples.rows, rough=True)
         # The logistic loss and the hinge are about an eighth as steep as the squared loss.
-        unit = float(np.median(1 / loss._diagonal)) * (1.0 if self.surrogate.name == "squared" else 1 / 8)
+        unit = float(np.median(1 / loss.precision_diagonal)) * (
+            1.0 if self.surrogate.name == "squared" else 1 / 8
+        )
         grid = self.given or (unit * STRENGTHS if strengths is None else strengths)
         path = linear_path(lambda *_: space, self.samples, self.folds, self.surrogate, grid, space.size)
         return walk(loss, path, self.judge, self.given is not None, to_beat)
@@ -245,7 +247,7 @@ class EmbeddingClassifierCV(ScoreClassifier, EmbeddingModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """X holds ids. y holds a label for each, or is a 0/1 matrix. `groups` goes to the splitter."""
         losses = candidate_losses(self.graph_or_losses)
-        samples = class_samples(losses[0]._items.rows(X), y, sample_weight, self.class_weight)
+        samples = class_samples(losses[0].item_set.rows(X), y, sample_weight, self.class_weight)
         verdict = _tune(self, losses, samples, self.surrogate, groups)
         self.threshold_ = -verdict.shift if len(verdict.shift) > 1 else -float(verdict.shift[0])
         self._calibrated = verdict.calibration and verdict.calibration.shifted(verdict.shift)
@@ -284,6 +286,6 @@ class EmbeddingRegressorCV(ScoreRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """X holds ids, and y a value or a row of values for each. `groups` goes to the splitter."""
         losses = candidate_losses(self.graph_or_losses)
-        _tune(self, losses, value_samples(losses[0]._items.rows(X), y, sample_weight), "squared", groups)
+        _tune(self, losses, value_samples(losses[0].item_set.rows(X), y, sample_weight), "squared", groups)
         del self.best_params_["surrogate"]
         return self

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from el_keras.estimators.judging import Judge, winner
-from el_keras.estimators.samples import BINARY, Samples, decide
 from el_keras.evaluation.protocol import make_split
 from el_keras.evaluation.runner import Record, Study
+from el_keras.selection.judging import Judge, winner
+from el_keras.selection.samples import BINARY, Samples, decide
 
 Outcome = tuple[np.ndarray, dict[str, Any]]  # a row of scores for every item, and what was chosen
 

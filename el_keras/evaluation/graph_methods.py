@@ -11,15 +11,15 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from el_keras.estimators.candidates import candidate_losses, default_losses
-from el_keras.estimators.samples import Samples
 from el_keras.estimators.tuned import EmbeddingClassifierCV
 from el_keras.evaluation.comparison import Known, Method, Outcome, Resources, constant, tune
 from el_keras.evaluation.rivals import unconstrained_scores
 from el_keras.evaluation.spectral import spectral_embedding
-from el_keras.graph import Graph, reciprocal
 from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian
+from el_keras.selection.candidates import candidate_losses, default_losses
+from el_keras.selection.samples import Samples
 from el_keras.solvers.spaces import selector
+from el_keras.sources.graph import Graph, reciprocal
 
 DIMENSION = 128
 
@@ -57,7 +57,7 @@ def _ready(losses: Callable[[Graph], list[EmbeddingLoss]], graph: Graph) -> list
     built = losses(graph)
     for loss in built:
         if isinstance(loss, Context):
-            loss._kernel(
+            loss.operator(
                 np.arange(1), rough=True
             )  # builds the kernel now, so that every fit is charged for it
     return built
@@ -80,7 +80,7 @@ def label_spreading(resources: Resources, known: Known) -> Outcome:
     def fit(samples: Samples, alpha: float) -> np.ndarray:
         indicators = np.eye(len(np.asarray(samples.classes)))[samples.codes]
         loss = Laplacian(resources.data, (1 - alpha) / alpha, normalized=True)
-        spread = np.maximum(loss._solve(selector(samples.rows, len(resources.data)) @ indicators), 0)
+        spread = np.maximum(loss.product(selector(samples.rows, len(resources.data)) @ indicators), 0)
         total = spread.sum(axis=1, keepdims=True)
         return np.where(total > 0, spread * reciprocal(total), indicators.mean(axis=0))
 
@@ -108,7 +108,7 @@ def eigenvectors(kind: str, graph: Graph) -> np.ndarray:
     loss = LLE(graph) if kind == "lle" else Laplacian(graph, normalized=True)
     vectors = spectral_embedding(loss, max(1, min(DIMENSION, len(graph) // 4)))
     if kind == "lae":  # eigenmaps solve L x = sigma T x
-        vectors *= reciprocal(np.sqrt(Laplacian(graph)._degrees))[:, None]
+        vectors *= reciprocal(np.sqrt(Laplacian(graph).degrees))[:, None]
     return scale(vectors).astype(np.float32)
 
 

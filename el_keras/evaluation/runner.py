@@ -27,7 +27,7 @@ from tqdm import tqdm
 
 from el_keras import _checks
 from el_keras._version import __version__
-from el_keras.io.atomic import write_text
+from el_keras.storage.atomic import write_text
 
 RESULTS_FORMAT = 1
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "tensorflow", "keras", "gensim", "nltk")

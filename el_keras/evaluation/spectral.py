@@ -7,9 +7,9 @@ from scipy import linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from el_keras import _checks
-from el_keras.graph import Graph
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.losses.quadratic import DENSE_LIMIT
+from el_keras.sources.graph import Graph
 
 _TOL, _MAX_ROUNDS = 1e-5, 30
 
@@ -26,11 +26,13 @@ def spectral_embedding(loss: GraphLoss, dimension: int) -> np.ndarray:
         raise ValueError(
             f"A spectral embedding needs p below the number of items, {size}; received p={dimension}."
         )
-    components = [np.flatnonzero(loss._components == number) for number in range(loss._components.max() + 1)]
+    components = [
+        np.flatnonzero(loss.component_labels == number) for number in range(loss.component_labels.max() + 1)
+    ]
     solved = [(rows, *_bottom(loss, rows, min(dimension + 1, len(rows)))) for rows in components]
     values = np.concatenate([part_values for _, part_values, _ in solved])
     order = np.argsort(values, kind="stable")
-    ties = np.split(order, np.flatnonzero(np.diff(values[order]) > 1e-9 * loss._diagonal.max()) + 1)
+    ties = np.split(order, np.flatnonzero(np.diff(values[order]) > 1e-9 * loss.precision_diagonal.max()) + 1)
 
     # Column j of the result is the mixture mixing[:, j] of all the components' eigenvectors.
     mixing, filled = np.zeros((len(values), dimension + 1)), 0
@@ -52,10 +54,10 @@ def spectral_embedding(loss: GraphLoss, dimension: int) -> np.ndarray:
 
 def _bottom(loss: GraphLoss, rows: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray]:
     if len(rows) == 1:
-        return loss._diagonal[rows], np.ones((1, 1))
-    part = type(loss)(**{**loss._state(), "graph": Graph(loss.graph.weights[rows][:, rows])})
+        return loss.precision_diagonal[rows], np.ones((1, 1))
+    part = type(loss)(**{**loss.get_config(), "graph": Graph(loss.graph.weights[rows][:, rows])})
     if len(rows) <= DENSE_LIMIT or 2 * number >= len(rows):
-        return linalg.eigh(part._dense(), subset_by_index=(0, number - 1), overwrite_a=True)
+        return linalg.eigh(part.dense_precision(), subset_by_index=(0, number - 1), overwrite_a=True)
     return _filtered(part, number)
 
 
@@ -64,11 +66,11 @@ def _filtered(loss: GraphLoss, number: int) -> tuple[np.ndarray, np.ndarray]:
 
     LLE squares the small eigenvalues. They crowd so that SciPy's `eigsh` takes many minutes on 10,000 nodes.
     """
-    top = 1.1 * loss._largest_eigenvalue
+    top = 1.1 * loss.largest_eigenvalue
     block = np.random.default_rng(0).normal(size=(len(loss.ids), number + number // 3 + 4)).astype(np.float32)
     for _ in range(_MAX_ROUNDS):
         block = np.ascontiguousarray(linalg.qr(block, mode="economic")[0])
-        image = loss._apply(block)
+        image = loss.precision_product(block)
         values, rotation = np.linalg.eigh(block.T @ image)
         block, image = block @ rotation, image @ rotation
         if np.linalg.norm(image - block * values, axis=0)[:number].max() <= _TOL * top:
@@ -78,7 +80,10 @@ def _filtered(loss: GraphLoss, number: int) -> tuple[np.ndarray, np.ndarray]:
         degree = 7.6 / np.arccosh(max((centre - loss.ridge) / radius, 1.003))
         previous, block = block, (image - centre * block) / radius
         for _ in range(int(degree) - 1):
-            previous, block = block, (loss._apply(block) - centre * block) * (2 / radius) - previous
+            previous, block = (
+                block,
+                (loss.precision_product(block) - centre * block) * (2 / radius) - previous,
+            )
     else:
         warnings.warn(
             "The eigenvectors ran out of iterations; they are approximate.", ConvergenceWarning, stacklevel=2

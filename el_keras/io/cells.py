@@ -17,8 +17,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from el_keras.io.archive import open_zip
-from el_keras.io.atomic import PathLike
+from el_keras.storage.archive import open_zip
+from el_keras.storage.atomic import PathLike
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells without surrounding space
 

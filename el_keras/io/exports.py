@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.io.atomic import PathLike, replacing
 from el_keras.io.cells import shield
+from el_keras.storage.atomic import PathLike, replacing
 
 
 def write_csv(path: PathLike, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.graph import Graph, merge_edges
-from el_keras.io.atomic import PathLike
 from el_keras.io.cells import is_number, read_bytes
 from el_keras.io.matrices import read_matrices
 from el_keras.io.tables import Table, open_table
+from el_keras.sources.graph import Graph, merge_edges
+from el_keras.storage.atomic import PathLike
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.io.atomic import PathLike
 from el_keras.io.cells import composed, decode, is_number, read_bytes
 from el_keras.io.matrices import read_matrices
 from el_keras.io.tables import Table, open_table
+from el_keras.storage.atomic import PathLike
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import scipy.io
 from scipy import sparse
 
 from el_keras import _memory
-from el_keras.io.archive import open_zip, read_array
-from el_keras.io.atomic import PathLike
+from el_keras.storage.archive import open_zip, read_array
+from el_keras.storage.atomic import PathLike
 
 
 def read_matrices(content: bytes, path: PathLike) -> dict[str, Any] | None:

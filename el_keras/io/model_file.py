@@ -8,15 +8,15 @@ import os
 import warnings
 from typing import Any
 
-from el_keras.estimators.calibration import Calibration
 from el_keras.estimators.fitting import Fitted
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
-from el_keras.estimators.samples import Samples
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
-from el_keras.io import archive
-from el_keras.io.atomic import PathLike, replacing
-from el_keras.items import Items
+from el_keras.selection.calibration import Calibration
+from el_keras.selection.samples import Samples
+from el_keras.sources.items import Items
+from el_keras.storage import archive
+from el_keras.storage.atomic import PathLike, replacing
 
 _KIND = "el_keras model"
 _ESTIMATORS = {
@@ -115,7 +115,7 @@ def _model(content: dict[str, Any]) -> Any:
     else:
         model.loss_ = content["attributes"].get("loss_") or model.loss
         model._fitted, ids = Fitted(**content["fitted"]), model.loss_.ids + content["added_ids"]
-        model._items = Items(len(ids), ids) if content["added_ids"] else model.loss_._items
+        model._items = Items(len(ids), ids) if content["added_ids"] else model.loss_.item_set
     if "calibration" in content:
         model._calibrated = Calibration(**content["calibration"])
     if len(model.embedding_) != len(model.ids_):

@@ -11,8 +11,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from el_keras.io.atomic import PathLike
 from el_keras.io.cells import SAMPLE_ROWS, Row, is_number, parse_numbers, read_rows, unshield
+from el_keras.storage.atomic import PathLike
 
 _MAX_TITLE_ROWS = 10
 # The names by which a column is known, best first, as `_plain` leaves them.

@@ -13,8 +13,8 @@ from scipy import optimize, sparse
 from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
-from el_keras.graph import reciprocal
-from el_keras.items import Items, as_list
+from el_keras.sources.graph import reciprocal
+from el_keras.sources.items import Items, as_list
 
 PROX_STEPS = 15
 
@@ -28,15 +28,15 @@ class EmbeddingLoss(ABC):
     It then trains with solver="gd" or "ibcd", in a network, and in the Keras layer. It cannot be saved.
     """
 
-    _items: Items
+    item_set: Items
 
     def __init__(self, ids: Any) -> None:
         listed = as_list(ids)
-        self._items = Items(len(listed), listed)
+        self.item_set = Items(len(listed), listed)
 
     @property
     def ids(self) -> list[Any]:
-        return self._items.ids
+        return self.item_set.ids
 
     @abstractmethod
     def value(self, embedding: np.ndarray) -> float:
@@ -55,12 +55,12 @@ class EmbeddingLoss(ABC):
         if _checks.positive("strength", strength, or_zero=True) == 0:
             return point
         # Seeding by the point varies the draw from step to step, and leaves no state to save.
-        loss = self._redrawn(zlib.crc32(point.tobytes()))
+        loss = self.resampled(zlib.crc32(point.tobytes()))
         start = point.astype(np.float64)
 
         def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
             trial = flat.reshape(start.shape)
-            value, gradient = loss._value_and_gradient(trial)
+            value, gradient = loss.value_and_gradient(trial)
             move = trial - start
             return np.vdot(move, move) / 2 + strength * value, (move + strength * gradient).ravel()
 
@@ -93,7 +93,7 @@ class EmbeddingLoss(ABC):
     __rmul__ = __mul__
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self._items)} items)"
+        return f"{type(self).__name__}({len(self.item_set)} items)"
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # so that scikit-learn's clones share one factorisation
@@ -104,59 +104,59 @@ class EmbeddingLoss(ABC):
 
     def _checked(self, embedding: Any) -> np.ndarray:
         array = np.asarray(embedding)
-        if array.ndim != 2 or len(array) != len(self._items):
+        if array.ndim != 2 or len(array) != len(self.item_set):
             raise ValueError(
-                f"Expected an embedding of shape ({len(self._items)}, p); received shape {array.shape}."
+                f"Expected an embedding of shape ({len(self.item_set)}, p); received shape {array.shape}."
             )
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 
-    def _value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
+    def value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
         return self.value(embedding), self.gradient(embedding)
 
-    def _prox_over(self, point: np.ndarray, strength: float) -> np.ndarray:
+    def prox_in_place(self, point: np.ndarray, strength: float) -> np.ndarray:
         """`prox`, which may use the memory of `point`."""
         return self.prox(point, strength)
 
-    def _redrawn(self, seed: int) -> EmbeddingLoss:
+    def resampled(self, seed: int) -> EmbeddingLoss:
         """This loss with a fresh sample, if it is estimated from one."""
         return self
 
     @property
-    def _pretrained(self) -> np.ndarray | None:
+    def start_vectors(self) -> np.ndarray | None:
         """The vectors that training starts from, if the loss has any."""
         return None
 
-    def _links(self) -> sparse.csr_array:
+    def coupling(self) -> sparse.csr_array:
         """A matrix whose entries join the items that this loss couples. By default it couples all."""
-        return star(np.arange(len(self._items)), len(self._items))
+        return star(np.arange(len(self.item_set)), len(self.item_set))
 
     @cached_property
-    def _components(self) -> np.ndarray:
+    def component_labels(self) -> np.ndarray:
         """A number for each item; no label can influence an item with another number."""
-        return connected_components(self._links(), directed=False)[1]
+        return connected_components(self.coupling(), directed=False)[1]
 
-    def _widened(self, items: Items) -> EmbeddingLoss:
+    def widened(self, items: Items) -> EmbeddingLoss:
         """The same loss on a superset of its items, in their order."""
         raise ValueError(f"{self!r} can only be added to a loss with the same ids in the same order.")
 
-    def _aligned(self, items: Items) -> EmbeddingLoss:
-        return self if self._items is items or self.ids == items.ids else self._widened(items)
+    def on_items(self, items: Items) -> EmbeddingLoss:
+        return self if self.item_set is items or self.ids == items.ids else self.widened(items)
 
-    def _place(self, links: sparse.csr_array, embedding: np.ndarray) -> np.ndarray:
+    def place_new(self, links: sparse.csr_array, embedding: np.ndarray) -> np.ndarray:
         """The cheapest embedding of new nodes with these links, all others held still."""
-        pull, stiffness = self._attach(links, embedding)
+        pull, stiffness = self.attachment(links, embedding)
         return pull * reciprocal(stiffness)[:, None]
 
-    def _attach(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(pull, stiffness) such that pull / stiffness is the cheapest embedding of new, linked nodes."""
         return np.zeros((links.shape[0], embedding.shape[1])), np.zeros(links.shape[0])
 
-    def _state(self) -> dict[str, Any]:
-        """Plain values, arrays, graphs and losses from which `_restore` rebuilds this loss."""
+    def get_config(self) -> dict[str, Any]:
+        """Plain values, arrays, graphs and losses from which `from_config` rebuilds this loss."""
         raise ValueError(f"{type(self).__name__} cannot be saved: it is not one of el_keras's own losses.")
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> EmbeddingLoss:
+    def from_config(cls, state: dict[str, Any]) -> EmbeddingLoss:
         return cls(**state)
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks, _memory
-from el_keras.graph import Graph, widened
-from el_keras.items import Items
 from el_keras.linalg import total
 from el_keras.losses.covariance import CovarianceLoss, Operator
-from el_keras.losses.profiles import Profiles, profiles_of
+from el_keras.priors.profiles import Profiles, profiles_of
 from el_keras.products import multiply_dense
+from el_keras.sources.graph import Graph, check_graph, widened
+from el_keras.sources.items import Items
 
 EXACT_LIMIT = 15_000  # up to here the whole kernel is held, in 900 MB
 DEFAULT_RANK = 512
@@ -63,7 +63,7 @@ class Context(CovarianceLoss):
         degree: bool = True,
         rank: int | str | None = "auto",
     ) -> None:
-        self.graph, self._items = Graph._checked(graph), graph._items
+        self.graph, self.item_set = check_graph(graph), graph.item_set
         self.ridge, self.sharpness = (
             _checks.positive("ridge", ridge),
             _checks.positive("sharpness", sharpness),
@@ -122,7 +122,7 @@ class Context(CovarianceLoss):
     def _missed(self) -> np.ndarray:
         return np.maximum(1 - np.einsum("ij,ij->i", self._factor, self._factor), 0).astype(np.float64)
 
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
+    def product(self, columns: np.ndarray) -> np.ndarray:
         if self.rank is None:
             used = np.flatnonzero(columns.any(axis=1))
             return _transposed_product(self._kernel_rows, used, columns) + self.ridge * columns
@@ -130,9 +130,9 @@ class Context(CovarianceLoss):
         smooth = np.vstack([self._factor[block] @ summary for block in _blocks(len(columns))])
         return smooth + (self._missed + self.ridge)[:, None] * columns
 
-    def _kernel(self, rows: np.ndarray, rough: bool) -> Operator:
+    def operator(self, rows: np.ndarray, rough: bool) -> Operator:
         if len(np.unique(rows)) < len(rows):  # repeated samples share their item's own term
-            return super()._kernel(rows, rough)
+            return super().operator(rows, rough)
         dtype = np.float32 if rough else np.float64
         if self.rank is not None:
             factor, own = (
@@ -146,13 +146,13 @@ class Context(CovarianceLoss):
             kernel[sample] = self._likeness(np.take(distances[row], rows, out=line, mode="clip"))
         return lambda columns: multiply_dense(kernel, columns) + self.ridge * columns
 
-    def _links(self) -> sparse.csr_array:
+    def coupling(self) -> sparse.csr_array:
         # Items of different components can still be alike, in degree at least, but the graph says no more.
         return self.graph.weights
 
-    def _attach(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The conditional mean K[new, old] Q X."""
-        new, pulls = self._profiles.describe_new(links), self._apply(embedding)
+        new, pulls = self._profiles.describe_new(links), self.precision_product(embedding)
         if self.rank is None:
             placed = self._likeness(new.distances(self._profiles.describe(slice(None)))) @ pulls
         else:
@@ -161,10 +161,10 @@ class Context(CovarianceLoss):
             placed = factor @ _transposed_product(self._factor.__getitem__, np.arange(len(pulls)), pulls)
         return placed, np.ones(len(placed))
 
-    def _widened(self, items: Items) -> Context:
-        return Context(**{**self._state(), "graph": widened(self.graph, items)})
+    def widened(self, items: Items) -> Context:
+        return Context(**{**self.get_config(), "graph": widened(self.graph, items)})
 
-    def _state(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         return {
             name: getattr(self, name) for name in ("graph", "ridge", "sharpness", "steps", "degree", "rank")
         }

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.items import Items
 from el_keras.linalg import conjugate_gradients, total
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.quadratic import QuadraticLoss
 from el_keras.losses.transfer import Transfer
+from el_keras.sources.items import Items
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -24,41 +24,43 @@ class CovarianceLoss(QuadraticLoss):
     """The linear solvers need only products with K. Q is reached by solving with it."""
 
     @abstractmethod
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
+    def product(self, columns: np.ndarray) -> np.ndarray:
         """K @ columns."""
 
-    def _kernel(self, rows: np.ndarray, rough: bool) -> Operator:
+    def operator(self, rows: np.ndarray, rough: bool) -> Operator:
         """Multiplies by K[rows, rows]; in single precision if `rough` and that is faster."""
 
         def multiply(per_sample: np.ndarray) -> np.ndarray:
-            spread = np.zeros((len(self._items), per_sample.shape[1]))
+            spread = np.zeros((len(self.item_set), per_sample.shape[1]))
             np.add.at(spread, rows, per_sample)
-            return self._solve(spread)[rows]
+            return self.product(spread)[rows]
 
         return multiply
 
-    def _apply(self, columns: np.ndarray) -> np.ndarray:
+    def precision_product(self, columns: np.ndarray) -> np.ndarray:
         if self._small:
-            return np.linalg.solve(self._inverse, columns)
-        return conjugate_gradients(self._solve, 1 / self._diagonal, columns.astype(np.float64), 1e-10)
+            return np.linalg.solve(self.dense_covariance, columns)
+        return conjugate_gradients(
+            self.product, 1 / self.precision_diagonal, columns.astype(np.float64), 1e-10
+        )
 
-    def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+    def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         if self._small:
-            return super()._smooth(columns, strength)
+            return super().smooth(columns, strength)
         # (I + sQ)^-1 = I - s (K + sI)^-1
         solved = conjugate_gradients(
-            self._solve, 1 / self._diagonal, columns.astype(np.float64), 1e-8, strength
+            self.product, 1 / self.precision_diagonal, columns.astype(np.float64), 1e-8, strength
         )
         return (columns - strength * solved).astype(columns.dtype, copy=False)
 
     @property
-    def _diagonal(self) -> np.ndarray:
+    def precision_diagonal(self) -> np.ndarray:
         """Only ever used for scale, so one over the typical variance serves."""
-        return np.ones(len(self._items))
+        return np.ones(len(self.item_set))
 
     @cached_property
-    def _inverse(self) -> np.ndarray:
-        return self._solve(np.eye(len(self._items)))
+    def dense_covariance(self) -> np.ndarray:
+        return self.product(np.eye(len(self.item_set)))
 
 
 class Similarity(CovarianceLoss):
@@ -69,7 +71,7 @@ class Similarity(CovarianceLoss):
 
     def __init__(self, vectors: Any, ids: Any = None, ridge: float = 0.01) -> None:
         self._source = vectors if isinstance(vectors, Transfer) else Transfer(vectors, ids)
-        self._items, self.ridge = self._source._items, _checks.positive("ridge", ridge)
+        self.item_set, self.ridge = self._source.item_set, _checks.positive("ridge", ridge)
 
     @cached_property
     def _features(self) -> np.ndarray:
@@ -80,16 +82,16 @@ class Similarity(CovarianceLoss):
             features /= np.sqrt(np.sum(features**2) / known.sum()) or 1.0
         return features
 
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
+    def product(self, columns: np.ndarray) -> np.ndarray:
         return self._features @ (self._features.T @ columns) + self.ridge * columns
 
-    def _links(self) -> sparse.csr_array:
-        return self._source._links()
+    def coupling(self) -> sparse.csr_array:
+        return self._source.coupling()
 
-    def _widened(self, items: Items) -> Similarity:
-        return Similarity(self._source._widened(items), ridge=self.ridge)
+    def widened(self, items: Items) -> Similarity:
+        return Similarity(self._source.widened(items), ridge=self.ridge)
 
-    def _state(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         return {"vectors": self._source, "ridge": self.ridge}
 
 
@@ -100,29 +102,31 @@ class Mixture(CovarianceLoss):
     """
 
     def __init__(self, terms: Sequence[tuple[float, QuadraticLoss]]) -> None:
-        self._items = reduce(Items.union, (loss._items for _, loss in terms))
-        self.terms: list[tuple[float, Any]] = [(weight, loss._aligned(self._items)) for weight, loss in terms]
+        self.item_set = reduce(Items.union, (loss.item_set for _, loss in terms))
+        self.terms: list[tuple[float, Any]] = [
+            (weight, loss.on_items(self.item_set)) for weight, loss in terms
+        ]
 
     def __repr__(self) -> str:
         return "Mixture(" + ", ".join(f"{weight:.3g} * {loss!r}" for weight, loss in self.terms) + ")"
 
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
-        return total(weight * loss._solve(columns) for weight, loss in self.terms)
+    def product(self, columns: np.ndarray) -> np.ndarray:
+        return total(weight * loss.product(columns) for weight, loss in self.terms)
 
-    def _links(self) -> sparse.csr_array:
-        return sum(loss._links() for _, loss in self.terms)
+    def coupling(self) -> sparse.csr_array:
+        return sum(loss.coupling() for _, loss in self.terms)
 
-    def _attach(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pulls, placed = self._apply(embedding), np.zeros((links.shape[0], embedding.shape[1]))
+    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pulls, placed = self.precision_product(embedding), np.zeros((links.shape[0], embedding.shape[1]))
         for (
             weight,
             loss,
         ) in self.terms:  # X_k = w Q_k^-1 Q X, and each part places the new nodes by its own rule
-            placed += loss._place(links, weight * loss._solve(pulls))
+            placed += loss.place_new(links, weight * loss.product(pulls))
         return placed, np.ones(len(placed))
 
-    def _widened(self, items: Items) -> EmbeddingLoss:
-        return Mixture([(weight, loss._widened(items)) for weight, loss in self.terms])
+    def widened(self, items: Items) -> EmbeddingLoss:
+        return Mixture([(weight, loss.widened(items)) for weight, loss in self.terms])
 
-    def _state(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         return {"terms": self.terms}

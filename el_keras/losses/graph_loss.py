@@ -11,60 +11,62 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.graph import Graph, widened
-from el_keras.items import Items
 from el_keras.losses.quadratic import QuadraticLoss
 from el_keras.products import multiply
+from el_keras.sources.graph import Graph, check_graph, widened
+from el_keras.sources.items import Items
 
 
 class GraphLoss(QuadraticLoss):
     """U(X) = tr(X'QX) / 2, where Q is a matrix of the graph plus ridge * I."""
 
     def __init__(self, graph: Graph, ridge: float = 0.01) -> None:
-        self.graph = Graph._checked(graph)
+        self.graph = check_graph(graph)
         self.ridge = _checks.positive("ridge", ridge, or_zero=True)
-        self._items = graph._items
+        self.item_set = graph.item_set
 
     def __repr__(self) -> str:
-        options = ", ".join(f"{name}={value!r}" for name, value in self._state().items() if name != "graph")
-        return f"{type(self).__name__}({len(self._items)} items, {options})"
+        options = ", ".join(
+            f"{name}={value!r}" for name, value in self.get_config().items() if name != "graph"
+        )
+        return f"{type(self).__name__}({len(self.item_set)} items, {options})"
 
     @abstractmethod
     def _product(self, columns: np.ndarray) -> np.ndarray:
         """Q @ columns, by sparse products."""
 
-    def _apply(self, columns: np.ndarray) -> np.ndarray:
+    def precision_product(self, columns: np.ndarray) -> np.ndarray:
         if self._cliques is None:
             return self._product(columns)
         return self._cliques.apply(columns, self._cliques.on_mean, self._cliques.off_mean)
 
-    def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+    def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         cliques = self._cliques
         if cliques is None:
-            return super()._smooth(columns, strength)
+            return super().smooth(columns, strength)
         return cliques.apply(
             columns, 1 / (1 + strength * cliques.on_mean), 1 / (1 + strength * cliques.off_mean)
         )
 
     @cached_property
     def _cliques(self) -> _Cliques | None:
-        return _Cliques(self) if _is_even_cliques(self.graph.weights, self._components) else None
+        return _Cliques(self) if _is_even_cliques(self.graph.weights, self.component_labels) else None
 
     @property
-    def _singular(self) -> bool:
+    def singular(self) -> bool:
         return self.ridge == 0
 
-    def _links(self) -> sparse.csr_array:
+    def coupling(self) -> sparse.csr_array:
         return self.graph.weights
 
     @cached_property
-    def _components(self) -> np.ndarray:
-        return self.graph._components
+    def component_labels(self) -> np.ndarray:
+        return self.graph.component_labels
 
-    def _widened(self, items: Items) -> GraphLoss:
-        return type(self)(**{**self._state(), "graph": widened(self.graph, items)})
+    def widened(self, items: Items) -> GraphLoss:
+        return type(self)(**{**self.get_config(), "graph": widened(self.graph, items)})
 
-    def _state(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         return {"graph": self.graph, "ridge": self.ridge}
 
 
@@ -75,11 +77,11 @@ class _Cliques:
     """
 
     def __init__(self, loss: GraphLoss) -> None:
-        self.group = loss._components
+        self.group = loss.component_labels
         size, sizes = len(self.group), np.bincount(self.group)
         self.mean = sparse.csr_array((1 / sizes[self.group], (self.group, np.arange(size))), dtype=np.float64)
         self.on_mean = self.mean @ loss._product(np.ones((size, 1)))[:, 0]
-        trace = np.bincount(self.group, loss._diagonal)
+        trace = np.bincount(self.group, loss.precision_diagonal)
         self.off_mean = np.where(sizes > 1, (trace - self.on_mean) / np.maximum(sizes - 1, 1), self.on_mean)
         self.shared = np.flatnonzero(sizes > 1)
         self.mean = self.mean[self.shared]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.graph import Graph, reciprocal
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.products import multiply
+from el_keras.sources.graph import Graph, reciprocal
 
 
 class Laplacian(GraphLoss):
@@ -36,7 +36,7 @@ class Laplacian(GraphLoss):
         self.normalized = bool(normalized)
 
     @cached_property
-    def _degrees(self) -> np.ndarray:
+    def degrees(self) -> np.ndarray:
         return (self.graph.weights.sum(axis=0) + self.graph.weights.sum(axis=1)) / 2
 
     @cached_property
@@ -44,27 +44,27 @@ class Laplacian(GraphLoss):
         weights = self.graph.weights
         links = (weights + weights.T) / 2 if self.graph.directed else weights
         if not self.normalized:
-            return sparse.diags_array(self._degrees + self.ridge, format="csr") - links
-        scale = reciprocal(np.sqrt(self._degrees))
+            return sparse.diags_array(self.degrees + self.ridge, format="csr") - links
+        scale = reciprocal(np.sqrt(self.degrees))
         scaled = links.data * scale[links.indices] * np.repeat(scale, np.diff(links.indptr))
         links = sparse.csr_array((scaled, links.indices, links.indptr), links.shape)
-        return sparse.diags_array((self._degrees > 0) + self.ridge, format="csr") - links
+        return sparse.diags_array((self.degrees > 0) + self.ridge, format="csr") - links
 
     def _product(self, columns: np.ndarray) -> np.ndarray:
         return multiply(self._matrix, columns)
 
     @cached_property
-    def _diagonal(self) -> np.ndarray:
+    def precision_diagonal(self) -> np.ndarray:
         return self._matrix.diagonal()
 
-    def _attach(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         degrees = links.sum(axis=1)
         if not self.normalized:
             return links @ embedding, degrees + self.ridge
         # A neighbour's degree counts the new link, so that it is never zero.
         scaled = links.tocoo(copy=True)
-        scaled.data /= np.sqrt(degrees[scaled.row] * (self._degrees[scaled.col] + scaled.data))
+        scaled.data /= np.sqrt(degrees[scaled.row] * (self.degrees[scaled.col] + scaled.data))
         return scaled @ embedding, np.full(len(degrees), 1 + self.ridge)
 
-    def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "normalized": self.normalized}
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "normalized": self.normalized}

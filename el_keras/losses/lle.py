@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from el_keras.graph import row_normalized
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.products import multiply
+from el_keras.sources.graph import row_normalized
 
 
 class LLE(GraphLoss):
@@ -40,8 +40,8 @@ class LLE(GraphLoss):
         return multiply(backward, multiply(forward, columns), onto=self.ridge * columns)
 
     @cached_property
-    def _diagonal(self) -> np.ndarray:
+    def precision_diagonal(self) -> np.ndarray:
         return self._residual[1].power(2).sum(axis=1) + self.ridge
 
-    def _attach(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return row_normalized(links) @ embedding, np.full(links.shape[0], 1 + self.ridge)

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.items import as_list
 from el_keras.losses.tuples import TupleLoss, frequencies
+from el_keras.sources.items import as_list
 
 FULL_SOFTMAX_LIMIT = 2000
 DEFAULT_SAMPLES = 500
@@ -48,7 +48,7 @@ class MultiWord(TupleLoss):
     ) -> None:
         super().__init__(tuples, weights, ids)
         if samples == "auto":
-            samples = DEFAULT_SAMPLES if len(self._items) > FULL_SOFTMAX_LIMIT else None
+            samples = DEFAULT_SAMPLES if len(self.item_set) > FULL_SOFTMAX_LIMIT else None
         self.samples = None if samples is None else _checks.count("samples", samples)
         self._seed = 0
 
@@ -91,7 +91,7 @@ class MultiWord(TupleLoss):
 
     def _candidates(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows that stand for the softmax's sum, and the log of the weight that each carries."""
-        size = len(self._items)
+        size = len(self.item_set)
         if self.samples is None:
             return np.arange(size), np.zeros(size)
         damped = np.bincount(self._tuples[:, -1], self.weights, size) ** 0.75
@@ -101,7 +101,7 @@ class MultiWord(TupleLoss):
         rows = np.flatnonzero(draws)
         return rows, np.log(draws[rows] / (self.samples * proposal[rows]))
 
-    def _value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
+    def value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
         rows, corrections = self._candidates()
         candidates, contexts = embedding[rows], self._context_mean @ embedding
         value, gradient, by_context = 0.0, np.zeros(embedding.shape), np.empty_like(contexts)
@@ -124,7 +124,7 @@ class MultiWord(TupleLoss):
             by_context[part] = shares @ candidates - missed * embedding[targets]
         return float(value), gradient + self._context_mean.T @ by_context
 
-    def _redrawn(self, seed: int) -> MultiWord:
+    def resampled(self, seed: int) -> MultiWord:
         redrawn = copy.copy(self)
         redrawn._seed, redrawn._context_mean = seed, self._context_mean
         return redrawn

@@ -63,7 +63,7 @@ class Ordinal(TupleLoss):
         near, far = (difference @ embedding for difference in self._differences)
         return (near**2).sum(axis=1) - (far**2).sum(axis=1), near, far
 
-    def _value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
+    def value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
         gaps, near, far = self._gaps(embedding)
         hinge = np.maximum(1 + gaps / self.margin, 0)
         slope = (2 * self.weights * (hinge > 0) / self.margin)[:, None]

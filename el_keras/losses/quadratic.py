@@ -21,139 +21,145 @@ class QuadraticLoss(EmbeddingLoss):
     """A convex quadratic loss, known through products with Q."""
 
     @abstractmethod
-    def _apply(self, columns: np.ndarray) -> np.ndarray:
+    def precision_product(self, columns: np.ndarray) -> np.ndarray:
         """Q @ columns."""
 
     @property
     @abstractmethod
-    def _diagonal(self) -> np.ndarray: ...
+    def precision_diagonal(self) -> np.ndarray: ...
 
     @property
     def _small(self) -> bool:
-        return len(self._items) <= SPECTRAL_LIMIT
+        return len(self.item_set) <= SPECTRAL_LIMIT
 
     @property
-    def _singular(self) -> bool:
+    def singular(self) -> bool:
         return False
 
     @property
-    def _anchor(self) -> np.ndarray | None:
+    def anchor(self) -> np.ndarray | None:
         """M, where U is least; None for zero."""
         return None
 
     @property
-    def _floor(self) -> float:
+    def floor(self) -> float:
         """U(M)."""
         return 0.0
 
     def value(self, embedding: np.ndarray) -> float:
-        return self._floor + self._excess(self._offset(embedding))
+        return self.floor + self.excess(self.offset(embedding))
 
     def gradient(self, embedding: np.ndarray) -> np.ndarray:
-        return self._apply(self._offset(embedding))
+        return self.precision_product(self.offset(embedding))
 
-    def _value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
-        offset = self._offset(embedding)
-        gradient = self._apply(offset)
-        return self._floor + float(np.vdot(offset, gradient)) / 2, gradient
+    def value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]:
+        offset = self.offset(embedding)
+        gradient = self.precision_product(offset)
+        return self.floor + float(np.vdot(offset, gradient)) / 2, gradient
 
     def prox(self, point: np.ndarray, strength: float) -> np.ndarray:
         """The proximal step (23): M + (I + strength * Q)^-1 (point - M)."""
         strength = _checks.positive("strength", strength, or_zero=True)
-        return self._anchored(self._smooth(self._offset(point), strength))
+        return self.anchored(self.smooth(self.offset(point), strength))
 
     def project(self, point: np.ndarray, budget: float) -> np.ndarray:
-        room = self._room(budget)
-        offset = self._offset(point)
-        if self._excess(offset) <= room:
+        room = self.room(budget)
+        offset = self.offset(point)
+        if self.excess(offset) <= room:
             return self._checked(point)
         nearest = self._nearest(offset.astype(np.float64), room)
-        nearest *= min(1.0, np.sqrt(room / self._excess(nearest)))  # the root is only approximate
-        return self._anchored(nearest.astype(offset.dtype))
+        nearest *= min(1.0, np.sqrt(room / self.excess(nearest)))  # the root is only approximate
+        return self.anchored(nearest.astype(offset.dtype))
 
     def _nearest(self, offset: np.ndarray, room: float) -> np.ndarray:
         def shortfall(strength: float) -> float:
             # One over the root of U is close to linear in the strength, as in trust-region methods.
-            return np.sqrt(room / max(self._excess(self._smooth(offset, strength)), 1e-300)) - 1
+            return np.sqrt(room / max(self.excess(self.smooth(offset, strength)), 1e-300)) - 1
 
-        low, high = 0.0, 1 / self._diagonal.max()
+        low, high = 0.0, 1 / self.precision_diagonal.max()
         while shortfall(high) < 0:
             low, high = high, 8 * high
-        return self._smooth(
-            offset, optimize.brentq(shortfall, low, high, xtol=1e-300, rtol=1e-10, disp=False)
-        )
+        return self.smooth(offset, optimize.brentq(shortfall, low, high, xtol=1e-300, rtol=1e-10, disp=False))
 
-    def _room(self, budget: float) -> float:
-        room = _checks.positive("budget", budget) - self._floor
+    def room(self, budget: float) -> float:
+        room = _checks.positive("budget", budget) - self.floor
         if room <= 0:
-            raise ValueError(f"No embedding meets the budget {budget:g}: U is at least {self._floor:g}.")
+            raise ValueError(f"No embedding meets the budget {budget:g}: U is at least {self.floor:g}.")
         return room
 
-    def _excess(self, offset: np.ndarray) -> float:
+    def excess(self, offset: np.ndarray) -> float:
         offset = offset.astype(np.float64, copy=False)
-        return float(np.vdot(offset, self._apply(offset))) / 2
+        return float(np.vdot(offset, self.precision_product(offset))) / 2
 
-    def _offset(self, embedding: np.ndarray) -> np.ndarray:
+    def offset(self, embedding: np.ndarray) -> np.ndarray:
         embedding = self._checked(embedding)
-        if self._anchor is None:
+        if self.anchor is None:
             return embedding
-        return embedding - padded(self._anchor, embedding.shape[1]).astype(embedding.dtype, copy=False)
+        return embedding - padded(self.anchor, embedding.shape[1]).astype(embedding.dtype, copy=False)
 
-    def _anchored(self, offset: np.ndarray) -> np.ndarray:
-        if self._anchor is None:
+    def anchored(self, offset: np.ndarray) -> np.ndarray:
+        if self.anchor is None:
             return offset
-        return offset + padded(self._anchor, offset.shape[1]).astype(offset.dtype, copy=False)
+        return offset + padded(self.anchor, offset.shape[1]).astype(offset.dtype, copy=False)
 
-    def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+    def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         """(I + strength * Q)^-1 @ columns."""
         if self._small:
-            values, vectors = self._spectrum
+            values, vectors = self.spectrum
             smoothed = vectors @ (vectors.T @ columns / (1 + strength * values)[:, None])
-        elif strength * self._diagonal.max() < 1e-18:  # nothing would change, and 1 / strength may overflow
+        elif (
+            strength * self.precision_diagonal.max() < 1e-18
+        ):  # nothing would change, and 1 / strength may overflow
             smoothed = columns.copy()
         else:
             tol = 1e-6 if columns.dtype == np.float32 else 1e-11
-            smoothed = conjugate_gradients(self._apply, self._diagonal, columns, tol, 1 / strength)
+            smoothed = conjugate_gradients(
+                self.precision_product, self.precision_diagonal, columns, tol, 1 / strength
+            )
             smoothed *= 1 / strength
         return smoothed.astype(columns.dtype, copy=False)
 
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
+    def product(self, columns: np.ndarray) -> np.ndarray:
         """Q^-1 @ columns."""
-        return self._solve_within(columns, 1e-11)
+        return self.product_within(columns, 1e-11)
 
-    def _solve_within(self, columns: np.ndarray, tol: float) -> np.ndarray:
-        self._check_invertible()
-        if "_inverse" in vars(self) or self._small:
-            return self._inverse @ columns
-        return conjugate_gradients(self._apply, self._diagonal, columns.astype(np.float64), tol)
+    def product_within(self, columns: np.ndarray, tol: float) -> np.ndarray:
+        self.check_invertible()
+        if "dense_covariance" in vars(self) or self._small:
+            return self.dense_covariance @ columns
+        return conjugate_gradients(
+            self.precision_product, self.precision_diagonal, columns.astype(np.float64), tol
+        )
 
-    def _check_invertible(self) -> None:
-        if self._singular:
+    def check_invertible(self) -> None:
+        if self.singular:
             raise ValueError(
                 f"Q is singular for {self!r}, and this solver inverts it; give it a ridge above 0."
             )
 
-    def _dense(self) -> np.ndarray:
-        size = len(self._items)
+    def dense_precision(self) -> np.ndarray:
+        size = len(self.item_set)
         matrix = np.empty((size, size))
         for start in range(0, size, _BLOCK):
-            matrix[start : start + _BLOCK] = self._apply(np.eye(size, min(_BLOCK, size - start), -start)).T
+            matrix[start : start + _BLOCK] = self.precision_product(
+                np.eye(size, min(_BLOCK, size - start), -start)
+            ).T
         return matrix
 
     @cached_property
-    def _inverse(self) -> np.ndarray:
-        self._check_invertible()
-        return invert(self._dense())
+    def dense_covariance(self) -> np.ndarray:
+        self.check_invertible()
+        return invert(self.dense_precision())
 
     @cached_property
-    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        values, vectors = np.linalg.eigh(self._dense())
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        values, vectors = np.linalg.eigh(self.dense_precision())
         return np.maximum(values, 0), vectors
 
     @cached_property
-    def _largest_eigenvalue(self) -> float:
+    def largest_eigenvalue(self) -> float:
         """By power iteration, which may fall a little short."""
-        vector = np.random.default_rng(0).normal(size=(len(self._items), 1))
+        vector = np.random.default_rng(0).normal(size=(len(self.item_set), 1))
         for _ in range(50):
-            vector = self._apply(vector / max(float(np.linalg.norm(vector)), 1e-300))
+            vector = self.precision_product(vector / max(float(np.linalg.norm(vector)), 1e-300))
         return float(np.linalg.norm(vector))

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.items import Items, as_list
 from el_keras.losses.base import padded, star
 from el_keras.losses.quadratic import QuadraticLoss
+from el_keras.sources.items import Items, as_list
 
 
 class Transfer(QuadraticLoss):
@@ -42,55 +42,55 @@ class Transfer(QuadraticLoss):
         if array.ndim != 2 or array.shape[1] == 0 or array.dtype.kind not in "fiub":
             raise ValueError(f"Expected numbers of shape (items, d); received {array.dtype} {array.shape}.")
         self.vectors = array if array.dtype == np.float32 else array.astype(np.float64)
-        self._items = Items(len(array), ids)
+        self.item_set = Items(len(array), ids)
         bad = np.flatnonzero(~np.isfinite(self.vectors).all(axis=1))
         if bad.size:
             raise ValueError(f"The vector of {self.ids[bad[0]]!r} holds a NaN or an infinite value.")
 
     def prox(self, point: np.ndarray, strength: float) -> np.ndarray:
         """The proximal step (23), which here is a weighted mean of the point and the vectors."""
-        return self._prox_over(
+        return self.prox_in_place(
             self._checked(point).copy(), _checks.positive("strength", strength, or_zero=True)
         )
 
-    def _prox_over(self, point: np.ndarray, strength: float) -> np.ndarray:
+    def prox_in_place(self, point: np.ndarray, strength: float) -> np.ndarray:
         _blend(point, padded(self.vectors, point.shape[1]), point.dtype.type(1 / (1 + 2 * strength)))
         return point
 
-    def _apply(self, columns: np.ndarray) -> np.ndarray:
+    def precision_product(self, columns: np.ndarray) -> np.ndarray:
         return 2 * columns
 
-    def _smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+    def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         return columns * (1 / (1 + 2 * strength))
 
-    def _solve(self, columns: np.ndarray) -> np.ndarray:
+    def product(self, columns: np.ndarray) -> np.ndarray:
         return columns / 2
 
     def _nearest(self, offset: np.ndarray, room: float) -> np.ndarray:
-        return offset * np.sqrt(room / self._excess(offset))
+        return offset * np.sqrt(room / self.excess(offset))
 
     @property
-    def _diagonal(self) -> np.ndarray:
+    def precision_diagonal(self) -> np.ndarray:
         return np.full(len(self.vectors), 2.0)
 
     @property
-    def _anchor(self) -> np.ndarray:
+    def anchor(self) -> np.ndarray:
         return self.vectors
 
     @property
-    def _pretrained(self) -> np.ndarray:
+    def start_vectors(self) -> np.ndarray:
         return self.vectors
 
-    def _links(self) -> sparse.csr_array:
+    def coupling(self) -> sparse.csr_array:
         return star(np.flatnonzero(self.vectors.any(axis=1)), len(self.vectors))
 
-    def _widened(self, items: Items) -> Transfer:
+    def widened(self, items: Items) -> Transfer:
         vectors = np.zeros((len(items), self.vectors.shape[1]), dtype=self.vectors.dtype)
-        vectors[self._items.positions_in(items)] = self.vectors
+        vectors[self.item_set.positions_in(items)] = self.vectors
         return Transfer(vectors, items.ids if items.named else None)
 
-    def _state(self) -> dict[str, Any]:
-        return {"vectors": self.vectors, "ids": self.ids if self._items.named else None}
+    def get_config(self) -> dict[str, Any]:
+        return {"vectors": self.vectors, "ids": self.ids if self.item_set.named else None}
 
 
 @numba.njit(cache=True, nogil=True)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.items import Items, as_list
 from el_keras.losses.base import EmbeddingLoss
+from el_keras.sources.items import Items, as_list
 
 
 class TupleLoss(EmbeddingLoss):
@@ -24,11 +24,11 @@ class TupleLoss(EmbeddingLoss):
         if ids is None and all(type(item) is int and item >= 0 for item in flat):
             ids = max(flat) + 1
         if isinstance(ids, int | np.integer):
-            self._items = Items(int(ids))
+            self.item_set = Items(int(ids))
         else:
             ids = as_list(dict.fromkeys(flat) if ids is None else ids)
-            self._items = Items(len(ids), ids)
-        self._tuples = self._items.rows(flat).reshape(len(listed), -1)
+            self.item_set = Items(len(ids), ids)
+        self._tuples = self.item_set.rows(flat).reshape(len(listed), -1)
         self.weights = np.ones(len(listed)) if weights is None else np.array(weights, dtype=np.float64)
         if self.weights.shape != (len(listed),):
             raise ValueError(
@@ -40,16 +40,16 @@ class TupleLoss(EmbeddingLoss):
             )
 
     @abstractmethod
-    def _value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]: ...
+    def value_and_gradient(self, embedding: np.ndarray) -> tuple[float, np.ndarray]: ...
 
     @abstractmethod
     def _options(self) -> dict[str, Any]: ...
 
     def value(self, embedding: np.ndarray) -> float:
-        return self._value_and_gradient(self._checked(embedding))[0]
+        return self.value_and_gradient(self._checked(embedding))[0]
 
     def gradient(self, embedding: np.ndarray) -> np.ndarray:
-        return self._value_and_gradient(self._checked(embedding))[1]
+        return self.value_and_gradient(self._checked(embedding))[1]
 
     def _picker(self, coefficients: Iterable[float]) -> sparse.csr_array:
         """The matrix whose row t, times X, combines the vectors of tuple t with these coefficients."""
@@ -58,25 +58,27 @@ class TupleLoss(EmbeddingLoss):
             np.tile(list(coefficients), number),
             (np.repeat(np.arange(number), length), self._tuples.ravel()),
         )
-        picker = sparse.csr_array(entries, shape=(number, len(self._items)), dtype=np.float64)
+        picker = sparse.csr_array(entries, shape=(number, len(self.item_set)), dtype=np.float64)
         picker.eliminate_zeros()
         return picker
 
-    def _links(self) -> sparse.csr_array:
-        used, size = self._tuples[self.weights > 0], len(self._items)
+    def coupling(self) -> sparse.csr_array:
+        used, size = self._tuples[self.weights > 0], len(self.item_set)
         ends = used[:, :-1].ravel(), used[:, 1:].ravel()
         return sparse.csr_array((np.ones(len(ends[0])), ends), shape=(size, size))
 
-    def _widened(self, items: Items) -> EmbeddingLoss:
-        rows = self._items.positions_in(items)[self._tuples]
-        return self._restore({**self._state(), "rows": rows, "ids": items.ids if items.named else len(items)})
+    def widened(self, items: Items) -> EmbeddingLoss:
+        rows = self.item_set.positions_in(items)[self._tuples]
+        return self.from_config(
+            {**self.get_config(), "rows": rows, "ids": items.ids if items.named else len(items)}
+        )
 
-    def _state(self) -> dict[str, Any]:
-        ids = self.ids if self._items.named else len(self._items)
+    def get_config(self) -> dict[str, Any]:
+        ids = self.ids if self.item_set.named else len(self.item_set)
         return {"rows": self._tuples, "weights": self.weights, "ids": ids, **self._options()}
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> EmbeddingLoss:
+    def from_config(cls, state: dict[str, Any]) -> EmbeddingLoss:
         options = {name: value for name, value in state.items() if name != "rows"}
         names = range(state["ids"]) if isinstance(state["ids"], int) else state["ids"]
         return cls([[names[row] for row in rows] for rows in state["rows"].tolist()], **options)

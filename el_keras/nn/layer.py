@@ -13,9 +13,9 @@ import tensorflow as tf
 from keras import ops
 
 from el_keras import _checks
-from el_keras.io import archive
 from el_keras.losses.base import EmbeddingLoss, check_loss, padded
 from el_keras.nn.projection import FIRST_MULTIPLIER
+from el_keras.storage import archive
 
 _KIND = "el_keras loss"
 
@@ -61,8 +61,8 @@ class ConstrainedEmbedding(keras.layers.Layer):
             raise ValueError(f"Expected Keras's TensorFlow backend; it is {keras.backend.backend()!r}.")
         _checks.one_of("pooling", pooling, (None, "mean", "sum"))
         self.embedding_loss = check_loss(loss)
-        if output_dim is None and loss._pretrained is not None:
-            output_dim = loss._pretrained.shape[1]
+        if output_dim is None and loss.start_vectors is not None:
+            output_dim = loss.start_vectors.shape[1]
         self.output_dim = _checks.count("output_dim", output_dim)
         self.pooling = pooling
         self.padding_id = None if padding_id is None else _checks.count("padding_id", padding_id, -(2**31))
@@ -76,7 +76,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
     def build(self, input_shape: Any = None) -> None:
         if self.built:
             return
-        shape, pretrained = (len(self.embedding_loss.ids), self.output_dim), self.embedding_loss._pretrained
+        shape, pretrained = (len(self.embedding_loss.ids), self.output_dim), self.embedding_loss.start_vectors
         start = None if pretrained is None else padded(pretrained, self.output_dim)
         self.embeddings = self.add_weight(
             shape=shape, initializer=self.embeddings_initializer or "uniform", name="embeddings"
@@ -92,7 +92,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
 
     def rows(self, ids: Any) -> np.ndarray:
         """The row numbers of `ids`: the layer's input."""
-        return self.embedding_loss._items.rows(ids)
+        return self.embedding_loss.item_set.rows(ids)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if isinstance(inputs, tf.RaggedTensor | tf.SparseTensor):

@@ -52,7 +52,7 @@ class Projection:
         """
         strength = self.lambda2
         if self.budget is None:
-            target = loss._prox_over(proposed, strength)
+            target = loss.prox_in_place(proposed, strength)
         elif isinstance(loss, QuadraticLoss):
             target = loss.project(proposed, self.budget)
             if self.needs_previous:  # a mixture is feasible only if both ends are

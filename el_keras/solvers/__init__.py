@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from el_keras import _checks
-from el_keras.solvers.bcd import solve_bcd
 from el_keras.solvers.exact import ExactPath, solve_exact
-from el_keras.solvers.gradient import solve_gd, solve_ibcd
+from el_keras.solvers.paper.bcd import solve_bcd
+from el_keras.solvers.paper.gradient import solve_gd, solve_ibcd
 from el_keras.solvers.problem import Problem, Settings, Solution
 from el_keras.surrogates import Hinge, Psi
 

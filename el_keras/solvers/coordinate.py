@@ -68,7 +68,7 @@ class CoordinateMachine:
         self.targets, self.weights = targets, weights
         self.kernel = np.empty((len(rows), len(rows)))
         for sample, row in enumerate(rows):  # several times faster than one fancy index
-            np.take(loss._inverse[row], rows, out=self.kernel[sample], mode="clip")
+            np.take(loss.dense_covariance[row], rows, out=self.kernel[sample], mode="clip")
         self._rough_kernel = self.kernel.astype(np.float32)
         self.space = KernelSpace(loss, rows, self.kernel.__matmul__)
         self.solved: dict[float, np.ndarray] = {}

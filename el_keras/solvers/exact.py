@@ -12,8 +12,8 @@ from scipy.special import expit
 from el_keras.linalg import column_chunks, ratio
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
-from el_keras.solvers.bcd import solve_bcd
 from el_keras.solvers.newton import NewtonMachine
+from el_keras.solvers.paper.bcd import solve_bcd
 from el_keras.solvers.problem import Problem, Settings, Solution
 from el_keras.solvers.reduced import Point, Reduced
 from el_keras.solvers.spaces import make_space
@@ -58,7 +58,7 @@ def solve_outputs(problem: Problem, targets: np.ndarray, settings: Settings) -> 
     The columns then share one rho, so they can share each product with Q or K.
     """
     tol, loss, surrogate = settings.tol or DEFAULT_TOL, problem.quadratic_loss("exact"), problem.surrogate
-    if problem.budget is None or loss._anchor is not None or not isinstance(surrogate, ConvexSurrogate):
+    if problem.budget is None or loss.anchor is not None or not isinstance(surrogate, ConvexSurrogate):
         raise ValueError(
             "Outputs are solved together only under a budget, a convex surrogate and no transfer loss."
         )
@@ -88,16 +88,16 @@ def solve_outputs(problem: Problem, targets: np.ndarray, settings: Settings) -> 
 def solve_exact(problem: Problem, settings: Settings) -> Solution:
     tol = settings.tol or DEFAULT_TOL
     loss = problem.quadratic_loss("exact")
-    if loss._anchor is None:
+    if loss.anchor is None:
         return ExactPath(problem, tol).solution(problem.lambda1, problem.lambda2, problem.budget)
-    return _solve_anchored(problem, loss, loss._anchor, replace(settings, tol=tol), tol)
+    return _solve_anchored(problem, loss, loss.anchor, replace(settings, tol=tol), tol)
 
 
 def _best_length(problem: Problem, loss: QuadraticLoss, norm: float, price: float) -> float:
     """The cheapest |beta|^2 that carries scores of this N, when a unit of it costs `price`."""
     if problem.budget is None:
         return norm * np.sqrt(problem.lambda2 / (2 * price))
-    return norm**2 / (2 * loss._room(problem.budget))
+    return norm**2 / (2 * loss.room(problem.budget))
 
 
 def _rank_one(
@@ -149,7 +149,7 @@ def _solve_anchored(
     vectors = padded(anchor, problem.dimension).astype(np.float64)
     spare = linalg.null_space(vectors.T @ vectors)[:, -1:]
     reduced, width = Reduced(problem, loss, tol / 10, anchor), anchor.shape[1]
-    floor = problem.lambda2 * loss._floor if problem.budget is None else 0.0
+    floor = problem.lambda2 * loss.floor if problem.budget is None else 0.0
     lower = -np.inf
     tried: list[tuple[float, Point, float]] = []  # the relaxed objective, its point and its t
 
@@ -160,7 +160,7 @@ def _solve_anchored(
         if problem.budget is None:
             point = reduced.at_slope(np.sqrt(2 * price * problem.lambda2))
         else:
-            point = reduced.at_ridge(price / loss._room(problem.budget))
+            point = reduced.at_ridge(price / loss.room(problem.budget))
         used = float(np.sum(point.fit.linear[:width] ** 2))
         length = max(used, _best_length(problem, loss, point.norm, problem.lambda1))
         objective = problem.risk(point.fit.scores[:, 0]) + problem.lambda1 * length + floor
@@ -187,7 +187,7 @@ def _solve_anchored(
     if spare.size:
         coef = coef + spare[:, 0] * np.sqrt(max(length - coef @ coef, 0))
     embedding, intercept = (
-        loss._anchored(_carrier(reduced.everywhere(point.fit), coef)),
+        loss.anchored(_carrier(reduced.everywhere(point.fit), coef)),
         reduced.intercept(point.fit),
     )
     solution = _certified(

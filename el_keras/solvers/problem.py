@@ -40,7 +40,7 @@ class Problem:
                 f"solver={solver!r} needs a quadratic loss, and {self.loss!r} is not one. "
                 "Use solver='gd' or 'ibcd', or hidden_layers."
             )
-        self.loss._check_invertible()
+        self.loss.check_invertible()
         return self.loss
 
 

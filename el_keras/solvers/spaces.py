@@ -42,7 +42,7 @@ def make_space(loss: QuadraticLoss, rows: np.ndarray, rough: bool = False) -> Sp
     if isinstance(loss, Mixture):
         return MixedSpace([(weight, make_space(part, rows, rough)) for weight, part in loss.terms])
     if isinstance(loss, CovarianceLoss):
-        return KernelSpace(loss, rows, loss._kernel(rows, rough))
+        return KernelSpace(loss, rows, loss.operator(rows, rough))
     return ItemSpace(loss, rows)
 
 
@@ -78,13 +78,13 @@ class ItemSpace:
         return self._selector @ per_sample
 
     def precondition(self, residual: np.ndarray, curvature: np.ndarray) -> Pair:
-        direction = residual / (self.loss._diagonal[:, None] + curvature)
-        return direction, self.loss._apply(direction)
+        direction = residual / (self.loss.precision_diagonal[:, None] + curvature)
+        return direction, self.loss.precision_product(direction)
 
     def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
-        most = self.understatement * column_dots(residual, residual / self.loss._diagonal[:, None])
+        most = self.understatement * column_dots(residual, residual / self.loss.precision_diagonal[:, None])
         tol = float(np.sqrt(np.clip(ratio(accuracy, most).min(), 1e-14, 0.1)))  # the error goes as its square
-        return column_dots(residual, self.loss._solve_within(residual, tol))
+        return column_dots(residual, self.loss.product_within(residual, tol))
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return values
@@ -122,7 +122,7 @@ class KernelSpace(SampleSpace):
         self.loss, self.rows = loss, rows
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-        return self.loss._solve(selector(self.rows, len(self.loss.ids)) @ pulls)
+        return self.loss.product(selector(self.rows, len(self.loss.ids)) @ pulls)
 
 
 class MixedSpace:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
-from el_keras.graph import reciprocal
 from el_keras.products import multiply
 from el_keras.solvers.newton import NewtonMachine
 from el_keras.solvers.spaces import SampleSpace
+from el_keras.sources.graph import reciprocal
 from el_keras.surrogates import Squared
 from el_keras.text import priors
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.graph import Graph, reciprocal
-from el_keras.text.tokens import tokenize
-from el_keras.text.vectors import read_vectors
+from el_keras.sources.graph import Graph, reciprocal
+from el_keras.sources.tokens import tokenize
+from el_keras.sources.vectors import read_vectors
 
 # Pretrained words beyond the corpus's own, so that a new document's new words still count.
 EXTRA_WORDS = 50_000

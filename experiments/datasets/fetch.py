@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
-from el_keras.io.atomic import replacing
+from el_keras.storage.atomic import replacing
 
 Content = TypeVar("Content")
 Reader = Callable[[Path], tuple[Content, dict[str, Any]]]  # the content, and the facts that identify it

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.text.training import download_googlenews
-from el_keras.text.vectors import WordVectors, read_vectors
+from el_keras.evaluation.gensim_models import download_googlenews
+from el_keras.sources.vectors import WordVectors, read_vectors
 
 from .fetch import fetch
 

@@ -4,10 +4,10 @@ from scipy import sparse
 from sklearn.semi_supervised import LabelSpreading
 
 import el_keras as el
-from el_keras.estimators.samples import class_samples
 from el_keras.evaluation import graph_methods, rivals, spectral
 from el_keras.evaluation.comparison import Known, Resources, tune
 from el_keras.evaluation.protocol import Labels, make_split, score
+from el_keras.selection.samples import class_samples
 
 
 def test_a_split_is_the_protocols():

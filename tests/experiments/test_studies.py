@@ -15,11 +15,11 @@ from el_keras_experiments.table3 import Protocol, Table3
 from el_keras_experiments.table3_report import write_table3
 from scipy import sparse
 
-from el_keras.estimators.samples import class_samples
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import make_split
 from el_keras.evaluation.rivals import PAPER_GRID
 from el_keras.evaluation.runner import run_study
+from el_keras.selection.samples import class_samples
 
 FROM_TEST_LABELS = ["error", "auc", "error_with_intercept", "seconds"]
 WORDS = [f"{side}{number}" for side in ("good", "bad") for number in range(10)]

@@ -112,7 +112,7 @@ def test_a_pickled_array_is_never_loaded(tmp_path):
         ("target,weight\na,1\n", "needs two columns, source and target"),
         ("", "is empty"),
         ("source,target\n", "no rows"),
-        (gzip.compress(EDGES.encode())[:-12], "truncated"),
+        (gzip.compress(EDGES.encode(), mtime=0)[:-12], "truncated"),
     ],
 )
 def test_a_bad_edge_list_gives_the_line_and_the_value(content, message, tmp_path):

@@ -82,11 +82,11 @@ def test_the_context_kernel_equals_its_formula():
 
 def test_the_low_rank_context_loss_states_its_error(communities):
     graph, identity = communities(120)[0], np.eye(120)
-    whole, errors = el.Context(graph)._solve(identity), []
+    whole, errors = el.Context(graph).product(identity), []
     for rank in (10, 60, 120):
         loss = el.Context(graph, rank=rank)
         errors.append(loss.approximation_error)
-        assert np.abs(loss._solve(identity) - whole).mean() <= errors[-1] + 1e-4
+        assert np.abs(loss.product(identity) - whole).mean() <= errors[-1] + 1e-4
     assert errors[0] > errors[1] > 0.01 > errors[2]
 
 
@@ -109,7 +109,7 @@ def test_the_proximal_step_and_the_projection(name, iterative, monkeypatch):
     np.testing.assert_allclose(loss.prox(point, 0.7), expected, atol=1e-5)
     np.testing.assert_allclose(loss.prox(point.astype(np.float32), 0.7), expected, atol=1e-3)
 
-    budget, nearest = (loss.value(point) + 3 * loss._floor) / 4, cp.Variable((9, 2))
+    budget, nearest = (loss.value(point) + 3 * loss.floor) / 4, cp.Variable((9, 2))
     cost = cp.sum_squares(np.linalg.cholesky(matrix).T @ nearest) / 2 + cp.sum(cp.multiply(at_zero, nearest))
     cp.Problem(cp.Minimize(cp.sum_squares(nearest - point)), [cost + loss.value(0 * point) <= budget]).solve(
         cp.CLARABEL

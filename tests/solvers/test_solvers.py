@@ -31,7 +31,7 @@ def random_problem(seed, surrogate="hinge", intercept=False, budget=False, vecto
         dimension=3,
         lambda1=10 ** random.uniform(-3, -0.5),
         lambda2=0.0 if budget else 10 ** random.uniform(-3, 0),
-        budget=loss._floor + 10 ** random.uniform(-1, 1) if budget else None,
+        budget=loss.floor + 10 ** random.uniform(-1, 1) if budget else None,
         fit_intercept=intercept,
     )
 
@@ -180,8 +180,8 @@ def test_zero_is_optimal_exactly_from_the_threshold_on():
 
 @pytest.mark.parametrize("solver", ["ibcd", "gd"])
 def test_two_gradient_steps_equal_the_formulas(solver):
-    from el_keras.solvers.gradient import _first_step
-    from el_keras.solvers.start import starting_point
+    from el_keras.solvers.paper.gradient import _first_step
+    from el_keras.solvers.paper.start import starting_point
 
     problem = replace(random_problem(2, "logistic"), lambda1=0.01, lambda2=0.01)
     (x, beta), gamma = starting_point(problem, 0), _first_step(problem)

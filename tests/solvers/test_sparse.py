@@ -27,7 +27,7 @@ def test_sparse_and_dense_solvers_agree_within_their_gaps(kind, strength, monkey
     dense = fit()
     monkeypatch.setattr(reduced, "DENSE_LIMIT", 0)
     sparse = fit()
-    assert "_inverse" in vars(dense.loss) and "_inverse" not in vars(sparse.loss)
+    assert "dense_covariance" in vars(dense.loss) and "_inverse" not in vars(sparse.loss)
     assert (
         abs(sparse.objective_ - dense.objective_)
         <= max(sparse.duality_gap_, dense.duality_gap_) + 1e-12
@@ -45,7 +45,7 @@ def test_a_graph_with_a_hub_and_half_its_nodes_labelled_is_never_made_dense():
     )
     el.LLE(graph).prox(np.ones((14_000, 2)), 1.0)  # loads the compiled code
     tracemalloc.start()
-    model = el.EmbeddingClassifier(loss, budget=loss._floor + 100, surrogate="squared", tol=1e-4).fit(
+    model = el.EmbeddingClassifier(loss, budget=loss.floor + 100, surrogate="squared", tol=1e-4).fit(
         range(7000), classes[:7000]
     )
     loss.prox(model.embedding_, 1.0)

@@ -12,8 +12,8 @@ from scipy.ndimage import gaussian_filter1d
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from el_keras.estimators.calibration import Calibration, calibrate, log_losses
-from el_keras.estimators.samples import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Samples, decide
+from el_keras.selection.calibration import Calibration, calibrate, log_losses
+from el_keras.selection.samples import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Samples, decide
 
 _THRESHOLD_FREE = ("roc_auc", "average_precision", "neg_log_loss", "neg_brier_score", "top_k_accuracy", "d2_")
 _BLOCKS = 10

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from el_keras.graph import Graph, reciprocal, row_normalized
+from el_keras.sources.graph import Graph, reciprocal, row_normalized
 
 HUBS = 2048  # two-step contexts are read at this many of the best-connected nodes
 # Shares of the distance: the neighbours' weights, their square roots, two-step contexts, the degree.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from el_keras.graph import Graph, widened
-from el_keras.items import Items
 from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Transfer
 from el_keras.losses.covariance import Similarity
+from el_keras.sources.graph import Graph, widened
+from el_keras.sources.items import Items
 
 CONTEXT_LIMIT = 100_000  # above this many items the context loss has to be asked for
 SHARPNESS = (1.5, 0.75)
@@ -31,13 +31,13 @@ def candidate_losses(sources: Any) -> list[EmbeddingLoss]:
         raise ValueError(
             f"Expected an el.Graph, an embedding loss, or a list of them; received {type(sources).__name__}."
         )
-    items = reduce(Items.union, (source._items for source in listed))
+    items = reduce(Items.union, (source.item_set for source in listed))
     losses: list[EmbeddingLoss] = []
     for source in listed:
         if isinstance(source, Graph):
             losses += default_losses(source if source.ids == items.ids else widened(source, items))
         else:
-            losses.append(source._aligned(items))
+            losses.append(source.on_items(items))
     return losses
 
 

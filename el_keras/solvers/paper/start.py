@@ -15,7 +15,7 @@ def starting_point(problem: Problem, seed: int) -> tuple[np.ndarray, np.ndarray]
     coef = random.normal(size=problem.dimension)
     shape = len(problem.loss.ids), problem.dimension
     if isinstance(problem.loss, QuadraticLoss):
-        embedding = problem.loss._anchored(np.zeros(shape))
+        embedding = problem.loss.anchored(np.zeros(shape))
     else:  # X = 0 is a stationary point of the ordinal and multi-word losses
         embedding = random.normal(scale=0.1, size=shape)
     return embedding, coef / np.linalg.norm(coef)

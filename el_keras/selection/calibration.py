@@ -11,7 +11,7 @@ import numpy as np
 from scipy import optimize
 from scipy.special import expit, log_softmax, softmax
 
-from el_keras.estimators.samples import BINARY, MULTICLASS, Samples
+from el_keras.selection.samples import BINARY, MULTICLASS, Samples
 
 
 @dataclass(frozen=True)

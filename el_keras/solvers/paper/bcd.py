@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
 from el_keras.losses import QuadraticLoss
+from el_keras.solvers.paper.start import starting_point
 from el_keras.solvers.problem import Problem, Settings, Solution
 from el_keras.solvers.reduced import Point, Reduced
-from el_keras.solvers.start import starting_point
 
 DEFAULT_TOL = 1e-6
 DEFAULT_SWEEPS = 200
@@ -32,7 +32,7 @@ def solve_bcd(problem: Problem, settings: Settings, coef: np.ndarray | None = No
         # Liblinear's answer is approximate, and it penalises the intercept: keep it only if it helps.
         if (value := problem.objective(embedding, *trial)) < objective:
             (coef, intercept), objective = trial, value
-        if settings.balance and loss._anchor is None:
+        if settings.balance and loss.anchor is None:
             embedding, coef = _balanced(problem, embedding, coef)
             objective = problem.objective(embedding, coef, intercept)
         history.append(objective)
@@ -74,7 +74,7 @@ class _EmbeddingBlock:
 
     def __init__(self, problem: Problem, loss: QuadraticLoss, tol: float) -> None:
         self.problem, self.loss, self.tol = problem, loss, tol / 10
-        self.reduced = Reduced(problem, loss, self.tol) if loss._anchor is None else None
+        self.reduced = Reduced(problem, loss, self.tol) if loss.anchor is None else None
 
     def solve(self, coef: np.ndarray) -> tuple[np.ndarray, float]:
         problem, length = self.problem, max(float(coef @ coef), 1e-300)
@@ -83,14 +83,14 @@ class _EmbeddingBlock:
             point = reduced.at_ridge(problem.lambda2 / length)
             scale = 1.0
         else:
-            limit = np.sqrt(2 * self.loss._room(problem.budget) * length)
+            limit = np.sqrt(2 * self.loss.room(problem.budget) * length)
             point = _within(reduced, limit)
             scale = limit / max(point.norm, limit)
         offset = np.outer(scale * reduced.everywhere(point.fit), coef / length)
-        return self.loss._anchored(offset), reduced.intercept(point.fit)
+        return self.loss.anchored(offset), reduced.intercept(point.fit)
 
     def _anchor_scores(self, coef: np.ndarray) -> np.ndarray:
-        return self.loss._anchored(np.zeros((len(self.loss.ids), len(coef))))[self.problem.rows] @ coef
+        return self.loss.anchored(np.zeros((len(self.loss.ids), len(coef))))[self.problem.rows] @ coef
 
 
 def _within(reduced: Reduced, limit: float) -> Point:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from el_keras.losses import QuadraticLoss
+from el_keras.solvers.paper.start import starting_point
 from el_keras.solvers.problem import Problem, Settings, Solution
 from el_keras.solvers.spaces import selector
-from el_keras.solvers.start import starting_point
 
 DEFAULT_TOL = 1e-5
 DEFAULT_STEPS = 10_000
@@ -40,7 +40,7 @@ def _descend(problem: Problem, settings: Settings, alternate: bool) -> Solution:
     spread = selector(rows, len(loss.ids))
 
     def evaluate(embedding: np.ndarray, coef: np.ndarray, intercept: float) -> _Iterate:
-        value, gradient = loss._value_and_gradient(embedding) if problem.budget is None else (0.0, 0.0)
+        value, gradient = loss.value_and_gradient(embedding) if problem.budget is None else (0.0, 0.0)
         scores = embedding[rows] @ coef + intercept
         objective = problem.risk(scores) + problem.lambda1 * float(coef @ coef) + problem.lambda2 * value
         return _Iterate(embedding, coef, intercept, scores, objective, gradient)
@@ -92,5 +92,5 @@ def _first_step(problem: Problem) -> float:
     """Half the bound 2 / (lambda2 sigma_max) of (18), and no longer than the risk's own scale allows."""
     curvature = 2 * problem.lambda1 + np.sqrt(problem.weights @ problem.weights)
     if problem.budget is None and isinstance(problem.loss, QuadraticLoss):
-        curvature += problem.lambda2 * problem.loss._largest_eigenvalue
+        curvature += problem.lambda2 * problem.loss.largest_eigenvalue
     return float(1 / curvature)

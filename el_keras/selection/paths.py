@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.estimators.judging import Judge, Trial
-from el_keras.estimators.samples import Samples
 from el_keras.linalg import column_chunks
+from el_keras.selection.judging import Judge, Trial
+from el_keras.selection.samples import Samples
 from el_keras.solvers.newton import NewtonMachine
 from el_keras.solvers.spaces import Space
 from el_keras.surrogates import ConvexSurrogate

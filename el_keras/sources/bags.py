@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.graph import reciprocal
-from el_keras.items import as_list
-from el_keras.text.tokens import tokenize
+from el_keras.sources.graph import reciprocal
+from el_keras.sources.items import as_list
+from el_keras.sources.tokens import tokenize
 
 
 class Documents:

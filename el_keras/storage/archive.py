@@ -18,8 +18,8 @@ from scipy import sparse
 
 from el_keras import losses
 from el_keras._version import __version__
-from el_keras.graph import Graph
 from el_keras.losses.sums import QuadraticSum, Sum
+from el_keras.sources.graph import Graph
 
 FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
@@ -138,9 +138,9 @@ def _encode(value: Any, arrays: list[np.ndarray], graphs: dict[int, int]) -> Any
         if id(value) in graphs:  # many losses share one graph
             return {"same_graph": graphs[id(value)]}
         graphs[id(value)] = len(graphs)
-        return {"graph": inner([value.weights, value.ids if value._items.named else None])}
+        return {"graph": inner([value.weights, value.ids if value.item_set.named else None])}
     if _LOSSES.get(type(value).__name__) is type(value):
-        return {"loss": [type(value).__name__, inner(value._state())]}
+        return {"loss": [type(value).__name__, inner(value.get_config())]}
     for name, (kind, write, _) in _AS_TEXT.items():
         if isinstance(value, kind):
             return {name: write(value)}
@@ -172,5 +172,5 @@ def _decode(value: Any, archive: zipfile.ZipFile, graphs: dict[int, Graph]) -> A
     if tag == "graph":
         return graphs.setdefault(len(graphs), Graph(*body))
     if tag == "loss":
-        return _LOSSES[body[0]]._restore(body[1])
+        return _LOSSES[body[0]].from_config(body[1])
     return {"tuple": tuple, "frozenset": frozenset, "dict": dict}[tag](body)

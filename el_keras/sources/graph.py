@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
-from el_keras.items import Items, as_list, is_missing
+from el_keras.sources.items import Items, as_list, is_missing
 
 
 class Graph:
@@ -45,7 +45,7 @@ class Graph:
                 f"The weight matrix must be square; received shape {weights.shape}. "
                 "For a list of edges use Graph.from_edges."
             )
-        self._items = Items(weights.shape[0], ids)
+        self.item_set = Items(weights.shape[0], ids)
         self.weights = sparse.csr_array(_real(weights), copy=True)
         _check_weights(self.weights, self.ids)
         self.weights.sum_duplicates()
@@ -55,7 +55,7 @@ class Graph:
 
     @property
     def ids(self) -> list[Hashable]:
-        return self._items.ids
+        return self.item_set.ids
 
     @cached_property
     def directed(self) -> bool:
@@ -68,21 +68,15 @@ class Graph:
         return int(self.weights.nnz if self.directed else (self.weights.nnz + loops) // 2)
 
     @cached_property
-    def _components(self) -> np.ndarray:
+    def component_labels(self) -> np.ndarray:
         # Where every link has its reverse, the strong components are the same and need no transpose.
         return connected_components(self.weights, connection="weak" if self.directed else "strong")[1]
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self.item_set)
 
     def __repr__(self) -> str:
         return f"Graph({len(self)} nodes, {self.n_edges} edges, {'' if self.directed else 'un'}directed)"
-
-    @staticmethod
-    def _checked(graph: Any) -> Graph:
-        if not isinstance(graph, Graph):
-            raise ValueError(f"Expected an el.Graph; received {type(graph).__name__}. Wrap it in el.Graph.")
-        return graph
 
     @classmethod
     def from_edges(cls, edges: Any, ids: Any = None, *, directed: bool = False) -> Graph:
@@ -121,6 +115,12 @@ class Graph:
         return cls(nearest.maximum(nearest.T), ids)
 
 
+def check_graph(graph: Any) -> Graph:
+    if not isinstance(graph, Graph):
+        raise ValueError(f"Expected an el.Graph; received {type(graph).__name__}. Wrap it in el.Graph.")
+    return graph
+
+
 def edge_columns(edges: Any) -> tuple[list[Any], list[Any], np.ndarray]:
     """Split rows of (source, target[, weight]) into three columns."""
     rows = list(edges.itertuples(index=False) if hasattr(edges, "itertuples") else edges)
@@ -145,7 +145,7 @@ def reciprocal(values: np.ndarray) -> np.ndarray:
 
 def widened(graph: Graph, items: Items) -> Graph:
     """The same graph on a superset of its items, in their order."""
-    position, links = graph._items.positions_in(items), graph.weights.tocoo()
+    position, links = graph.item_set.positions_in(items), graph.weights.tocoo()
     moved = sparse.coo_array((links.data, (position[links.row], position[links.col])), (len(items),) * 2)
     return Graph(moved, items.ids if items.named else None)
 

@@ -1,0 +1,1 @@
+"""Prior covariances K of the items' embeddings, one kind a file."""

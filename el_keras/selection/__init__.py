@@ -1,0 +1,1 @@
+"""Choosing U and its strength on held-out labels."""

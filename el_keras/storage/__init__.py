@@ -1,0 +1,1 @@
+"""The container of stored models and layers, and atomic writes."""
