@@ -57,7 +57,7 @@ def test_fit_says_what_it_read_and_predicts_every_node(group, communities, capsy
 
 @pytest.mark.parametrize("options", ["", "--loss lle --hidden-layers 16"])
 def test_a_new_process_predicts_the_same_without_tensorflow(options, monkeypatch):
-    monkeypatch.setattr("el_keras.estimators.fitting.DEFAULT_NETWORK_STEPS", 10)
+    monkeypatch.setattr("el_keras.estimators.network.DEFAULT_NETWORK_STEPS", 10)
     assert run(f"{FIT} {options}") == 0
     program = f"""
 import contextlib, sys

@@ -9,18 +9,15 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from el_keras import _memory
+from el_keras.estimators.network import fit_network
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
-from el_keras.losses.base import padded
-from el_keras.nn.forward import forward, initial_weights
-from el_keras.nn.projection import Projection
+from el_keras.nn.forward import forward
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.solvers import Problem, Settings, Solution, solve
 from el_keras.solvers.exact import solve_outputs
-from el_keras.solvers.spaces import selector
 from el_keras.surrogates import ConvexSurrogate, Surrogate
 
 DEFAULT_DIMENSION = 10
-DEFAULT_NETWORK_STEPS = 300
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ def fit(recipe: Recipe, samples: Samples) -> Fitted:
         f"An embedding of {len(loss.ids):,} items in {dimension:,} dimensions",
         f"embedding_dim={max(1, _memory.available() // (64 * len(loss.ids)))} would fit",
     )
-    fit_head = _fit_network if recipe.hidden_layers else _fit_linear
+    fit_head = fit_network if recipe.hidden_layers else _fit_linear
     unbiased = recipe.fit_intercept or recipe.hidden_layers
     return Fitted(
         *fit_head(recipe, used, dimension),
@@ -168,68 +165,3 @@ def _joined(solutions: list[Solution]) -> tuple[np.ndarray, np.ndarray]:
     if np.linalg.matrix_rank(coef, rtol=1e-2) == len(solutions):
         return embedding + missing @ np.linalg.pinv(coef), coef
     return np.hstack([embedding, missing]), np.vstack([coef, np.eye(len(solutions))])
-
-
-def _fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
-    from el_keras.nn.trainer import Trainer  # loads TensorFlow
-
-    loss, seed, regression = recipe.loss, recipe.settings.seed, samples.kind == REGRESSION
-    # Adam's steps have a fixed size, so values are learned in units of their own spread.
-    centre = samples.mean * regression
-    spread = (
-        float(np.sqrt(samples.weights @ (samples.targets - centre) ** 2).max() or 1.0) if regression else 1.0
-    )
-    targets = (samples.targets - centre) / spread
-    # A row's gradient is a 1/n share of the mean loss. The rate makes up for that, and since the
-    # proximal step is lengthened with it, the objective stays that of lambda2.
-    rate = 0.1 / float(samples.weights @ samples.weights)
-    trainer = Trainer(
-        _first_table(recipe, replace(samples, targets=targets), dimension),
-        samples.rows,
-        targets,
-        initial_weights([dimension, *recipe.hidden_layers, targets.shape[1]], seed),
-        loss=loss,
-        projection=Projection(None if recipe.lambda2 is None else rate * recipe.lambda2, recipe.budget),
-        sample_weights=samples.weights,
-        surrogate=recipe.surrogate.name,
-        learning_rate=recipe.learning_rate,
-        table_rate=rate,
-        lambda1=recipe.lambda1,
-    )
-
-    def risk(scores: np.ndarray) -> float:
-        return float(samples.weights @ recipe.surrogate.value(scores, targets).sum(axis=1))
-
-    history = []
-    for _ in range(recipe.settings.max_iter or DEFAULT_NETWORK_STEPS):
-        history.append(risk(trainer.step()))
-        if not np.isfinite(history[-1]):
-            raise ValueError("Training diverged; lower learning_rate or raise lambda2.")
-    head = trainer.network_weights
-    objective = risk(forward(head, trainer.table[samples.rows])) + recipe.lambda1 * sum(
-        np.abs(each).sum() for each in head
-    )
-    objective += (recipe.lambda2 or 0.0) * loss.value(trainer.table)
-    return (
-        trainer.table,
-        [*head[:-2], head[-2] * spread, head[-1] * spread + centre],
-        float(objective),
-        np.nan,
-        history,
-    )
-
-
-def _first_table(recipe: Recipe, samples: Samples, dimension: int) -> np.ndarray:
-    """Pretrained vectors, or noise. Under a graph loss the noise carries the labels already spread over
-    the graph, which Algorithm 2 would need thousands of steps to do."""
-    loss, random = recipe.loss, np.random.default_rng(recipe.settings.seed)
-    noise = random.normal(scale=0.1, size=(len(loss.ids), dimension))
-    if not isinstance(loss, QuadraticLoss):
-        return noise if loss.start_vectors is None else noise + padded(loss.start_vectors, dimension)
-    if loss.anchor is not None:
-        return loss.anchored(noise / 10)
-    if loss.singular or recipe.lambda2 == 0:  # without the constraint the graph must play no part
-        return noise
-    spread = loss.product(selector(samples.rows, len(noise)) @ (samples.targets - samples.mean))
-    directions = random.normal(size=(spread.shape[1], dimension)) / np.sqrt(dimension)
-    return noise / 10 + spread / (np.sqrt(np.mean(spread[samples.rows] ** 2)) or 1.0) @ directions
