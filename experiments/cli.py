@@ -23,7 +23,7 @@ def _show(document: Any, folder: Path) -> None:
 def _run_table2(options: argparse.Namespace, study: Any) -> None:
     from el_keras.evaluation.runner import run_study
 
-    from .table2_report import write_table2
+    from .table2.report import write_table2
 
     folder = options.out / study.name
     _show(write_table2(folder, study, run_study(study, folder, **_running(options))), folder)
@@ -32,7 +32,7 @@ def _run_table2(options: argparse.Namespace, study: Any) -> None:
 def demo(options: argparse.Namespace) -> None:
     """Table 2's pipeline, small, on scikit-learn's digits. Needs no download."""
     from .datasets.graphs import load_digits
-    from .table2 import Table2
+    from .table2.study import Table2
 
     _run_table2(options, Table2("demo", load_digits(), 0, DEMO_DIMENSIONS))
 
@@ -40,7 +40,7 @@ def demo(options: argparse.Namespace) -> None:
 def table2(options: argparse.Namespace) -> None:
     """The paper's Table 2: the Wikipedia word network."""
     from .datasets.graphs import load_network
-    from .table2 import Table2
+    from .table2.study import Table2
 
     name = "table2" if options.label == _PAPER_LABEL else f"table2-label{options.label}"
     _run_table2(options, Table2(name, load_network("wikipedia"), options.label))
@@ -51,9 +51,9 @@ def table3(options: argparse.Namespace) -> None:
     from el_keras.evaluation.runner import run_study
 
     from .datasets.reviews import load_reviews
-    from .review_inputs import prepare_reviews
-    from .table3 import DIMENSIONS, Table3
-    from .table3_report import write_table3
+    from .table3.inputs import prepare_reviews
+    from .table3.report import write_table3
+    from .table3.study import DIMENSIONS, Table3
 
     reviews, folder = load_reviews(), options.out / "table3"
     inputs = prepare_reviews(reviews, options.vectors, list(DIMENSIONS), folder / "cache", options.jobs)
@@ -63,22 +63,24 @@ def table3(options: argparse.Namespace) -> None:
 
 def compare(options: argparse.Namespace) -> None:
     """The tuned estimators against their rivals."""
-    from .compare import compare
+    from .compare.study import compare
+    from .compare.task import Request
 
     folder = options.out / "compare"
-    _show(compare(folder, vectors=options.vectors, tasks=options.tasks, **_running(options)), folder)
+    request = Request(folder / "cache", options.vectors, options.jobs, options.methods)
+    _show(compare(folder, request, options.splits, options.tasks, options.scheduler), folder)
 
 
 def benchmark(options: argparse.Namespace) -> None:
     """Time and memory, beside the peers. Run it on an idle machine."""
-    from .benchmarks.report import run_benchmarks
+    from .speed.report import run_benchmarks
 
     _show(run_benchmarks(options.out / "benchmark", options.nodes), options.out / "benchmark")
 
 
 def figures(options: argparse.Namespace) -> None:
     """The paper's figures, the tables as plots, and the simulations of the theory."""
-    from .figures import draw_all
+    from .figures.drawings import draw_all
 
     for line in draw_all(options.out, options.docs / "results"):
         print(line, flush=True)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from el_keras_experiments import simulations
+from el_keras_experiments.figures import simulations
 
 import el_keras as el
 from el_keras.theory import Spectrum, bound, spectrum

@@ -5,27 +5,17 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
-from el_keras.evaluation.protocol import make_split
+from el_keras.evaluation.protocol import Known, Share, Splitter, score
 from el_keras.evaluation.runner import Record, Study
 from el_keras.selection.judging import Judge, winner
-from el_keras.selection.samples import BINARY, Samples, decide
+from el_keras.selection.samples import REGRESSION, Samples
 
 Outcome = tuple[np.ndarray, dict[str, Any]]  # a row of scores for every item, and what was chosen
-
-
-@dataclass(frozen=True)
-class Known:
-    """All that a method may know of the labels. The test labels are not here."""
-
-    train: Samples
-    validation: Samples
-    both: Samples
 
 
 class Resources:
@@ -66,30 +56,35 @@ def tune(
     known: Known,
     settings: Iterable[dict[str, Any]],
     fit: Callable[..., np.ndarray],
-    **ladders: Sequence[float],
+    folds: int = 1,
+    **ladders: Sequence[Any],
 ) -> Outcome:
     """Choose the setting and the threshold on validation by `EmbeddingClassifierCV`'s own rule, then refit.
 
     `settings` are only the start. The search goes on until the winner's neighbours on each of the `ladders`
     have been tried, so that no rival loses for a grid that ends too soon.
     Scores are standardised over the items without a label, so that the threshold carries over to the refit.
+    Where labels are few, `folds` above 1 choose by cross-validation, in place of the validation part.
     """
 
     def standardised(samples: Samples, setting: dict[str, Any]) -> np.ndarray:
         scores = np.asarray(fit(samples, **setting), dtype=np.float64)
         scores = scores.reshape(len(scores), -1)
+        if samples.kind == REGRESSION:
+            return scores
         if scores.shape[1] == 2:
             scores = scores[:, 1:] - scores[:, :1]
         unlabelled = np.delete(scores, samples.rows, axis=0)
         spread = np.sqrt(unlabelled.var(axis=0).mean())
         return (scores - unlabelled.mean(axis=0)) / (spread if spread > 1e-12 else 1.0)
 
-    judge, waiting = Judge(known.validation, "accuracy"), list(settings)
+    pairs = known.folds(folds)
+    judge, waiting = Judge(_joined([part for _, part in pairs]), known.metric), list(settings)
     listed, held, verdicts = [], [], []
     while waiting:
         for setting in waiting:
             listed.append(setting)
-            held.append(standardised(known.train, setting)[known.validation.rows])
+            held.append(np.vstack([standardised(train, setting)[part.rows] for train, part in pairs]))
             verdicts.append(judge(held[-1]))
         best = winner(verdicts)
         waiting = [setting for setting in _neighbours(listed[best], ladders) if setting not in listed]
@@ -98,7 +93,15 @@ def tune(
     return standardised(known.both, listed[best]) + verdict.shift, chosen
 
 
-def _neighbours(setting: dict[str, Any], ladders: Mapping[str, Sequence[float]]) -> Iterator[dict[str, Any]]:
+def _joined(parts: Sequence[Samples]) -> Samples:
+    fields = ("rows", "targets", "weights")
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in fields
+    }
+    return replace(parts[0], **joined)
+
+
+def _neighbours(setting: dict[str, Any], ladders: Mapping[str, Sequence[Any]]) -> Iterator[dict[str, Any]]:
     for name, ladder in ladders.items():
         rung = ladder.index(setting[name])
         yield from (
@@ -118,7 +121,10 @@ def constant(resources: Resources, known: Known) -> Outcome:
 
 
 class Comparison(Study):
-    """`samples` holds all the labels, in the order in which they are split."""
+    """`samples` holds all the labels, in the order in which they are split.
+
+    `fewer` gives some methods a smaller number of splits.
+    """
 
     def __init__(
         self,
@@ -128,7 +134,10 @@ class Comparison(Study):
         table: Mapping[str, Method],
         settings: dict[str, Any],
         fewer: Mapping[str, int] | None = None,
+        splitter: Splitter | None = None,
+        metric: str = "accuracy",
     ) -> None:
+        self.splitter, self.metric = splitter or Share(), metric
         self.name, self.resources, self.samples, self.table = name, resources, samples, dict(table)
         self._settings, self._fewer = settings, dict(fewer or {})
 
@@ -143,45 +152,19 @@ class Comparison(Study):
         return min(splits, self._fewer.get(method, splits))
 
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
-        parts, samples = make_split(len(self.samples.rows), split), self.samples
-        known = Known(
-            samples.take(parts.train),
-            samples.take(parts.validation),
-            samples.take(np.r_[parts.train, parts.validation]),
-        )
-        if len(parts.validation) < 2 or len(np.unique(known.train.codes)) < 2:
-            raise ValueError(
-                f"Split {split} of the {len(samples.rows)} labels leaves a single class to train on, or too "
-                "little to choose on."
-            )
+        parts = self.splitter(self.samples, split)
+        known, test = Known.of(self.samples, parts, self.metric), self.samples.take(parts.test)
         for method in methods:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the table shows what they would say
                 (scores, chosen), seconds = timed(self.table[method], self.resources, known)
-            test = samples.take(parts.test)
-            figures = _figures(test, scores[test.rows])
             yield {
                 "task": self.name,
                 "method": method,
                 "p": 0,
                 "depth": 0,
                 "split": split,
-                **figures,
+                **score(test, scores, self.metric),
                 **chosen,
                 "seconds": round(seconds + self.resources.charge(), 3),
             }
-
-
-def _figures(test: Samples, scores: np.ndarray) -> dict[str, float]:
-    """With several classes, AUC is the mean of each against the rest."""
-    predicted = decide(test.kind, scores)
-    areas = [
-        roc_auc_score(truth, column)
-        for truth, column in zip(test.targets.T, scores.T, strict=True)
-        if np.ptp(truth)
-    ]
-    return {
-        "error": float(np.mean(predicted != test.codes)),
-        "auc": float(np.mean(areas)) if areas else np.nan,
-        "positive_rate": float(predicted.mean()) if test.kind == BINARY else np.nan,
-    }

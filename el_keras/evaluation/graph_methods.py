@@ -12,7 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 from el_keras.estimators.tuned import EmbeddingClassifierCV
-from el_keras.evaluation.comparison import Known, Method, Outcome, Resources, constant, tune
+from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, tune
+from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.rivals import unconstrained_scores
 from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian

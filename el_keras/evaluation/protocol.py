@@ -1,57 +1,156 @@
-"""How every table splits its items and scores a method."""
+"""How every table splits its labels, what a method may know of them, and how it is scored."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
+
+from el_keras.selection.samples import BINARY, REGRESSION, Samples, decide
+
+METRICS = {"accuracy": "Accuracy", "roc_auc": "AUC", "r2": "R²"}  # by the names of scikit-learn's scorers
+_TRAINING = Fraction(5, 7)  # of the known labels, as in the paper's 50% and 20%
 
 
 class Split(NamedTuple):
+    """Positions among the labelled samples. The training and validation parts are the known labels."""
+
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
 
 
-def make_split(size: int, number: int) -> Split:
-    """Split `number` of `size` items: half to train, a fifth to choose, the rest to score once."""
+Splitter = Callable[[Samples, int], Split]  # of all the labels and the split's number
+
+
+def make_split(size: int, number: int, share: float = 0.7) -> Split:
+    """Split `number` of `size` items. By default half train, a fifth choose, and the rest are scored once."""
+    known = Fraction(str(share)) * size  # in floating point, 0.7 * 90 falls short of 63
     order = np.random.default_rng(number).permutation(size)
-    return Split(*np.split(order, [size // 2, 7 * size // 10]))
+    return Split(*np.split(order, [int(known * _TRAINING), int(known)]))
 
 
-class Labels(NamedTuple):
-    """All that a method may know of the labels, which are -1 and +1. The test labels are not here."""
+@dataclass(frozen=True)
+class Share:
+    """The first `share` of the shuffled labels are known."""
+
+    share: float = 0.7
+
+    def __call__(self, samples: Samples, number: int) -> Split:
+        return make_split(len(samples.rows), number, self.share)
+
+    def __str__(self) -> str:
+        return "all labels" if self.share == 1 else f"{self.share:.0%} of the labels"
+
+
+@dataclass(frozen=True)
+class PerClass:
+    """The first `count` of each class are known. Give `items` to shuffle the unlabelled items too."""
+
+    count: int
+    items: int | None = None
+
+    def __call__(self, samples: Samples, number: int) -> Split:
+        order = np.random.default_rng(number).permutation(self.items or len(samples.rows))
+        if self.items:
+            order = np.argsort(np.argsort(order)[samples.rows])
+        codes, place = samples.codes[order], np.empty(len(order), dtype=int)
+        for code in np.unique(codes):
+            place[codes == code] = np.arange(np.sum(codes == code))
+        part = np.digitize(place, [round(self.count * _TRAINING), self.count])
+        return Split(*(order[part == each] for each in range(3)))
+
+    def __str__(self) -> str:
+        return f"{self.count} labels a class"
+
+
+@dataclass(frozen=True, eq=False)
+class Masks:
+    """A file's own splits, a row of each mask for each. Later ones are drawn at random, in the same sizes."""
 
     train: np.ndarray
-    train_targets: np.ndarray
     validation: np.ndarray
-    validation_targets: np.ndarray
+    test: np.ndarray
+
+    def __call__(self, samples: Samples, number: int) -> Split:
+        masks = (self.train, self.validation, self.test)
+        if number < len(self.train):
+            return Split(*(np.flatnonzero(mask[number]) for mask in masks))
+        order = np.random.default_rng(number).permutation(len(samples.rows))
+        return Split(*(order[mask[0].astype(bool)] for mask in masks))
+
+    def __str__(self) -> str:
+        return "the labels of the file's training and validation masks"
+
+
+@dataclass(frozen=True)
+class FixedTest:
+    """The first `pool` samples are a training file, where `within` picks the known; the rest, the test."""
+
+    pool: int
+    within: Splitter = Share(1)
+
+    def __call__(self, samples: Samples, number: int) -> Split:
+        train, validation, _ = self.within(samples.take(np.arange(self.pool)), number)
+        return Split(train, validation, np.arange(self.pool, len(samples.rows)))
+
+    def __str__(self) -> str:
+        return f"{self.within} of the training file"
+
+
+@dataclass(frozen=True)
+class Known:
+    """All that a method may know of the labels. The test labels are not here.
+
+    `train` and `validation` divide `both`, for a method that wants a part held out.
+    """
+
+    train: Samples
+    validation: Samples
+    both: Samples
+    metric: str = "accuracy"
 
     @classmethod
-    def of(cls, targets: np.ndarray, split: Split) -> "Labels":
-        if len(np.unique(targets[split.train])) < 2:
-            raise ValueError("The training part of a split holds a single class; the label is too rare.")
-        return cls(split.train, targets[split.train], split.validation, targets[split.validation])
+    def of(cls, samples: Samples, split: Split, metric: str = "accuracy") -> Known:
+        parts = (split.train, split.validation, np.r_[split.train, split.validation])
+        known = cls(samples.take(parts[0]), samples.take(parts[1]), samples.take(parts[2]), metric)
+        if len(split.validation) < 2 or len(np.unique(known.train.codes)) < 2:
+            raise ValueError(
+                f"A split of the {len(samples.rows)} labels leaves a single class to train on, or too "
+                "little to choose on."
+            )
+        return known
 
-    @property
-    def majority(self) -> float:
-        return 1.0 if self.train_targets.sum() > 0 else -1.0
-
-    def predict(self, scores: np.ndarray) -> np.ndarray:
-        """A score of zero predicts the training majority."""
-        return np.where(scores == 0, self.majority, np.sign(scores))
-
-    def error(self, validation_scores: np.ndarray) -> float:
-        return float(np.mean(self.predict(validation_scores) != self.validation_targets))
+    def folds(self, count: int) -> list[tuple[Samples, Samples]]:
+        """(training, held-out) pairs: the two parts, or with a `count` above 1 a cross-validation of both."""
+        if count == 1:
+            return [(self.train, self.validation)]
+        return [(self.both.take(train), self.both.take(held)) for train, held in self.both.folds(count, 0)]
 
 
-def score(targets: np.ndarray, scores: np.ndarray, labels: Labels) -> dict[str, float]:
-    """Error, AUC and the share predicted positive."""
-    predicted = labels.predict(scores)
-    return {
-        "error": float(np.mean(predicted != targets)),
-        "auc": float(roc_auc_score(targets, scores)) if len(np.unique(targets)) == 2 else np.nan,
-        "positive_rate": float(np.mean(predicted > 0)),
-    }
+def score(test: Samples, scores: np.ndarray, metric: str = "accuracy") -> dict[str, Any]:
+    """A record's figures, from a row of scores for every item.
+
+    `error` is one minus the metric, which is named unless it is accuracy. With several classes, AUC is the
+    mean of each against the rest.
+    """
+    scores = scores.reshape(len(scores), -1)[test.rows]
+    figures: dict[str, Any] = dict.fromkeys(("error", "auc", "positive_rate"), np.nan)
+    if test.kind == REGRESSION:
+        return {**figures, "error": 1 - float(r2_score(test.targets, scores)), "metric": "r2"}
+    predicted = decide(test.kind, scores)
+    columns = zip(test.targets.T, scores.T, strict=True)
+    if areas := [roc_auc_score(truth, column) for truth, column in columns if np.ptp(truth)]:
+        figures["auc"] = float(np.mean(areas))
+    if test.kind == BINARY:
+        figures["positive_rate"] = float(predicted.mean())
+    if metric == "roc_auc":
+        return {**figures, "error": 1 - figures["auc"], "metric": metric}
+    return {**figures, "error": float(np.mean(predicted != test.codes))}
 
 
 def standard_error(values: np.ndarray) -> float:

@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from el_keras.evaluation.protocol import Labels
+from el_keras.evaluation.protocol import Known, make_split
 from el_keras.losses import EmbeddingLoss, Transfer
+from el_keras.selection.samples import Samples, class_samples
 from el_keras.solvers import Problem, Settings, solve
 from el_keras.surrogates import Hinge
 
@@ -19,52 +20,69 @@ PAPER_GRID = 10 ** ((np.arange(1, 62, 2) - 31) / 10)  # 31 points, although sect
 Chosen = tuple[np.ndarray, dict[str, Any]]
 
 
-def choose(labels: Labels, fits: Iterable[Chosen]) -> Chosen:
+def paper_split(targets: np.ndarray, number: int) -> tuple[Known, Samples]:
+    """The known labels and the test part, from a target of -1 or +1 for every item."""
+    samples, split = class_samples(np.arange(len(targets)), targets), make_split(len(targets), number)
+    return Known.of(samples, split), samples.take(split.test)
+
+
+def untied(known: Known, scores: np.ndarray) -> np.ndarray:
+    """In the paper's tables a score of zero predicts the training majority. The order is unchanged."""
+    majority = 1 if known.train.targets.sum() > 0 else -1
+    return np.where(scores == 0, majority * np.finfo(np.float64).tiny, scores.astype(np.float64))
+
+
+def validation_error(known: Known, scores: np.ndarray) -> float:
+    """Of a score for each validation sample."""
+    return float(np.mean(np.sign(untied(known, scores)) != known.validation.targets[:, 0]))
+
+
+def choose(known: Known, fits: Iterable[Chosen]) -> Chosen:
     """The scores of least validation error, the first on a tie, and the settings that gave them."""
-    scores, chosen = min(fits, key=lambda pair: labels.error(pair[0][labels.validation]))
-    return scores, {**chosen, "validation_error": labels.error(scores[labels.validation])}
+    scores, chosen = min(fits, key=lambda pair: validation_error(known, pair[0][known.validation.rows]))
+    return scores, {**chosen, "validation_error": validation_error(known, scores[known.validation.rows])}
 
 
-def hinge_problem(loss: EmbeddingLoss, labels: Labels, dimension: int = 1) -> Problem:
+def hinge_problem(loss: EmbeddingLoss, known: Known, dimension: int = 1) -> Problem:
     """The paper's linear problem (16), without intercept, at lambda1 = lambda2 = 1."""
-    weights = np.full(len(labels.train), 1 / len(labels.train))
-    return Problem(loss, labels.train, labels.train_targets, weights, Hinge(), dimension, 1.0, 1.0)
+    weights = np.full(len(known.train.rows), 1 / len(known.train.rows))
+    return Problem(loss, known.train.rows, known.train.targets[:, 0], weights, Hinge(), dimension, 1.0, 1.0)
 
 
 def linear_svm(
-    features: Any, labels: Labels, lambda1: float, intercept: bool = False, balanced: bool = False
+    features: Any, known: Known, lambda1: float, intercept: bool = False, balanced: bool = False
 ) -> np.ndarray:
     """Liblinear on (14)."""
     model = LinearSVC(
         loss="hinge",
-        C=1 / (2 * len(labels.train) * lambda1),
+        C=1 / (2 * len(known.train.rows) * lambda1),
         fit_intercept=intercept,
         class_weight="balanced" if balanced else None,
         random_state=0,
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit(features[labels.train], labels.train_targets)
+        model.fit(features[known.train.rows], known.train.targets[:, 0])
     return features @ model.coef_[0] + model.intercept_
 
 
-def two_stage(features: Any, labels: Labels, intercept: bool = False, balanced: bool = False) -> Chosen:
+def two_stage(features: Any, known: Known, intercept: bool = False, balanced: bool = False) -> Chosen:
     """(24): a linear SVM on a fixed embedding, tuned over the paper's grid."""
 
     def fits() -> Iterator[Chosen]:
         for lambda1 in PAPER_GRID:
-            scores = linear_svm(features, labels, lambda1, intercept, balanced)
+            scores = linear_svm(features, known, lambda1, intercept, balanced)
             yield scores, {"lambda1": float(lambda1)}
             # With every sample inside the margin, a larger penalty only scales the scores.
-            if np.max(labels.train_targets * scores[labels.train]) < 0.9:
+            if np.max(known.train.targets[:, 0] * scores[known.train.rows]) < 0.9:
                 return
 
-    return choose(labels, fits())
+    return choose(known, fits())
 
 
-def one_hot(size: int, labels: Labels) -> Chosen:
+def one_hot(size: int, known: Known) -> Chosen:
     """(25). An item outside the training set scores zero."""
-    return two_stage(sparse.eye_array(size, format="csr"), labels)
+    return two_stage(sparse.eye_array(size, format="csr"), known)
 
 
 def unconstrained_scores(

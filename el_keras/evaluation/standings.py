@@ -5,7 +5,8 @@ from __future__ import annotations
 import pandas as pd
 from matplotlib.figure import Figure
 
-from el_keras.evaluation.report import Table, paired_difference, summarize, with_error
+from el_keras.evaluation.protocol import METRICS
+from el_keras.evaluation.report import Table, paired_difference, summarize
 from el_keras.plots import OURS, THEIRS
 
 PROTOCOL = (
@@ -14,8 +15,8 @@ PROTOCOL = (
     "at the edge of its grid, the search goes on beyond it. el-auto is the estimator "
     "with its defaults, which cross-validates within both parts and then refits on them. The rule for "
     "choosing is the same for all. Seconds are the processor time of one tuned fit on one thread, with the "
-    "work that needs no labels. The best rival is the one of least mean test error, which can only favour "
-    "the rivals."
+    "work that needs no labels. The best rival is the one that does best against el-auto on the test labels "
+    "of the splits that they share, which can only favour the rivals."
 )
 
 
@@ -25,38 +26,62 @@ def is_ours(method: str) -> bool:
 
 def standings(records: pd.DataFrame) -> pd.DataFrame:
     """The summary, with seconds and each method's paired difference from its task's best rival."""
-    summary, added = summarize(records), []
-    by_method = dict(list(records.groupby(["task", "method"])))
-    for task, method in zip(summary["task"], summary["method"], strict=True):
-        rivals = summary[(summary["task"] == task) & ~summary["method"].map(is_ours)]
-        best = None if rivals.empty else rivals.sort_values("error", kind="stable")["method"].iloc[0]
-        own = by_method[task, method]
-        difference = paired_difference(own, by_method[task, best]) if best else (float("nan"),) * 2
-        added.append((own["seconds"].mean(), best, *difference))
-    return summary.join(pd.DataFrame(added, columns=["seconds", "best_rival", "difference", "difference_se"]))
+    added = {}
+    for task, part in records.groupby("task"):
+        by_method = dict(list(part.groupby("method", sort=False)))
+        best = _best_rival(by_method)
+        for method, own in by_method.items():
+            gap = paired_difference(own, by_method[best]) if best else (float("nan"),) * 2
+            added[task, method] = (own["seconds"].mean(), best, *gap, _metric(own))
+    summary = summarize(records)
+    rows = [added[key] for key in zip(summary["task"], summary["method"], strict=True)]
+    return summary.join(
+        pd.DataFrame(rows, columns=["seconds", "best_rival", "difference", "difference_se", "metric"])
+    )
+
+
+def _best_rival(by_method: dict[str, pd.DataFrame]) -> str | None:
+    """Rivals may have run on different splits, so each is set against ours on those that the two share."""
+    ours = by_method.get("el-auto")
+    errors = {
+        method: own["error"].mean() if ours is None else paired_difference(own, ours)[0]
+        for method, own in by_method.items()
+        if not is_ours(method)
+    }
+    return min(errors, key=errors.__getitem__, default=None)
+
+
+def _metric(records: pd.DataFrame) -> str:
+    named = records["metric"].iloc[0] if "metric" in records else None
+    return named if isinstance(named, str) else "accuracy"
+
+
+def points(mean: float, error: float, sign: str = "") -> str:
+    """In percent, with the standard error, which one split does not have."""
+    return f"{100 * mean:{sign}.1f}" + ("" if pd.isna(error) else f" ({100 * error:.1f})")
 
 
 def standings_table(summary: pd.DataFrame, caption: str) -> Table:
+    """Of one task."""
+
     def row(each: dict) -> list[str]:
         gap = (
-            "" if pd.isna(each["difference"]) else with_error(each["difference"], each["difference_se"], "+")
+            "" if pd.isna(each["difference"]) else points(0 - each["difference"], each["difference_se"], "+")
         )
-        gap = "best rival" if each["method"] == each["best_rival"] else gap
         return [
             each["method"],
             str(each["splits"]),
-            with_error(each["error"], each["se"]),
-            f"{each['auc']:.3f}",
+            points(1 - each["error"], each["se"]),
             f"{each['seconds']:.1f}",
-            gap,
+            "best rival" if each["method"] == each["best_rival"] else gap,
         ]
 
-    header = ["Method", "Splits", "Test error (SE)", "AUC", "Seconds", "Minus best rival (SE)"]
+    header = ["Method", "Splits", f"{METRICS[_metric(summary)]}, % (SE)", "Seconds", "Minus best rival (SE)"]
     return Table(caption, header, [row(each) for each in summary.to_dict("records")])
 
 
 def plot_standings(summary: pd.DataFrame) -> Figure:
-    """A panel for each task: the methods by test error, with two standard errors either way."""
+    """A panel for each task: the methods by test score, with two standard errors either way."""
     tasks = list(summary.groupby("task", sort=False))
     across = min(len(tasks), 3)
     down, tallest = -(-len(tasks) // across), max(len(part) for _, part in tasks)
@@ -65,11 +90,10 @@ def plot_standings(summary: pd.DataFrame) -> Figure:
         axes, ordered = figure.add_subplot(down, across, number), part.sort_values("error", ascending=False)
         for place, each in enumerate(ordered.to_dict("records")):
             colour = OURS if is_ours(each["method"]) else THEIRS
-            axes.errorbar(
-                each["error"], place, xerr=0 if pd.isna(each["se"]) else 2 * each["se"], fmt="o", color=colour
-            )
+            spread = 0 if pd.isna(each["se"]) else 200 * each["se"]
+            axes.errorbar(100 * (1 - each["error"]), place, xerr=spread, fmt="o", color=colour)
         axes.set_yticks(range(len(ordered)), list(ordered["method"]))
         axes.set_title(str(task), parse_math=False)
-        axes.set_xlabel("Test error (bars: two standard errors)")
+        axes.set_xlabel(f"{METRICS[_metric(part)]}, % (bars: two standard errors)")
         axes.grid(alpha=0.3)
     return figure

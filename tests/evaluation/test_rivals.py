@@ -5,20 +5,14 @@ from sklearn.semi_supervised import LabelSpreading
 
 import el_keras as el
 from el_keras.evaluation import graph_methods, rivals, spectral
-from el_keras.evaluation.comparison import Known, Resources, tune
-from el_keras.evaluation.protocol import Labels, make_split, score
+from el_keras.evaluation.comparison import Resources, tune
+from el_keras.evaluation.protocol import Known, score
 from el_keras.selection.samples import class_samples
 
 
-def test_a_split_is_the_protocols():
-    order, split = np.random.default_rng(7).permutation(4777), make_split(4777, 7)
-    assert list(map(len, split)) == [2388, 955, 1434]
-    np.testing.assert_array_equal(np.concatenate(split), order)
-
-
 def test_a_score_of_zero_predicts_the_training_majority():
-    labels = Labels(np.arange(3), np.array([1.0, 1, -1]), np.arange(0), np.zeros(0))
-    figures = score(np.array([1, -1, -1, 1]), np.array([0, 0, -1, 2]), labels)
+    train, test = class_samples(np.arange(3), [1, 1, -1]), class_samples(np.arange(4), [1, -1, -1, 1])
+    figures = score(test, rivals.untied(Known(train, train, train), np.array([0, 0, -1, 2])))
     assert figures == {"error": 0.25, "auc": 0.875, "positive_rate": 0.75}
 
 
@@ -47,24 +41,24 @@ def test_leaving_the_grid_early_changes_no_choice(intercept, balanced):
     for seed in range(3):
         random = np.random.default_rng(seed)
         features = random.normal(size=(150, 5)) * 10.0 ** (-seed)
-        labels = Labels.of(
-            np.sign(features[:, 0] / features.std() + random.normal(size=150) - 0.5), make_split(150, seed)
+        known, _ = rivals.paper_split(
+            np.sign(features[:, 0] / features.std() + random.normal(size=150) - 0.5), seed
         )
         whole = [
-            (rivals.linear_svm(features, labels, each, intercept, balanced), {"lambda1": each})
+            (rivals.linear_svm(features, known, each, intercept, balanced), {"lambda1": each})
             for each in rivals.PAPER_GRID
         ]
-        assert rivals.two_stage(features, labels, intercept, balanced)[1] == rivals.choose(labels, whole)[1]
+        assert rivals.two_stage(features, known, intercept, balanced)[1] == rivals.choose(known, whole)[1]
 
 
 def test_one_hot_and_the_unconstrained_learner_only_remember():
     targets = np.tile([1.0, -1.0], 10)
-    labels = Labels.of(targets, make_split(20, 0))
+    known, _ = rivals.paper_split(targets, 0)
     for scores in (
-        rivals.one_hot(20, labels)[0],
-        rivals.unconstrained_scores(20, labels.train, labels.train_targets, 1e-3),
+        rivals.one_hot(20, known)[0],
+        rivals.unconstrained_scores(20, known.train.rows, known.train.targets[:, 0], 1e-3),
     ):
-        np.testing.assert_array_equal(np.sign(scores), targets * np.isin(np.arange(20), labels.train))
+        np.testing.assert_array_equal(np.sign(scores), targets * np.isin(np.arange(20), known.train.rows))
 
 
 def test_label_spreading_equals_scikit_learns(communities, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 import scipy.io
 from el_keras_experiments.cli import main
 from el_keras_experiments.datasets import fetch, graphs, reviews
-from el_keras_experiments.review_inputs import lexicon_counts
+from el_keras_experiments.table3.inputs import lexicon_counts
 
 FACTS = {"number of nodes": 3, "number of links": 9}
 

@@ -1,8 +1,8 @@
 import keras
 import numpy as np
 import pytest
-from el_keras_experiments.adam import Adam
-from el_keras_experiments.hinge_trainer import HingeTrainer
+from el_keras_experiments.table3.adam import Adam
+from el_keras_experiments.table3.hinge_trainer import HingeTrainer
 from scipy import sparse
 
 import el_keras as el

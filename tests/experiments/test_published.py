@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from el_keras_experiments.compare import make_study
+from el_keras_experiments.compare.study import TASKS, make_study
+from el_keras_experiments.compare.task import Request
 from el_keras_experiments.datasets.graphs import load_network
-from el_keras_experiments.table2 import Table2
+from el_keras_experiments.table2.study import Table2
 
 from el_keras.evaluation.report import summarize
 
@@ -37,6 +38,7 @@ def test_a_record_of_table_2_can_be_computed_again():
 
 @pytest.mark.real_data("POS.mat")
 def test_a_record_of_the_comparison_can_be_computed_again(tmp_path):
-    record = next(make_study("wikipedia-0", tmp_path, "sample", 1, ["el-auto"]).run(7, ["el-auto"]))
+    data = TASKS["wikipedia-0"].load(Request(tmp_path, methods=["el-auto"]))
+    record = next(make_study("wikipedia-0", data).run(7, ["el-auto"]))
     kept = published("compare").query("task == 'wikipedia-0' and method == 'el-auto' and split == 7").iloc[0]
     assert (record["error"], record["auc"]) == pytest.approx((kept["error"], kept["auc"]), abs=3e-3)

@@ -5,14 +5,17 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from el_keras_experiments import compare, gcn, table2, text_peers
+from el_keras_experiments.compare import network_tasks
 from el_keras_experiments.datasets.graphs import Network
 from el_keras_experiments.datasets.reviews import Reviews
 from el_keras_experiments.publish import publish
-from el_keras_experiments.review_inputs import prepare_reviews
-from el_keras_experiments.table2_report import write_table2
-from el_keras_experiments.table3 import Protocol, Table3
-from el_keras_experiments.table3_report import write_table3
+from el_keras_experiments.rivals import gcn
+from el_keras_experiments.rivals import reviews as review_methods
+from el_keras_experiments.table2 import study as table2
+from el_keras_experiments.table2.report import write_table2
+from el_keras_experiments.table3.inputs import prepare_reviews
+from el_keras_experiments.table3.report import write_table3
+from el_keras_experiments.table3.study import Protocol, Table3
 from scipy import sparse
 
 from el_keras.evaluation.comparison import Comparison, Resources
@@ -110,13 +113,13 @@ def test_permuting_the_test_labels_changes_no_choice_and_no_prediction(name, req
 @pytest.mark.parametrize("kind", ["graph", "texts"])
 def test_every_compared_method_learns_and_none_sees_the_test_labels(kind, communities, reviews, vectors):
     if kind == "graph":
-        (data, targets), table = communities(), {**compare.GRAPH_METHODS, **compare.GRAPH_ABLATIONS}
+        (data, targets), table = communities(), {**network_tasks.METHODS, **network_tasks.ABLATIONS}
     else:
         data, targets = (
-            text_peers.Corpus(replace(reviews, targets=np.zeros(0)), WORDS, vectors),
+            review_methods.Corpus(replace(reviews, targets=np.zeros(0)), WORDS, vectors),
             reviews.targets,
         )
-        table = {**text_peers.METHODS, **text_peers.ABLATIONS}
+        table = {**review_methods.METHODS, **review_methods.ABLATIONS}
     resources = Resources(data)
     first, second = (
         all_records(Comparison(kind, resources, class_samples(np.arange(len(y)), y), table, {}))

@@ -2,7 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from el_keras_experiments.benchmarks.synthetic import adjacency, random_edges
+from el_keras_experiments.speed.synthetic import adjacency, random_edges
 from sklearn.exceptions import ConvergenceWarning
 
 import el_keras as el

@@ -13,14 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import LLE, Laplacian, Transfer
-from el_keras.evaluation.protocol import Labels, make_split, score
+from el_keras.evaluation.protocol import Known, score
+from el_keras.evaluation.rivals import paper_split, untied, validation_error
 from el_keras.evaluation.runner import Record, Study, fingerprint
 from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.nn.forward import forward, initial_weights
 from el_keras.sources.graph import Graph, row_normalized
 
 from .hinge_trainer import HingeTrainer
-from .review_inputs import ReviewInputs
+from .inputs import ReviewInputs
 
 DIMENSIONS = (20, 50, 100, 300)
 TWO_STAGE = ("lle", "lae", "googlenews", "doc2vec", "word2vec")
@@ -73,12 +74,11 @@ class Table3(Study):
         return {**self.inputs.details, "labels_fingerprint": labels, **vars(self.protocol)}
 
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
-        parts = make_split(len(self.targets), split)
-        labels = Labels.of(self.targets, parts)
+        known, test = paper_split(self.targets, split)
         started = time.process_time()
-        for method, p, depth, scores, chosen in self.fits(labels, methods, split):
-            figures = score(self.targets[parts.test], scores[parts.test], labels)
-            chosen = {**chosen, "validation_error": labels.error(scores[labels.validation])}
+        for method, p, depth, scores, chosen in self.fits(known, methods, split):
+            figures = score(test, untied(known, scores))
+            chosen = {**chosen, "validation_error": validation_error(known, scores[known.validation.rows])}
             seconds = round(time.process_time() - started, 3)
             yield {
                 "method": method,
@@ -92,14 +92,14 @@ class Table3(Study):
             started = time.process_time()
 
     def fits(
-        self, labels: Labels, methods: list[str], seed: int
+        self, known: Known, methods: list[str], seed: int
     ) -> Iterator[tuple[str, int, int, np.ndarray, dict[str, Any]]]:
         """(method, p, depth, a score for every review, what was chosen)."""
         method, depths = methods[0], self.protocol.depths
         if method == "constant":
             yield from ((method, 0, depth, np.zeros(len(self.targets)), {}) for depth in depths)
             return
-        learner = _Learner(self, labels, seed)
+        learner = _Learner(self, known, seed)
         fitted: Iterator[tuple[str, int, Fitted]]
         if method == "el-lle-random":
             fitted = (
@@ -164,30 +164,30 @@ class Table3(Study):
 class _Learner:
     """The ways to train on one split."""
 
-    def __init__(self, study: Table3, labels: Labels, seed: int) -> None:
-        self.study, self.protocol, self.labels, self.seed = study, study.protocol, labels, seed
+    def __init__(self, study: Table3, known: Known, seed: int) -> None:
+        self.study, self.protocol, self.known, self.seed = study, study.protocol, known, seed
         self._reviews = sparse.eye_array(len(study.targets), format="csr", dtype=np.float32)
 
     def two_stage(self, features: np.ndarray, depth: int) -> Fitted:
         # Equal samples are one sample of greater weight; a clique's eigenvector rows are all equal.
-        labelled = np.column_stack([features[self.labels.train], self.labels.train_targets]).astype(
+        labelled = np.column_stack([features[self.known.train.rows], self.known.train.targets[:, 0]]).astype(
             np.float32
         )
         keys = np.ascontiguousarray(labelled).view(f"V{4 * labelled.shape[1]}")[:, 0]
         _, first, counts = np.unique(keys, return_index=True, return_counts=True)
-        targets, weights = self.labels.train_targets[first], counts / counts.sum()
+        targets, weights = self.known.train.targets[:, 0][first], counts / counts.sum()
         start = self._start(features.shape[1], depth)
         trainer = self._trainer(
-            features, self._reviews[self.labels.train[first]], targets, start, sample_weights=weights
+            features, self._reviews[self.known.train.rows[first]], targets, start, sample_weights=weights
         )
         steps = self._train(trainer, targets, counts)
         return Fitted(features, trainer.network_weights, {"steps": steps})
 
     def transfer(self, words: np.ndarray, depth: int, grid: Sequence[float]) -> Fitted:
         """Learn the word table under the transfer loss, with Adam as in the layer's ordinary use."""
-        pooling, targets = self.study.pooling, self.labels.train_targets
-        used = np.unique(pooling[self.labels.train].indices)  # any other word stays at its anchor
-        mixing, loss, fits = pooling[self.labels.train][:, used], Transfer(words[used]), []
+        pooling, targets = self.study.pooling, self.known.train.targets[:, 0]
+        used = np.unique(pooling[self.known.train.rows].indices)  # any other word stays at its anchor
+        mixing, loss, fits = pooling[self.known.train.rows][:, used], Transfer(words[used]), []
         for lambda2 in grid:
             start = self._start(words.shape[1], depth)
             trainer = self._trainer(
@@ -205,7 +205,7 @@ class _Learner:
         earlier = {f"transfer_{name}": value for name, value in start.chosen.items()}
 
         def candidates() -> Iterator[Fitted]:
-            rows, targets = self._reviews[self.labels.train], self.labels.train_targets
+            rows, targets = self._reviews[self.known.train.rows], self.known.train.targets[:, 0]
             for lambda2 in grid:
                 trainer = self._trainer(
                     start.inputs,
@@ -255,4 +255,6 @@ class _Learner:
         return self.protocol.max_steps
 
     def _validation_error(self, fit: Fitted) -> float:
-        return self.labels.error(forward(fit.weights, fit.inputs[self.labels.validation])[:, 0])
+        return validation_error(
+            self.known, forward(fit.weights, fit.inputs[self.known.validation.rows])[:, 0]
+        )

@@ -9,8 +9,8 @@ import pandas as pd
 from el_keras.evaluation.report import Document, Table, extent, paired_difference, with_error, write_results
 from el_keras.evaluation.runner import Run
 
-from .beside_paper import CELL, FAR, far_cells, grid_table, grid_tables, plot_beside, summary_beside
-from .review_inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD
+from ..beside_paper import CELL, FAR, far_cells, grid_table, grid_tables, plot_beside, summary_beside
+from .inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD
 
 # Of the distance between the published table and the paper's. The checks that they name used the
 # validation parts of splits 100 to 102.

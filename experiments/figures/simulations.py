@@ -10,8 +10,9 @@ import pandas as pd
 
 from el_keras import EmbeddingRegressor, Graph, Laplacian, theory
 from el_keras.evaluation import rivals
-from el_keras.evaluation.protocol import Labels, standard_error
+from el_keras.evaluation.protocol import Known, Split, standard_error
 from el_keras.evaluation.spectral import spectral_embedding
+from el_keras.selection.samples import class_samples
 from el_keras.solvers import ExactPath
 
 ITEMS = 120
@@ -42,18 +43,20 @@ def regret(repeats: int = 10, sizes: Sequence[int] = SIZES) -> pd.DataFrame:
             random = np.random.default_rng([n, repeat])
             rows = random.integers(ITEMS, size=n + 2 * n // 5)
             targets = bayes[rows] * np.where(random.random(len(rows)) < NOISE, -1, 1)
-            labels = Labels(rows[:n], targets[:n], rows[n:], targets[n:])
+            known = Known.of(
+                class_samples(rows, targets), Split(*np.split(np.arange(len(rows)), [n, len(rows)]))
+            )
             free: Iterator[rivals.Chosen] = (
                 (rivals.unconstrained_scores(ITEMS, rows[:n], targets[:n], each), {}) for each in (1e-3, 1e-1)
             )
             graphless = {
-                "one-hot": rivals.one_hot(ITEMS, labels)[0],
-                "unconstrained": rivals.choose(labels, free)[0],
+                "one-hot": rivals.one_hot(ITEMS, known)[0],
+                "unconstrained": rivals.choose(known, free)[0],
             }
             for name, loss in losses.items():
                 found = theory.bound(spectra[name], n, loss.value(bayes[:, None]))
-                for method, scores in {"embedding learner": _tuned(loss, labels), **graphless}.items():
-                    value = (1 - 2 * NOISE) * np.mean(labels.predict(scores) != bayes)
+                for method, scores in {"embedding learner": _tuned(loss, known), **graphless}.items():
+                    value = (1 - 2 * NOISE) * np.mean(np.sign(rivals.untied(known, scores)) != bayes)
                     yield {
                         "graph": name,
                         "n": n,
@@ -66,18 +69,20 @@ def regret(repeats: int = 10, sizes: Sequence[int] = SIZES) -> pd.DataFrame:
     return _averaged(records())
 
 
-def _tuned(loss: Laplacian, labels: Labels) -> np.ndarray:
+def _tuned(loss: Laplacian, known: Known) -> np.ndarray:
     # Samples with one item and one label are one sample of greater weight.
-    (rows, targets), counts = np.unique([labels.train, labels.train_targets], axis=1, return_counts=True)
+    (rows, targets), counts = np.unique(
+        [known.train.rows, known.train.targets[:, 0]], axis=1, return_counts=True
+    )
     problem = replace(
-        rivals.hinge_problem(loss, labels),
+        rivals.hinge_problem(loss, known),
         rows=rows.astype(int),
         targets=targets,
         weights=counts / counts.sum(),
     )
     path = ExactPath(problem, tol=1e-4)
     return rivals.choose(
-        labels,
+        known,
         (
             (path.reduced.everywhere(path.point(1.0, budget=each).fit), {})
             for each in np.geomspace(1, 1e5, 11)

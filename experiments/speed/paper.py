@@ -10,14 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import LLE, Graph
-from el_keras.evaluation.protocol import Labels, make_split
-from el_keras.evaluation.rivals import PAPER_GRID, hinge_problem
+from el_keras.evaluation.rivals import PAPER_GRID, hinge_problem, paper_split
 from el_keras.evaluation.runner import Record
 from el_keras.nn.forward import initial_weights
 from el_keras.solvers import ExactPath, Settings, solve
 
 from ..datasets.graphs import load_network
-from ..hinge_trainer import HingeTrainer
+from ..table3.hinge_trainer import HingeTrainer
 
 SAMPLED_POINTS = 16
 STEPS = 100
@@ -31,7 +30,7 @@ def grid() -> list[Record]:
     network = load_network("wikipedia")
     targets = network.targets(8)
     loss = LLE(network.graph)
-    problem = hinge_problem(loss, Labels.of(targets, make_split(len(targets), 0)), dimension=50)
+    problem = hinge_problem(loss, paper_split(targets, 0)[0], dimension=50)
     started = time.perf_counter()
     ExactPath(problem).point(1.0, 1.0)  # inverts Q, which both sides then share, and loads the compiled code
     shared = time.perf_counter() - started

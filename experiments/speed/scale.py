@@ -31,7 +31,7 @@ FITS: dict[str, dict[str, Any]] = {
 
 _COMMAND = """
 from el_keras.cli import main
-from el_keras_experiments.benchmarks.memory import peak_bytes
+from el_keras_experiments.speed.memory import peak_bytes
 status = main()
 print(peak_bytes())
 raise SystemExit(status)

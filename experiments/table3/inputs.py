@@ -14,8 +14,8 @@ from el_keras.evaluation import gensim_models as training
 from el_keras.evaluation.runner import fingerprint
 from el_keras.sources.tokens import count_words, paper_tokens
 
-from .cache import cached_arrays
-from .datasets.reviews import Reviews, load_vectors
+from ..cache import cached_arrays
+from ..datasets.reviews import Reviews, load_vectors
 
 POSITIVE_THRESHOLD = 12
 NEGATIVE_THRESHOLD = 4

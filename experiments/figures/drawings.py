@@ -14,11 +14,11 @@ import el_keras as el
 from el_keras.plots import OURS, PALETTE, THEIRS
 from el_keras.storage.atomic import replacing, write_text
 
+from ..beside_paper import plot_beside
+from ..datasets.reviews import Reviews, load_reviews
+from ..table3.inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD, lexicon_counts
+from ..table3.report import plot_title
 from . import simulations
-from .beside_paper import plot_beside
-from .datasets.reviews import Reviews, load_reviews
-from .review_inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD, lexicon_counts
-from .table3_report import plot_title
 
 
 def example_model() -> Any:

@@ -16,8 +16,8 @@ from el_keras.evaluation.report import (
 )
 from el_keras.evaluation.runner import Run
 
-from .beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside
-from .table2 import INTERCEPT_SPLITS, MAX_STEPS, Table2
+from ..beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside
+from .study import INTERCEPT_SPLITS, MAX_STEPS, Table2
 
 _SHARING = (
     "How the rows were run. The optimum depends on lambda1 and lambda2 through their product alone, so the "

@@ -7,12 +7,13 @@ from itertools import count, islice
 import numpy as np
 from scipy import sparse
 
-from el_keras.evaluation.comparison import Known, Outcome, Resources, tune
+from el_keras.evaluation.comparison import Outcome, Resources, tune
+from el_keras.evaluation.protocol import Known
 from el_keras.products import multiply
 from el_keras.selection.samples import Samples
 from el_keras.surrogates import Logistic
 
-from .adam import Adam
+from ..table3.adam import Adam
 
 WIDTH, RATE, STRIDE = 16, 0.01, 25
 EPOCHS = (25, 50, 100, 200, 400, 800)

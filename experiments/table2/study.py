@@ -9,15 +9,24 @@ from typing import Any
 import numpy as np
 
 from el_keras import LLE, Graph, Laplacian
-from el_keras.evaluation.protocol import Labels, make_split, score
-from el_keras.evaluation.rivals import PAPER_GRID, Chosen, choose, hinge_problem, two_stage
+from el_keras.evaluation.protocol import Known, score
+from el_keras.evaluation.rivals import (
+    PAPER_GRID,
+    Chosen,
+    choose,
+    hinge_problem,
+    paper_split,
+    two_stage,
+    untied,
+    validation_error,
+)
 from el_keras.evaluation.runner import Record, Study, fingerprint
 from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.solvers import ExactPath, Problem, Settings, solve
 from el_keras.sources.graph import row_normalized
 
-from .datasets.graphs import Network
+from ..datasets.graphs import Network
 
 DIMENSIONS = (5, 10, 50, 100, 200)
 SOLVERS = ("bcd", "ibcd", "gd")
@@ -34,7 +43,7 @@ def grid_pairs() -> list[dict[str, float]]:
     ]
 
 
-def choose_penalties(problem: Problem, labels: Labels) -> Chosen:
+def choose_penalties(problem: Problem, known: Known) -> Chosen:
     """Tune on the exact optimum of the reduced problem."""
     path = ExactPath(problem)
 
@@ -42,7 +51,7 @@ def choose_penalties(problem: Problem, labels: Labels) -> Chosen:
         point = path.point(lambda1, lambda2)
         return path.reduced.everywhere(point.fit) if point.norm else np.zeros(len(problem.loss.ids))
 
-    scores, chosen = choose(labels, ((optimal_scores(**pair), pair) for pair in grid_pairs()))
+    scores, chosen = choose(known, ((optimal_scores(**pair), pair) for pair in grid_pairs()))
     return scores, {**chosen, "optimum": path.point(chosen["lambda1"], chosen["lambda2"]).objective}
 
 
@@ -78,14 +87,13 @@ class Table2(Study):
         return {"lle": LLE(graph, RIDGE), "lae": Laplacian(Graph(row_normalized(graph.weights)), RIDGE)}
 
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
-        parts = make_split(len(self.targets), split)
-        labels = Labels.of(self.targets, parts)
+        known, test = paper_split(self.targets, split)
         started = time.process_time()
-        for method, dimensions, scores, details in self.fits(labels, methods, split):
-            figures = score(self.targets[parts.test], scores[parts.test], labels)
+        for method, dimensions, scores, details in self.fits(known, methods, split):
+            figures = score(test, untied(known, scores))
             if "scores_with_intercept" in details:
-                other = details.pop("scores_with_intercept")[parts.test]
-                details["error_with_intercept"] = score(self.targets[parts.test], other, labels)["error"]
+                other = untied(known, details.pop("scores_with_intercept"))
+                details["error_with_intercept"] = score(test, other)["error"]
             seconds = round((time.process_time() - started) / len(dimensions), 4)
             for p in dimensions:
                 yield {
@@ -100,7 +108,7 @@ class Table2(Study):
             started = time.process_time()
 
     def fits(
-        self, labels: Labels, methods: list[str], seed: int
+        self, known: Known, methods: list[str], seed: int
     ) -> Iterator[tuple[str, list[int], np.ndarray, dict[str, Any]]]:
         """(method, the dimensions that the fit stands for, a score for every item, what was chosen)."""
         if methods == ["constant"]:
@@ -113,20 +121,20 @@ class Table2(Study):
                 self._eigenvectors[kind] = spectral_embedding(loss, max(self.dimensions))
             for p in self.dimensions:
                 features = np.ascontiguousarray(self._eigenvectors[kind][:, :p])
-                scores, chosen = two_stage(features, labels, balanced=kind == "lae")
+                scores, chosen = two_stage(features, known, balanced=kind == "lae")
                 chosen["embedding_loss"] = loss.value(features)
                 if self.name == "table2" and seed < INTERCEPT_SPLITS:
-                    chosen["scores_with_intercept"] = two_stage(features, labels, intercept=True)[0]
+                    chosen["scores_with_intercept"] = two_stage(features, known, intercept=True)[0]
                 yield methods[0], [p], scores, chosen
             return
-        problem = hinge_problem(loss, labels)
-        chosen = choose_penalties(problem, labels)[1]
+        problem = hinge_problem(loss, known)
+        chosen = choose_penalties(problem, known)[1]
         problem = replace(problem, lambda1=chosen["lambda1"], lambda2=chosen["lambda2"])
         for method in methods:
             solution = solve(problem, method.split("-")[1], Settings(max_iter=MAX_STEPS, seed=seed))
             scores = solution.scores(np.arange(len(self.targets)))
             outcome = {
-                "validation_error": labels.error(scores[labels.validation]),
+                "validation_error": validation_error(known, scores[known.validation.rows]),
                 "embedding_loss": loss.value(solution.embedding),
                 "objective": solution.objective,
                 "converged": bool(solution.converged),

@@ -15,16 +15,17 @@ from sklearn.svm import LinearSVC
 
 from el_keras import TextEmbeddingClassifier
 from el_keras.estimators import text
-from el_keras.evaluation.comparison import Known, Method, Outcome, Resources, constant, describe, tune
+from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.graph_methods import logistic_regression
+from el_keras.evaluation.protocol import Known
 from el_keras.selection.samples import Samples
 from el_keras.sources.bags import Documents
 from el_keras.sources.graph import row_normalized
 from el_keras.sources.tokens import count_words, tokenize
 from el_keras.text.priors import count_ratios
 
-from .datasets.reviews import Reviews
-from .review_inputs import lexicon_counts
+from ..datasets.reviews import Reviews
+from ..table3.inputs import lexicon_counts
 
 STRENGTHS = (0.03, 0.3, 3.0, 30.0, 300.0)  # the SVMs' C; at the last their margin is hard
 BETAS = (0.25, 0.5, 1.0)

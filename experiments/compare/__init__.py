@@ -1,0 +1,1 @@
+"""`make compare`: the tuned estimators against their rivals, on the same splits."""

@@ -1,0 +1,91 @@
+"""One label of a network that has links alone, split as in the paper."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from el_keras import Context, Graph
+from el_keras.evaluation import graph_methods
+from el_keras.evaluation.comparison import Method, Resources
+from el_keras.evaluation.runner import fingerprint
+from el_keras.losses import EmbeddingLoss
+from el_keras.selection.candidates import SHARPNESS, named_losses
+from el_keras.selection.samples import class_samples
+
+from ..cache import cached_arrays
+from ..datasets.graphs import load_network
+from ..rivals import links
+from ..rivals.gcn import gcn
+from .task import Data, Request, Task
+
+_NOTE = (
+    "The ablations run on the first few splits. el-training-labels-only never sees the validation part, so "
+    "it learns from as many labels as the paper's figures do. On graphs each other variant has one loss: the "
+    "context loss compares neighbours, then two-step contexts too, then degrees too (el-context)."
+)
+
+
+def _only(kind: str, graph: Graph) -> list[EmbeddingLoss]:
+    if kind in ("laplacian", "lle"):
+        return named_losses(kind, graph)
+    return [
+        Context(
+            graph,
+            sharpness=SHARPNESS[0],
+            steps=1 if kind == "context-neighbours" else 2,
+            degree=kind == "context",
+        )
+    ]
+
+
+METHODS: dict[str, Method] = {
+    **{name: method for name, method in graph_methods.METHODS.items() if name != "unconstrained"},
+    "laplace-learning": links.laplace_learning,
+    "poisson-learning": links.poisson_learning,
+    "deepwalk-logistic": partial(links.with_logistic_regression, "deepwalk"),
+    "deepwalk-rbf-svm": partial(links.with_rbf_svm, "deepwalk"),
+    "ppmi-svd-logistic": partial(links.with_logistic_regression, "ppmi"),
+    "ppmi-svd-rbf-svm": partial(links.with_rbf_svm, "ppmi"),
+    "gcn": gcn,
+}
+ABLATIONS: dict[str, Method] = {
+    "el-training-labels-only": partial(graph_methods.embedding_learner, train_only=True),
+    **{
+        f"el-{kind}": partial(graph_methods.embedding_learner, losses=partial(_only, kind))
+        for kind in ("laplacian", "lle", "context-neighbours", "context-two-steps", "context")
+    },
+}
+
+
+def _load(name: str, label: int, request: Request) -> Data:
+    network = load_network(name)
+    graph, targets = network.graph, network.targets(label)
+    rivals = [method for method in request.methods or METHODS if not method.startswith("el-")]
+    makers = {
+        each: partial(make, graph)
+        for each, make in links.EMBEDDINGS.items()
+        if any(each.split("-")[0] in method for method in rivals)
+    }
+    made = cached_arrays(request.cache, fingerprint(graph.weights), makers, request.jobs)
+    settings = {
+        "data": network.title,
+        "data_fingerprint": fingerprint(graph.weights, targets),
+        "label": label,
+    }
+    samples = class_samples(np.arange(len(targets)), targets)
+    return Data(f"{network.title}, label {label}", Resources(graph, made), samples, settings)
+
+
+def _task(name: str, label: int, splits: int, **options: Any) -> Task:
+    return Task(partial(_load, name, label), METHODS, splits, ablations=ABLATIONS, notes=[_NOTE], **options)
+
+
+TASKS = {
+    "wikipedia-8": _task("wikipedia", 8, 50, paper=(0.193, 0.002)),
+    "wikipedia-0": _task("wikipedia", 0, 50),
+    "blogcatalog-7": _task("blogcatalog", 7, 10),
+    "dblp-0": _task("dblp", 0, 10),
+}

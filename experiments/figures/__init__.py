@@ -1,0 +1,1 @@
+"""The paper's figures, and the simulations of its theory."""

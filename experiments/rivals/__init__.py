@@ -1,0 +1,1 @@
+"""The rivals of `make compare` beyond those that `el-keras evaluate` has."""
