@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from el_keras.nn.layer import ConstrainedEmbedding
     from el_keras.plots import plot_embedding, plot_history, plot_path
     from el_keras.sources.graph import Graph
+    from el_keras.storage.custom import register
 
 __all__ = [
     "LLE",
@@ -46,6 +47,7 @@ __all__ = [
     "plot_history",
     "plot_path",
     "read_graph",
+    "register",
     "save",
     "theory",
 ]
@@ -58,6 +60,7 @@ _HOMES = {
     "estimators.text": ["TextEmbeddingClassifier"],
     "io.graphs": ["read_graph"],
     "io.model_file": ["load", "save"],
+    "storage.custom": ["register"],
     "plots": ["plot_embedding", "plot_history", "plot_path"],
     "nn.layer": ["ConstrainedEmbedding"],
     "nn.callback": ["EmbeddingProjection"],

@@ -1,123 +1,123 @@
-"""The model file: one versioned archive without pickle. docs/formats.md describes it."""
+"""Saving and loading an estimator: one versioned archive without pickle, laid out as schema.py says."""
 
 from __future__ import annotations
 
 import inspect
-import io
 import os
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
-from el_keras.estimators.fitting import Fitted
-from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
-from el_keras.estimators.text import TextEmbeddingClassifier
-from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
-from el_keras.selection.calibration import Calibration
-from el_keras.selection.samples import Samples
+from el_keras.io import schema
 from el_keras.sources.items import Items
-from el_keras.storage import archive
+from el_keras.storage import archive, custom
 from el_keras.storage.atomic import PathLike, replacing
 
 _KIND = "el_keras model"
-_ESTIMATORS = {
-    kind.__name__: kind
-    for kind in (
-        EmbeddingClassifier,
-        EmbeddingRegressor,
-        EmbeddingClassifierCV,
-        EmbeddingRegressorCV,
-        TextEmbeddingClassifier,
-    )
-}
-_SHARED = ("loss", "graph_or_losses")  # parameters without which the estimator cannot be built
+_ESSENTIAL = ("loss", "graph_or_losses", "word_graphs")  # parameters that are never left out
 
 
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted estimator to one file, atomically.
 
     A network is stored as arrays, and loads without TensorFlow.
+
+    Parameters
+    ----------
+    model : fitted estimator of el_keras
+        A loss or prior of your own in it needs `get_config`; see `register`.
+    path : str or path
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import el_keras as el
+    >>> loss = el.Laplacian(el.Graph.from_edges([("a", "b"), ("b", "c")]))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     el.save(el.EmbeddingRegressor(loss).fit(["a", "c"], [0.0, 1.0]), f"{folder}/model.elk")
+    ...     el.load(f"{folder}/model.elk").ids_
+    ['a', 'b', 'c']
     """
-    content = _content(model)
+    packed = archive.Packed(_content(model))
     with replacing(path) as scratch, open(scratch, "wb") as file:
-        archive.dump(content, _KIND, file)
+        packed.write(_KIND, file)
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike, custom_objects: Mapping[str, type] | None = None) -> Any:
     """Read an estimator that `save` wrote, in this or any earlier release.
 
-    Nothing in the file is executed.
+    Nothing in the file is executed, and it causes no import. `save` has an example.
+
+    Parameters
+    ----------
+    path : str or path
+    custom_objects : dict, optional
+        Your own classes by name, such as {"Ridge": Ridge}, unless they are registered with
+        `register` or with Keras.
     """
+    passed = custom.check_passed(custom_objects)
     with open(path, "rb") as file:
         try:
-            return archive.load(file, _KIND, _model)
+            return archive.load(file, _KIND, _model, passed, schema.MIGRATIONS)
         except ValueError as error:
-            raise ValueError(f"{path} {error}") from None
+            raise ValueError(f"{path} {error}") from error.__cause__
 
 
-def _content(model: Any) -> dict[str, Any]:
-    if _ESTIMATORS.get(type(model).__name__) is not type(model):
-        raise ValueError(f"Expected one of {', '.join(_ESTIMATORS)}; received {type(model).__name__}.")
+def _content(model: Any) -> schema.Content:
+    name = next((name for name, (kind, *_) in schema.ESTIMATORS.items() if kind is type(model)), None)
+    if name is None:
+        raise ValueError(f"Expected one of {', '.join(schema.ESTIMATORS)}; received {type(model).__name__}.")
     if not model.__sklearn_is_fitted__():
         raise ValueError("The model is not fitted yet; there is nothing to save.")
-    parameters = {name: _storable(model, name, value) for name, value in model.get_params(deep=False).items()}
-    learned = {
-        name: value for name, value in vars(model).items() if name.endswith("_") and not name.startswith("_")
-    }
-    if learned.get("loss_") is parameters.get("loss", False):
-        del learned["loss_"]
-    content = {
-        "estimator": type(model).__name__,
-        "parameters": parameters,
-        "attributes": learned,
-        "samples": vars(model._samples),
-    }
-    if hasattr(model, "predict_proba"):
-        content["calibration"] = vars(model._calibration())
-    if isinstance(model, TextEmbeddingClassifier):
-        return {**content, "intercepts": model._intercepts, "pairs": model._pairs}
-    return {**content, "fitted": vars(model._fitted), "added_ids": model.ids_[len(model.loss_.ids) :]}
+    layout, parameters = schema.layout(name), model.get_params(deep=False)
+    for parameter, value in parameters.items():
+        parameters[parameter] = _storable(model, parameter, value)
+    state = vars(model) | {"estimator": name, "parameters": parameters, "attributes": _public(vars(model))}
+    if "calibration" in layout.fields:
+        state["_calibrated"] = model._calibration()  # it may have been put off until now
+    if "added_ids" in layout.fields:
+        state["added_ids"] = model.ids_[len(model.loss_.ids) :]
+    kept = [field.attribute or key for key, field in layout.fields.items()]
+    content = layout.stored({key: state[key] for key in kept if key in state})
+    try:
+        layout.check(content, "model", {})
+    except ValueError as error:
+        raise ValueError(f"Cannot save a model that could not be loaded again: {error}.") from None
+    return content
+
+
+def _model(content: schema.Content) -> Any:
+    layout = schema.layout(content["estimator"])
+    layout.check(content, "model", {})
+    state = layout.restored(content)
+    model = schema.ESTIMATORS[state.pop("estimator")][0](**state.pop("parameters"))
+    attributes, added = _public(state.pop("attributes")), state.pop("added_ids", None)
+    vars(model).update(attributes | state)
+    if added is not None:
+        ids = model.loss_.ids + added
+        model._items = Items(len(ids), ids) if added else model.loss_.item_set
+    return model
+
+
+def _public(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if name.endswith("_") and name[0] != "_"}
 
 
 def _storable(model: Any, name: str, value: Any) -> Any:
     """Parameters only record how the model was made, so one that is code or a large table is left out."""
-    if name in _SHARED or name == "word_graphs":
+    if name in _ESSENTIAL:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if name == "vectors":
         return value if isinstance(value, str) else None
     try:
-        archive.dump(value, _KIND, io.BytesIO())
+        archive.Packed(value)
     except ValueError:
         default = inspect.signature(type(model)).parameters[name].default
         warnings.warn(
             f"{name} cannot be stored; the loaded model predicts the same and has {name}={default!r}.",
-            stacklevel=5,
+            stacklevel=4,
         )
         return default
     return value
-
-
-def _model(content: dict[str, Any]) -> Any:
-    model: Any = _ESTIMATORS[content["estimator"]](**content["parameters"])
-    model.__dict__.update(
-        {
-            name: value
-            for name, value in content["attributes"].items()
-            if name.endswith("_") and not name.startswith("_")
-        }
-    )
-    model._samples = Samples(**content["samples"])
-    if isinstance(model, TextEmbeddingClassifier):
-        model._intercepts, model._pairs = content["intercepts"], content["pairs"]
-        if "tilt" not in content["parameters"]:  # version 1
-            model.tilt = model.tilt_ = 0.0
-    else:
-        model.loss_ = content["attributes"].get("loss_") or model.loss
-        model._fitted, ids = Fitted(**content["fitted"]), model.loss_.ids + content["added_ids"]
-        model._items = Items(len(ids), ids) if content["added_ids"] else model.loss_.item_set
-    if "calibration" in content:
-        model._calibrated = Calibration(**content["calibration"])
-    if len(model.embedding_) != len(model.ids_):
-        raise ValueError("its embedding does not match its ids")
-    return model

@@ -22,8 +22,12 @@ def expected_of(path):
 @pytest.mark.parametrize(
     "name", ["v1/linear", "v1/network", "v1/tuned", "v1/regressor", "v1/mixture", "v1/text", "v2/text"]
 )
-def test_a_model_file(name):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_file(name, saved_again, tmp_path):
     model, expected = el.load(HERE / f"{name}.elk"), expected_of(HERE / name)
+    if saved_again:
+        el.save(model, tmp_path / "again.elk")
+        model = el.load(tmp_path / "again.elk")
     inputs = expected.pop("inputs")
     for method, values in expected.items():
         assert np.ravel(getattr(model, method)(inputs)).tolist() == pytest.approx(
