@@ -18,7 +18,7 @@ INSTALL = $(BIN)/python -m pip install --quiet $(call option,constraint,CONSTRAI
 demo: $(call installed) ## Table 2's pipeline on scikit-learn's digits; no download (the default)
 	$(REPRODUCE) demo $(RUNNING)
 
-test: $(call installed,test dask notebooks peers) ## The linter, the type checker and the tests
+test: $(call installed,test encoder dask notebooks peers) ## The linter, the type checker and the tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from el_keras.nn.layer import ConstrainedEmbedding
     from el_keras.plots import plot_embedding, plot_history, plot_path
     from el_keras.sources.graph import Graph
+    from el_keras.sources.text_encoder import TextEncoder
     from el_keras.storage.custom import register
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "MultiWord",
     "Ordinal",
     "TextEmbeddingClassifier",
+    "TextEncoder",
     "Transfer",
     "__version__",
     "load",
@@ -54,6 +56,7 @@ __all__ = [
 
 _HOMES = {
     "sources.graph": ["Graph"],
+    "sources.text_encoder": ["TextEncoder"],
     "losses": ["LLE", "Context", "EmbeddingLoss", "Laplacian", "MultiWord", "Ordinal", "Transfer"],
     "estimators.learners": ["EmbeddingClassifier", "EmbeddingRegressor"],
     "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],
