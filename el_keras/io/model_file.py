@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from el_keras.io import schema
+from el_keras.sources.encoders import CheckedEncoder, as_encoder, hand_over
 from el_keras.sources.items import Items
 from el_keras.storage import archive, custom
 from el_keras.storage.atomic import PathLike, replacing
@@ -43,7 +44,7 @@ def save(model: Any, path: PathLike) -> None:
         packed.write(_KIND, file)
 
 
-def load(path: PathLike, custom_objects: Mapping[str, type] | None = None) -> Any:
+def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, encoder: Any = None) -> Any:
     """Read an estimator that `save` wrote, in this or any earlier release.
 
     Nothing in the file is executed, and it causes no import. `save` has an example.
@@ -54,13 +55,21 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None) -> An
     custom_objects : dict, optional
         Your own classes by name, such as {"Ridge": Ridge}, unless they are registered with
         `register` or with Keras.
+    encoder : name, folder, TextEncoder or object with `.encode`, or a list of them; optional
+        The encoder that the model was fitted with, if it was an object of your own or has moved.
+        It is checked against the fingerprint in the file.
     """
+    encoders: list[CheckedEncoder] = []
     passed = custom.check_passed(custom_objects)
     with open(path, "rb") as file:
         try:
-            return archive.load(file, _KIND, _model, passed, schema.MIGRATIONS)
+            model = archive.load(file, _KIND, _model, passed, schema.MIGRATIONS, encoders)
         except ValueError as error:
             raise ValueError(f"{path} {error}") from error.__cause__
+    if encoder is not None:
+        for given in encoder if isinstance(encoder, list | tuple) else [encoder]:
+            hand_over(given, encoders)
+    return model
 
 
 def _content(model: Any) -> schema.Content:
@@ -109,6 +118,10 @@ def _storable(model: Any, name: str, value: Any) -> Any:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if name == "encoder" and not isinstance(value, str | None):
+        # The encoder that the fit used has its fingerprint already, and is then stored once.
+        used = (each for each in vars(model).values() if isinstance(each, CheckedEncoder))
+        return next((each for each in used if each.source is value), None) or as_encoder(value)
     if name == "vectors":
         return value if isinstance(value, str) else None
     try:

@@ -164,3 +164,20 @@ def as_encoder(encoder: Any) -> CheckedEncoder:
             f".encode(list of str); received {encoder!r}."
         )
     return CheckedEncoder(encoder, type(encoder).__qualname__)
+
+
+def hand_over(encoder: Any, stored: list[CheckedEncoder]) -> None:
+    """Put `encoder` in the place of each of a loaded model's encoders whose fingerprint it has."""
+    if not stored:
+        raise ValueError("An encoder was given, but this model was fitted without one.")
+    refusals = []
+    for place in stored:
+        candidate = CheckedEncoder.from_config(place.get_config(), encoder)
+        try:
+            candidate.recognise()
+        except ValueError as refusal:
+            refusals.append(refusal)
+        else:
+            vars(place).update(vars(candidate))
+    if len(refusals) == len(stored):
+        raise refusals[0]

@@ -55,10 +55,12 @@ def load(
     build: Callable[[Any], Any],
     custom_objects: Mapping[str, type] | None = None,
     migrations: Mapping[int, Callable[[Any], Any]] | None = None,
+    text_encoders: list[Any] | None = None,
 ) -> Any:
     """Raises ValueError, with a clause that follows the file's name, on anything but a sound archive.
 
-    `migrations` holds, for a version, what turns its content into that of the next.
+    `migrations` holds, for a version, what turns its content into that of the next. The encoders of texts
+    that the content holds are added to `text_encoders`.
     """
     try:
         with open_zip(file, _MAX_EXPANSION) as archive:
@@ -81,7 +83,10 @@ def load(
                     raise ValueError(f"{number}.npy is not of the type and shape that the manifest lists")
                 return array
 
-            content = Decoder(listed_array, custom_objects or {}).decode(manifest["content"])
+            decoder = Decoder(listed_array, custom_objects or {})
+            content = decoder.decode(manifest["content"])
+            if text_encoders is not None:
+                text_encoders += decoder.text_encoders
             for earlier in range(version, FORMAT_VERSION):
                 if migrations:
                     content = migrations[earlier](content)

@@ -17,7 +17,19 @@ from el_keras.losses import (
 from el_keras.losses.covariance import Mixture, Similarity
 from el_keras.losses.sums import QuadraticSum, Sum
 from el_keras.sources.graph import Graph
-from el_keras.storage.fields import FLAG, NUMBER, POSITIVE, WHOLE, Array, Each, Field, Pair, Value
+from el_keras.storage.fields import (
+    FLAG,
+    NUMBER,
+    POSITIVE,
+    TEXT,
+    WHOLE,
+    Array,
+    Each,
+    Field,
+    Pair,
+    Section,
+    Value,
+)
 
 
 def loss_on(size: str, kind: type = EmbeddingLoss) -> Field:
@@ -52,3 +64,16 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Sum": (Sum, {"terms": _terms(EmbeddingLoss), "ids": _IDS}),
     "QuadraticSum": (QuadraticSum, {"terms": _terms(QuadraticLoss), "ids": _IDS}),
 }
+
+# An encoder of texts has a name, or else it was an object of the user's, which has a class.
+ENCODER = Section(
+    {
+        "name": TEXT.or_none(),
+        "revision": TEXT.or_none(),
+        "prompt": TEXT.or_none(),
+        "class": TEXT.or_none(),
+        "width": _COUNT,
+        "probe_texts": Each(TEXT, "probes"),
+        "probe_vectors": Each(Each(NUMBER), "probes"),
+    }
+)

@@ -16,7 +16,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from el_keras.sources.encoders import CheckedEncoder, as_encoder
 from el_keras.sources.graph import Graph
+from el_keras.sources.text_encoder import TextEncoder
 from el_keras.storage import built_in, custom, frames
 from el_keras.storage.fields import Array, Section, Sizes
 
@@ -79,7 +81,7 @@ _TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "frame": (pd.DataFrame, frames.frame_parts, frames.frame_of),
 }
 # These are numbered in the order in which they end, and {"same": number} stands for one that occurs again.
-_SHARED = {"array", "objects", "grid", "sparse", "graph", "series", "frame", "object", "custom"}
+_SHARED = {"array", "objects", "grid", "sparse", "graph", "series", "frame", "object", "custom", "encoder"}
 
 
 class Encoder:
@@ -114,6 +116,8 @@ class Encoder:
                 return ("objects", entries) if value.ndim == 1 else ("grid", [entries, value.shape])
             self.arrays.append(value)
             return "array", len(self.arrays) - 1
+        if isinstance(value, CheckedEncoder | TextEncoder):
+            return "encoder", built_in.ENCODER.stored(as_encoder(value).get_config())
         if name := self._built_in.get(kind):
             section = Section(built_in.CLASSES[name][1])
             config = section.stored(value.get_config())
@@ -142,6 +146,7 @@ class Decoder:
         self._passed = custom_objects
         self._shared: dict[int, Any] = {}
         self._graphs: dict[int, Graph] = {}
+        self.text_encoders: list[CheckedEncoder] = []
         self._builders: dict[str, Callable[[Any], Any]] = {
             **{tag: build for tag, (_, _, build) in _TYPES.items()},
             "array": cache(read_array),
@@ -149,6 +154,7 @@ class Decoder:
             "grid": lambda parts: _objects_of(parts[0]).reshape(parts[1]),
             "object": _built_in_of,
             "custom": self._custom_of,
+            "encoder": self._text_encoder_of,
             "same": self._shared.__getitem__,
             # Versions 1 and 2 knew no object but a loss, and shared only graphs.
             "loss": _built_in_of,
@@ -167,6 +173,11 @@ class Decoder:
         if tag == "graph":
             self._graphs[len(self._graphs)] = value
         return value
+
+    def _text_encoder_of(self, config: dict[str, Any]) -> CheckedEncoder:
+        built_in.ENCODER.check(config, "encoder", {})
+        self.text_encoders.append(CheckedEncoder.from_config(built_in.ENCODER.restored(config)))
+        return self.text_encoders[-1]
 
     def _custom_of(self, parts: list[Any]) -> Any:
         name, config = parts

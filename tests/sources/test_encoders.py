@@ -359,3 +359,43 @@ def test_the_vectors_are_those_of_sentence_transformers(tmp_path):
     by_onnx = el.TextEncoder(tmp_path)
     np.testing.assert_allclose(by_onnx.encode(texts), by_torch.encode(texts), atol=1e-5)
     assert type(by_onnx._runtime) is not type(by_torch._runtime)
+
+
+class Meanings(el.Transfer):
+    """A loss that keeps its encoders."""
+
+    def __init__(self, encoders):
+        super().__init__(np.eye(4))
+        self.encoders = encoders
+
+    def get_config(self):
+        return {"encoders": self.encoders}
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(**config)
+
+
+def test_the_model_file_takes_its_encoders_back(tmp_path):
+    def load(**options):
+        return el.load(tmp_path / "model.elk", {"Meanings": Meanings}, **options).loss_.encoders
+
+    def save(loss):
+        el.save(el.EmbeddingRegressor(loss).fit([0, 1], [0.0, 1.0]), tmp_path / "model.elk")
+
+    named, own = as_encoder(tiny(tmp_path / "first")), as_encoder(Letters())
+    save(Meanings([named, own, own]))
+    first, second, third = load()
+    assert second is third
+    np.testing.assert_array_equal(first.encode(["a b"]), named.encode(["a b"]))
+    with pytest.raises(ValueError, match="class Letters"):
+        second.encode(["a"])
+    shutil.move(tmp_path / "first", tmp_path / "moved")
+    first, second, _ = load(encoder=[Letters(), str(tmp_path / "moved")])
+    np.testing.assert_array_equal(first.encode(["a b"]), named.encode(["a b"]))
+    assert second.encode(["a"]).tolist() == [[1, 0, 0]]
+    with pytest.raises(ValueError, match="^Letters.encode is not the encoder"):
+        load(encoder=Letters("xyz"))
+    save(el.Transfer(np.eye(4)))
+    with pytest.raises(ValueError, match="fitted without one"):
+        load(encoder=Letters())
