@@ -56,15 +56,19 @@ def plot_path(model: Any, ax: Any = None) -> Any:
 def plot_embedding(model: Any, labels: Any = None, ax: Any = None) -> Any:
     """The items on the embedding's first two principal axes, 20,000 of them at most.
 
-    `labels` holds a class for each of `model.ids_`; the default is the predicted one. An embedding of
-    rank one, as a linear binary model has, is spread out at random along the second axis.
+    `model` is a fitted estimator or a `ConstrainedEmbedding`. `labels` holds a class or a value for each
+    item; an estimator's default is the predicted one. An embedding of rank one, as a linear binary model
+    has, is spread out at random along the second axis.
     """
-    check_is_fitted(model)
-    random, size = np.random.default_rng(0), len(model.ids_)
+    layer = hasattr(model, "embedding_loss")  # isinstance would load TensorFlow for every estimator
+    if not layer:
+        check_is_fitted(model)
+    embedding = np.asarray(model.get_weights()[0], dtype=float) if layer else model.embedding_
+    random, size = np.random.default_rng(0), len(embedding)
     if labels is not None and len(labels) != size:
         raise ValueError(f"Expected a label for each of the {size} items; received {len(labels)}.")
     rows = random.permutation(size)[:_MOST_POINTS]
-    centred = model.embedding_[rows] - model.embedding_[rows].mean(axis=0)
+    centred = embedding[rows] - embedding[rows].mean(axis=0)
     left, values, _ = np.linalg.svd(centred, full_matrices=False)
     flat = len(values) < 2 or values[1] <= 1e-6 * values[0]
     first, second = left[:, 0] * values[0], random.uniform(size=len(rows)) if flat else left[:, 1] * values[1]
@@ -73,10 +77,10 @@ def plot_embedding(model: Any, labels: Any = None, ax: Any = None) -> Any:
         shown = np.asarray(labels)[rows]
     elif hasattr(model, "unreachable_"):
         shown = model.predict([model.ids_[row] for row in rows])
-    else:  # a text model's items are terms, which have no class
-        shown = np.full(len(rows), "terms")
+    else:  # neither a layer's items nor a text model's terms have a class
+        shown = np.full(len(rows), "items" if layer else "terms")
     shown = shown.reshape(len(rows), -1)[:, 0]
-    if hasattr(model, "classes_"):
+    if shown.dtype.kind != "f" if layer else hasattr(model, "classes_"):
         for number, label in enumerate(sorted(set(shown.tolist()), key=str)):
             chosen = shown == label
             ax.scatter(

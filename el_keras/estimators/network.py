@@ -10,7 +10,6 @@ import numpy as np
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.nn.forward import forward, initial_weights
-from el_keras.nn.projection import Projection
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.solvers.spaces import selector
 
@@ -23,7 +22,9 @@ DEFAULT_NETWORK_STEPS = 300
 def fit_network(
     recipe: Recipe, samples: Samples, dimension: int
 ) -> tuple[np.ndarray, list[np.ndarray], float, float, list[float]]:
-    from el_keras.nn.trainer import Trainer  # loads TensorFlow
+    # These load TensorFlow.
+    from el_keras.nn.callback import EmbeddingProjection
+    from el_keras.nn.network import get_network
 
     loss, seed, regression = recipe.loss, recipe.settings.seed, samples.kind == REGRESSION
     # Adam's steps have a fixed size, so values are learned in units of their own spread.
@@ -35,40 +36,26 @@ def fit_network(
     # A row's gradient is a 1/n share of the mean loss. The rate makes up for that, and since the
     # proximal step is lengthened with it, the objective stays that of lambda2.
     rate = 0.1 / float(samples.weights @ samples.weights)
-    trainer = Trainer(
-        _first_table(recipe, replace(samples, targets=targets), dimension),
-        samples.rows,
-        targets,
-        initial_weights([dimension, *recipe.hidden_layers, targets.shape[1]], seed),
-        loss=loss,
-        projection=Projection(None if recipe.lambda2 is None else rate * recipe.lambda2, recipe.budget),
-        sample_weights=samples.weights,
-        surrogate=recipe.surrogate.name,
-        learning_rate=recipe.learning_rate,
-        table_rate=rate,
+    widths = [dimension, *recipe.hidden_layers, targets.shape[1]]
+    projection = EmbeddingProjection(
+        None if recipe.lambda2 is None else rate * recipe.lambda2,
+        budget=recipe.budget,
         lambda1=recipe.lambda1,
     )
-
-    def risk(scores: np.ndarray) -> float:
-        return float(samples.weights @ recipe.surrogate.value(scores, targets).sum(axis=1))
-
-    history = []
-    for _ in range(recipe.settings.max_iter or DEFAULT_NETWORK_STEPS):
-        history.append(risk(trainer.step()))
-        if not np.isfinite(history[-1]):
-            raise ValueError("Training diverged; lower learning_rate or raise lambda2.")
-    head = trainer.network_weights
-    objective = risk(forward(head, trainer.table[samples.rows])) + recipe.lambda1 * sum(
-        np.abs(each).sum() for each in head
+    (table, *head), history = get_network(len(loss.ids), widths, recipe.surrogate.name).fit(
+        loss,
+        projection,
+        [_first_table(recipe, replace(samples, targets=targets), dimension), *initial_weights(widths, seed)],
+        (samples.rows, targets, samples.weights),
+        steps=recipe.settings.max_iter or DEFAULT_NETWORK_STEPS,
+        learning_rate=recipe.learning_rate,
+        table_rate=rate,
     )
-    objective += (recipe.lambda2 or 0.0) * loss.value(trainer.table)
-    return (
-        trainer.table,
-        [*head[:-2], head[-2] * spread, head[-1] * spread + centre],
-        float(objective),
-        np.nan,
-        history,
-    )
+    risk = samples.weights @ recipe.surrogate.value(forward(head, table[samples.rows]), targets).sum(axis=1)
+    objective = risk + recipe.lambda1 * sum(np.abs(each).sum() for each in head)
+    objective += (recipe.lambda2 or 0.0) * loss.value(table)
+    head = [*head[:-2], head[-2] * spread, head[-1] * spread + centre]
+    return table, head, float(objective), np.nan, history
 
 
 def _first_table(recipe: Recipe, samples: Samples, dimension: int) -> np.ndarray:

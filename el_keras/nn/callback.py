@@ -1,4 +1,4 @@
-"""The callback that applies the embedding constraint after each update of the optimiser."""
+"""The callback that applies the embedding constraint while a model trains."""
 
 from __future__ import annotations
 
@@ -8,32 +8,53 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from el_keras import _checks
+from el_keras.nn import ids, internals
 from el_keras.nn.layer import ConstrainedEmbedding
-from el_keras.nn.network import soft_threshold
 from el_keras.nn.projection import Projection
+from el_keras.nn.steps import ProximalStep, SpreadingStep, Step, read, updates_of
+
+LONGEST_WAIT = 200  # batches between two default steps, in an epoch that is longer
 
 
 class EmbeddingProjection(keras.callbacks.Callback):
-    """Algorithm 2's step for the `ConstrainedEmbedding` layers of a model.
+    """Keeps the `ConstrainedEmbedding` layers of a model under their losses.
 
-    The optimiser moves X to Y. Then Z minimises |Z - Y|^2 / 2 + lambda2 * U(Z) (23), or is the
-    nearest point with U(Z) <= budget (22), and X becomes X + step * (Z - X). With SGD(1.0),
-    Y = X - gradient, as in the paper. Each epoch's logs get U(X) as "embedding_loss", which the
-    history and the callbacks listed after this one can read.
+    Without arguments it spreads the optimiser's moves over all rows after each epoch, in the way that
+    costs U least. That needs no tuning, and serves any batch size.
+
+    With `lambda2` or `budget` it takes the step of Algorithm 2 after each update. The optimiser moves X
+    to Y. Then Z minimises |Z - Y|^2 / 2 + lambda2 * U(Z) (23), or is the nearest point with
+    U(Z) <= budget (22), and X becomes X + step * (Z - X). With SGD(1.0), Y = X - gradient, as in the paper.
+
+    Each epoch's logs get U(X) as "embedding_loss", which the history and the callbacks listed after this
+    one can read. For a training loop of your own, see `attach` and `apply`.
 
     Parameters
     ----------
-    lambda2, budget : float
-        Exactly one of them. A loss that is not convex meets a budget by dual ascent on lambda2.
+    lambda2, budget : float, optional
+        At most one of them. A loss that is not convex meets a budget by dual ascent on lambda2.
     step : float in (0, 1] or "armijo", default=1
+        With `lambda2` or `budget` only.
     data : (x, y) or (x, y, sample_weight)
         The samples on which Armijo's rule measures the loss; Keras shows a callback no batches.
     lambda1 : float, default=0
-        The L1 penalty (19) on the model's kernels and biases, by soft thresholding.
+        The L1 penalty (19) on the model's kernels and biases, by soft thresholding after each update.
     layers : sequence of ConstrainedEmbedding or of their names, optional
         The layers to constrain. The default is all that are trainable.
+
+    Examples
+    --------
+    >>> import el_keras as el
+    >>> layer = el.ConstrainedEmbedding(el.Laplacian(el.Graph.from_edges([(0, 1), (2, 3)])), 8)
+    >>> model = keras.Sequential([layer, keras.layers.Dense(2, "softmax")])
+    >>> model.compile(keras.optimizers.Adam(0.1), "sparse_categorical_crossentropy")
+    >>> rows, labels = layer.rows([0, 3]), np.array([0, 1])
+    >>> _ = model.fit(rows, labels, epochs=10, verbose=0, callbacks=[el.EmbeddingProjection()])
+    >>> model.predict(layer.rows([1, 2]), verbose=0).argmax(axis=1).tolist()
+    [0, 1]
     """
 
     def __init__(
@@ -47,117 +68,174 @@ class EmbeddingProjection(keras.callbacks.Callback):
         layers: Sequence[Any] | None = None,
     ) -> None:
         super().__init__()
-        self._projection = Projection(lambda2, budget, step)
+        self._projection = None if lambda2 is None and budget is None else Projection(lambda2, budget, step)
+        if self._projection is None and step != 1:
+            raise ValueError(f"step={step!r} belongs to Algorithm 2, so it needs lambda2 or budget.")
         self._lambda1 = _checks.positive("lambda1", lambda1, or_zero=True)
-        if self._projection.armijo and not isinstance(data, tuple | list):
+        if step == "armijo" and not isinstance(data, tuple | list):
             raise ValueError("step='armijo' measures the loss, so it needs data=(x, y).")
         self._data = data
         self._wanted = None if layers is None else [getattr(layer, "name", layer) for layer in layers]
         self._forget()
 
-    def _forget(self) -> None:
-        self._layers: list[Any] = []
-        self._before: list[np.ndarray] = []
-        self._updates: list[int] = []
+    def attach(self, model: Any, optimizer: Any = None) -> None:
+        """Get ready for a training loop of your own, which then calls `apply`.
+
+        Parameters
+        ----------
+        model : Keras model or layer
+        optimizer : Keras optimiser, optional
+            The default is the one that the model was compiled with, if any.
+        """
+        self._begin(model, getattr(model, "optimizer", None) if optimizer is None else optimizer)
+        self._attached = True
+        for step in self._steps:
+            step.layer.training_state.constrained = True
+            step.prepare()
+
+    def apply(self) -> None:
+        """Take the step, outside any compiled function.
+
+        With `lambda2`, `budget` or `lambda1`, call it after each update. Without them once an epoch is
+        enough, and always before the model is evaluated or saved.
+        """
+        if not self._attached:
+            raise ValueError("Call attach(model, optimizer) before the training loop, and apply() in it.")
+        if ids.is_traced(ops.zeros(())):
+            raise ValueError("apply() computes in NumPy, so call it outside the compiled training step.")
+        for step in self._steps:
+            step.take()
+            step.prepare()
+        self._sparsify()
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._forget()
-        if self.model.steps_per_execution != 1:
-            raise ValueError(
-                f"steps_per_execution={self.model.steps_per_execution} calls callbacks after only some "
-                "updates, and the projection must follow each one. Compile with steps_per_execution=1."
-            )
-        found = [layer for layer in self.model._flatten_layers() if isinstance(layer, ConstrainedEmbedding)]
-        if not found:
-            raise ValueError(
-                "EmbeddingProjection expected a model with a ConstrainedEmbedding layer; it has none."
-            )
-        for name in self._wanted or ():
-            _checks.one_of("layers", name, [layer.name for layer in found])
-        self._layers = [
-            layer
-            for layer in found
-            if layer.trainable and (self._wanted is None or layer.name in self._wanted)
-        ]
-        self._shared = len(found) > 1
+        self._begin(self.model, self.model.optimizer)
+        self._in_graph = keras.backend.backend() == "tensorflow" and not self.model.jit_compile
+        self._batches_at_once = self.model.steps_per_execution
+        self._epoch_length = (self.params or {}).get("steps")
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        for layer in self._layers:
-            layer._projected = True
-        self._updates = [self._count(layer.embeddings) for layer in self._layers]
-        if self._projection.needs_previous:
-            self._before = [layer.embeddings.numpy() for layer in self._layers]
+        if not self._waiting:
+            self._synchronize()
+            for step in self._steps:
+                step.prepare()
+        for step in self._steps:
+            state = step.layer.training_state
+            state.constrained, state.calls_python = True, self._in_graph
+        self._waiting += self._batches_at_once
+        if self._batches_at_once > 1 and (self._projection or self._lambda1):
+            internals.interleave(self.model, self._between_batches)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        updated = False
-        for number, layer in enumerate(self._layers):
-            if not layer._projected:
+        for step in self._steps:
+            state = step.layer.training_state
+            if not state.constrained:
                 raise ValueError(
-                    f"Two EmbeddingProjection callbacks constrain {layer.name}; give each its own `layers`."
+                    f"Two EmbeddingProjection callbacks constrain {step.layer.name}; "
+                    "give each its own `layers`."
                 )
-            layer._projected = False
-            if self._count(layer.embeddings) == self._updates[number]:
-                continue  # the gradient is still accumulating
-            proposed, updated = layer.embeddings.numpy(), True
-            if not np.isfinite(proposed).all():
-                raise ValueError(f"Training diverged: {layer.name} holds a NaN or an infinite value.")
-            previous = self._before[number] if self._before else proposed
-            table, multiplier = self._projection(
-                layer.embedding_loss,
-                previous,
-                proposed,
-                float(layer.multiplier.numpy()),
-                partial(self._risk, layer),
-            )
-            layer.embeddings.assign(table)
-            layer.multiplier.assign(multiplier)
-        if updated and self._lambda1:
+            state.constrained = state.calls_python = False
+        self._batches = batch + 1
+        # The step must come before other callbacks read the weights at the end of an epoch. While that end
+        # is unknown, steps at doubling intervals keep the table close to its constraint.
+        if self._epoch_length is None:
+            due = 2 * self._waiting >= self._batches
+        else:
+            due = self._batches >= self._epoch_length
+        if self._projection or due or self._waiting >= LONGEST_WAIT:
+            self._catch_up()
+        if self._lambda1:
+            self._synchronize()
             self._sparsify()
 
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._catch_up()
+
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._catch_up()
+        self._epoch_length = self._batches
         if logs is None:
             return
-        for layer in self._layers:
-            value = layer.embedding_loss.value(layer.embeddings.numpy())
+        for step in self._steps:
+            value = step.value()
             logs["embedding_loss"] = logs.get("embedding_loss", 0.0) + value
-            if self._shared:
-                logs[f"{layer.name}_embedding_loss"] = value
+            if self._several:
+                logs[f"{step.layer.name}_embedding_loss"] = value
 
     def on_train_end(self, logs: Any = None) -> None:
         self._forget()
 
-    def _optimizer(self, variable: Any) -> Any:
-        """The optimiser that moves `variable`, inside any that only wrap or delegate."""
-        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
-        if not isinstance(optimizer, keras.optimizers.MultiOptimizer):
-            return optimizer
-        key = optimizer._var_key(variable)
-        return next(
-            (
-                each
-                for each in optimizer.optimizers
-                if key in getattr(each, "_trainable_variables_indices", ())
-            ),
-            None,
-        )
+    def _forget(self) -> None:
+        self._steps: list[Step] = []
+        self._penalized: dict[Any, list[Any]] = {}  # an optimiser's kernels and biases
+        self._updates: dict[Any, int] = {}
+        self._waiting = self._batches = 0
+        self._attached = False
 
-    def _count(self, variable: Any) -> int:
-        optimizer = self._optimizer(variable)
-        return 0 if optimizer is None else int(optimizer.iterations.numpy())
+    def _begin(self, model: Any, optimizer: Any) -> None:
+        self._forget()
+        found = [layer for layer in internals.sublayers(model) if isinstance(layer, ConstrainedEmbedding)]
+        if not found:
+            raise ValueError(
+                "EmbeddingProjection expected a model with a ConstrainedEmbedding layer; it has none."
+            )
+        if optimizer is None and self._lambda1:
+            raise ValueError("lambda1 follows the learning rate, so attach needs the optimizer.")
+        wanted = [layer.name for layer in found] if self._wanted is None else self._wanted
+        for name in wanted:
+            _checks.one_of("layers", name, [layer.name for layer in found])
+        self._several, trainable = len(found) > 1, {id(each) for each in model.trainable_variables}
+        for layer in found:
+            if id(layer.embeddings) not in trainable or layer.name not in wanted:
+                continue
+            own = internals.optimizer_of(optimizer, layer.embeddings)
+            if self._projection is None:
+                self._steps.append(SpreadingStep(layer, own))
+            else:
+                risk = partial(self._risk, model, layer, own)
+                self._steps.append(ProximalStep(layer, own, self._projection, risk))
+        for variable in model.trainable_variables if self._lambda1 else ():
+            if variable.name.endswith(("kernel", "bias")):
+                self._penalized.setdefault(internals.optimizer_of(optimizer, variable), []).append(variable)
+        self._updates = {each: updates_of(each) for each in self._penalized}
 
-    def _risk(self, layer: Any, table: np.ndarray) -> float:
-        layer.embeddings.assign(table)
-        x, y, weights = keras.utils.unpack_x_y_sample_weight(self._data)
-        x, y = (keras.tree.map_structure(keras.ops.convert_to_tensor, part) for part in (x, y))
-        # compute_loss would add each trial to the running means of a model with several outputs.
-        saved = [(variable, variable.numpy()) for variable in self.model.metrics_variables]
-        risk = float(self.model.compute_loss(x, y, self.model(x, training=False), weights, training=False))
-        for variable, value in saved:
-            variable.assign(value)
-        optimizer = self._optimizer(layer.embeddings)
-        return risk * (float(optimizer.learning_rate) if isinstance(optimizer, keras.optimizers.SGD) else 1.0)
+    def _synchronize(self) -> None:
+        """Under JAX the variables are empty during an epoch, until a callback asks for its model."""
+        _ = self.model
+
+    def _catch_up(self) -> None:
+        if self._waiting:
+            self._waiting = 0
+            self._synchronize()
+            for step in self._steps:
+                step.take()
+
+    def _between_batches(self) -> None:
+        for step in self._steps if self._projection else ():
+            step.take()
+            step.prepare()
+        self._sparsify()
 
     def _sparsify(self) -> None:
-        for variable in self.model.trainable_variables:
-            if variable.name.endswith(("kernel", "bias")):
-                soft_threshold(variable, float(self._optimizer(variable).learning_rate) * self._lambda1)
+        """The proximal step of the L1 penalty in (19)."""
+        for optimizer, variables in self._penalized.items():
+            before, self._updates[optimizer] = self._updates[optimizer], updates_of(optimizer)
+            if self._updates[optimizer] == before:
+                continue
+            amount = self._lambda1 * float(read(optimizer.learning_rate))
+            for variable in variables:
+                values = read(variable)
+                variable.assign(values - np.clip(values, -amount, amount))
+
+    def _risk(self, model: Any, layer: Any, optimizer: Any, table: np.ndarray) -> float:
+        layer.embeddings.assign(table)
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(self._data)
+        x, y = (keras.tree.map_structure(ops.convert_to_tensor, part) for part in (x, y))
+        # compute_loss would add each trial to the running means of a model with several outputs.
+        saved = [(variable, read(variable)) for variable in model.metrics_variables]
+        risk = float(read(model.compute_loss(x, y, model(x, training=False), weights, training=False)))
+        for variable, value in saved:
+            variable.assign(value)
+        return risk * (
+            float(read(optimizer.learning_rate)) if isinstance(optimizer, keras.optimizers.SGD) else 1.0
+        )

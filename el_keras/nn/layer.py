@@ -2,30 +2,44 @@
 
 from __future__ import annotations
 
-import base64
-import io
 import warnings
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from el_keras import _checks
 from el_keras.losses.base import EmbeddingLoss, check_loss, padded
+from el_keras.nn import ids as id_tensors
+from el_keras.nn import stored_loss
 from el_keras.nn.projection import FIRST_MULTIPLIER
-from el_keras.storage import archive
 
-_KIND = "el_keras loss"
+if TYPE_CHECKING:
+    from el_keras.nn.spreading import Spreader
+
+
+@dataclass(eq=False)
+class TrainingState:
+    """What the layer shares with its callback. Keras does not look inside, so none of it is saved."""
+
+    lookups: Any  # a variable: how often training has read each row, and last how many ids were bad
+    constrained: bool = False  # a callback will follow the update under way
+    calls_python: bool = False  # a graph that is traced now may call back into Python
+    spreader: Spreader | None = None
 
 
 @keras.saving.register_keras_serializable("el_keras")
 class ConstrainedEmbedding(keras.layers.Layer):
     """Looks up rows of an embedding X that is learned under an embedding loss U.
 
-    The layer holds X and U. The callback `EmbeddingProjection` applies U after each update of the
-    optimiser: Algorithm 2 of Dai, Shen and Wang, "Embedding Learning", JASA 117(537), 2022.
+    The layer holds X and U, and the callback `EmbeddingProjection` applies U while the model trains:
+    Dai, Shen and Wang, "Embedding Learning", JASA 117(537), 2022.
+
+    Input shape: row numbers of any shape, as `rows` gives them for ids; also ragged, or with `pooling`
+    sparse. Output shape: the input's followed by p, or with `pooling` the input's with p in place of
+    its last axis. A bad id raises an error, or gives NaN in compiled code that cannot raise one.
 
     Parameters
     ----------
@@ -37,14 +51,22 @@ class ConstrainedEmbedding(keras.layers.Layer):
         Combine the last axis of the input, a bag of ids, into one vector. An empty bag gives zeros.
     padding_id : int, optional
         The input that stands for no item, such as -1. It gives zeros and is masked.
+    mask_zero : bool, default=False
+        Mask row 0, as `keras.layers.Embedding` does. The loss's first item is then lost to the input.
+    multi_hot : bool, default=False
+        With `pooling`, the input has a column for each item and holds its count or weight in the bag.
     embeddings_initializer : Keras initializer, optional
         The default is the loss's pretrained vectors, or else "uniform".
+    embeddings_regularizer, embeddings_constraint, weights : optional
+        As in `keras.layers.Embedding`.
 
-    Input shape: row numbers of any shape, as `rows` gives them for ids. Output shape: the input's
-    followed by p, or with `pooling` the input's with p in place of its last axis.
+    Examples
+    --------
+    >>> import el_keras as el
+    >>> layer = el.ConstrainedEmbedding(el.Laplacian(el.Graph.from_edges([("a", "b"), ("b", "c")])), 4)
+    >>> tuple(layer(layer.rows(["c", "a"])).shape)
+    (2, 4)
     """
-
-    built: bool
 
     def __init__(
         self,
@@ -53,117 +75,212 @@ class ConstrainedEmbedding(keras.layers.Layer):
         *,
         pooling: str | None = None,
         padding_id: int | None = None,
+        mask_zero: bool = False,
+        multi_hot: bool = False,
         embeddings_initializer: Any = None,
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        weights: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"autocast": False, **kwargs})  # half precision would round the ids
-        if keras.backend.backend() != "tensorflow":
-            raise ValueError(f"Expected Keras's TensorFlow backend; it is {keras.backend.backend()!r}.")
         _checks.one_of("pooling", pooling, (None, "mean", "sum"))
+        if bool(mask_zero) + bool(multi_hot) + (padding_id is not None) > 1:
+            raise ValueError("Expected at most one of padding_id, mask_zero and multi_hot.")
+        if multi_hot and pooling is None:
+            raise ValueError("multi_hot=True describes bags, so it needs pooling='mean' or 'sum'.")
         self.embedding_loss = check_loss(loss)
         if output_dim is None and loss.start_vectors is not None:
             output_dim = loss.start_vectors.shape[1]
-        self.output_dim = _checks.count("output_dim", output_dim)
-        self.pooling = pooling
+        self.input_dim, self.output_dim = len(loss.item_set), _checks.count("output_dim", output_dim)
+        self.pooling, self.mask_zero, self.multi_hot = pooling, bool(mask_zero), bool(multi_hot)
         self.padding_id = None if padding_id is None else _checks.count("padding_id", padding_id, -(2**31))
         self.embeddings_initializer = keras.initializers.get(embeddings_initializer)
+        self.embeddings_regularizer = keras.regularizers.get(embeddings_regularizer)
+        self.embeddings_constraint = keras.constraints.get(embeddings_constraint)
         self.supports_masking = True
-        # XLA drops the assertions that refuse a bad id, and would read another item's row instead.
-        self.supports_jit = False
-        self._projected = False
-        self.build()
+        self._add_variables()
+        if weights is not None:
+            self.embeddings.assign(weights[0] if isinstance(weights, list) and len(weights) == 1 else weights)
 
-    def build(self, input_shape: Any = None) -> None:
-        if self.built:
-            return
-        shape, pretrained = (len(self.embedding_loss.ids), self.output_dim), self.embedding_loss.start_vectors
+    def _add_variables(self) -> None:
+        pretrained = self.embedding_loss.start_vectors
         start = None if pretrained is None else padded(pretrained, self.output_dim)
         self.embeddings = self.add_weight(
-            shape=shape, initializer=self.embeddings_initializer or "uniform", name="embeddings"
+            shape=(self.input_dim, self.output_dim),
+            initializer=self.embeddings_initializer or "uniform",
+            regularizer=self.embeddings_regularizer,
+            constraint=self.embeddings_constraint,
+            name="embeddings",
         )
         if start is not None and self.embeddings_initializer is None:
             self.embeddings.assign(start)
-        # The state of dual ascent lives here and not in the callback, so that it is saved with the model.
-        first = keras.initializers.Constant(FIRST_MULTIPLIER)
+        # The strength that dual ascent or the default step has reached lives here and not in the
+        # callback, so that it is saved and restored with the table.
         self.multiplier = self.add_weight(
-            shape=(), initializer=first, trainable=False, name="multiplier", autocast=False
+            shape=(),
+            initializer=keras.initializers.Constant(FIRST_MULTIPLIER),
+            dtype="float32",
+            trainable=False,
+            autocast=False,
+            name="multiplier",
         )
+        # Like a metric's variable, each replica counts for itself and reading adds them up.
+        lookups = keras.Variable(
+            keras.initializers.Zeros(),
+            shape=(self.input_dim + 1,),
+            dtype="float32",
+            trainable=False,
+            autocast=False,
+            aggregation="sum",
+            synchronization="on_read",
+            name="lookups",
+        )
+        self.training_state = TrainingState(lookups)
         self.built = True
+
+    @property
+    def variables(self) -> list[Any]:
+        """The weights, and the count of lookups, which like a random seed is state but no weight."""
+        return [*super().variables, self.training_state.lookups]
 
     def rows(self, ids: Any) -> np.ndarray:
         """The row numbers of `ids`: the layer's input."""
+        if isinstance(self.embedding_loss, stored_loss.MissingLoss) and not self.embedding_loss.knows_ids:
+            self.embedding_loss.refuse()
         return self.embedding_loss.item_set.rows(ids)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        if isinstance(inputs, tf.RaggedTensor | tf.SparseTensor):
-            raise ValueError("Expected a dense tensor of ids; pad the bags to one length and set padding_id.")
-        if training and self.trainable:
-            tf.numpy_function(self._warn_if_alone, [], [], stateful=True)
-        present = None if self.padding_id is None else ops.not_equal(inputs, self.padding_id)
-        rows = self._checked(inputs if present is None else ops.where(present, inputs, 0))
-        # The reshape makes the gradient dense. Given a sparse one, Keras's Adam squares each
-        # occurrence of a repeated id on its own, and so takes another step than it should.
-        vectors = ops.take(tf.reshape(self.embeddings, self.embeddings.shape), rows, axis=0)
-        vectors = ops.cast(vectors, self.compute_dtype)
-        if mask is not None:
-            present = mask if present is None else ops.logical_and(present, mask)
+        learning = bool(training) and self.trainable and self.embeddings.trainable
+        if learning:
+            self._watch_for_callback()
+        if self.multi_hot:
+            return self._pool_counts(inputs, learning)
+        if id_tensors.is_ragged(inputs) and self.pooling is None:
+            return inputs.with_flat_values(self._look_up(inputs.flat_values, None, learning)[0])
+        if id_tensors.is_ragged(inputs) or id_tensors.is_sparse(inputs):
+            return self._pool_entries(inputs, learning)
+        if self.pooling is not None:
+            self.compute_output_shape(inputs.shape)
+        vectors, present = self._look_up(inputs, mask, learning)
+        if self.pooling is None:
+            return vectors
         if present is None:
-            return vectors if self.pooling is None else getattr(ops, self.pooling)(vectors, axis=-2)
-        share = ops.expand_dims(ops.cast(present, vectors.dtype), -1)
-        if self.pooling == "mean":
-            share = share / ops.maximum(ops.sum(share, axis=-2, keepdims=True), 1)
-        return vectors * share if self.pooling is None else ops.sum(vectors * share, axis=-2)
+            return getattr(ops, self.pooling)(vectors, axis=-2)
+        sizes = ops.sum(ops.cast(present, "float32"), axis=-1)
+        return self._pooled(ops.sum(ops.cast(vectors, self.variable_dtype), axis=-2), sizes)
 
-    def _checked(self, inputs: Any) -> Any:
-        size, wide = len(self.embedding_loss.ids), ops.cast(inputs, "float64")
-        bad = ops.logical_not((wide >= 0) & (wide < size) & (wide == tf.floor(wide)))
-        expected = f"{self.name} expected ids that are whole numbers from 0 to {size - 1}; received"
-        if tf.executing_eagerly():
-            if ops.any(bad):
-                raise ValueError(
-                    f"{expected} "
-                    f"{float(tf.boolean_mask(tf.reshape(wide, [-1]), tf.reshape(bad, [-1]))[0]):g}."
-                )
-            return ops.cast(inputs, "int32")
-        offenders = tf.boolean_mask(tf.reshape(wide, [-1]), tf.reshape(bad, [-1]))
-        with tf.control_dependencies([tf.debugging.Assert(tf.size(offenders) == 0, [expected, offenders])]):
-            return tf.identity(ops.cast(inputs, "int32"))
+    def _look_up(self, inputs: Any, mask: Any, learning: bool) -> tuple[Any, Any]:
+        """The vectors of a dense tensor of ids, with zeros where none is present, and where one is."""
+        ids = id_tensors.widened(inputs, self.input_dim, self.name)
+        filler = 0 if self.mask_zero and self.pooling else self.padding_id
+        present = None if mask is None else ops.cast(mask, "bool")
+        if filler is not None:
+            present = ids != filler if present is None else (ids != filler) & present
+        rows, bad = id_tensors.checked(ids, present, self.input_dim, self.name)
+        if learning:
+            self._count(
+                ops.where(bad, self.input_dim, rows), ops.ones_like(bad) if present is None else present
+            )
+        vectors = ops.cast(ops.take(self._table(), rows, axis=0), self.compute_dtype)
+        if present is not None:
+            vectors = vectors * ops.expand_dims(ops.cast(present, self.compute_dtype), -1)
+        return ops.where(ops.expand_dims(bad, -1), ops.cast(np.nan, self.compute_dtype), vectors), present
+
+    def _table(self) -> Any:
+        # The reshape makes TensorFlow's gradient dense. Given a sparse one, Keras's Adam squares each
+        # occurrence of a repeated id on its own, and so takes another step than it should.
+        return ops.reshape(self.embeddings, self.embeddings.shape)
+
+    def _pool_entries(self, inputs: Any, learning: bool) -> Any:
+        if self.pooling is None:
+            raise ValueError(f"{self.name} received a sparse tensor, which needs pooling='mean' or 'sum'.")
+        ids, bags, _, count = id_tensors.entries(inputs)
+        if id_tensors.is_sparse(inputs) and inputs.shape[1] == self.input_dim and "float" in str(ids.dtype):
+            raise ValueError(
+                f"{self.name} received a sparse matrix with a column for each item. If it holds counts or "
+                "weights, set multi_hot=True; if it holds ids, pass them as integers."
+            )
+        vectors, present = self._look_up(ids, None, learning)
+        counted = ops.ones_like(ids, "float32") if present is None else ops.cast(present, "float32")
+        sums = ops.segment_sum(ops.cast(vectors, self.variable_dtype), bags, count)
+        return self._pooled(sums, ops.segment_sum(counted, bags, count))
+
+    def _pool_counts(self, inputs: Any, learning: bool) -> Any:
+        if id_tensors.is_ragged(inputs) or len(inputs.shape) != 2 or inputs.shape[1] != self.input_dim:
+            raise ValueError(
+                f"multi_hot=True expected inputs of shape (batch, {self.input_dim}); received {inputs.shape}."
+            )
+        if id_tensors.is_sparse(inputs):
+            values, bags, columns, count = id_tensors.entries(inputs)
+            values = ops.cast(values, self.variable_dtype)
+            rows = ops.minimum(columns, self.input_dim - 1)  # JAX pads with zeros beyond the last column
+            sums = ops.segment_sum(ops.take(self._table(), rows, axis=0) * values[:, None], bags, count)
+            sizes, used = ops.segment_sum(ops.abs(values), bags, count), values != 0
+        else:
+            values, rows = ops.cast(inputs, self.variable_dtype), ops.arange(self.input_dim)
+            sums = ops.matmul(values, self._table())
+            sizes, used = ops.sum(ops.abs(values), axis=1), ops.any(values != 0, axis=0)
+        if learning:
+            self._count(rows, used)
+        return self._pooled(sums, sizes)
+
+    def _pooled(self, sums: Any, sizes: Any) -> Any:
+        if self.pooling == "mean":
+            sums = sums / ops.expand_dims(ops.cast(ops.where(sizes > 0, sizes, 1), sums.dtype), -1)
+        return ops.cast(sums, self.compute_dtype)
+
+    def _count(self, rows: Any, used: Any) -> None:
+        ones, rows = ops.cast(ops.reshape(used, (-1,)), "float32"), ops.reshape(rows, (-1,))
+        counts, lookups = ops.segment_sum(ones, rows, self.input_dim + 1), self.training_state.lookups
+        lookups.assign_add(counts)
+
+    def _watch_for_callback(self) -> None:
+        if self.training_state.calls_python:
+            import tensorflow as tf
+
+            # A later fit reuses this trace, so the graph itself has to ask.
+            tf.numpy_function(self._warn_if_alone, [], [], stateful=True)
+        else:
+            self._warn_if_alone()
 
     def _warn_if_alone(self) -> None:
-        if not self._projected:
+        if not self.training_state.constrained:
             warnings.warn(
                 f"{self.name} is training without its constraint: pass "
-                "callbacks=[el.EmbeddingProjection(lambda2=...)] to fit.",
+                "callbacks=[el.EmbeddingProjection()] to fit.",
                 stacklevel=1,
             )
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
-        if self.pooling is not None:
+        filler = 0 if self.mask_zero else self.padding_id
+        if self.pooling is not None or id_tensors.is_ragged(inputs):
             return None
-        return previous_mask if self.padding_id is None else ops.not_equal(inputs, self.padding_id)
+        return previous_mask if filler is None else ops.not_equal(inputs, filler)
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         if self.pooling is not None and len(input_shape) < 2:
             raise ValueError(f"Pooling expected inputs of shape (batch, bag); received shape {input_shape}.")
         return (*(input_shape if self.pooling is None else input_shape[:-1]), self.output_dim)
 
+    def compute_output_spec(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        ragged = self.pooling is None and id_tensors.is_ragged(inputs)
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.compute_dtype, ragged=ragged)
+
     def get_config(self) -> dict[str, Any]:
-        # Only JSON survives in a config, so the loss travels as the text of an archive.
-        buffer = io.BytesIO()
-        archive.dump(self.embedding_loss, _KIND, buffer)
         return {
             **super().get_config(),
-            "loss": base64.b64encode(buffer.getvalue()).decode(),
+            "loss": stored_loss.to_text(self.embedding_loss),
             "output_dim": self.output_dim,
             "pooling": self.pooling,
             "padding_id": self.padding_id,
+            "mask_zero": self.mask_zero,
+            "multi_hot": self.multi_hot,
             "embeddings_initializer": keras.initializers.serialize(self.embeddings_initializer),
+            "embeddings_regularizer": keras.regularizers.serialize(self.embeddings_regularizer),
+            "embeddings_constraint": keras.constraints.serialize(self.embeddings_constraint),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> ConstrainedEmbedding:
-        try:
-            loss = archive.load(io.BytesIO(base64.b64decode(config["loss"])), _KIND, check_loss)
-        except ValueError as error:
-            raise ValueError(f"The layer's saved loss {error}") from None
-        return cls(**{**config, "loss": loss})
+        return cls(**{**config, "loss": stored_loss.from_text(config["loss"])})

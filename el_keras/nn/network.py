@@ -1,4 +1,4 @@
-"""The ReLU network of (19), with its training step traced once."""
+"""The ReLU network of (19) on a `ConstrainedEmbedding`, as `hidden_layers` trains it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,14 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from el_keras.losses import EmbeddingLoss
+from el_keras.nn.callback import EmbeddingProjection
+from el_keras.nn.layer import ConstrainedEmbedding
+from el_keras.nn.projection import FIRST_MULTIPLIER
+from el_keras.nn.stored_loss import MissingLoss
+
 # The surrogates of el_keras.surrogates, on tensors.
-_SURROGATES: dict[str, Callable[[Any, Any], Any]] = {
+SURROGATES: dict[str, Callable[[Any, Any], Any]] = {
     "hinge": lambda scores, targets: ops.relu(1 - targets * scores),
     "logistic": lambda scores, targets: ops.softplus(-targets * scores),
     "psi": lambda scores, targets: ops.clip(1 - targets * scores, 0, 1),
@@ -21,64 +27,83 @@ _SURROGATES: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def soft_threshold(variable: Any, amount: Any) -> None:
-    """The proximal step of the L1 penalty in (19)."""
-    variable.assign(ops.sign(variable) * ops.relu(ops.abs(variable) - amount))
-
-
 class Network:
-    """Dense layers of the given widths, input first, under full-batch Adam. The output layer is linear.
+    """The layer on `size` items, then Dense layers of which the last is linear; `widths` starts with p.
 
-    Tracing costs as much as hundreds of steps, so `get_network` hands out the same object again and
-    `reset` starts it afresh.
+    The Dense layers take Adam, and the table a plain gradient step and then the projection. Tracing
+    costs as much as hundreds of steps, so `get_network` hands out the same model again.
     """
 
-    def __init__(self, widths: tuple[int, ...], surrogate: str, sparse: bool) -> None:
+    def __init__(self, size: int, widths: tuple[int, ...], surrogate: str) -> None:
+        self._no_loss = MissingLoss(size, None, "The network is between two fits.")
+        self._layer = ConstrainedEmbedding(
+            self._no_loss, widths[0], embeddings_initializer="zeros", dtype="float32"
+        )
         activations = ["relu"] * (len(widths) - 2) + [None]
-        layers = [
-            keras.layers.Dense(*layer, dtype="float32") for layer in zip(widths[1:], activations, strict=True)
+        dense = [
+            keras.layers.Dense(*layer, kernel_initializer="zeros", dtype="float32")
+            for layer in zip(widths[1:], activations, strict=True)
         ]
-        self.model = keras.Sequential([keras.Input((widths[0],), dtype="float32"), *layers])
-        self._optimizer = keras.optimizers.Adam()
-        variables = self.model.trainable_variables
-        self._optimizer.build(variables)
-        self._lambda1 = tf.Variable(0.0)
+        self._model = keras.Sequential([keras.Input((), dtype="int32"), self._layer, *dense])
+        self._adam, self._descent = keras.optimizers.Adam(), keras.optimizers.SGD()
+        optimizers = keras.optimizers.OptimizerMap(self._adam, {".*embeddings": self._descent})
 
-        def step(inputs: Any, targets: Any, weights: Any) -> tuple[Any, Any]:
-            with tf.GradientTape() as tape:
-                tape.watch(inputs)
-                scores = self.model(inputs)
-                risk = ops.sum(weights * _SURROGATES[surrogate](scores, targets))
-            gradients = tape.gradient(risk, [*variables, inputs])
-            self._optimizer.apply(gradients[: len(variables)], variables)
-            for variable in variables if sparse else ():
-                soft_threshold(variable, self._optimizer.learning_rate * self._lambda1)
-            return scores, gradients[-1]
+        def risk(targets: Any, scores: Any) -> Any:
+            return ops.sum(SURROGATES[surrogate](ops.cast(scores, "float32"), targets), axis=1)
 
-        specs = [tf.TensorSpec((None, width), tf.float32) for width in (widths[0], widths[-1], 1)]
-        self._step = tf.function(step, autograph=False).get_concrete_function(*specs)
+        self._model.compile(keras.optimizers.MultiOptimizer(optimizers), risk, auto_scale_loss=False)
+        self._model.optimizer.build(self._model.trainable_variables)
 
-    def reset(self, weights: Sequence[np.ndarray], learning_rate: float, lambda1: float) -> None:
-        self.model.set_weights(weights)
-        for variable in self._optimizer.variables:
+    def fit(
+        self,
+        loss: EmbeddingLoss,
+        projection: EmbeddingProjection,
+        start: Sequence[np.ndarray],
+        batch: tuple[np.ndarray, np.ndarray, np.ndarray],
+        *,
+        steps: int,
+        learning_rate: float,
+        table_rate: float,
+    ) -> tuple[list[np.ndarray], list[float]]:
+        """The weights after `steps` updates on the whole batch, and the risk before each update.
+
+        `start` and the weights are the table, then kernels and biases in turn. The batch holds the rows,
+        their targets, and their shares of the risk.
+        """
+        self._model.set_weights([start[0], np.array(FIRST_MULTIPLIER), *start[1:]])
+        for variable in self._model.optimizer.variables:
             variable.assign(np.zeros(variable.shape, dtype=variable.dtype))
-        self._optimizer.learning_rate = learning_rate
-        self._lambda1.assign(lambda1)
-
-    def step(self, inputs: Any, targets: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
-        """One update. Returns the scores before it, and the risk's gradient in the inputs."""
-        scores, gradient = self._step(tensor(inputs), targets, weights)
-        return np.asarray(scores), np.asarray(gradient)
-
-
-def tensor(values: Any) -> Any:
-    return tf.convert_to_tensor(values, tf.float32)
-
-
-def get_network(widths: Sequence[int], surrogate: str, sparse: bool) -> Network:
-    return _network(tuple(widths), surrogate, sparse, threading.get_ident())
+        self._adam.learning_rate, self._descent.learning_rate = learning_rate, table_rate
+        rows, targets, shares = batch
+        tensors = rows.astype(np.int32), targets.astype(np.float32), (shares * len(rows)).astype(np.float32)
+        batches, risks = tf.data.Dataset.from_tensors(tensors).repeat(steps), _Risks()
+        self._layer.embedding_loss = loss
+        try:
+            self._model.fit(batches, shuffle=False, verbose=0, callbacks=[risks, projection])
+        finally:  # the cached model must not keep a user's graph alive
+            self._layer.embedding_loss, self._layer.training_state.spreader = self._no_loss, None
+        table, _, *head = self._model.get_weights()
+        return [table, *head], risks.values
 
 
-@lru_cache(maxsize=16)
-def _network(widths: tuple[int, ...], surrogate: str, sparse: bool, thread: int) -> Network:
-    return Network(widths, surrogate, sparse)
+class _Risks(keras.callbacks.Callback):
+    """Records the loss of each batch, where Keras would report their running mean."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: list[float] = []
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.values.append(logs["loss"])
+        if not np.isfinite(logs["loss"]):
+            raise ValueError("Training diverged; lower learning_rate or raise lambda2.")
+        self.model.reset_metrics()
+
+
+def get_network(size: int, widths: Sequence[int], surrogate: str) -> Network:
+    return _network(size, tuple(widths), surrogate, threading.get_ident())
+
+
+@lru_cache(maxsize=4)
+def _network(size: int, widths: tuple[int, ...], surrogate: str, thread: int) -> Network:
+    return Network(size, widths, surrogate)

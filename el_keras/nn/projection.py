@@ -1,4 +1,4 @@
-"""Algorithm 2's step on the embedding. The callback and the network trainer both call it."""
+"""Algorithm 2's step on the embedding, on arrays."""
 
 from collections.abc import Callable
 

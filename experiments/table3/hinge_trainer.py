@@ -1,4 +1,4 @@
-"""Table 3's training step: `el_keras.nn.trainer.Trainer` for the hinge, without the work that is zero.
+"""Table 3's training step: the layer and its callback under the hinge, without the work that is zero.
 
 A sample beyond the margin has no gradient, a unit that is off for every sample adds nothing, and a
 linear model's gradient in the table has rank one. A traced graph cannot leave these out, and they

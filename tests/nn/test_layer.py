@@ -1,230 +1,175 @@
-import gc
-import subprocess
-import sys
-import warnings
-import weakref
-
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+from scipy import sparse
 
 import el_keras as el
 
-PATH = el.Graph(np.eye(5, k=1) + np.eye(5, k=-1))
-Q = np.diag([1, 2, 2, 2, 1]) - PATH.weights.toarray() + 0.01 * np.eye(5)
-START = np.random.default_rng(0).normal(size=(5, 2)).astype(np.float32)
-BETA = np.array([[0.7], [-0.4]], np.float32)
-ROWS, TARGETS = np.array([0, 0, 1]), np.array([[1.0], [-1.0], [1.0]], np.float32)
+LOSS = el.Laplacian(el.Graph.from_edges([("a", "b"), ("b", "c"), ("c", "d")]))
+TABLE = np.arange(10.0, 18.0, dtype=np.float32).reshape(4, 2)
+BAGS = [[1, 3, 3], [], [0]]
+COUNTS = np.array([[0, 1, 0, 2], [0, 0, 0, 0], [1, 0, 0, 0]], np.float32)
+
+pytestmark = pytest.mark.every_backend
 
 
-def build(optimizer=None, loss=None, frozen=True, **options):
-    layer = el.ConstrainedEmbedding(loss or el.Laplacian(PATH), 2, name="items")
-    head = keras.layers.Dense(1, use_bias=False, trainable=not frozen)
-    model = keras.Sequential([keras.Input((), dtype="int32"), layer, head])
-    layer.embeddings.assign(START)
-    head.kernel.assign(BETA)
-    model.compile(optimizer or keras.optimizers.SGD(1.0), "mse", **options)
-    return model
+def make(loss=LOSS, **options):
+    return el.ConstrainedEmbedding(loss, 2, weights=[TABLE], **options)
 
 
-def train(model, *callbacks, rows=ROWS, targets=TARGETS, **options):
-    return model.fit(rows, targets, callbacks=list(callbacks), shuffle=False, verbose=0, **options).history
+def values(tensor):
+    return np.asarray(keras.ops.convert_to_numpy(tensor), float)
 
 
-def table(model):
-    return model.get_layer("items").embeddings.numpy()
+@pytest.mark.parametrize("bad", [-1, 4, 1.5, np.nan, np.inf])
+def test_a_bad_id_is_refused_or_in_compiled_code_is_nan(bad):
+    layer, ids = make(), np.array([2, bad])
+    with pytest.raises(ValueError, match="whole numbers from 0 to 3"):
+        layer(ids)
+    if keras.backend.backend() != "torch":  # whose compiler takes minutes
+        model = keras.Sequential([keras.Input(()), layer])
+        model.compile(jit_compile=True)
+        np.testing.assert_array_equal(model.predict_on_batch(ids), [TABLE[2], [np.nan, np.nan]])
 
 
-def after_gradient(x, rows=ROWS, targets=TARGETS):
-    picks = np.eye(5)[rows]
-    return x - picks.T @ (2 * (picks @ x @ BETA - targets) / len(rows)) @ BETA.T
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64", "float16", "float64"])
+def test_ids_of_any_type(dtype):
+    layer = el.ConstrainedEmbedding(el.Transfer(np.arange(300.0)[:, None]), padding_id=-1)
+    assert values(layer(np.array([127, 3], dtype))).ravel().tolist() == [127, 3]
 
 
-def smoothed(y, strength):
-    return np.linalg.solve(np.eye(5) + strength * Q, y)
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+def test_ids_that_half_precision_has_rounded_are_refused(policy):
+    layer = el.ConstrainedEmbedding(el.Transfer(np.arange(3000)[:, None] % 100.0), dtype=policy)
+    ids = np.array([5, 257, 2049], np.float32)
+    whole = keras.Sequential([keras.Input(()), layer])
+    assert values(whole(ids)).ravel().tolist() == [5, 57, 49]
+    with pytest.raises(ValueError, match="rounds those above"):
+        keras.Sequential([layer])(ids)  # without an Input, Keras gives the ids the layer's precision
 
 
-@pytest.mark.parametrize("step", [1.0, 0.25])
-def test_one_step_equals_the_formula_in_every_row(step):
-    model = build()
-    history = train(model, el.EmbeddingProjection(0.3, step=step))
-    expected = START + step * (smoothed(after_gradient(START), 0.3) - START)
-    np.testing.assert_allclose(table(model), expected, atol=1e-6)
-    assert np.abs(expected - START)[2:].min() > 1e-3
-    assert history["embedding_loss"] == pytest.approx([np.trace(expected.T @ Q @ expected) / 2], rel=1e-5)
+def test_mask_zero_is_that_of_keras():
+    ids, plain = np.array([[1, 3, 0, 0]]), keras.layers.Embedding(4, 2, mask_zero=True, weights=[TABLE])
+    layer = el.ConstrainedEmbedding.from_config(make(mask_zero=True).get_config())
+    layer.embeddings.assign(TABLE)
+    np.testing.assert_array_equal(values(layer.compute_mask(ids)), values(plain.compute_mask(ids)))
+    np.testing.assert_array_equal(values(layer(ids)), values(plain(ids)))
+    for model in (
+        keras.Sequential([layer, keras.layers.GlobalAveragePooling1D()]),
+        make(mask_zero=True, pooling="mean"),
+    ):
+        np.testing.assert_allclose(values(model(ids)), [TABLE[[1, 3]].mean(axis=0)])
 
 
-def test_mini_batches_are_each_followed_by_the_step():
-    model, expected = build(), START
-    train(model, el.EmbeddingProjection(0.3), batch_size=2, epochs=2)
-    for batch in [slice(0, 2), slice(2, 3)] * 2:
-        expected = smoothed(after_gradient(expected, ROWS[batch], TARGETS[batch]), 0.3)
-    np.testing.assert_allclose(table(model), expected, atol=1e-5)
+def test_the_regularizer_and_constraint_of_keras_survive_the_config():
+    config = make(embeddings_regularizer="l2", embeddings_constraint="non_neg").get_config()
+    layer = el.ConstrainedEmbedding.from_config(config)
+    layer.embeddings.assign(TABLE)
+    assert [float(values(each)) for each in layer.losses] == pytest.approx([0.01 * np.sum(TABLE**2)])
+    assert isinstance(layer.embeddings.constraint, keras.constraints.NonNeg)
+    assert [weight.name for weight in layer.weights] == ["embeddings", "multiplier"]
 
 
-def test_a_budget_is_the_true_projection():
-    model, proposed = build(), after_gradient(START)
-    assert train(model, el.EmbeddingProjection(budget=0.5))["embedding_loss"] == pytest.approx(
-        [0.5], rel=1e-4
-    )
-    normal, moved = (Q @ table(model)).ravel(), (proposed - table(model)).ravel()
-    assert normal @ moved == pytest.approx(np.linalg.norm(normal) * np.linalg.norm(moved), rel=1e-5)
-    loose = build()
-    train(loose, el.EmbeddingProjection(budget=1e3))
-    np.testing.assert_allclose(table(loose), proposed, atol=1e-6)
+@given(st.lists(st.integers(-1, 3), min_size=6, max_size=6), st.sampled_from(["mean", "sum"]))
+def test_a_padded_bag_is_its_counts(ids, pooling):
+    bags = np.reshape(ids, (2, 3))
+    counts = (bags[:, :, None] == np.arange(4)).sum(axis=1)
+    expected = counts @ TABLE / (np.maximum(counts.sum(axis=1), 1)[:, None] if pooling == "mean" else 1)
+    np.testing.assert_allclose(values(make(pooling=pooling, padding_id=-1)(bags)), expected, rtol=1e-6)
+    np.testing.assert_allclose(values(make(pooling=pooling, multi_hot=True)(counts)), expected, rtol=1e-6)
 
 
-def test_dual_ascent_meets_a_budget_on_a_loss_that_is_not_convex():
-    loss = el.Ordinal.from_comparisons([(0, 1, 2), (1, 2, 4), (3, 4, 0), (2, 3, 0)])
-    model, budget = build(keras.optimizers.SGD(0.1), loss), 0.3 * loss.value(START)
-    assert (
-        train(model, el.EmbeddingProjection(budget=budget), batch_size=1, epochs=15)["embedding_loss"][-1]
-        < 1.2 * budget
-    )
+def fitted_table(layer, symbolic, bags):
+    model = keras.Sequential([symbolic, layer])
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    model.fit(bags, np.eye(3, 2), shuffle=False, verbose=0, callbacks=[el.EmbeddingProjection()])
+    return layer.embeddings.numpy()
 
 
-def test_armijo_descends_where_the_full_step_diverges():
-    def objective(step):
-        model = build(keras.optimizers.SGD(5.0))
-        train(model, el.EmbeddingProjection(0.05, step=step, data=(ROWS, TARGETS)), epochs=5)
-        return cost(table(model))
+@pytest.mark.parametrize("form", ["ragged", "sparse ids", "sparse counts"])
+def test_ragged_and_sparse_bags_train_as_dense_counts_do(form):
+    if keras.backend.backend() not in (["tensorflow"] if form == "ragged" else ["tensorflow", "jax"]):
+        pytest.skip(f"this backend has no {form}")
+    expected = fitted_table(make(pooling="mean", multi_hot=True), keras.Input((4,)), COUNTS)
+    if form == "ragged":
+        import tensorflow as tf
 
-    def cost(x):
-        return 5 * np.mean((x[ROWS] @ BETA - TARGETS) ** 2) + 0.05 * np.trace(x.T @ Q @ x) / 2
-
-    assert objective("armijo") < cost(START) < objective(1.0)
-
-
-def test_lambda1_soft_thresholds_the_network():
-    plain, sparse = (build(keras.optimizers.SGD(0.1), frozen=False) for _ in range(2))
-    train(plain, el.EmbeddingProjection(0.3))
-    train(sparse, el.EmbeddingProjection(0.3, lambda1=5.0))
-    kernel = plain.layers[-1].kernel.numpy()
-    expected = np.sign(kernel) * np.maximum(np.abs(kernel) - 0.5, 0)
-    assert np.count_nonzero(expected) == 1
-    np.testing.assert_allclose(sparse.layers[-1].kernel.numpy(), expected, atol=1e-6)
-
-
-def test_gradient_accumulation_equals_the_plain_run():
-    data = {"rows": np.array([0, 0, 1, 4]), "targets": np.array([[1.0], [-1], [1], [2]]), "epochs": 2}
-    plain, accumulated = build(), build(keras.optimizers.SGD(1.0, gradient_accumulation_steps=2))
-    train(plain, el.EmbeddingProjection(0.3), batch_size=4, **data)
-    train(accumulated, el.EmbeddingProjection(0.3), batch_size=2, **data)
-    np.testing.assert_allclose(table(accumulated), table(plain), atol=1e-5)
+        symbolic, bags = keras.Input((None,), dtype="int32", ragged=True), tf.ragged.constant(BAGS)
+        assert make()(bags).to_list() == [TABLE[bag].tolist() for bag in BAGS]
+    elif form == "sparse ids":
+        symbolic = keras.Input((3,), dtype="int32", sparse=True)
+        bags = sparse.csr_matrix(([1, 3, 3, 0], [0, 1, 2, 0], [0, 3, 3, 4]), dtype=np.int32)
+    else:
+        symbolic, bags = keras.Input((4,), sparse=True), sparse.csr_matrix(COUNTS)
+        with pytest.raises(ValueError, match="multi_hot=True"):
+            fitted_table(make(pooling="mean"), symbolic, bags)
+    found = fitted_table(make(pooling="mean", multi_hot=form == "sparse counts"), symbolic, bags)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    assert np.abs(found - TABLE).max() > 0.1
 
 
-def test_steps_per_execution_is_refused_before_any_update():
-    model = build(steps_per_execution=4)
-    with pytest.raises(ValueError, match="steps_per_execution=4"):
-        train(model, el.EmbeddingProjection(0.3))
-    np.testing.assert_array_equal(table(model), START)
+class Ridge(el.EmbeddingLoss):
+    def value(self, embedding):
+        return float(np.sum(embedding**2))
+
+    def gradient(self, embedding):
+        return 2 * embedding
 
 
-def test_forgetting_the_callback_warns_also_after_a_fit_with_it():
-    model = build()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*without its constraint")
-        train(model, el.EmbeddingProjection(0.3), validation_data=(ROWS, TARGETS))
-        model.predict(ROWS, verbose=0)
-    with pytest.warns(UserWarning, match="without its constraint"):
-        train(model)
+class StoredRidge(Ridge):
+    def get_config(self):
+        return {"ids": self.ids}
 
 
-def test_the_layer_says_that_it_cannot_be_compiled_by_xla():
-    with pytest.warns(UserWarning, match="jit_compile"):
-        model = build(jit_compile=True)
-    train(model, el.EmbeddingProjection(0.3))
-    np.testing.assert_allclose(table(model), smoothed(after_gradient(START), 0.3), atol=1e-6)
+def saved(loss, path):
+    keras.Sequential([keras.Input((), dtype="int32"), make(loss)]).save(path / "model.keras")
+    return path / "model.keras"
 
 
-@pytest.mark.parametrize("bad", [-1, 5, 1.5, np.nan])
-def test_bad_ids_are_refused(bad):
-    layer = el.ConstrainedEmbedding(el.Laplacian(PATH), 2)
-    with pytest.raises(ValueError, match="whole numbers from 0 to 4"):
-        layer(np.array([0, bad]))
-    model = keras.Sequential([layer, keras.layers.Dense(1)])
-    model.compile("sgd", "mse")
-    with pytest.raises(tf.errors.InvalidArgumentError, match="whole numbers from 0 to 4"):
-        train(model, el.EmbeddingProjection(0.3), rows=np.array([0, 1, bad]))
+def test_a_loss_of_ones_own_is_saved_and_needs_its_class_to_load(tmp_path):
+    path = saved(StoredRidge(list("abcd")), tmp_path)
+    with pytest.raises((ValueError, TypeError), match="StoredRidge"):  # Keras wraps the ValueError
+        keras.models.load_model(path)
+    (layer,) = keras.models.load_model(path, custom_objects={"StoredRidge": StoredRidge}).layers
+    assert type(layer.embedding_loss) is StoredRidge
+    np.testing.assert_array_equal(values(layer(layer.rows(["d"]))), TABLE[3:])
 
 
-def test_a_callback_keeps_no_state_and_its_place_beside_early_stopping_is_free():
-    shared, tables = el.EmbeddingProjection(0.3, step=0.5), []
-    for order in (1, -1):
-        model = build()
-        stop = keras.callbacks.EarlyStopping("loss", min_delta=0.01, patience=3, restore_best_weights=True)
-        assert 1 < len(train(model, *[shared, stop][::order], epochs=30)["loss"]) < 30
-        tables.append(table(model))
-    np.testing.assert_array_equal(*tables)
+@pytest.mark.parametrize("ids", [list("abcd"), [object() for _ in range(4)]])
+def test_a_loss_that_cannot_be_saved_leaves_a_file_that_predicts(ids, tmp_path):
+    class Weighted(Ridge):
+        def get_config(self):
+            raise RuntimeError("no config")
+
+    with pytest.warns(UserWarning, match="saved without its loss"):
+        path = saved(Weighted(ids), tmp_path)
+    model = keras.models.load_model(path)
+    np.testing.assert_array_equal(values(model(np.arange(4))), TABLE)
+    with pytest.raises(ValueError, match="saved without its loss"):
+        el.EmbeddingProjection().attach(model)
+    if ids[0] == "a":
+        assert model.layers[0].rows(["c"]).tolist() == [2]
+    model.layers[0].embedding_loss = LOSS
+    el.EmbeddingProjection().attach(model)
 
 
-def test_two_layers_with_bags_and_their_own_strengths():
-    words = el.ConstrainedEmbedding(el.Transfer(START), pooling="mean", padding_id=-1, name="words")
-    items = el.ConstrainedEmbedding(el.Laplacian(PATH), 2, name="items")
-    items.embeddings.assign(START)
-    bags = np.array([[0, 2, -1], [-1, -1, -1], [3, 3, 4]])
-    np.testing.assert_allclose(
-        words(bags), [START[[0, 2]].mean(0), [0, 0], START[[3, 3, 4]].mean(0)], atol=1e-6
-    )
-    words.embeddings.assign(START + 1)
-    inputs = [keras.Input((3,), dtype="int32"), keras.Input((), dtype="int32")]
-    model = keras.Model(inputs, keras.layers.Dense(1)(words(inputs[0]) + items(inputs[1])))
-    model.compile(keras.optimizers.SGD(0.0), "mse")
-    callbacks = el.EmbeddingProjection(0.5, layers=[words]), el.EmbeddingProjection(0.3, layers=["items"])
-    history = train(model, *callbacks, rows=[bags, ROWS])
-    np.testing.assert_allclose(words.embeddings.numpy(), START + 0.5, atol=1e-6)
-    np.testing.assert_allclose(table(model), smoothed(START, 0.3), atol=1e-6)
-    assert history["words_embedding_loss"] == pytest.approx([2.5])
-    assert history["embedding_loss"][0] == pytest.approx(2.5 + history["items_embedding_loss"][0])
-    with pytest.raises(ValueError, match="Two EmbeddingProjection"):
-        train(model, el.EmbeddingProjection(1.0), el.EmbeddingProjection(1.0), rows=[bags, ROWS])
-
-
-def test_a_saved_model_trains_on_identically_in_a_new_process(tmp_path):
-    model = build(keras.optimizers.Adam(0.1), el.LLE(PATH) + 0.5 * el.Transfer(START), frozen=False)
-    train(model, el.EmbeddingProjection(0.3), epochs=2)
-    model.save(tmp_path / "model.keras")
-    train(model, el.EmbeddingProjection(0.3), epochs=2)
-    program = f"""
-import el_keras as el, keras, numpy as np
-model = keras.models.load_model("model.keras")
-data = np.array({ROWS.tolist()}), np.array({TARGETS.tolist()})
-model.fit(*data, epochs=2, shuffle=False, verbose=0, callbacks=[el.EmbeddingProjection(0.3)])
-np.save("table.npy", model.get_layer("items").embeddings.numpy())
-"""
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
-    np.testing.assert_array_equal(np.load(tmp_path / "table.npy"), table(model))
-
-
-def test_thirty_fits_leave_no_more_behind_than_three():
-    model, callback, counts = build(), el.EmbeddingProjection(0.3, step=0.5), []
-    for fits in (3, 27):
-        for _ in range(fits):
-            train(model, callback)
-        gc.collect()
-        counts.append(
-            sum(isinstance(each, tf.Graph | tf.Variable | keras.Variable) for each in gc.get_objects())
-        )
-    assert counts[1] <= counts[0]
-    loss = el.Laplacian(PATH)
-    train(build(loss=loss), el.EmbeddingProjection(0.3))
-    watched = weakref.ref(loss)
-    del loss
-    keras.backend.clear_session()
-    assert watched() is None
+def test_plot_embedding_takes_the_layer():
+    layer = make()
+    layer.embeddings.assign(np.array([[3.0, 0], [-3, 0], [0, 1], [0, -1]]))
+    ax = el.plot_embedding(layer, ["x", "x", "y", "y"], Figure().add_subplot())
+    drawn = [np.abs(each.get_offsets()).mean(axis=0) for each in ax.collections]
+    np.testing.assert_allclose(drawn, [[3, 0], [0, 1]], atol=1e-6)
+    assert len(el.plot_embedding(layer, ax=Figure().add_subplot()).collections[0].get_offsets()) == 4
+    assert len(el.plot_embedding(layer, np.linspace(0, 1, 4), Figure().add_subplot()).figure.axes) == 2
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [
-        ({}, "exactly one"),
-        ({"lambda2": 1, "budget": 1}, "exactly one"),
-        ({"lambda2": -1}, "lambda2"),
-        ({"lambda2": 1, "step": 2}, "step must"),
-        ({"lambda2": 1, "step": "armijo"}, "needs data"),
-    ],
+    [({"mask_zero": True, "padding_id": -1}, "at most one"), ({"multi_hot": True}, "needs pooling")],
 )
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
-        el.EmbeddingProjection(**options)
+        make(**options)

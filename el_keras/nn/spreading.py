@@ -1,0 +1,215 @@
+"""The default step, which spreads the optimiser's moves from the rows that training has seen to all rows.
+
+With D the table that the moves alone would give and T the seen rows, the table is the X that minimises
+
+    |X[T] - D[T]|^2 / 2 + strength * U(X).
+
+This is the proximal step (23) with two changes. Unseen rows are not held back, so a label reaches
+far items at once. And it is taken of the sum of all moves, so that it does not matter how many batches
+they came in. For a quadratic loss it is linear: a move becomes K[:, T] (K[T, T] + strength I)^-1 move.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize
+
+from el_keras.linalg import column_chunks, conjugate_gradients
+from el_keras.losses import EmbeddingLoss, QuadraticLoss
+from el_keras.losses.base import padded
+from el_keras.losses.covariance import CovarianceLoss
+from el_keras.losses.sums import QuadraticSum
+from el_keras.solvers.spaces import selector
+
+NOISE_SHARE = 0.3  # the strength, as a share of a seen row's variance under K
+ANCHOR_SHARE = 0.5  # how far the seen rows may leave pretrained vectors, as a share of their length
+LARGE_TABLE = 1_000_000  # numbers; above this, moves are compressed and solved for roughly
+POSTPONED_SHARE = 0.01  # of a large table's squared moves, which may wait for the next step
+KEPT_ENTRIES = 25_000_000  # of K[:, T], which is 100 MB
+DESCENT_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """`solve` turns moves of `rows` into the move Z of the whole table."""
+
+    rows: np.ndarray
+    strength: float
+    solve: Callable[[np.ndarray], np.ndarray]
+
+
+class Spreader:
+    """Takes the step for one loss, and keeps what is dear to compute from one `fit` to the next."""
+
+    def __init__(self, loss: EmbeddingLoss) -> None:
+        self.loss = loss
+        self._smoother: Smoother | None = None
+        self._known: tuple[np.ndarray, float] | None = None  # a table's sketch, and its U
+        self.restart()
+
+    def restart(self) -> None:
+        self._rows, self._owed = np.zeros(0, np.intp), np.zeros((0, 1))
+
+    def __call__(
+        self, before: np.ndarray | None, after: np.ndarray, seen: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """The new table and the strength, given the table before and after the moves of the rows `seen`.
+
+        `before` is None for a table that has never had this step, whose unseen rows mean nothing yet.
+        """
+        rows = np.union1d(self._rows, seen)
+        owed = np.zeros((len(rows), after.shape[1]), after.dtype)
+        owed[np.searchsorted(rows, self._rows)] = self._owed
+        self._rows = rows
+        if isinstance(self.loss, QuadraticLoss):
+            return self._linear_step(self.loss, before, after, owed)
+        target, strength = after[rows] + owed, 1 / _curvature(self.loss, after)
+        table = _descend(self.loss, after, rows, target, strength)
+        self._owed = target - table[rows]
+        return table, strength
+
+    def value(self, table: np.ndarray) -> float:
+        """U(table). The linear step keeps track of it, since it may cost a solve with K."""
+        sketch = _sketch(table)
+        if self._known is None or not _alike(sketch, self._known[0]):
+            self._known = sketch, self.loss.value(table)
+        return self._known[1]
+
+    def _linear_step(
+        self, loss: QuadraticLoss, before: np.ndarray | None, after: np.ndarray, owed: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        rows, large = self._rows, after.size > LARGE_TABLE
+        if self._smoother is None or not np.array_equal(self._smoother.rows, rows):
+            self._smoother = _smoother(loss, rows, large)
+        excess = 0.0 if before is None else self.value(before) - loss.floor
+        if before is None:
+            before = loss.anchored(np.zeros_like(after))
+        moves = after[rows] - before[rows] + owed
+        basis = _main_directions(moves) if large else np.eye(moves.shape[1])
+        columns = moves @ basis
+        self._owed = moves - columns @ basis.T
+        spread = self._smoother.solve(columns)
+        table = np.dot(spread.astype(after.dtype), basis.T.astype(after.dtype))
+        table += before
+
+        # Q Z is zero off the seen rows and (move - Z) / strength on them, so U needs those rows alone.
+        centre = 0.0 if loss.anchor is None else padded(loss.anchor[rows], table.shape[1])
+        gradient = (columns - spread[rows]).astype(np.float64) / self._smoother.strength
+        excess += float(np.vdot(gradient, (before[rows] - centre) @ basis + spread[rows] / 2))
+        if (share := _share_within_reach(loss, table[rows] - centre)) < 1:
+            table, excess = loss.anchored(share * loss.offset(table)), share**2 * excess
+        self._known = _sketch(table), loss.floor + excess
+        return table, self._smoother.strength
+
+
+def _smoother(loss: QuadraticLoss, rows: np.ndarray, rough: bool) -> Smoother:
+    if isinstance(loss, QuadraticSum) and len(loss.terms) == 1:  # a multiple has its term's step
+        weight, term = loss.terms[0]
+        inner = _smoother(term, rows, rough)
+        return Smoother(rows, inner.strength / weight, inner.solve)
+    tol = 1e-3 if rough else 1e-7
+    if not isinstance(loss, CovarianceLoss):
+        return _by_precision(loss, rows, tol, np.float32 if rough else np.float64)
+    if len(rows) * (len(loss.item_set) + 2 * len(rows)) <= KEPT_ENTRIES:
+        return _by_columns(loss, rows)
+    return _by_products(loss, rows, max(tol, 1e-4))
+
+
+def _by_precision(loss: QuadraticLoss, rows: np.ndarray, tol: float, dtype: type) -> Smoother:
+    """Solves (Q + P / strength) Z = move / strength, where P picks the seen rows. Q may be singular."""
+    diagonal = np.where(loss.precision_diagonal > 0, loss.precision_diagonal, 1.0)
+    # 1 / Q_ii is a row's variance given all others. It is less than K_ii, which would cost a solve.
+    strength = float(np.median(1 / diagonal[rows]))
+    diagonal[rows] += 1 / strength
+
+    def apply(columns: np.ndarray) -> np.ndarray:
+        image = loss.precision_product(columns)
+        image[rows] += columns[rows] / strength
+        return image
+
+    def solve(moves: np.ndarray) -> np.ndarray:
+        right: np.ndarray = np.zeros((len(diagonal), moves.shape[1]), dtype)
+        right[rows] = moves / strength
+        return conjugate_gradients(apply, diagonal, right, tol)
+
+    return Smoother(rows, strength, solve)
+
+
+def _by_columns(loss: CovarianceLoss, rows: np.ndarray) -> Smoother:
+    size = len(loss.item_set)
+    columns = np.empty((size, len(rows)), np.float32)
+    for chunk in column_chunks(len(rows), size):
+        columns[:, chunk] = loss.product(selector(rows[chunk], size).toarray())
+    block = columns[rows].astype(np.float64)
+    strength = NOISE_SHARE * float(block.diagonal().mean()) or 1.0
+    factor = linalg.cho_factor(block + strength * np.eye(len(rows)))
+    return Smoother(
+        rows, strength, lambda moves: columns @ linalg.cho_solve(factor, moves).astype(np.float32)
+    )
+
+
+def _by_products(loss: CovarianceLoss, rows: np.ndarray, tol: float) -> Smoother:
+    block, picks = loss.operator(rows, rough=True), selector(rows, len(loss.item_set))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(rows), 16))
+    strength = NOISE_SHARE * float(np.mean(signs * block(signs))) or 1.0  # Hutchinson's estimate
+
+    def solve(moves: np.ndarray) -> np.ndarray:
+        return loss.product(picks @ conjugate_gradients(block, np.ones(len(rows)), moves, tol, strength))
+
+    return Smoother(rows, strength, solve)
+
+
+def _main_directions(moves: np.ndarray) -> np.ndarray:
+    """A head with few outputs moves rows in few directions, and each direction costs a solve."""
+    energies, directions = np.linalg.eigh((moves.T @ moves).astype(np.float64))
+    kept = np.cumsum(energies) >= POSTPONED_SHARE * energies.sum()
+    return directions[:, kept].astype(moves.dtype)
+
+
+def _share_within_reach(loss: QuadraticLoss, offsets: np.ndarray) -> float:
+    """The projection on a budget, which in U's own metric is a rescaling.
+
+    Only pretrained vectors give the table a scale. Without them the next layer would undo any budget.
+    """
+    if loss.anchor is None or not loss.anchor.any() or not offsets.any():
+        return 1.0
+    typical = np.sum(loss.anchor**2) / np.count_nonzero(loss.anchor.any(axis=1))
+    return ANCHOR_SHARE * float(np.sqrt(typical * len(offsets) / np.sum(offsets**2)))
+
+
+def _curvature(loss: EmbeddingLoss, table: np.ndarray) -> float:
+    """How fast U's gradient changes along a random direction, which stands in for Q's diagonal."""
+    nudge = np.random.default_rng(0).normal(scale=float(table.std()) or 1.0, size=table.shape)
+    change = loss.gradient(table + nudge) - loss.gradient(table.astype(np.float64))
+    return float(np.linalg.norm(change) / np.linalg.norm(nudge)) or 1.0
+
+
+def _descend(
+    loss: EmbeddingLoss, start: np.ndarray, rows: np.ndarray, target: np.ndarray, strength: float
+) -> np.ndarray:
+    """A few L-BFGS steps towards the minimum; the next call goes on from where they end."""
+    sample = loss.resampled(zlib.crc32(target.tobytes()))
+
+    def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        table = flat.reshape(start.shape)
+        value, gradient = sample.value_and_gradient(table)
+        miss, gradient = table[rows] - target, strength * gradient
+        gradient[rows] += miss
+        return np.vdot(miss, miss) / 2 + strength * value, gradient.ravel()
+
+    options = {"maxiter": DESCENT_STEPS, "gtol": 1e-10, "ftol": 1e-13}
+    found = optimize.minimize(cost, start.ravel().astype(float), jac=True, method="L-BFGS-B", options=options)
+    return found.x.reshape(start.shape).astype(start.dtype)
+
+
+def _sketch(table: np.ndarray) -> np.ndarray:
+    """A few random sums of the rows, by which a table is recognised without keeping a copy."""
+    return np.random.default_rng(0).standard_normal((2, len(table)), np.float32) @ table
+
+
+def _alike(sketch: np.ndarray, other: np.ndarray) -> bool:
+    return bool(np.linalg.norm(sketch - other) <= 1e-5 * np.linalg.norm(other))
