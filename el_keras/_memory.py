@@ -1,18 +1,17 @@
 """Refuses at once the work that the machine's memory cannot hold."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def available() -> int:
     """Bytes of physical memory, or the container's limit if that is less."""
-    limits = [2**62]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _CONTAINER_LIMITS:
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:  # psutil sees the host's memory from inside a container
         with suppress(ValueError, OSError):
             limits.append(int(Path(path).read_text()))
     return min(limits)

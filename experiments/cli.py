@@ -56,7 +56,9 @@ def table3(options: argparse.Namespace) -> None:
     from .table3.study import DIMENSIONS, Table3
 
     reviews, folder = load_reviews(), options.out / "table3"
-    inputs = prepare_reviews(reviews, options.vectors, list(DIMENSIONS), folder / "cache", options.jobs)
+    inputs = prepare_reviews(
+        reviews, options.vectors, list(DIMENSIONS), folder / "cache", options.jobs, options.methods
+    )
     run = run_study(Table3(inputs, reviews.targets), folder, **_running(options))
     _show(write_table3(folder, run, inputs.pretrained.shape[1]), folder)
 
@@ -94,6 +96,9 @@ def data(options: argparse.Namespace) -> None:
         graphs.load_network(name)
     reviews.load_reviews()
     reviews.load_vectors("sample", ())
+    for name, entry in fetch.manifest().items():
+        if "sha256" in entry:
+            fetch.locate(name)
     print(f"All data is in {fetch.data_folder()}")
 
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 
+from el_keras import _checks
 from el_keras.evaluation.protocol import Known, Share, Splitter, score
-from el_keras.evaluation.runner import Record, Study
+from el_keras.evaluation.runner import Record, Study, fingerprint
 from el_keras.selection.judging import Judge, winner
 from el_keras.selection.samples import REGRESSION, Samples
 
@@ -21,8 +24,11 @@ Outcome = tuple[np.ndarray, dict[str, Any]]  # a row of scores for every item, a
 class Resources:
     """What methods derive from the data without labels: made once, and charged to every fit that uses it."""
 
-    def __init__(self, data: Any, made: Mapping[str, tuple[Any, float]] | None = None) -> None:
+    def __init__(
+        self, data: Any, made: Mapping[str, tuple[Any, float]] | None = None, attributes: Any = None
+    ) -> None:
         self.data, self._made = data, dict(made or {})
+        self.attributes = attributes  # beside a graph: an array or a sparse matrix, with a row for each node
         self.used: set[str] = set()
         self.spent = 0.0
 
@@ -41,6 +47,31 @@ class Resources:
 
 
 Method = Callable[[Resources, Known], Outcome]
+
+
+@dataclass(frozen=True)
+class FromExtra:
+    """A method in a module that needs an extra. It is imported only to be run, before the clock starts."""
+
+    module: str
+    function: str
+    extra: str
+    libraries: tuple[str, ...]
+
+    def load(self) -> Method:
+        for library in self.libraries:
+            _checks.optional(library, self.extra)
+        return getattr(import_module(self.module), self.function)
+
+    def versions(self) -> dict[str, str]:
+        try:
+            return {library: version(library) for library in self.libraries}
+        except PackageNotFoundError:
+            self.load()  # names the extra
+            raise
+
+    def __call__(self, resources: Resources, known: Known) -> Outcome:
+        return self.load()(resources, known)
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -79,7 +110,7 @@ def tune(
         return (scores - unlabelled.mean(axis=0)) / (spread if spread > 1e-12 else 1.0)
 
     pairs = known.folds(folds)
-    judge, waiting = Judge(_joined([part for _, part in pairs]), known.metric), list(settings)
+    judge, waiting = Judge(joined([part for _, part in pairs]), known.metric), list(settings)
     listed, held, verdicts = [], [], []
     while waiting:
         for setting in waiting:
@@ -93,12 +124,12 @@ def tune(
     return standardised(known.both, listed[best]) + verdict.shift, chosen
 
 
-def _joined(parts: Sequence[Samples]) -> Samples:
+def joined(parts: Sequence[Samples]) -> Samples:
     fields = ("rows", "targets", "weights")
-    joined: dict[str, Any] = {
+    merged: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in fields
     }
-    return replace(parts[0], **joined)
+    return replace(parts[0], **merged)
 
 
 def _neighbours(setting: dict[str, Any], ladders: Mapping[str, Sequence[Any]]) -> Iterator[dict[str, Any]]:
@@ -151,13 +182,20 @@ class Comparison(Study):
     def splits_of(self, method: str, splits: int) -> int:
         return min(splits, self._fewer.get(method, splits))
 
+    def stored_as(self, method: str) -> str:
+        own = self.table[method]
+        return f"{method}-{fingerprint(own.versions())}" if isinstance(own, FromExtra) else method
+
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
         parts = self.splitter(self.samples, split)
         known, test = Known.of(self.samples, parts, self.metric), self.samples.take(parts.test)
         for method in methods:
+            own = self.table[method]
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the table shows what they would say
-                (scores, chosen), seconds = timed(self.table[method], self.resources, known)
+                (scores, chosen), seconds = timed(
+                    own.load() if isinstance(own, FromExtra) else own, self.resources, known
+                )
             yield {
                 "task": self.name,
                 "method": method,

@@ -1,7 +1,6 @@
 """Word2Vec and Doc2Vec by gensim, the same in every process: one worker thread and a fixed seed."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -41,20 +40,3 @@ def skip_gram(walks: list[list[int]], size: int, dimension: int, window: int) ->
         walks, vector_size=dimension, window=window, sg=1, min_count=1, epochs=1, workers=1, seed=0
     ).wv
     return trained.vectors[[trained.key_to_index[node] for node in range(size)]]
-
-
-def download_googlenews() -> Path:
-    """The whole GoogleNews model, 1.7 GB, by gensim's downloader, which checks it and keeps it."""
-    import gensim.downloader
-
-    name = "word2vec-google-news-300"
-    kept = Path(gensim.downloader.BASE_DIR) / name / f"{name}.gz"
-    if kept.exists():
-        return kept
-    try:
-        return Path(gensim.downloader.load(name, return_path=True))
-    except Exception as error:  # the downloader raises a bare Exception for a bad checksum
-        address = f"{gensim.downloader.DOWNLOAD_BASE_URL}/{name}/{name}.gz"
-        raise ValueError(
-            f"Could not download {name} ({error}). Get it from {address} and put it in {kept.parent}."
-        ) from None

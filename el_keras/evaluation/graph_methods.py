@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -11,57 +11,44 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from el_keras.estimators.tuned import EmbeddingClassifierCV
+import el_keras as el
+from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, tune
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.rivals import unconstrained_scores
 from el_keras.evaluation.spectral import spectral_embedding
-from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian
-from el_keras.selection.candidates import candidate_losses, default_losses
-from el_keras.selection.samples import Samples
+from el_keras.losses import LLE, Laplacian
+from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.solvers.spaces import selector
 from el_keras.sources.graph import Graph, reciprocal
 
 DIMENSION = 128
 
 
-@dataclass(frozen=True, repr=False)
-class Sources:
-    """Stands for `default_losses` where there are several graphs, or pretrained vectors."""
-
-    listed: list[Any]
-
-    def __call__(self, graph: Graph) -> list[EmbeddingLoss]:
-        return candidate_losses(self.listed)
+def all_sources(resources: Resources) -> list[Any]:
+    """The links, and the attributes if there are any."""
+    return [resources.data] + ([] if resources.attributes is None else [el.Features(resources.attributes)])
 
 
 def embedding_learner(
     resources: Resources,
     known: Known,
-    losses: Callable[[Graph], list[EmbeddingLoss]] = default_losses,
+    sources: Callable[[Resources], list[Any]] = all_sources,
     train_only: bool = False,
 ) -> Outcome:
-    """`EmbeddingClassifierCV` as users get it. It cross-validates on all the labels that the rivals see."""
-    candidates = resources.get(f"losses {losses!r}", partial(_ready, losses))
-    samples = known.train if train_only else known.both
-    model = EmbeddingClassifierCV(candidates).fit(
-        [candidates[0].ids[row] for row in samples.rows], samples.codes
-    )
+    """The tuned estimator as users get it. It cross-validates on all the labels that the rivals see."""
+    samples, ids = known.train if train_only else known.both, resources.data.ids
+    estimator = EmbeddingRegressorCV if samples.kind == REGRESSION else EmbeddingClassifierCV
+    # What a source builds on first use stays in its copy, so every fit is charged for all of its work.
+    model = estimator([copy(source) for source in sources(resources)], scoring=known.metric)
+    model.fit([ids[row] for row in samples.rows], samples.codes)
     chosen = {
         "setting": f"{model.loss_!r} strength={model.strength_:.3g}",
         "validation_error": 1 - model.best_score_,
     }
-    return all_classes(model.decision_function(model.ids_), model.classes_, samples), chosen
-
-
-def _ready(losses: Callable[[Graph], list[EmbeddingLoss]], graph: Graph) -> list[EmbeddingLoss]:
-    built = losses(graph)
-    for loss in built:
-        if isinstance(loss, Context):
-            loss.operator(
-                np.arange(1), rough=True
-            )  # builds the kernel now, so that every fit is charged for it
-    return built
+    if isinstance(model, EmbeddingRegressorCV):
+        return model.predict(ids), chosen
+    return all_classes(model.decision_function(ids), model.classes_, samples), chosen
 
 
 def all_classes(scores: np.ndarray, seen: np.ndarray, samples: Samples) -> np.ndarray:

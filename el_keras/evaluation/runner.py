@@ -20,7 +20,6 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from joblib.externals.loky import process_executor
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -59,6 +58,10 @@ class Study(ABC):
 
     def splits_of(self, method: str, splits: int) -> int:
         return splits
+
+    def stored_as(self, method: str) -> str:
+        """The name of a method's units. It holds whatever they depend on that other methods do not."""
+        return method
 
     @property
     def methods(self) -> list[str]:
@@ -114,7 +117,8 @@ def run_study(
         for method in wanted
         if split < study.splits_of(method, splits)
     ]
-    missing = {unit for unit in units if store.read(*unit) is None}
+    names = {method: study.stored_as(method) for method in wanted}
+    missing = {(split, method) for split, method in units if store.read(split, names[method]) is None}
     tasks = [
         (split, [m for m in group if (split, m) in missing])
         for split in range(splits)
@@ -134,7 +138,9 @@ def run_study(
     ) as bar:
         for (split, done), records in _execute(study, key, tasks, jobs, scheduler):
             for method in done:
-                store.write(split, method, [record for record in records if record["method"] == method])
+                store.write(
+                    split, names[method], [record for record in records if record["method"] == method]
+                )
             bar.update(len(done))
     details = {
         **identity,
@@ -150,7 +156,8 @@ def run_study(
         },
     }
     units.sort(key=lambda unit: wanted.index(unit[1]))
-    return Run(pd.DataFrame([record for unit in units for record in store.read(*unit) or ()]), details)
+    kept = [record for split, method in units for record in store.read(split, names[method]) or ()]
+    return Run(pd.DataFrame(kept), details)
 
 
 def machine() -> dict[str, Any]:
@@ -211,14 +218,24 @@ _resident: dict[str, Study] = {}  # a worker keeps its first copy of the study, 
 _turn = threading.Lock()  # a study is not safe for threads, and a Dask worker may have several
 
 
+def _let_worker_grow() -> None:
+    """joblib takes 300 MB of growth for a leak, and would replace a worker that has just built a kernel.
+
+    It has no public setting for that. Should the private one go, runs are slower and a test fails.
+    """
+    with suppress(ImportError):
+        from joblib.externals.loky import process_executor
+
+        process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+
+
 def _work(keyed: tuple[str, Study], task: Task) -> tuple[Task, list[Record]]:
     key, study = keyed
     with _turn:
         if key not in _resident:
             _resident.clear()
             _resident[key] = study
-        # joblib takes 300 MB of growth for a leak, and would replace a worker that has just built a kernel.
-        process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+        _let_worker_grow()
         # One thread everywhere: sums are then added in one order, so results do not depend on the jobs.
         os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
         with threadpool_limits(1):

@@ -32,11 +32,15 @@ def standings(records: pd.DataFrame) -> pd.DataFrame:
         best = _best_rival(by_method)
         for method, own in by_method.items():
             gap = paired_difference(own, by_method[best]) if best else (float("nan"),) * 2
-            added[task, method] = (own["seconds"].mean(), best, *gap, _metric(own))
+            once = own["training_seconds"].mean() if "training_seconds" in own else float("nan")
+            added[task, method] = (own["seconds"].mean(), best, *gap, _metric(own), once)
     summary = summarize(records)
     rows = [added[key] for key in zip(summary["task"], summary["method"], strict=True)]
     return summary.join(
-        pd.DataFrame(rows, columns=["seconds", "best_rival", "difference", "difference_se", "metric"])
+        pd.DataFrame(
+            rows,
+            columns=["seconds", "best_rival", "difference", "difference_se", "metric", "training_seconds"],
+        )
     )
 
 
@@ -63,6 +67,7 @@ def points(mean: float, error: float, sign: str = "") -> str:
 
 def standings_table(summary: pd.DataFrame, caption: str) -> Table:
     """Of one task."""
+    timed_once = bool(summary["training_seconds"].notna().any())
 
     def row(each: dict) -> list[str]:
         gap = (
@@ -73,10 +78,18 @@ def standings_table(summary: pd.DataFrame, caption: str) -> Table:
             str(each["splits"]),
             points(1 - each["error"], each["se"]),
             f"{each['seconds']:.1f}",
+            *["" if pd.isna(each["training_seconds"]) else f"{each['training_seconds']:.1f}"] * timed_once,
             "best rival" if each["method"] == each["best_rival"] else gap,
         ]
 
-    header = ["Method", "Splits", f"{METRICS[_metric(summary)]}, % (SE)", "Seconds", "Minus best rival (SE)"]
+    header = [
+        "Method",
+        "Splits",
+        f"{METRICS[_metric(summary)]}, % (SE)",
+        "Seconds",
+        *["One training"] * timed_once,
+        "Minus best rival (SE)",
+    ]
     return Table(caption, header, [row(each) for each in summary.to_dict("records")])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from el_keras import Context, Graph
+from el_keras import Context
 from el_keras.evaluation import graph_methods
 from el_keras.evaluation.comparison import Method, Resources
 from el_keras.evaluation.runner import fingerprint
@@ -17,8 +17,7 @@ from el_keras.selection.samples import class_samples
 
 from ..cache import cached_arrays
 from ..datasets.graphs import load_network
-from ..rivals import links
-from ..rivals.gcn import gcn
+from ..rivals import NETWORKS, NETWORKS_NOTE, links
 from .task import Data, Request, Task
 
 _NOTE = (
@@ -28,7 +27,8 @@ _NOTE = (
 )
 
 
-def _only(kind: str, graph: Graph) -> list[EmbeddingLoss]:
+def _only(kind: str, resources: Resources) -> list[EmbeddingLoss]:
+    graph = resources.data
     if kind in ("laplacian", "lle"):
         return named_losses(kind, graph)
     return [
@@ -49,12 +49,12 @@ METHODS: dict[str, Method] = {
     "deepwalk-rbf-svm": partial(links.with_rbf_svm, "deepwalk"),
     "ppmi-svd-logistic": partial(links.with_logistic_regression, "ppmi"),
     "ppmi-svd-rbf-svm": partial(links.with_rbf_svm, "ppmi"),
-    "gcn": gcn,
+    "gcn": NETWORKS["gcn"],
 }
 ABLATIONS: dict[str, Method] = {
     "el-training-labels-only": partial(graph_methods.embedding_learner, train_only=True),
     **{
-        f"el-{kind}": partial(graph_methods.embedding_learner, losses=partial(_only, kind))
+        f"el-{kind}": partial(graph_methods.embedding_learner, sources=partial(_only, kind))
         for kind in ("laplacian", "lle", "context-neighbours", "context-two-steps", "context")
     },
 }
@@ -79,13 +79,21 @@ def _load(name: str, label: int, request: Request) -> Data:
     return Data(f"{network.title}, label {label}", Resources(graph, made), samples, settings)
 
 
-def _task(name: str, label: int, splits: int, **options: Any) -> Task:
-    return Task(partial(_load, name, label), METHODS, splits, ablations=ABLATIONS, notes=[_NOTE], **options)
+def _task(name: str, label: int, splits: int, gcn_splits: int, **options: Any) -> Task:
+    return Task(
+        partial(_load, name, label),
+        METHODS,
+        splits,
+        ablations=ABLATIONS,
+        fewer={"gcn": gcn_splits},
+        notes=[_NOTE, NETWORKS_NOTE],
+        **options,
+    )
 
 
 TASKS = {
-    "wikipedia-8": _task("wikipedia", 8, 50, paper=(0.193, 0.002)),
-    "wikipedia-0": _task("wikipedia", 0, 50),
-    "blogcatalog-7": _task("blogcatalog", 7, 10),
-    "dblp-0": _task("dblp", 0, 10),
+    "wikipedia-8": _task("wikipedia", 8, 50, 2, paper=(0.193, 0.002)),
+    "wikipedia-0": _task("wikipedia", 0, 50, 2),
+    "blogcatalog-7": _task("blogcatalog", 7, 10, 1),
+    "dblp-0": _task("dblp", 0, 10, 1),
 }

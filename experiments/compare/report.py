@@ -41,6 +41,7 @@ def write_comparison(
         own = summary["task"] == name
         if (own & ~ablated).any():
             parts.append(standings_table(summary[own & ~ablated], caption))
+            parts += _ladders_ends(run.records[run.records["task"] == name])
         if (own & ablated).any():
             parts.append(_ablation(name, summary[own & ablated], run.records[run.records["task"] == name]))
     parts += dict.fromkeys(note for name in captions for note in tasks[name].notes)
@@ -49,6 +50,13 @@ def write_comparison(
         folder, run, summary, document, plot_standings(summary if ablated.all() else summary[~ablated])
     )
     return document
+
+
+def _ladders_ends(records: pd.DataFrame) -> list[str]:
+    """Says where a longer ladder might have made a rival stronger."""
+    ended = records[records["at_end"].fillna("") != ""] if "at_end" in records else records[:0]
+    listed = [f"{row.method} on split {row.split} ({row.at_end})" for row in ended.itertuples()]
+    return [f"Chosen at the end of a ladder: {', '.join(listed)}."] if listed else []
 
 
 def _ablation(name: str, summary: pd.DataFrame, records: pd.DataFrame) -> Table:

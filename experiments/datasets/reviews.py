@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.evaluation.gensim_models import download_googlenews
 from el_keras.sources.vectors import WordVectors, read_vectors
 
 from .fetch import fetch
@@ -33,16 +32,14 @@ def load_reviews() -> Reviews:
 def load_vectors(source: str, words: Collection[str], first: int = 0) -> tuple[WordVectors, str]:
     """The vectors of `words`, and of the `first` words, from "sample", "full" or a file, and their title."""
 
-    def read_sample(path: Path) -> tuple[WordVectors, dict[str, Any]]:
+    def read(path: Path) -> tuple[WordVectors, dict[str, Any]]:
         vectors = read_vectors(path, words, first)
         return vectors, {"number of vectors": vectors.total, "dimension": vectors.dimension}
 
     if source == "sample":
-        return fetch(
-            "nltk_data/models/word2vec_sample.zip", read_sample
-        ), "NLTK's sample of the GoogleNews vectors"
+        return fetch("nltk_data/models/word2vec_sample.zip", read), "NLTK's sample of the GoogleNews vectors"
     if source == "full":
-        return read_vectors(download_googlenews(), words, first), "the full GoogleNews model"
+        return fetch("word2vec-google-news-300.gz", read), "the full GoogleNews model"
     if not Path(source).expanduser().is_file():
         raise ValueError(
             f"The vectors must be 'sample', 'full' or the path of a file; there is no file {source!r}."

@@ -1,4 +1,7 @@
-"""The peak memory of this process. It imports nothing that would add to it."""
+"""The peak memory of this process. It imports nothing that would add to it.
+
+psutil gives the present size, but the peak only on Windows.
+"""
 
 import contextlib
 import resource

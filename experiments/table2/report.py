@@ -134,7 +134,10 @@ def _convergence(records: pd.DataFrame) -> Iterator[str]:
         ours = records.dropna(subset="objective")
         excess = (ours["objective"] / ours["optimum"] - 1).groupby(ours["method"], sort=False).mean()
         listed = ", ".join(f"{name} {max(value, 0):.2%}" for name, value in excess.items())
+        runs = ours.drop_duplicates(["method", "split"]).groupby("method", sort=False)["converged"]
+        counts = ", ".join(f"{name} {int(flags.sum())} of {len(flags)}" for name, flags in runs)
         yield (
-            f"ibcd and gd stop after {MAX_STEPS:,} steps at most. Mean excess of the objective over the "
-            f"global optimum: {listed}."
+            f"ibcd and gd stop after {MAX_STEPS:,} steps at most. Splits on which a solver converged, that "
+            f"is, met its own stopping rule first: {counts}. Mean excess of the objective over the global "
+            f"optimum: {listed}."
         )

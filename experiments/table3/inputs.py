@@ -1,6 +1,6 @@
 """What Table 3 derives from the reviews without their labels: counts, the graph and the vectors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,7 @@ class ReviewInputs:
     counts: sparse.csr_array  # (reviews, lexicon words)
     cliques: np.ndarray  # +1, -1, or 0 for an isolated review
     pretrained: np.ndarray  # (lexicon words, d)
+    dimensions: list[int]
     word2vec: dict[int, np.ndarray]
     doc2vec: dict[int, np.ndarray]
     details: dict[str, Any]
@@ -46,9 +47,24 @@ def lexicon_counts(reviews: Reviews) -> tuple[list[list[str]], list[str], sparse
     return documents, words, count_words(documents, words)
 
 
+def gensim_models(method: str, dimensions: list[int]) -> list[tuple[str, int]]:
+    """The models that a row needs. At the largest p, el-lle starts from the pretrained vectors."""
+    if method == "el-lle":
+        return [("word2vec", p) for p in dimensions[:-1]]
+    return [
+        (kind, p) for kind in ("word2vec", "doc2vec") if method == f"two-stage-{kind}" for p in dimensions
+    ]
+
+
 def prepare_reviews(
-    reviews: Reviews, vectors: str, dimensions: list[int], cache: Path, jobs: int | None = None
+    reviews: Reviews,
+    vectors: str,
+    dimensions: list[int],
+    cache: Path,
+    jobs: int | None = None,
+    methods: Collection[str] | None = None,
 ) -> ReviewInputs:
+    """Trains the gensim models that `methods` need, or else all."""
     documents, words, counts = lexicon_counts(reviews)
     balance = counts @ np.array(
         [(word in reviews.positive_words) - (word in reviews.negative_words) for word in words]
@@ -64,6 +80,9 @@ def prepare_reviews(
     for p in reversed(dimensions):
         makers[f"word2vec-{p}"] = partial(training.word2vec, documents, words, p)
         makers[f"doc2vec-{p}"] = partial(training.doc2vec, documents, p)
+    if methods:
+        needed = {f"{kind}-{p}" for method in methods for kind, p in gensim_models(method, dimensions)}
+        makers = {name: maker for name, maker in makers.items() if name in needed}
     tables = {
         name: table
         for name, (table, _) in cached_arrays(
@@ -80,7 +99,9 @@ def prepare_reviews(
         "words_covered": int(covered.sum()),
         "occurrences_covered": round(float(counts.sum(axis=0)[covered].sum() / counts.sum()), 4),
         "gensim_epochs": training.EPOCHS,
-        "gensim_fingerprint": fingerprint(*tables.values()),
     }
-    word2vec, doc2vec = ({p: tables[f"{kind}-{p}"] for p in dimensions} for kind in ("word2vec", "doc2vec"))
-    return ReviewInputs(counts, cliques, pretrained, word2vec, doc2vec, details)
+    word2vec, doc2vec = (
+        {p: tables[f"{kind}-{p}"] for p in dimensions if f"{kind}-{p}" in tables}
+        for kind in ("word2vec", "doc2vec")
+    )
+    return ReviewInputs(counts, cliques, pretrained, dimensions, word2vec, doc2vec, details)

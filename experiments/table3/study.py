@@ -21,7 +21,7 @@ from el_keras.nn.forward import forward, initial_weights
 from el_keras.sources.graph import Graph, row_normalized
 
 from .hinge_trainer import HingeTrainer
-from .inputs import ReviewInputs
+from .inputs import ReviewInputs, gensim_models
 
 DIMENSIONS = (20, 50, 100, 300)
 TWO_STAGE = ("lle", "lae", "googlenews", "doc2vec", "word2vec")
@@ -62,7 +62,7 @@ class Table3(Study):
 
     def __init__(self, inputs: ReviewInputs, targets: np.ndarray, protocol: Protocol | None = None) -> None:
         self.inputs, self.targets, self.protocol = inputs, targets, protocol or Protocol()
-        self.dimensions = sorted(inputs.word2vec)
+        self.dimensions = inputs.dimensions
 
     @property
     def groups(self) -> list[list[str]]:
@@ -72,6 +72,10 @@ class Table3(Study):
     def settings(self) -> dict[str, Any]:
         labels = fingerprint(self.targets, self.inputs.cliques)
         return {**self.inputs.details, "labels_fingerprint": labels, **vars(self.protocol)}
+
+    def stored_as(self, method: str) -> str:
+        tables = [getattr(self.inputs, kind)[p] for kind, p in gensim_models(method, self.dimensions)]
+        return f"{method}-{fingerprint(*tables)}" if tables else method
 
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
         known, test = paper_split(self.targets, split)

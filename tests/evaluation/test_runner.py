@@ -48,6 +48,24 @@ def test_only_missing_or_damaged_units_run_and_other_settings_never_mix(tmp_path
     assert list(run_study(Counting(2), tmp_path, 1, 1).records["error"]) == [2, 2, 2]
 
 
+def test_a_worker_that_grows_is_kept(tmp_path):
+    class Growing(Study):  # local, so that it reaches the workers by value
+        name, groups, calls = "growing", [["a"]], 0
+
+        def settings(self):
+            return {}
+
+        def run(self, split, methods):
+            # joblib notes a worker's size after its first task, and looks again at most once a second.
+            if self.calls:
+                self.held = getattr(self, "held", None) or b"x" * 350_000_000
+            self.calls += 1
+            time.sleep(1.1)
+            yield {"method": "a", "split": split, "worker": os.getpid()}
+
+    assert run_study(Growing(), tmp_path, 6, 2).records["worker"].nunique() <= 2
+
+
 @pytest.fixture
 def local(communities, tmp_path, monkeypatch):
     """The records of one undisturbed process."""

@@ -9,14 +9,12 @@ from el_keras_experiments.compare import network_tasks
 from el_keras_experiments.datasets.graphs import Network
 from el_keras_experiments.datasets.reviews import Reviews
 from el_keras_experiments.publish import publish
-from el_keras_experiments.rivals import gcn
 from el_keras_experiments.rivals import reviews as review_methods
 from el_keras_experiments.table2 import study as table2
 from el_keras_experiments.table2.report import write_table2
 from el_keras_experiments.table3.inputs import prepare_reviews
 from el_keras_experiments.table3.report import write_table3
 from el_keras_experiments.table3.study import Protocol, Table3
-from scipy import sparse
 
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import make_split
@@ -114,6 +112,7 @@ def test_permuting_the_test_labels_changes_no_choice_and_no_prediction(name, req
 def test_every_compared_method_learns_and_none_sees_the_test_labels(kind, communities, reviews, vectors):
     if kind == "graph":
         (data, targets), table = communities(), {**network_tasks.METHODS, **network_tasks.ABLATIONS}
+        del table["gcn"]  # it needs an extra, and has tests of its own
     else:
         data, targets = (
             review_methods.Corpus(replace(reviews, targets=np.zeros(0)), WORDS, vectors),
@@ -127,27 +126,6 @@ def test_every_compared_method_learns_and_none_sees_the_test_labels(kind, commun
     )
     assert_same_choices(first, second)
     assert first.loc[first["error"] > 0.2, "method"].tolist() == ["constant"]
-
-
-def test_the_graph_networks_gradients_equal_finite_differences(communities):
-    (graph, group), random = communities(12), np.random.default_rng(0)
-    adjacency, samples = sparse.csr_array(graph.weights / 3), class_samples(np.arange(6), group[:6])
-    weights, keep = (
-        [random.normal(size=shape) for shape in [(12, 4), 4, (4, 1), 1]],
-        2.0 * random.integers(2, size=(12, 4)),
-    )
-
-    def risk(number, move):
-        moved = [each + move if place == number else each for place, each in enumerate(weights)]
-        return np.logaddexp(
-            0, -samples.targets * gcn.scores_and_gradients(adjacency, moved, samples, keep)[0][:6]
-        ).mean()
-
-    for number, gradient in enumerate(gcn.scores_and_gradients(adjacency, weights, samples, keep)[1]):
-        move = 1e-6 * random.normal(size=gradient.shape)
-        assert np.vdot(gradient, move) == pytest.approx(
-            (risk(number, move) - risk(number, -move)) / 2, rel=1e-4
-        )
 
 
 def test_the_61_pairs_cover_every_product_of_the_grid():
@@ -170,6 +148,8 @@ def test_table2_stands_beside_the_paper_and_a_partial_one_is_not_published(small
     )
     assert summary.loc[("two-stage-lae", 10), ["paper_error", "paper_se"]].tolist() == [0.378, 0.013]
     assert "partial table: 2 of the 50" in text and "is the constant classifier's" not in text
+    converged = records.query("method == 'el-gd-lle' and p == 5")["converged"].sum()
+    assert f"el-gd-lle {converged} of 2," in text
     with pytest.raises(ValueError, match="no complete result"):
         list(publish(tmp_path, tmp_path / "docs"))
 
@@ -188,3 +168,18 @@ def test_table3_names_its_vectors_and_pairs_each_cell_with_its_twin(small_table3
         .startswith(f"{errors['el-lle', 3, 0] - errors['two-stage-word2vec', 3, 0]:+.3f}")
     )
     assert errors["el-googlenews"].max() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("method", "trained"),
+    [("bag-of-words", []), ("el-lle", ["word2vec-3"]), ("two-stage-doc2vec", ["doc2vec-3", "doc2vec-6"])],
+)
+def test_some_rows_train_only_their_gensim_models_and_serve_the_whole_table(
+    method, trained, small_table3, reviews, vectors, tmp_path
+):
+    lines = (f"{word} {' '.join(map(str, row))}\n" for word, row in zip(WORDS[1:], vectors[1:], strict=True))
+    (tmp_path / "own.txt").write_text("".join(lines))
+    inputs = prepare_reviews(reviews, str(tmp_path / "own.txt"), [3, 6], tmp_path / "cache", 1, [method])
+    assert sorted(path.name.rsplit("-", 1)[0] for path in tmp_path.glob("cache/*")) == trained
+    run_study(Table3(inputs, reviews.targets, small_table3.protocol), tmp_path, 1, 1, [method])
+    assert run_study(small_table3, tmp_path, 1, 1, [method]).details["last_command"]["units_computed"] == 0

@@ -1,0 +1,109 @@
+"""The comparison that `el-keras evaluate` runs on a user's own sources and labels."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import OneHotEncoder
+
+from el_keras.evaluation import graph_methods, node_inputs
+from el_keras.evaluation.boosting import gradient_boosting
+from el_keras.evaluation.comparison import Comparison, Method, Outcome, Resources, constant
+from el_keras.evaluation.protocol import Known
+from el_keras.evaluation.runner import fingerprint
+from el_keras.losses import Transfer
+from el_keras.selection.samples import class_samples
+from el_keras.sources.encoders import as_encoder
+from el_keras.sources.graph import Graph, widened
+from el_keras.sources.items import Items
+
+CATEGORIES, RANK, NEIGHBOURS = 32, 128, 10
+
+
+def comparison(sources: Sequence[Any], ids: Sequence[Hashable], y: Any) -> Comparison:
+    """`sources` are any of `Graph`, `Features` and `Transfer`; `y` holds the classes of the items `ids`.
+
+    Ours weighs its sources itself. The rivals get the sum of the graphs, and the features as one matrix.
+    """
+    items = reduce(Items.union, (source.item_set for source in sources))
+    graphs = [widened(source, items) for source in sources if isinstance(source, Graph)]
+    vectors: list[Any] = [source.vectors for source in sources if isinstance(source, Transfer)]
+    features = [source for source in sources if not isinstance(source, Graph | Transfer)]
+    samples = class_samples(items.rows(ids), y)
+
+    ours = partial(graph_methods.embedding_learner, sources=partial(_given, list(sources)))
+    table: dict[str, Method] = {**graph_methods.METHODS, "el-auto": ours}
+    if not graphs:
+        table = {"el-auto": ours, "constant": constant}
+    attributes = np.hstack([matrix_of(each, items) for each in features]) if features else None
+    if features:
+        table.setdefault("label-spreading", _spreading_among_nearest)
+        table |= {"attributes-logistic": _logistic, "gradient-boosting": gradient_boosting}
+
+    content = [*(graph.weights for graph in graphs), samples.rows, samples.targets, *(vectors or [None])]
+    content += [attributes, [_cells(each) for each in features]] if features else []
+    settings = {"data_fingerprint": fingerprint(*content), "classes": np.asarray(samples.classes).tolist()}
+    links = sum((graph.weights for graph in graphs), sparse.csr_array((len(items), len(items))))
+    resources = Resources(Graph(links, items.ids), attributes=attributes)
+    return Comparison("evaluation", resources, samples, table, settings)
+
+
+def _given(sources: list[Any], resources: Resources) -> list[Any]:
+    return sources
+
+
+def _cells(features: Any) -> str:
+    """Ours reads the table itself, which may differ where the rivals' matrix does not."""
+    table = features.table
+    return fingerprint(table if sparse.issparse(table) else table.to_csv())
+
+
+def matrix_of(features: Any, items: Items) -> np.ndarray:
+    """The usual encoding as numbers, with a row for each of `items`. One without features gets the mean."""
+    columns = np.hstack([np.zeros((len(features), 1)), *_encoded(features)])
+    matrix = np.tile(columns.mean(axis=0), (len(items), 1))
+    matrix[items.rows(features.ids)] = columns
+    return matrix
+
+
+def _encoded(features: Any) -> Iterator[np.ndarray]:
+    if sparse.issparse(features.table):
+        yield node_inputs.leading(node_inputs.weighted(features.table), 4, RANK)
+        return
+    for name, column in features.table.items():
+        if name in features.text:
+            texts = column.fillna("").astype(str).tolist()
+            terms = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+            if any(map(str.strip, texts)):
+                yield node_inputs.leading(terms.fit_transform(texts), 4, RANK)
+            if features.encoder is not None:
+                yield as_encoder(features.encoder).encode(texts)
+        elif column.dtype.kind in "biufmM":
+            if column.dtype.kind in "mM":
+                column = (column - column.min()) / pd.Timedelta(days=1)
+            values = column.to_numpy(dtype=np.float64, na_value=np.nan)[:, None]
+            yield SimpleImputer(
+                strategy="median", add_indicator=True, keep_empty_features=True
+            ).fit_transform(values)
+        else:
+            words = np.array([[str(value)] for value in column])
+            yield OneHotEncoder(max_categories=CATEGORIES, sparse_output=False).fit_transform(words)
+
+
+def _logistic(resources: Resources, known: Known) -> Outcome:
+    return graph_methods.logistic_regression(known, {"attributes": node_inputs.dense_attributes(resources)})
+
+
+def _spreading_among_nearest(resources: Resources, known: Known) -> Outcome:
+    """Without links, on the graph that joins each item to those of the nearest attributes."""
+    attributes = node_inputs.dense_attributes(resources)
+    count = min(NEIGHBOURS, len(attributes) - 1)
+    nearest = resources.get("nearest", lambda _: Graph.from_features(attributes, n_neighbors=count))
+    return graph_methods.label_spreading(Resources(nearest), known)
