@@ -12,6 +12,14 @@ REPRODUCE := $(BIN)/el-keras-reproduce
 # The stamps of the package and of the named extras.
 installed = $(addprefix $(VENV)/.installed-,base $(1) $(if $(SCHEDULER),dask))
 INSTALL = $(BIN)/python -m pip install --quiet $(call option,constraint,CONSTRAINTS) --editable
+# gensim has no wheel for Python 3.14, and TensorFlow none for Intel Macs or for 32 bits.
+SUPPORTED := el_keras needs Python 3.11, 3.12 or 3.13, on Linux (x86-64 or ARM64; on Windows, in WSL) or on a Mac \
+	with Apple silicon. Name another Python like this: make PYTHON=python3.12
+CHECK_PYTHON := import platform, sys; here = platform.system(), platform.machine(); \
+	fits = (3, 11) <= sys.version_info[:2] <= (3, 13) and sys.maxsize > 2**32 \
+	and here in [("Linux", "x86_64"), ("Linux", "aarch64"), ("Darwin", "arm64")]; \
+	sys.exit(0 if fits else "This is Python %d.%d on %s %s." % (sys.version_info[:2] + here))
+WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
 
 .PHONY: demo test reproduce-table2 reproduce-table3 compare benchmark figures notebooks lab data publish help
 
@@ -59,8 +67,10 @@ help: ## This list
 	@echo "and CONSTRAINTS=docs/results/constraints.txt for the versions behind the published results."
 
 $(VENV)/.installed-base: setup.cfg $(CONSTRAINTS)
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
+	@$(PYTHON) -c '$(CHECK_PYTHON)' || { echo "$(SUPPORTED)" >&2; exit 1; }
+	@# A first attempt that failed may have left another Python's environment, which venv would not replace.
+	$(PYTHON) -m venv $$(test -f $(VENV)/pyvenv.cfg && test "$$($(BIN)/python -c '$(WHICH_PYTHON)' 2>&1)" != \
+		"$$($(PYTHON) -c '$(WHICH_PYTHON)')" && echo --clear) $(VENV)
 	@echo "Installing el_keras and TensorFlow into $(VENV); the first time takes a few minutes."
 	$(INSTALL) .
 	@touch $@

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
+from el_keras import _numba_cache
 from el_keras._version import __version__
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
     from el_keras.io.graphs import read_graph
     from el_keras.io.model_file import load, save
+    from el_keras.io.nodes import read_nodes
     from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, MultiWord, Ordinal, Transfer
     from el_keras.nn.callback import EmbeddingProjection
     from el_keras.nn.layer import ConstrainedEmbedding
@@ -49,6 +51,7 @@ __all__ = [
     "plot_history",
     "plot_path",
     "read_graph",
+    "read_nodes",
     "register",
     "save",
     "theory",
@@ -62,6 +65,7 @@ _HOMES = {
     "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],
     "estimators.text": ["TextEmbeddingClassifier"],
     "io.graphs": ["read_graph"],
+    "io.nodes": ["read_nodes"],
     "io.model_file": ["load", "save"],
     "storage.custom": ["register"],
     "plots": ["plot_embedding", "plot_history", "plot_path"],
@@ -85,3 +89,4 @@ def __dir__() -> list[str]:
 
 # Keras loads only the layers that are registered, so register ours whenever Keras is imported.
 wrapt.register_post_import_hook(lambda _: import_module("el_keras.nn.layer"), "keras")
+wrapt.register_post_import_hook(_numba_cache.provide, "numba")

@@ -2,47 +2,92 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from el_keras._program import run_program
 from el_keras._version import __version__
 
+_COLUMNS = {
+    "source": "where an edge starts",
+    "target": "where an edge ends",
+    "weight": "an edge's weight; none gives every edge the weight 1",
+    "id": "the items' ids; none numbers the rows from 0",
+    "text": "free text",
+}
 _EXAMPLE = """examples:
   el-keras fit --edges edges.csv --labels labels.csv --model model.elk --predictions predictions.csv
   el-keras fit --texts texts.csv --labels labels.csv --model model.elk --predictions predictions.csv
 
-Tables may be CSV with any common separator, gzipped or not, or .xlsx."""
+Tables may be CSV with any common separator, .xlsx, Parquet or JSON, also compressed; - is standard input."""
+
+
+def _separator(text: str) -> tuple[Path | None, str]:
+    path, equals, mark = text[:-1].rpartition("=")
+    return (Path(path), mark + text[-1]) if equals else (None, text)
+
+
+def _add_layout(command: argparse.ArgumentParser, *roles: str) -> None:
+    """The options that settle what a file leaves in doubt."""
+    group = command.add_argument_group(
+        "how to read the files",
+        "Seldom needed: an error names the one to use. C is a column's name, or its number from 1. Repeat an "
+        "option for files that differ.",
+    )
+    add = partial(group.add_argument, action="append", default=[])
+    for role in ("source", "target", "weight", "id", "text", *roles):
+        add(f"--{role}-column", metavar="C", help=_COLUMNS[role])
+    for flag, meaning in (("--header", "names the columns"), ("--no-header", "is data")):
+        add(
+            flag,
+            type=Path,
+            nargs="?",
+            metavar="FILE",
+            help=f"the first row of FILE, or of every table, {meaning}",
+        )
+    add(
+        "--separator",
+        type=_separator,
+        metavar="[FILE=]SEP",
+        help="a character, tab, space, or none for whole lines",
+    )
+    add = partial(group.add_argument)
+    add(
+        "--edge-format",
+        choices=["edge-list", "adjacency-list", "matrix"],
+        help="what the rows of --edges are",
+    )
+    add("--directed", action="store_true", default=None, help="keep the direction of an edge list's edges")
+    add(
+        "--undirected",
+        action="store_false",
+        dest="directed",
+        default=None,
+        help="drop the direction that a matrix, GraphML or GEXF has",
+    )
 
 
 def _add_data(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
+    add = partial(command.add_argument, type=Path, action="append", default=[], metavar="FILE")
     add(
         "--edges",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help=(
-            "a table of source, target and optionally weight, or a .mat, .npz or .mtx matrix; repeat it "
-            "for several graphs"
-        ),
+        help="a table of source, target and optionally weight, a matrix, GraphML or GEXF; may be repeated",
     )
-    add("--directed", action="store_true", help="keep the direction of an edge list's edges")
+    add("--labels", help="a table of id and label, where an empty label means unlabelled; may be repeated")
+    add("--label-column", type=str, metavar="C", help="the column that holds the label")
     add(
         "--vectors",
-        type=Path,
-        metavar="FILE",
+        action="store",
+        default=None,
         help="pretrained vectors of the nodes or words: word2vec or GloVe",
     )
-    add(
-        "--labels",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="a table of id and label; an empty label means unlabelled",
+    command.add_argument(
+        "--classification",
+        action="store_true",
+        help="the labels are classes, however much they look like amounts",
     )
-    add("--label-column", action="append", default=[], metavar="NAME", help="the column that holds the label")
+    _add_layout(command)
 
 
 def add_running(command: argparse.ArgumentParser, splits: int = 50) -> None:
@@ -87,7 +132,12 @@ def make_parser() -> argparse.ArgumentParser:
         help="with --texts: a table of word and label, whose groups move together",
     )
     add("--model", type=Path, metavar="FILE", help="write the model here")
-    add("--predictions", type=Path, metavar="FILE", help="write a CSV of id, label, score and more here")
+    add(
+        "--predictions",
+        type=Path,
+        metavar="FILE",
+        help="write a table of id, label, score and more: .csv, .tsv, .xlsx, .parquet or .jsonl",
+    )
     add("--regression", action="store_true", help="the labels are numbers to predict, not classes")
     add(
         "--scoring",
@@ -115,7 +165,9 @@ def make_parser() -> argparse.ArgumentParser:
         "Repeat --label-column for several outputs: columns of 0 and 1, or of numbers with --regression."
     )
 
-    add = command("predict", "Predict with a saved model.").add_argument
+    predict = command("predict", "Predict with a saved model.")
+    _add_layout(predict)
+    add = predict.add_argument
     add("model", type=Path)
     add("--ids", type=Path, metavar="FILE", help="predict only the ids in this file (default: all)")
     add("--edges", type=Path, metavar="FILE", help="an edge list that joins new nodes to the model's")
@@ -125,7 +177,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="for a text model: a table of id and text, or a folder of files",
     )
-    add("--predictions", type=Path, required=True, metavar="FILE", help="write the CSV here")
+    add("--predictions", type=Path, required=True, metavar="FILE", help="write the table here")
 
     evaluate = command("evaluate", "Compare the method with its rivals on random splits of your labels.")
     _add_data(evaluate)

@@ -109,6 +109,37 @@ def test_several_outputs_regression_and_vectors(group):
     np.testing.assert_allclose(table().loc[NAMES, "score"], group, atol=0.05)
 
 
+def test_later_files_add_labels_and_a_blank_label_adds_none(capsys):
+    pd.read_csv("labels.csv", dtype=str).rename(columns={"label": "side"}).to_csv("labels.csv", index=False)
+    Path("asked.csv").write_text("id,reason,label\n050,far,\n")
+    Path("more.txt").write_text("050:-1\n051:\n")
+    line = f"{FIT} --labels asked.csv --labels more.txt --separator more.txt=: --label-column side"
+    assert run(line) == 0
+    assert table()["labelled"].sum() == 41
+    Path("asked.csv").write_text("id,reason,label\n050,far,1\n")
+    assert run(line) == 2
+    assert "'050' is '1' in asked.csv and '-1' in more.txt" in capsys.readouterr().err
+
+
+def test_amounts_are_not_taken_for_classes_and_many_words_are(capsys):
+    pd.DataFrame({"id": NAMES, "price": np.arange(90) // 3 / 4}).to_csv("labels.csv", index=False)
+    assert run(FIT) == 2
+    assert "--regression" in capsys.readouterr().err
+    pd.DataFrame({"source": NAMES[:25], "target": NAMES[25:50]}).to_csv("edges.csv", index=False)
+    pd.DataFrame({"id": NAMES[:25], "label": np.char.add("kind", NAMES[:25])}).to_csv(
+        "labels.csv", index=False
+    )
+    assert run(FIT) == 0
+    assert list(table().loc[NAMES[25:50], "label"]) == list(np.char.add("kind", NAMES[:25]))
+
+
+def test_one_pipe_gives_both_texts_and_labels():
+    rows = "text,label\nlate parcel,post\nwrong bill,money\nlost parcel,\n"
+    line = "-m el_keras.cli fit --texts - --labels - --predictions out.csv"
+    subprocess.run([sys.executable, *line.split()], input=rows.encode(), check=True)
+    assert table()["label"].to_dict() == {"0": "post", "1": "money", "2": "post"}
+
+
 def test_texts():
     texts = [f"a {word}, really {number}" for number in range(15) for word in ("joy", "bore")]
     pd.DataFrame({"id": NAMES[:30], "text": texts}).to_csv("texts.csv", index=False)
@@ -146,6 +177,10 @@ def test_evaluate_writes_a_table_with_escaped_names(classes, communities):
         (FIT.replace("out.csv", "link.csv"), "would overwrite"),
         (FIT.replace("out.csv", "model.elk"), "would overwrite"),
         (FIT.replace("out.csv", "."), "it is a folder"),
+        (FIT.replace("out.csv", "out.xls"), "as .xls"),
+        (FIT.replace("model.elk", "model.gz"), "as .gz"),
+        (f"{FIT} --no-header other.csv", "which is no input"),
+        (f"{FIT} --id-column who --source-column who", "no column 'who'"),
         (f"{FIT} --scoring luck", "scoring must be"),
         (f"{FIT} --label-column colour", "no column 'colour'"),
         (f"{FIT} --texts labels.csv", "does not go with --texts"),
@@ -166,13 +201,13 @@ def test_bad_input_exits_2_with_one_message_and_changes_nothing(line, message, c
 
 
 def test_an_interrupted_fit_leaves_both_earlier_outputs(monkeypatch):
-    def interrupted(path, columns):
+    def interrupted(path, columns, name):
         path.write_text("half")
         raise KeyboardInterrupt
 
     Path("model.elk").write_text("earlier")
     Path("out.csv").write_text("earlier")
-    monkeypatch.setattr(fit, "write_csv", interrupted)
+    monkeypatch.setattr(fit, "write_table", interrupted)
     assert run(FIT) == 130
     assert Path("model.elk").read_text() == Path("out.csv").read_text() == "earlier"
     assert len(list(Path().iterdir())) == 4

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -69,3 +71,46 @@ def test_the_graph_keeps_a_copy():
 def test_bad_input_is_named(weights, ids, message):
     with pytest.raises(ValueError, match=message):
         el.Graph(weights, ids)
+
+
+def test_a_table_of_edges_is_read_by_its_names():
+    table = pd.DataFrame({"km": [2, 1], "to": ["b", "c"], "from": ["a", "b"], "note": ["x", "y"]})
+    for graph in [
+        el.Graph.from_edges(table, weight="km", directed=True),
+        el.Graph.from_edges(table.rename(columns={"km": "Weight"}), directed=True),
+        el.Graph.from_edges(
+            table.set_axis(list("wxyz"), axis=1), source="y", target="x", weight="w", directed=True
+        ),
+        el.Graph.from_edges([("a", "b", {"weight": 2}), ("b", "c", {})], directed=True),
+    ]:
+        assert (graph.ids, graph.weights.toarray().tolist()) == (["a", "b", "c"], np.triu(WEIGHTS).tolist())
+    assert el.Graph.from_edges(table).weights.max() == 1
+    with pytest.warns(UserWarning, match="'km' is taken for the weights"):
+        assert el.Graph.from_edges(table[["from", "to", "km"]]).weights.max() == 2
+
+
+def test_edge_index_keeps_nodes_without_edges():
+    data = SimpleNamespace(edge_index=np.array([[0, 1], [1, 2]]), edge_weight=np.array([2, 1]), num_nodes=4)
+    np.testing.assert_array_equal(
+        el.Graph.from_edge_index(data).weights.toarray(), np.pad(np.triu(WEIGHTS), (0, 1))
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        (lambda: el.Graph(nx.path_graph(3)), "from_networkx"),
+        (lambda: el.Graph("edges.csv"), "read_graph"),
+        (lambda: el.Graph.from_edges(np.zeros((2, 5), int)), "from_edge_index"),
+        (
+            lambda: el.Graph.from_edges(pd.DataFrame({"edge_id": [1], "p": [2], "q": [3]})),
+            "source= and target=",
+        ),
+        (lambda: el.Graph.from_edge_index([[0], [5]], num_nodes=3), "from 0 to 2; received 5"),
+        (lambda: el.Graph(WEIGHTS, ["1", "2", "3"]).item_set.rows([1]), "Convert your ids to str"),
+        (lambda: el.Graph(WEIGHTS).item_set.rows(np.array([True, False, True])), r"\[mask\]"),
+    ],
+)
+def test_a_wrong_type_is_told_its_remedy(call, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        call()

@@ -6,33 +6,36 @@ from typing import Any
 
 from scipy import sparse
 
-from el_keras.commands.inputs import check_outputs, graph_from, say
+from el_keras.commands.inputs import Inputs, say
+from el_keras.commands.outputs import check_outputs
 from el_keras.commands.predictions import prediction_columns
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.cells import composed
-from el_keras.io.exports import write_csv
-from el_keras.io.labels import read_ids, read_texts
+from el_keras.io.exports import check_table, write_table
+from el_keras.io.ids import read_ids
 from el_keras.io.model_file import load
 
 
 def run(options: Namespace) -> None:
-    check_outputs([options.model, options.ids, options.edges, options.texts], [options.predictions])
+    files = Inputs(options)
+    check_outputs([options.model, *files.paths], [options.predictions])
+    check_table(options.predictions)
     model = load(options.model)
     if isinstance(model, TextEmbeddingClassifier):
         if not options.texts or options.ids or options.edges:
             raise ValueError(
                 f"{options.model} is a text model: it needs --texts, and takes neither --ids nor --edges."
             )
-        texts = read_texts(options.texts)
+        texts = files.texts(options.texts)
         ids, inputs = list(texts), list(texts.values())
     elif options.texts:
         raise ValueError(f"{options.model} is a model of a graph's nodes, and cannot score texts.")
     else:
-        model = _extended(model, options.edges) if options.edges else model
+        model = _extended(model, files, options.edges) if options.edges else model
         by_name = _by_name(model)
-        ids = read_ids(options.ids, by_name) if options.ids else list(by_name)
+        ids = read_ids(files.file(options.ids, "id"), by_name) if options.ids else list(by_name)
         inputs = [by_name[name] for name in ids]
-    write_csv(options.predictions, prediction_columns(model, ids, inputs))
+    write_table(options.predictions, prediction_columns(model, ids, inputs))
     say(f"Wrote {len(ids):,} predictions to {options.predictions}")
 
 
@@ -46,8 +49,8 @@ def _by_name(model: Any) -> dict[str, Any]:
     return by_name
 
 
-def _extended(model: Any, path: Path) -> Any:
-    graph, known = graph_from(path, directed=False), _by_name(model)
+def _extended(model: Any, files: Inputs, path: Path) -> Any:
+    graph, known = files.graph(path), _by_name(model)
     links, ids = sparse.coo_array(graph.weights), graph.ids
     new = [item for item in ids if item not in known]
     if not new:

@@ -25,8 +25,9 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from el_keras import _checks
+from el_keras._processes import end_with
 from el_keras._version import __version__
-from el_keras.storage.atomic import write_text
+from el_keras.storage.atomic import remove_leftovers, write_text
 
 RESULTS_FORMAT = 1
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "tensorflow", "keras", "gensim", "nltk")
@@ -111,6 +112,7 @@ def run_study(
     # Other settings, data or versions get another store, so their records can never meet.
     key = fingerprint(identity)
     store = _Store(folder / "units" / key)
+    remove_leftovers(folder)
     units = [
         (split, method)
         for split in range(splits)
@@ -207,7 +209,12 @@ def _execute(
         return
     try:
         parallel = joblib.Parallel(
-            max(1, min(jobs, len(tasks))), return_as="generator_unordered", batch_size=1, max_nbytes=None
+            max(1, min(jobs, len(tasks))),
+            return_as="generator_unordered",
+            batch_size=1,
+            max_nbytes=None,
+            initializer=end_with,
+            initargs=(os.getpid(),),
         )
         yield from parallel(joblib.delayed(_work)((key, study), task) for task in tasks)
     finally:

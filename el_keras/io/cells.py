@@ -1,32 +1,21 @@
-"""The cells of a text or Excel table, whatever its encoding and separator."""
+"""Rows of text cells, the one shape to which every format of table is brought."""
 
 from __future__ import annotations
 
-import codecs
-import csv
-import datetime
-import gzip
-import io
-import math
 import re
 import unicodedata
-import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from el_keras.storage.archive import open_zip
-from el_keras.storage.atomic import PathLike
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-Row = tuple[int, list[str]]  # the line on which it starts, and its cells without surrounding space
-
-SAMPLE_ROWS = 500
-_SEPARATORS = ("\t", ";", "|", ",", " ")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
+_NUMBER = re.compile(NUMBER)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
 
 
 def is_number(cell: str) -> bool:
@@ -47,171 +36,60 @@ def unshield(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and shield(cell[1:]) == cell else cell
 
 
-def read_bytes(path: PathLike) -> bytes:
-    content = Path(path).read_bytes()
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            return gzip.decompress(content)
-        except (EOFError, OSError, zlib.error) as error:
-            raise ValueError(f"{path}: the gzip file is truncated or damaged ({error}).") from None
-    return content
+@dataclass(frozen=True)
+class Cells:
+    """The rows that hold anything. A cell is a code into `words`, which keeps ten million rows small."""
 
+    words: np.ndarray  # the distinct cells; code 0 is the empty one
+    codes: np.ndarray  # row after row
+    starts: np.ndarray  # of each row in `codes`
+    widths: np.ndarray  # up to each row's last cell that is not empty
+    lines: np.ndarray  # on which each row starts in the file
+    last_line: int
+    notes: list[str] = field(default_factory=list)
+    unit: str = "line"  # what the format calls a row
+    header: list[str] | None = None  # where the format itself names the columns
+    text_columns: Sequence[str] = ()  # those that the format itself types as text
 
-def decode(content: bytes, path: PathLike) -> str:
-    """UTF-8, UTF-16 with or without its mark, or else Windows-1252."""
-    head = content[:4096]
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif head.count(0) > len(head) / 4:
-        encodings = ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
-    else:
-        encodings = ["utf-8"] if head.startswith(codecs.BOM_UTF8) else ["utf-8", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return composed(text.replace("\ufeff", "").removesuffix("\x1a"))
-    raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV or .xlsx.")
+    @classmethod
+    def from_arrow(cls, flat: Any, widths: Any, lines: Any, shielded: bool = True, **facts: Any) -> Cells:
+        raw = pc.dictionary_encode(flat.fill_null(""))
+        words = (composed(word.strip()) for word in raw.dictionary.to_pylist())
+        tidy = pc.dictionary_encode(pa.array(["", *(map(unshield, words) if shielded else words)], flat.type))
+        codes = tidy.indices.to_numpy()[1:][raw.indices.to_numpy()]
+        ends = np.cumsum(widths, dtype=np.int64)
+        starts = ends - widths
+        if not codes.all():
+            filled = np.r_[-1, np.flatnonzero(codes)]
+            widths = filled[np.searchsorted(filled, ends) - 1] + 1 - starts
+        last_line = int(lines[-1]) if len(lines) else 0
+        cells = cls(tidy.dictionary.to_numpy(False), codes, starts, widths, lines, last_line, **facts)
+        return cells.take(widths > 0)
 
+    @classmethod
+    def from_rows(cls, rows: Iterable[tuple[int, Sequence[str]]], **facts: Any) -> Cells:
+        """From pairs of a line's number and its cells."""
+        kind, rows = pa.large_list(pa.large_string()), iter(rows)
+        lines, lists = [np.zeros(0, dtype=int)], [pa.array([], kind)]
+        while batch := list(islice(rows, 500)):  # small batches spare the garbage collector
+            lines.append(np.array([line for line, _ in batch]))
+            lists.append(pa.array([cells for _, cells in batch], kind))
+        joined = pa.concat_arrays(lists)
+        widths = joined.value_lengths().to_numpy()
+        return cls.from_arrow(joined.flatten(), widths, np.concatenate(lines), **facts)
 
-def read_rows(
-    path: PathLike, is_header: Callable[[list[str]], bool], content: bytes | None = None
-) -> Iterator[Row]:
-    """The rows that hold anything, without comments.
+    def __len__(self) -> int:
+        return len(self.lines)
 
-    A header, if `is_header` finds one, settles the separator.
-    """
-    content = read_bytes(path) if content is None else content
-    if content.startswith(b"PK\x03\x04"):
-        return _sheet_rows(content, path)
-    text = decode(content, path)
-    return _text_rows(text, _separator(text[:1_000_000], is_header), path)
+    def take(self, rows: slice | np.ndarray) -> Cells:
+        return replace(self, starts=self.starts[rows], widths=self.widths[rows], lines=self.lines[rows])
 
+    def row(self, row: int) -> list[str]:
+        return self.words[self.codes[self.starts[row] : self.starts[row] + self.widths[row]]].tolist()
 
-def _text_rows(text: str, separator: str, path: PathLike, strict: bool = True) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2**30))
-    between_rows, start, number = True, 0, 0
+    def column(self, column: int) -> np.ndarray:
+        """The codes of one column."""
+        return np.where(column < self.widths, self.codes.take(self.starts + column, mode="clip"), 0)
 
-    def lines() -> Iterator[str]:
-        nonlocal between_rows, start, number
-        # Bytes, because StringIO would hold four for each character.
-        for line in io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline=""):
-            number += 1
-            if between_rows:
-                if line[0] in "#%/ \t" and _COMMENT.match(line):
-                    continue
-                between_rows, start = False, number
-            yield line.replace("\t", " ").strip(" \r\n") + "\n" if separator == " " else line
-
-    if strict and separator != " " and '" ' in text:  # space after a closing quote is harmless
-        text = re.sub(rf'(?<=[^"]") +(?={re.escape(separator)}|\r|$)', "", text, flags=re.M)
-    try:
-        for row in csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=strict):
-            between_rows = True
-            if any(cells := [cell.strip() for cell in row]):
-                yield start, cells
-    except csv.Error as error:
-        raise ValueError(
-            f"{path}, line {start}: a quote is not closed where its cell ends ({error})."
-        ) from None
-
-
-def _separator(text: str, is_header: Callable[[list[str]], bool]) -> str:
-    def merit(separator: str) -> tuple[bool, float]:
-        rows = [cells for _, cells in islice(_text_rows(text, separator, "", strict=False), SAMPLE_ROWS)]
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        # Spaces also stand within cells, so they separate only where they do so evenly and nothing else does.
-        share = (
-            max(widths.values(), default=0) - 0.5 * len(rows) if separator == " " else widths.total()
-        ) / max(len(rows), 1)
-        return any(len(cells) > 1 and is_header(cells) for cells in rows[:10]) and share > 0, round(share, 1)
-
-    best = max(_SEPARATORS, key=merit)
-    lines = [line for line in text.splitlines()[:SAMPLE_ROWS] if "," in line and not _COMMENT.match(line)]
-    if (
-        best == ","
-        and not merit(",")[0]
-        and lines
-        and all(re.fullmatch(r"\s*[^\s,]+\s+[^\s,]+\s+\d+,\d+\s*", line) for line in lines)
-    ):
-        return " "  # the commas are decimal ones
-    return best if merit(best)[1] > 0 else "\t"
-
-
-def _sheet_rows(content: bytes, path: PathLike) -> Iterator[Row]:
-    import openpyxl
-
-    try:
-        open_zip(io.BytesIO(content), max_expansion=500).close()
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        sheets = {}
-        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-            sheet.reset_dimensions()  # some writers state the wrong size
-            rows = ((line, [_shown(cell) for cell in row]) for line, row in enumerate(sheet.iter_rows(), 1))
-            sheets[sheet.title] = [
-                (line, cells) for line, cells in rows if any(cells) and not _COMMENT.match(cells[0] or "-")
-            ]
-    except Exception as error:  # openpyxl raises all kinds on a damaged file
-        raise ValueError(f"{path} is not a readable .xlsx workbook ({error}).") from None
-    tables = [
-        title for title, rows in sheets.items() if sum(sum(map(bool, cells)) > 1 for _, cells in rows) > 1
-    ]
-    if len(tables) > 1:
-        raise ValueError(
-            f"{path} has tables on several sheets ({', '.join(tables)}); save the one to read as a file of "
-            "its own."
-        )
-    return iter(sheets[tables[0]] if tables else next((rows for rows in sheets.values() if rows), []))
-
-
-def _shown(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float) and value == int(value):
-        zeros = re.fullmatch("0+", cell.number_format or "")  # a format that shows 7 as 007
-        return str(int(value)).zfill(len(zeros[0]) if zeros else 0)
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    return "" if value is None else composed(str(value).strip())
-
-
-def parse_numbers(cells: list[str]) -> list[float | str]:
-    """Each distinct cell of one column as a number, or the reason why it is none.
-
-    A comma before exactly three digits may be decimal or group thousands; the column's other cells decide.
-    """
-    plain = [
-        re.sub(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}(\D|$))", "", cell).replace("\u2212", "-") for cell in cells
-    ]
-    grouped = {
-        mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d+)?")
-        for mark, other in (",.", ".,")
-    }
-
-    def shows_decimal(mark: str, other: str) -> bool:
-        return any(
-            (mark in cell and is_number(cell) and not grouped[mark].fullmatch(cell))
-            or (other in cell and not is_number(cell) and grouped[other].fullmatch(cell))
-            for cell in plain
-        )
-
-    comma, point = shows_decimal(",", "."), shows_decimal(".", ",")
-
-    def parse(cell: str) -> float | str:
-        if grouped[","].fullmatch(cell) and is_number(cell) and comma == point:
-            return (
-                "is ambiguous: the comma may be decimal or group thousands. Write a decimal point, and no "
-                "grouping"
-            )
-        for mark, grouping in ((",", point and not comma), (".", comma and not point)):
-            if grouped[mark].fullmatch(cell) and (grouping or not is_number(cell)):
-                cell = cell.replace(mark, "")
-        number = float(cell.replace(",", ".")) if is_number(cell) else math.nan
-        return number if math.isfinite(number) else "is not a finite number"
-
-    return [parse(cell) for cell in plain]
+    def texts(self, column: int) -> list[str]:
+        return self.words[self.column(column)].tolist()

@@ -1,15 +1,33 @@
-"""Reads a graph from an edge list or a matrix file."""
+"""Reads a graph, from whichever form its file has."""
 
+import ast
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from el_keras.io.cells import is_number, read_bytes
-from el_keras.io.matrices import read_matrices
-from el_keras.io.tables import Table, open_table
+from el_keras import _checks
+from el_keras.io.cells import Cells, composed, is_number
+from el_keras.io.delimited import split_lines
+from el_keras.io.edge_lists import Edges, edge_list
+from el_keras.io.files import InputFile, parsing
+from el_keras.io.ids import ROW_NUMBERS, check_spelling, lookalikes
+from el_keras.io.matrices import pick, read_matrices, room_for, row_ids
+from el_keras.io.records import read_network
+from el_keras.io.tables import Table, open_table, read_cells
+from el_keras.io.values import parse_numbers
 from el_keras.sources.graph import Graph, merge_edges
+from el_keras.sources.roles import NONE
 from el_keras.storage.atomic import PathLike
+
+FORMS = ("edge-list", "adjacency-list", "matrix")
+_ENDS = ("source", "target")
+_NETWORKX_EDGE = re.compile(rb"^[^\s,]+ [^\s,]+ \{('.*)?\}\r?$", re.M)
+_GRAPH_NAMES = ("network", "adj", "adjacency", "edges", "edge_index")
 
 
 @dataclass(frozen=True)
@@ -21,79 +39,194 @@ class GraphFile:
     notes: list[str]
 
 
-def read_graph(path: PathLike, *, directed: bool | None = None) -> Graph:
-    """Read a graph from an edge list (text, gzip or .xlsx) or a .mat, .npz or Matrix Market file.
+def read_graph(
+    path: PathLike,
+    *,
+    directed: bool | None = None,
+    source: str | int | None = None,
+    target: str | int | None = None,
+    weight: str | int | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    form: str | None = None,
+) -> Graph:
+    """Read a graph from a table of edges, an adjacency list, a matrix, GraphML or GEXF.
 
-    An edge list has the columns source, target and optionally weight. Its ids are text, and it is
-    undirected unless `directed` is true. A matrix's ids are its row numbers from 0, and it is
-    taken as stored unless `directed` is false, which gives each pair the larger of its two weights.
+    Ids are text; those of an unnamed matrix are its row numbers from 0. Where the file leaves a doubt,
+    the error names a flag of the command, and the argument of the same name settles it here.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, or "-" for standard input.
+    directed : bool, optional
+        By default a list of edges is undirected, and a matrix, GraphML or GEXF is taken as stored.
+        False gives each pair the larger of its two weights.
+    source, target, weight : str or int, optional
+        A column's name, or its number from 1. `weight="none"` gives every edge the weight 1.
+    header : bool, optional
+        Whether the table's first row names its columns.
+    separator : str, optional
+        The character between cells.
+    form : {"edge-list", "adjacency-list", "matrix"}, optional
+        What a table's rows are.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "calls.csv").write_text("minutes,caller,called\\n5,ada,bob\\n")
+    ...     read_graph(f"{folder}/calls.csv", source="caller", target="called", weight="minutes")
+    Graph(2 nodes, 1 edges, undirected)
     """
-    return read_graph_file(path, directed).graph
+    file = InputFile.with_arguments(path, header, separator, source=source, target=target, weight=weight)
+    return read_graph_file(file, directed, form).graph
 
 
-def read_graph_file(path: PathLike, directed: bool | None = None) -> GraphFile:
-    content = read_bytes(path)
-    matrices = read_matrices(content, path)
-    if matrices is not None:
-        return _from_matrices(matrices, path, directed)
-    table = open_table(path, ("source", "target"), content=content)
-    ends = table.pair("source", "target")
-    weight = _weight_column(table, ends)
-    nodes, *weight_cells = table.read(ends, *([[weight]] if weight is not None else []))
-    if "" in nodes.distinct:
-        raise table.fault(
-            int(np.argmax(nodes.codes == nodes.distinct.index(""))) // 2,
-            "an edge needs two ids, and one is empty",
-        )
-    weights = table.numbers(weight_cells[0], "weight") if weight_cells else np.ones(len(table.lines))
-    if weights.min() < 0:
-        row = int(np.argmax(weights < 0))
-        raise table.fault(
-            row, f"the weight {weight_cells[0].distinct[weight_cells[0].codes[row]]!r} is negative"
-        )
-    if (
-        not table.header
-        and np.sum(nodes.codes < 2) == 2
-        and len(nodes.codes) > 3 * len(nodes.distinct)
-        and not is_number(nodes.distinct[0])
-    ):
-        table.notes.append(
-            f"line {table.lines[0]} was read as an edge; if it is a header, name its columns source and "
-            "target"
-        )
-    graph = Graph(
-        merge_edges(nodes.codes[::2], nodes.codes[1::2], weights, nodes.distinct, bool(directed)),
-        nodes.distinct,
-    )
-    kept = graph.weights.nnz if directed else graph.n_edges
-    return GraphFile(graph, bool(directed), kept, int(np.count_nonzero(weights)) - kept, table.notes)
+def read_graph_file(
+    file: InputFile | PathLike, directed: bool | None = None, form: str | None = None
+) -> GraphFile:
+    file = InputFile.of(file)
+    _checks.one_of("form", form, (None, *FORMS))
+    if (matrices := read_matrices(file)) is not None:
+        return _from_arrays(file, matrices, directed)
+    if (network := read_network(file)) is not None:
+        return _from_network(file, network, directed)
+    if _NETWORKX_EDGE.search(file.content[:4096]):
+        return _merged(_networkx_edges(file), directed)
+    cells = read_cells(file, _ENDS)
+    form = form or ("edge-list" if any(file.columns.get(end) for end in _ENDS) else None)
+    if form == "adjacency-list" or (not form and file.suffix in (".adjlist", ".adj")):
+        return _merged(_adjacency_list(cells), directed)
+    if form != "edge-list" and (found := _adjacency_matrix(file, cells, certain=bool(form))):
+        return _as_stored(file, *found, directed, [*cells.notes, "read as an adjacency matrix"])
+    edges = edge_list(open_table(file, _ENDS, cells=cells))
+    ids = set(edges.ids)
+    check_spelling(file, ids, ids)
+    edges.notes.extend(lookalikes(edges.ids, "ids"))
+    return _merged(edges, directed)
 
 
-def _weight_column(table: Table, ends: tuple[int, int]) -> int | None:
-    weight, others = table.named("weight"), [column for column in table.columns if column not in ends]
-    if weight is None and others and table.named("source") is None:
-        # Without names to go by, a third column is the weights if it holds any number.
-        third = [cells[others[0]] for _, cells in table.sample if others[0] < len(cells)]
-        weight = others[0] if any(map(is_number, third)) else None
-    names = [repr(table.header[column]) if table.header else str(column + 1) for column in range(table.width)]
-    if weight is not None:
-        table.notes.append(f"weights from column {names[weight]}")
-    if ignored := [names[column] for column in others if column != weight]:
-        table.notes.append(f"ignored column {', '.join(ignored)}")
-    return weight
+def _weight_name(file: InputFile) -> str | None:
+    return next(iter(file.columns.get("weight", ())), None)
 
 
-def _from_matrices(matrices: dict[str, Any], path: PathLike, directed: bool | None) -> GraphFile:
-    square = [name for name, matrix in matrices.items() if matrix.shape[0] == matrix.shape[1] > 1]
-    if "network" in square:
-        square = ["network"]
-    if len(square) != 1:
-        held = ", ".join(f"{name} {matrix.shape}" for name, matrix in matrices.items()) or "none"
-        raise ValueError(f"{path} must hold one square matrix, or one named 'network'; it holds {held}.")
-    try:
-        graph = Graph(matrices[square[0]])
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+def _merged(edges: Edges, directed: bool | None, named: bool = True) -> GraphFile:
+    weights = merge_edges(edges.sources, edges.targets, edges.weights, edges.ids, bool(directed))
+    graph = Graph(weights, edges.ids if named else None)
+    kept, given = graph.weights.nnz if directed else graph.n_edges, int(np.count_nonzero(edges.weights))
+    zeros = [f"left out {len(edges.weights) - given:,} edges of weight 0"] * (given < len(edges.weights))
+    return GraphFile(graph, bool(directed), kept, given - kept, edges.notes + zeros)
+
+
+def _as_stored(file: InputFile, weights: Any, ids: Any, directed: bool | None, notes: list[str]) -> GraphFile:
+    with parsing(file, "a graph"):
+        graph = Graph(weights, ids)
+    if _weight_name(file) == NONE:
+        graph = Graph(graph.weights > 0, ids)
     if directed is False:
-        graph = Graph(graph.weights.maximum(graph.weights.T))
-    return GraphFile(graph, graph.directed, graph.n_edges, 0, ["the ids are the row numbers, from 0"])
+        graph = Graph(graph.weights.maximum(graph.weights.T), ids)
+    return GraphFile(graph, graph.directed, graph.n_edges, 0, notes + [ROW_NUMBERS] * (ids is None))
+
+
+def _from_arrays(file: InputFile, matrices: dict[str, Any], directed: bool | None) -> GraphFile:
+    tables = {name: matrix for name, matrix in matrices.items() if matrix.ndim == 2}
+    square = [name for name, matrix in tables.items() if matrix.shape[0] == matrix.shape[1] > 1]
+    pairs = [name for name, matrix in tables.items() if 2 in matrix.shape and matrix.dtype.kind in "iu"]
+    pairs = [name for name in pairs if name in _GRAPH_NAMES[3:] or (len(matrices) == 1 and not square)]
+    name = pick(file, matrices, _GRAPH_NAMES, [*pairs, *(name for name in square if name not in pairs)])
+    matrix, notes = matrices[name], [f"edges from the array {name!r}"] * (len(matrices) > 1)
+    if name not in pairs:
+        return _as_stored(file, matrix, row_ids(matrices, matrix.shape[0]), directed, notes)
+    ends = np.asarray(matrix if name == "edge_index" or matrix.shape[1] != 2 else matrix.T)
+    weights = matrices.get("edge_weight") if _weight_name(file) != NONE else None
+    rows = (matrices[key].shape[0] for key in ("ids", "x", "node_features", "node_labels") if key in matrices)
+    size = max([int(ends.max(initial=0)) + 1, *rows])
+    room_for((size, size))
+    if ends.min(initial=0) < 0 or (weights is not None and weights.shape != ends.shape[1:]):
+        raise ValueError(
+            f"{file}: {name} must hold row numbers from 0, and edge_weight a number for each edge."
+        )
+    ids = row_ids(matrices, size)
+    weights = np.ones(ends.shape[1]) if weights is None else weights.astype(float)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"{file}: edge_weight must be finite and at least 0.")
+    edges = Edges(
+        ends[0], ends[1], weights, ids or list(map(str, range(size))), notes + [ROW_NUMBERS] * (not ids)
+    )
+    return _merged(edges, directed, named=bool(ids))
+
+
+def _from_network(file: InputFile, network: Any, directed: bool | None) -> GraphFile:
+    present = {key for *_, attributes in network.edges(data=True) for key in attributes} - {"id"}
+    asked = _weight_name(file)
+    if asked not in (None, NONE, *present):
+        raise ValueError(
+            f"{file} has no edge attribute {asked!r}; it has {', '.join(sorted(present)) or 'none'}."
+        )
+    weight = str(asked or next((key for key in present if key.lower() == "weight"), NONE))
+    with parsing(file, "a graph"):
+        graph = Graph.from_networkx(network, weight)
+    notes = [f"weights from the attribute {weight!r}"] * (weight in present)
+    notes += [f"ignored the edges' attribute {key!r}" for key in sorted(present - {weight})]
+    if any(attributes for _, attributes in network.nodes(data=True)):
+        notes.append("the nodes' attributes are read only where this file is given as --nodes or --labels")
+    return _as_stored(
+        file, graph.weights, [composed(str(item).strip()) for item in graph.ids], directed, notes
+    )
+
+
+def _networkx_edges(file: InputFile) -> Edges:
+    """Lines of two ids and a dictionary, as NetworkX's `write_edgelist` leaves them."""
+    cells, key = split_lines(file.text, " ", splits=2), _weight_name(file) or "weight"
+
+    def weight(cell: str) -> float | str:
+        try:
+            return float(ast.literal_eval(re.sub(r"np\.\w+\(", "(", cell or "{}")).get(key, 1))
+        except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError):
+            return f"have no number as their {key!r}"
+
+    table = Table(file, cells, None, [*cells.notes, f"weights from the attribute {key!r}, else 1"])
+    return Edges.between(table, 0, 1, table.parsed(2, "attributes", lambda each: list(map(weight, each))))
+
+
+def _adjacency_list(cells: Cells) -> Edges:
+    """Each line holds a node, then its neighbours."""
+    row = np.repeat(np.arange(len(cells)), cells.widths)
+    place = np.arange(len(row)) - (np.cumsum(cells.widths) - cells.widths)[row]
+    codes = cells.codes[cells.starts[row] + place]
+    row, place, codes = (each[(codes > 0) | (place == 0)] for each in (row, place, codes))
+    nodes, distinct = pd.factorize(codes)
+    sources, targets = nodes[place == 0][row[place > 0]], nodes[place > 0]
+    notes = [*cells.notes, "read as an adjacency list"]
+    return Edges(sources, targets, np.ones(len(sources)), cells.words[distinct].tolist(), notes)
+
+
+def _adjacency_matrix(file: InputFile, cells: Cells, certain: bool) -> tuple[Any, list[str] | None] | None:
+    """A square table of numbers, with or without its nodes' names above it and to its left."""
+    top = cells.header or cells.row(0)
+    below = cells if cells.header else cells.take(slice(1, None))
+    readings: list[tuple[Cells, list[str] | None, Sequence[int]]] = []
+    if len(top) == len(cells) and not cells.header:
+        readings.append((cells, None, range(len(top))))
+    if len(top) == len(below) == len(set(top)):
+        readings.append((below, top, range(len(top))))
+    if len(top) == len(below) + 1 > 2 and sorted(
+        place := {name: at for at, name in enumerate(top) if at}
+    ) == sorted(below.texts(0)):
+        readings.insert(0, (below, below.texts(0), [place[item] for item in below.texts(0)]))
+    for body, ids, columns in readings if cells.widths.max() <= len(top) else ():
+        codes, distinct = pd.factorize(np.column_stack([body.column(column) for column in columns]).ravel())
+        numbers = parse_numbers([word or "0" for word in body.words[distinct]])
+        if not any(isinstance(number, str) for number in numbers):
+            weights = np.array(numbers)[codes].reshape(len(body), -1)
+            # A few edges in as many columns are square too, but seldom have zeros all down the diagonal.
+            hollow = not weights.diagonal().any() or weights.max() <= 1
+            cornered = len(body) < len(top) and not is_number(top[0])
+            if certain or cornered or len(body) > 4 or (len(body) > 2 and hollow):
+                return sparse.csr_array(weights), ids
+    if certain:
+        raise ValueError(
+            f"{file} is no adjacency matrix: that needs a row and a column of numbers for each node."
+        )
+    return None

@@ -1,17 +1,22 @@
-"""Reads labels, lexicons, lists of ids, and texts."""
+"""Reads labels and lexicons."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from el_keras.io.cells import composed, decode, is_number, read_bytes
-from el_keras.io.matrices import read_matrices
-from el_keras.io.tables import Table, open_table
+from el_keras.io.files import InputFile
+from el_keras.io.ids import ROW_NUMBERS, both_sides, check_spelling, table_ids
+from el_keras.io.matrices import pick, read_matrices, room_for, row_ids
+from el_keras.io.tables import Table, header_doubt, open_table, some
+from el_keras.io.values import SHEET_ERRORS, parse_numbers
+from el_keras.sources.roles import named
 from el_keras.storage.atomic import PathLike
+
+Labels = dict[str, tuple[Any, ...]]
+LABEL_ARRAYS = ("group", "labels", "label", "y", "node_labels")
 
 
 @dataclass(frozen=True)
@@ -24,140 +29,162 @@ class LabelFile:
 
 
 def read_labels(
-    path: PathLike, known: Container[str], columns: Sequence[str] = (), numeric: bool = False
+    source: InputFile | PathLike | Table,
+    known: Collection[str],
+    columns: Sequence[str] = (),
+    numeric: bool = False,
+    several_files: bool = False,
 ) -> LabelFile:
-    """Labels are text, unless `numeric`. Several `columns` are several outputs, and are always numbers."""
-    content = read_bytes(path)
-    if (matrices := read_matrices(content, path)) is not None:
-        labels, names, notes = _matrix_labels(matrices, path, columns, numeric)
+    """Labels are text, unless `numeric`. Several `columns` are several outputs, and are always numbers.
+
+    `source` may be a table that has already given the items' texts or attributes.
+    """
+    file = source.file if isinstance(source, Table) else InputFile.of(source)
+    if (matrices := read_matrices(file)) is not None:
+        labels, names, notes = _matrix_labels(file, matrices, columns, numeric)
     else:
-        table = open_table(path, ("id", "label"), known, content)
-        labels, names, notes = _table_labels(table, columns, numeric), list(columns), table.notes
+        file.columns = {**file.columns, "label": columns}
+        table = source if isinstance(source, Table) else open_table(file, ("id", "label"), known)
+        said = len(table.notes) if table is source else 0
+        if several_files and len(columns) == 1 and table.find(columns[0]) is None:
+            columns = ()  # the flag is meant for another of the files, and this one must speak for itself
+        labels, names = _table_labels(table, known, columns, numeric), list(columns)
+        notes = (
+            [f"labels from column {table.listed(claim_labels(table, ()))}", *table.notes[said:]]
+            if table is source
+            else table.summary()
+        )
     ids = [item for item in labels if item in known]
     unmatched = [item for item in labels if item not in known]
-    if not ids:
-        example = f" Its ids look like {unmatched[0]!r}; ids are compared as text." if unmatched else ""
-        raise ValueError(f"{path} labels none of the items.{example}")
+    check_spelling(file, set(unmatched), known)
+    if not ids and (unmatched or not several_files):
+        example = f" It has {both_sides(unmatched, known)}; ids are compared as text." if unmatched else ""
+        raise ValueError(f"{file} labels none of the items.{example}")
     y = np.array([labels[item] for item in ids], dtype=np.float64 if numeric or len(names) > 1 else object)
+    several = len(names) > 1
     return LabelFile(
-        ids, y[:, 0] if y.shape[1] == 1 else y, names if len(names) > 1 else [], unmatched, notes
+        ids, y.reshape(-1, len(names)) if several else y.ravel(), names if several else [], unmatched, notes
     )
 
 
-def _table_labels(table: Table, columns: Sequence[str], numeric: bool) -> dict[str, tuple[Any, ...]]:
-    if columns:
-        names = [name.casefold() for name in table.header or []]
-        for name in columns:
-            if name.casefold() not in names:
-                raise ValueError(
-                    f"{table.path} has no column {name!r}; its header is: "
-                    f"{', '.join(table.header or ['none'])}."
-                )
-        chosen = [names.index(name.casefold()) for name in columns]
-        id_column = table.named("id") or 0
-    else:
-        id_column, *chosen = table.pair("id", "label")
-    ids, *read = table.read([id_column], *([column] for column in chosen))
-    shown = [column.cells() for column in read]
-    values = (
-        [table.numbers(column, "value", np.nan).tolist() for column in read]
-        if numeric or len(read) > 1
-        else shown
-    )
-    labels: dict[str, tuple[Any, ...]] = {}
+def claim_labels(table: Table, columns: Sequence[str], if_present: bool = False) -> list[int]:
+    """Set aside the columns that the user or their name makes the labels."""
+    if (
+        if_present and columns and table.find(columns[0]) is None
+    ):  # they are in another of the command's files
+        return []
+    claimed = [at for at, role in table.roles.items() if role == "label"]
+    if not claimed:
+        claimed = list(map(table.require, columns)) or [at for at in [table.told("label")] if at is not None]
+    if len(set(claimed)) < len(claimed) or any(table.roles.get(at, "label") != "label" for at in claimed):
+        raise ValueError(f"{table.file}: column {table.listed(claimed)} is given two roles.")
+    table.roles.update(dict.fromkeys(claimed, "label"))
+    return claimed
+
+
+def _ids_and_columns(
+    table: Table, known: Collection[str], columns: Sequence[str], numeric: bool = False
+) -> tuple[list[str], list[int]]:
+    chosen = claim_labels(table, columns)
+    if not chosen and not table.header and len(table.free) > 2:
+        row = int(np.argmax(table.cells.widths == table.cells.widths.max()))
+        raise table.fault(
+            row,
+            f"more than an id and a label: {some(map(repr, table.cells.row(row)))}. Quote a label that holds "
+            "the separator, or give its column's number with --label-column",
+        )
+    if not chosen and len(table.columns) == 1 and table.told("id") is None:
+        first, *rest = table.cells.texts(table.columns[0])
+        if not table.header and table.file.header is None and first not in rest and not table.is_numeric(0):
+            raise header_doubt(table.file, table.cells.lines[0], [first], "the label of row 0")
+        table.roles[table.columns[0]] = "label"
+        chosen = table.columns
+    ids = table_ids(table, known, repeats=True)
+    free = [
+        at
+        for at in table.free
+        if not table.header or (table.header[at] and not named("text", [table.name(at)]))
+    ]
+    free = [at for at in free if numeric and table.is_numeric(at)] or free
+    if not chosen and len(free) != 1:
+        if free:
+            raise table.doubt("label", free)
+        raise ValueError(f"{table.file} needs a column of labels; it has only {table.listed(table.columns)}.")
+    table.roles.update(dict.fromkeys(chosen or free, "label"))
+    return ids, chosen or free
+
+
+def _numbers_or_blank(cells: list[str]) -> list[float | str]:
+    spelled = [{"true": "1", "false": "0"}.get(cell.lower(), cell or "0") for cell in cells]
+    return parse_numbers(spelled)
+
+
+def _table_labels(table: Table, known: Collection[str], columns: Sequence[str], numeric: bool) -> Labels:
+    ids, chosen = _ids_and_columns(table, known, columns, numeric)
+    shown = [table.cells.texts(column) for column in chosen]
+    as_numbers = numeric or len(chosen) > 1
+    values = [table.parsed(at, "value", _numbers_or_blank).tolist() for at in chosen] if as_numbers else shown
+    labels: Labels = {}
     first_row: dict[str, int] = {}
+    blank = 0
     for row, (item, cells, label) in enumerate(
-        zip(ids.cells(), zip(*shown, strict=True), zip(*values, strict=True), strict=True)
+        zip(ids, zip(*shown, strict=True), zip(*values, strict=True), strict=True)
     ):
         if not any(cells):
+            blank += 1
             continue
         if not item or not all(cells):
+            beside = some(map(repr, filter(None, cells)))
+            raise table.fault(row, f"{'a label column' if item else 'the id'} is empty beside {beside}")
+        if cells[0] in SHEET_ERRORS:
             raise table.fault(
                 row,
-                f"{'a label column' if item else 'the id'} is empty beside "
-                f"{', '.join(map(repr, filter(None, cells)))}",
+                f"the label is the spreadsheet error {cells[0]}; empty the cell if the item is unlabelled",
             )
         earlier = first_row.setdefault(item, row)
         if labels.setdefault(item, label) != label:
             raise table.fault(
                 row,
-                f"conflicting labels: {item!r} is {', '.join(map(repr, cells))} here and "
-                f"{', '.join(repr(column[earlier]) for column in shown)} on line {table.lines[earlier]}",
+                f"conflicting labels: {item!r} is {some(map(repr, cells))} here and "
+                f"{some(repr(column[earlier]) for column in shown)} "
+                f"on {table.cells.unit} {table.cells.lines[earlier]}",
             )
+    repeated = len(ids) - blank - len(labels)
+    table.notes += [f"{blank:,} rows are unlabelled"] * bool(blank)
+    table.notes += [f"{repeated:,} rows repeat an earlier one"] * bool(repeated)
     return labels
 
 
 def _matrix_labels(
-    matrices: dict[str, Any], path: PathLike, columns: Sequence[str], numeric: bool
-) -> tuple[dict[str, tuple[Any, ...]], list[str], list[str]]:
-    name = next((name for name in ("group", "labels", "label", "y") if name in matrices), None)
-    if name is None:
-        raise ValueError(f"{path} holds no matrix named group, labels, label or y.")
+    file: InputFile, matrices: dict[str, Any], columns: Sequence[str], numeric: bool
+) -> tuple[Labels, list[str], list[str]]:
+    fitting = [name for name in matrices if name.lower() in LABEL_ARRAYS or len(matrices) == 1]
+    name = pick(file, matrices, LABEL_ARRAYS, fitting)
+    room_for(matrices[name].shape, np.prod(matrices[name].shape, dtype=float))
     matrix = matrices[name].toarray() if sparse.issparse(matrices[name]) else matrices[name]
-    matrix = matrix.T if len(matrix) == 1 else matrix
+    matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 or len(matrix) == 1 else matrix
     numbers = [str(column) for column in range(matrix.shape[1])]
     for column in columns:
         if column not in numbers:
-            raise ValueError(f"{path} has the label columns 0 to {numbers[-1]}; received {column!r}.")
+            raise ValueError(f"{file} has the label columns 0 to {numbers[-1]}; received {column!r}.")
     names = list(columns) or numbers
-    rows = matrix[:, list(map(int, names))].astype(np.float64).tolist()
-    as_text = len(names) == 1 and not numeric
-    labels = {
-        str(row): tuple(f"{value:.15g}" if as_text else value for value in values)
-        for row, values in enumerate(rows)
-        if not np.isnan(values).any()
-    }
-    return labels, names, []
-
-
-def read_lexicon(path: PathLike) -> dict[str, Any]:
-    """Each word's number or, if most labels are not numbers, its group."""
-    table = open_table(path, ("id", "label"))
-    column = table.pair("id", "label")[1]
-    cells = [row[column] for _, row in table.sample if any(row[column : column + 1])]
-    numeric = 2 * sum(map(is_number, cells)) >= len(cells)
-    return {word: label for word, (label,) in _table_labels(table, (), numeric).items()}
-
-
-def read_ids(path: PathLike, known: Container[str]) -> list[str]:
-    table = open_table(path, ("id",), known)
-    (column,) = table.read([table.named("id") or 0])
-    ids = column.cells()
-    for row, item in enumerate(ids):
-        if item not in known:
-            raise table.fault(row, f"unknown id {item!r}")
-    return ids
-
-
-def read_texts(path: PathLike) -> dict[str, str]:
-    """A table of id and text, or a folder, where a file's id is its path within the folder."""
-    folder = Path(path)
-    if folder.is_dir():
-        files = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
-        visible = [
-            file
-            for file in files
-            if not any(part.startswith(".") for part in file.parts)
-            and file.name not in ("Thumbs.db", "desktop.ini")
+    matrix, as_text = matrix[:, list(map(int, names))], len(names) == 1 and not numeric
+    ids = row_ids(matrices, len(matrix))
+    if matrix.dtype.kind in "US" and as_text:
+        rows = [tuple(filter(None, row)) for row in matrix.astype(str).tolist()]
+    else:
+        rows = [
+            () if np.isnan(row).any() else tuple(f"{value:.15g}" if as_text else value for value in row)
+            for row in matrix.astype(np.float64).tolist()
         ]
-        if not visible:
-            raise ValueError(f"The folder {path} holds no file.")
-        return {
-            composed(file.as_posix()): decode(read_bytes(folder / file), folder / file) for file in visible
-        }
-    table = open_table(path, ("id", "text"))
-    id_column, text_column = table.pair("id", "text")
-    if not table.header and len({len(cells) for _, cells in table.sample}) > 1:
-        line, cells = max(table.sample, key=lambda row: len(row[1]))
-        raise ValueError(
-            f"{path}, line {line}: {len(cells)} cells where other lines have fewer. Quote any text that "
-            "holds the separator."
-        )
-    ids, bodies = table.read([id_column], [text_column])
-    texts: dict[str, str] = {}
-    for row, (item, text) in enumerate(zip(ids.cells(), bodies.cells(), strict=True)):
-        if not item or texts.setdefault(item, text) != text:
-            raise table.fault(
-                row, f"the id {item!r} " + ("stands earlier with another text" if item else "is empty")
-            )
-    return texts
+    labels = {str(item): row for item, row in zip(ids or range(len(rows)), rows, strict=True) if row}
+    return labels, names, [f"labels from the array {name!r}", *[ROW_NUMBERS] * (not ids)]
+
+
+def read_lexicon(file: InputFile | PathLike) -> dict[str, Any]:
+    """Each word's number or, if most labels are not numbers, its group."""
+    table = open_table(InputFile.of(file), ("id", "label"))
+    _, (column,) = _ids_and_columns(table, (), ())
+    if ROW_NUMBERS in table.notes:
+        raise ValueError(f"{file} needs two columns, word and label.")
+    return {word: label for word, (label,) in _table_labels(table, (), (), table.is_numeric(column)).items()}

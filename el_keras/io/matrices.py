@@ -1,36 +1,58 @@
-"""Matrices in .mat, .npz and Matrix Market files."""
+"""Arrays in .mat, .npz, .npy and Matrix Market files."""
 
 import io
 import math
+import re
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import scipy.io
 from scipy import sparse
 
 from el_keras import _memory
+from el_keras.io.files import InputFile, parsing
+from el_keras.sources.packing import ZIP
 from el_keras.storage.archive import open_zip, read_array
-from el_keras.storage.atomic import PathLike
+
+_MARKET = re.compile(rb"(\xef\xbb\xbf)?%%?matrixmarket", re.I)
+_CSR_PARTS = ("data", "indices", "indptr", "shape")
+ALONE = "matrix"  # the name of an array that has none
 
 
-def read_matrices(content: bytes, path: PathLike) -> dict[str, Any] | None:
-    """The file's matrices by name; None if it is no matrix file."""
-    try:
-        if content.startswith(b"MATLAB "):
+def read_matrices(file: InputFile) -> dict[str, Any] | None:
+    """The file's arrays by name; None if it is no matrix file."""
+    content = file.content
+    with parsing(file, "a matrix file"):
+        if content.startswith(b"MATLAB ") and b"\0" in content:
             return _mat(content)
-        if content.lstrip(b"\xef\xbb\xbf")[:14].lower() == b"%%matrixmarket":
-            return _market(content.lstrip(b"\xef\xbb\xbf"))
-        if content.startswith(b"PK\x03\x04") and (
-            str(path).lower().endswith(".npz") or b".npy" in content[:200]
-        ):
+        if banner := _MARKET.match(content):
+            return _market(b"%%MatrixMarket" + content[banner.end() :])
+        if content.startswith(np.lib.format.MAGIC_PREFIX):
+            return {ALONE: np.load(io.BytesIO(content), allow_pickle=False)}
+        if content.startswith(ZIP) and b".npy" in content[:200]:
             return _npz(content)
-    except MemoryError:
-        raise
-    except Exception as error:  # the parsers raise all kinds on a damaged file
-        raise ValueError(f"{path} cannot be read as a matrix file: {error}") from None
     return None
 
 
-def _room_for(shape: tuple[int, ...], entries: int) -> None:
+def pick(file: InputFile, matrices: dict[str, Any], names: Sequence[str], fitting: Sequence[str]) -> str:
+    """The array that bears one of `names`, or else the only one of those whose shape is `fitting`."""
+    found = [key for name in names for key in fitting if key.lower() == name][:1] or fitting
+    if len(found) != 1:
+        held = ", ".join(f"{name} {matrix.shape}" for name, matrix in matrices.items()) or "none"
+        raise ValueError(
+            f"{file} must hold one fitting array, or one named {' or '.join(names)}; it holds {held}."
+        )
+    return found[0]
+
+
+def row_ids(matrices: dict[str, Any], size: int) -> list[str] | None:
+    """The ids that the file gives its rows, as `el-keras export` writes them."""
+    ids = matrices.get("ids")
+    return list(map(str, ids.tolist())) if ids is not None and ids.shape == (size,) else None
+
+
+def room_for(shape: tuple[int, ...], entries: int = 0) -> None:
     _memory.require(200 * max(shape) + 16 * entries, f"A matrix of shape {shape}", "check the file's header")
 
 
@@ -38,7 +60,7 @@ def _mat(content: bytes) -> dict[str, Any]:
     if content.startswith(b"MATLAB 7.3"):
         raise ValueError("it is MATLAB 7.3 (HDF5); save it with -v7.")
     for _, shape, kind in scipy.io.whosmat(io.BytesIO(content)):
-        _room_for(shape, 0 if kind in ("sparse", "logical") else math.prod(shape))
+        room_for(shape, 0 if kind in ("sparse", "logical") else math.prod(shape))
     found = scipy.io.loadmat(io.BytesIO(content))
     matrices = {
         name: value
@@ -52,17 +74,22 @@ def _mat(content: bytes) -> dict[str, Any]:
 
 def _market(content: bytes) -> dict[str, Any]:
     rows, columns, entries, *_ = scipy.io.mminfo(io.BytesIO(content))
-    _room_for((rows, columns), entries)
-    return {"matrix": scipy.io.mmread(io.BytesIO(content))}
+    room_for((rows, columns), entries)
+    return {ALONE: scipy.io.mmread(io.BytesIO(content))}
 
 
 def _npz(content: bytes) -> dict[str, Any]:
     with open_zip(io.BytesIO(content), max_expansion=2000) as archive:
+        room_for((1,), sum(member.file_size for member in archive.infolist()) // 8)
         arrays = {name.removesuffix(".npy"): read_array(archive, name) for name in archive.namelist()}
-    if "format" not in arrays:
-        return {name: array for name, array in arrays.items() if array.ndim == 2}
-    _room_for(tuple(arrays["shape"].tolist()), 0)
-    matrix = sparse.load_npz(io.BytesIO(content))
-    if hasattr(matrix, "check_format"):
-        matrix.check_format()
-    return {"matrix": matrix}
+    if "format" in arrays:
+        room_for(tuple(arrays["shape"].tolist()))
+        arrays = {ALONE: sparse.load_npz(io.BytesIO(content))}
+    for name in [name.removesuffix("_indptr") for name in arrays if name.endswith("_indptr")]:
+        *parts, shape = (arrays.pop(f"{name}_{part}") for part in _CSR_PARTS)
+        room_for(tuple(shape.tolist()))
+        arrays[name] = sparse.csr_array(tuple(parts), shape=tuple(shape.tolist()))
+    for matrix in arrays.values():
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()
+    return {name: array for name, array in arrays.items() if array.ndim in (1, 2)}

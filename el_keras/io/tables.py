@@ -1,220 +1,329 @@
-"""Finds the table in a file's rows: its header, its columns, and what stands above it."""
+"""Finds the table in a file's cells, and which of its columns plays which role.
+
+A role comes from the user, else from a column's name, else from its values. Where two readings
+remain, the error names both and the flag that settles it.
+"""
 
 from __future__ import annotations
 
 import re
-from array import array
-from collections import Counter
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from el_keras.io.cells import SAMPLE_ROWS, Row, is_number, parse_numbers, read_rows, unshield
-from el_keras.storage.atomic import PathLike
+from el_keras.io.cells import Cells, is_number
+from el_keras.io.delimited import MAX_TITLE_ROWS, SAMPLE_ROWS, comment_notes, read_delimited
+from el_keras.io.files import InputFile
+from el_keras.io.records import read_records
+from el_keras.io.values import parse_numbers
+from el_keras.sources.roles import NONE, named, plain, suggests
 
-_MAX_TITLE_ROWS = 10
-# The names by which a column is known, best first, as `_plain` leaves them.
-_NAMES = {
-    "source": (
-        "source from src sourceid fromid srcid sourcenode fromnode fromnodeid node1 id1 nodea vertex1 "
-        "start head"
-    ),
-    "target": (
-        "target to dst targetid toid dstid targetnode tonode tonodeid node2 id2 nodeb vertex2 dest "
-        "destination end tail"
-    ),
-    "weight": "weight weights edgeweight w strength value count",
-    "id": "id ids nodeid node docid documentid itemid item vertex name word",
-    "label": "label labels class category y target group sentiment value",
-    "text": "text document review content body sentence message",
-}
+MAX_COLUMNS = 100_000
+CODED = re.compile(r"[\d@/:#|]")  # what ids may hold, and a column's name seldom does
+_SHOWN = 8
+_REMARK = ("#", "%")
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", re.sub(r"\(.*\)|\[.*\]", "", name)).casefold()
-
-
-def _find(role: str, header: Sequence[str]) -> list[int]:
-    """The columns that bear the best of this role's names."""
-    names = [_plain(name) for name in header]
-    best = next((name for name in _NAMES[role].split() if name in names), None)
-    return [column for column, name in enumerate(names) if name == best]
-
-
-@dataclass
-class Column:
-    """Cells as codes into the list of distinct ones, which keeps ten million rows small."""
-
-    distinct: list[str]
-    codes: np.ndarray
-
-    def cells(self) -> list[str]:
-        return [self.distinct[code] for code in self.codes.tolist()]
+def some(values: Iterable[str]) -> str:
+    listed = [value if len(value) < 80 else value[:76] + "..." for value in values]
+    return ", ".join(listed[:_SHOWN]) + (f" and {len(listed) - _SHOWN:,} more" if listed[_SHOWN:] else "")
 
 
 @dataclass
 class Table:
-    path: PathLike
+    file: InputFile
+    cells: Cells  # without the header
     header: list[str] | None
-    sample: list[Row]
-    rest: Iterator[Row]
-    width: int
-    notes: list[str] = field(default_factory=list)
-    lines: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=int))
+    notes: list[str]
+    header_line: int = 0
+    roles: dict[int, str] = field(default_factory=dict)  # of the columns that have been given one
 
-    def named(self, role: str) -> int | None:
-        found = _find(role, self.header or [])
-        if len(found) > 1:
-            raise ValueError(
-                f"{self.path} has {len(found)} columns named {(self.header or [])[found[0]]!r}; keep one."
-            )
-        return found[0] if found else None
-
-    def pair(self, first: str, second: str) -> tuple[int, int]:
-        """The columns of two roles: by name, or else by position where that leaves no doubt."""
-        found = [self.named(first), self.named(second)]
-        taken = [*found, self.named("weight") if second == "target" else None]
-        free = [column for column in self.columns if column not in taken]
-        if len(free) < found.count(None):
-            raise ValueError(
-                f"{self.path} needs two columns, {first} and {second}; line {self.sample[0][0]} has one."
-            )
-        if self.header and second != "target" and found[1] is None and len(free) > found.count(None):
-            raise ValueError(
-                f"{self.path} has the columns {', '.join(self.header)}: which is the {second}? Name it "
-                f"{second!r}" + (", or pass --label-column." if second == "label" else ".")
-            )
-        one, other = (free.pop(0) if column is None else column for column in found)
-        return one, other
+    def __post_init__(self) -> None:
+        width = max(len(self.header or []), int(self.cells.widths.max()))
+        if width > MAX_COLUMNS:
+            raise ValueError(f"{self.file} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+        self.sample = self.cells.take(slice(SAMPLE_ROWS))
+        names = (self.header or []) + [""] * width
+        self.columns = [at for at in range(width) if names[at] or self.cells.column(at).any()]
 
     @property
-    def columns(self) -> list[int]:
-        """Those that have a name, or without a header those that hold anything."""
-        rows = [self.header] if self.header else [cells for _, cells in self.sample]
-        used = [
-            column
-            for column in range(self.width)
-            if any(column < len(cells) and cells[column] for cells in rows)
+    def free(self) -> list[int]:
+        return [column for column in self.columns if column not in self.roles]
+
+    def name(self, column: int) -> str:
+        """A column's name, or else its number from 1."""
+        return self.header[column] if self.header and self.header[column] else str(column + 1)
+
+    def listed(self, columns: Iterable[int]) -> str:
+        return some(
+            repr(self.name(at)) if self.header and self.header[at] else self.name(at) for at in columns
+        )
+
+    def find(self, name: str | int) -> int | None:
+        """The column that a user means by a name or a number."""
+        for fold in (str, str.casefold):
+            found = [at for at, each in enumerate(self.header or []) if fold(each) == fold(str(name))]
+            if len(found) > 1:
+                raise ValueError(f"{self.file} has {len(found)} columns named {name!r}; keep one.")
+            if found:
+                return found[0]
+        return int(name) - 1 if str(name).isdecimal() and int(name) - 1 in self.columns else None
+
+    def require(self, name: str | int) -> int:
+        if (column := self.find(name)) is None:
+            raise ValueError(
+                f"{self.file} has no column {name!r}; its columns are {self.listed(self.columns)}."
+            )
+        return column
+
+    def told(self, role: str) -> int | None:
+        """The column that the user named for a role, or else the one that bears the role's name."""
+        if asked := self.file.columns.get(role):
+            name = next((name for name in asked if self.find(name) is not None), None)
+            if name is not None or NONE in asked:
+                return None if name is None else self.find(name)
+            if not self._names_its_own(role):
+                return self.require(asked[0])
+        free = self.free if self.header else []
+        found = [free[at] for at in named(role, map(self.name, free))]
+        if len(found) > 1:
+            raise self.doubt(role, found)
+        return found[0] if found else None
+
+    def _names_its_own(self, role: str) -> bool:
+        """Whether a flag that was meant for another of the command's files can be passed over in this one."""
+        return self.file.one_of_several and (not self.header or bool(named(role, self.header)))
+
+    def doubt(self, role: str, columns: Iterable[int], more: str = "") -> ValueError:
+        return ValueError(
+            f"{self.file} has the columns {self.listed(columns)}: which is the {role}? Say so with "
+            f"--{role}-column{more}."
+        )
+
+    def fault(self, row: int | np.integer, message: str) -> ValueError:
+        return ValueError(f"{self.file}, {self.cells.unit} {self.cells.lines[row]}: {message}.")
+
+    def check_even(self, remedy: str = "") -> None:
+        """Without a header, only the other lines can show that a cell holds the separator."""
+        widths = self.cells.widths
+        if not self.header and widths.max() > max(widths.min(), 2):
+            raise self.fault(
+                widths.argmax(),
+                f"{widths.max()} cells, {some(map(repr, self.cells.row(int(widths.argmax()))))}, where line "
+                f"{self.cells.lines[widths.argmin()]} has {widths.min()}. Quote any cell that holds the "
+                f"separator{remedy}",
+            )
+
+    def counts_rows(self, column: int) -> bool:
+        cells = self.sample.texts(column)
+        return any(cells == list(map(str, range(first, first + len(cells)))) for first in (0, 1))
+
+    def is_numeric(self, column: int) -> bool:
+        cells = list(set(self.sample.texts(column)) - {""})
+        return 2 * sum(not isinstance(each, str) or "ambig" in each for each in parse_numbers(cells)) >= max(
+            len(cells), 1
+        )
+
+    def parsed(self, column: int, what: str, parse: Callable[[list[str]], Sequence[Any]]) -> pd.Series:
+        """A column's values. `parse` takes the distinct cells, and gives for a bad one the reason."""
+        rows, distinct = pd.factorize(self.cells.column(column))
+        cells = self.cells.words[distinct].tolist()
+        values = parse(cells)
+        for code, value in enumerate(values):
+            if isinstance(value, str):
+                raise self.fault(np.argmax(rows == code), f"the {what} {cells[code][:80]!r} {value}")
+        return pd.Series(pd.Series(values).array.take(rows))
+
+    def summary(self) -> list[str]:
+        """What was read as what, and what was left out."""
+        parts = [
+            f"{role}s from column {self.listed(at for at in self.roles if self.roles[at] == role)}"
+            for role in dict.fromkeys(self.roles.values())
         ]
-        # pandas leaves the name of its index empty; beside one other column, that is the ids.
-        return used if len(used) > 1 or not self.header else list(range(self.width))
-
-    def read(self, *groups: Sequence[int]) -> list[Column]:
-        """Read columns. Those of one group share their distinct cells, and their codes come row by row."""
-        books: list[dict[str, int]] = [{} for _ in groups]
-        codes, lines = [array("i") for _ in groups], array("i")
-        plan = [
-            (column, book, found.append)
-            for group, book, found in zip(groups, books, codes, strict=True)
-            for column in group
-        ]
-        width, header = self.width, self.header
-        for line, cells in chain(self.sample, self.rest):
-            if len(cells) != width:
-                if cells[0][:1] == "#" and len(cells) < 2:
-                    continue
-                if header and any(cells[width:]):
-                    raise ValueError(
-                        f"{self.path}, line {line}: {len(cells)} cells under a header of {width}: {cells!r}. "
-                        "Quote any cell that holds the separator."
-                    )
-                cells = cells + [""] * (width - len(cells))
-            elif cells == header:  # files that were joined end to end
-                continue
-            lines.append(line)
-            for column, book, append in plan:
-                append(book.setdefault(cells[column], len(book)))
-        self.lines = np.asarray(lines)
-        return [_column(list(book), np.asarray(found)) for book, found in zip(books, codes, strict=True)]
-
-    def fault(self, row: int, message: str) -> ValueError:
-        return ValueError(f"{self.path}, line {self.lines[row]}: {message}.")
-
-    def numbers(self, column: Column, what: str, empty: float | None = None) -> np.ndarray:
-        parsed = [
-            empty if not cell and empty is not None else number
-            for cell, number in zip(column.distinct, parse_numbers(column.distinct), strict=True)
-        ]
-        for code, number in enumerate(parsed):
-            if isinstance(number, str):
-                raise self.fault(
-                    int(np.argmax(column.codes == code)), f"the {what} {column.distinct[code]!r} {number}"
-                )
-        return np.array(parsed, dtype=np.float64)[column.codes]
+        ignored = [f"ignored column {self.listed(self.free)}"] if self.free else []
+        return ["; ".join([*parts, *ignored, *["no header"] * (not self.header)]), *self.notes]
 
 
-def _column(distinct: list[str], codes: np.ndarray) -> Column:
-    merged: dict[str, int] = {}
-    recode = np.array([merged.setdefault(unshield(cell), len(merged)) for cell in distinct], dtype=np.int32)
-    return Column(list(merged), recode[codes])
+def read_cells(file: InputFile, roles: Sequence[str], known: Collection[str] = ()) -> Cells:
+    cells = read_records(file, roles)
+    if cells is None:
+        cells = read_delimited(file, roles, known)
+        cells.notes.extend(["read as Windows-1252, since it is not UTF-8"] * (file.decoded[1] == "cp1252"))
+    if len(cells) > 2 and cells.row(0)[0].startswith("```") and cells.row(-1) == ["```"]:
+        cells = replace(cells.take(slice(1, -1)), last_line=int(cells.lines[-1]) - 1)
+        cells.notes.append("skipped the code fence around the table")
+    if not len(cells):
+        raise ValueError(f"{file} is empty.")
+    return cells
 
 
 def open_table(
-    path: PathLike, roles: Sequence[str], known: Container[str] = (), content: bytes | None = None
+    file: InputFile, roles: Sequence[str], known: Collection[str] = (), cells: Cells | None = None
 ) -> Table:
     """Open a table whose columns play these roles. `known` ids tell a first row of data from a header."""
+    cells = read_cells(file, roles, known) if cells is None else cells
+    notes = list(cells.notes)
+    if cells.header:
+        return Table(file, cells, cells.header, notes)
+    start, headed = _Top(file, cells, roles, known).find()
+    if start:
+        notes.append(f"skipped as a title or comment: line {some(map(str, cells.lines[:start]))}")
+    header, body = cells.row(start) if headed else None, cells.take(slice(start + headed, None))
+    if header and len(body) and (again := _copies(cells, start)[start + 1 :]).any():
+        notes.append(f"skipped the header where it is repeated: line {some(map(str, body.lines[again]))}")
+        body = body.take(~again)
+    if "text" not in roles and len(body) and (remarks := _remarks(body, known)).any():
+        notes.extend(comment_notes(body.lines[remarks]))
+        body = body.take(~remarks)
+    if not len(body):
+        raise ValueError(f"{file} has a header and no rows.")
+    if header and body.widths.max() > len(header):
+        row = int(np.argmax(body.widths > len(header)))
+        raise ValueError(
+            f"{file}, line {body.lines[row]}: {body.widths[row]} cells under a header of {len(header)}: "
+            f"{some(map(repr, body.row(row)))}. Name every column, and quote any cell that holds the "
+            "separator."
+        )
+    return Table(file, body, header, notes, int(cells.lines[start]) * headed)
 
-    def is_header(cells: list[str]) -> bool:
-        return all(_find(role, cells) for role in roles)
 
-    rows = read_rows(path, is_header, content)
-    sample = list(islice(rows, SAMPLE_ROWS))
-    if not sample:
-        raise ValueError(f"{path} is empty.")
-    start, header = _start(
-        sample, roles, known, [is_header(cells) for _, cells in sample[: _MAX_TITLE_ROWS + 1]]
-    )
-    body = sample[start:]
-    if not body:
-        raise ValueError(f"{path} has a header and no rows.")
-    width = len(header) if header else max(len(cells) for _, cells in body)
-    table = Table(path, header, body, rows, width)
-    if skipped := [line for line, _ in sample[: start - bool(header)]]:
-        table.notes.append(f"skipped as a title: line {', '.join(map(str, skipped))}")
-    return table
+def _copies(cells: Cells, row: int) -> np.ndarray:
+    """The rows that equal this one, as the headers of files that were joined end to end do."""
+    same = cells.widths == cells.widths[row]
+    for column in range(min(cells.widths[row], 3)):
+        same &= (codes := cells.column(column)) == codes[row]
+    return same
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(map(bool, cells))
+def _remarks(cells: Cells, known: Collection[str]) -> np.ndarray:
+    """Rows such as `#remark`, where they cannot be data: alone on a line, or in a column of numbers."""
+    first = cells.column(0)
+    hashed = np.array([word[:1] == "#" and word not in known for word in cells.words])[first]
+    others = cells.words[first[~hashed][:SAMPLE_ROWS]] if hashed.any() else []
+    if len(others) > hashed.sum() and all(map(is_number, others)):
+        return hashed & np.array([not re.fullmatch(r"#[\dA-Z/]+[!?]?", word) for word in cells.words])[first]
+    return hashed & (cells.widths == 1) & (cells.widths.max() > 1)
 
 
-def _start(
-    sample: list[Row], roles: Sequence[str], known: Container[str], named: list[bool]
-) -> tuple[int, list[str] | None]:
-    """Where the data begins in the sample, and the header if there is one."""
-    rows = [cells for _, cells in sample]
-    counts = Counter(cell for cells in rows for cell in cells[:2] if cell)
-    usual = Counter(len(cells) for cells in rows[len(rows) // 2 :]).most_common(1)[0][0]
+class _Top:
+    """Tells titles, the header and the first row of data apart."""
 
-    def recurs(cells: list[str]) -> bool:
-        return cells[0] in known or (
-            _filled(cells) > 1 and any(counts[cell] > 1 for cell in cells[:2] if cell)
+    def __init__(self, file: InputFile, cells: Cells, roles: Sequence[str], known: Collection[str]) -> None:
+        self.file, self.cells, self.roles, self.known = file, cells, roles, known
+        self.rows = [cells.row(row)[:200] for row in range(min(len(cells), SAMPLE_ROWS // 5))]
+        self.counts = np.bincount(cells.codes, minlength=len(cells.words))
+
+    def find(self) -> tuple[int, bool]:
+        """The first row that is no title, and whether it is a header."""
+        top = range(min(len(self.rows), MAX_TITLE_ROWS + 1))
+        if self.file.header is not False:
+            for at in top:
+                enough = 1 if len(self.roles) < 2 or (self.above_numbers(at) and not self.is_data(at)) else 2
+                if self.names(at) >= enough and self.as_wide_as_the_table(at):
+                    self.check_not_an_edge(at)
+                    return at, True
+                if self.is_data(at) and self.as_wide_as_the_table(at) and not self.names(at + 1) > 1:
+                    break
+        start = next((at for at in top if not self.is_title(at)), 0)
+        return start, self.looks_like_header(start) if self.file.header is None else self.file.header
+
+    def names(self, at: int) -> int:
+        """How many roles the row names."""
+        row = self.rows[at] if at < len(self.rows) else []
+        by_user = len(self.file.asked_names & set(map(str.casefold, row)))
+        return 2 * by_user + sum(any(suggests(role, cell) for cell in row) for role in self.roles)
+
+    def as_wide_as_the_table(self, at: int) -> bool:
+        return len(self.rows[at]) >= min(len(self.rows[-1]), 2)
+
+    def recurs(self, at: int, columns: int = 2) -> bool:
+        start, copies = self.cells.starts[at], None
+        for code in self.cells.codes[start : start + min(self.cells.widths[at], columns)]:
+            if code and self.counts[code] > 1:
+                copies = copies or (_copies(self.cells, at).sum() if self.names(at) else 1)
+                if self.counts[code] > copies:
+                    return True
+        return False
+
+    def is_data(self, at: int) -> bool:
+        return self.rows[at][0] in self.known or (len(self.rows[at]) > 1 and self.recurs(at))
+
+    def is_title(self, at: int) -> bool:
+        row, below = self.rows[at], self.rows[at + 1 :]
+        if not below or row[0] in self.known or len(self.rows[-1]) < 2:
+            return False
+        if row[0].startswith(_REMARK):  # unless ids begin so too
+            rest = list(dropwhile(lambda other: other[0].startswith(_REMARK), below))
+            numbered = all(is_number(other[0]) or other[0].startswith(_REMARK) for other in rest)
+            if rest and (
+                numbered or not any(cell.startswith(_REMARK) for other in rest for cell in other[:2])
+            ):
+                return not self.names(at) or len(row) != len(rest[-1])
+        if self.is_data(at) or self.recurs(at, 1):
+            return False
+        set_apart = self.cells.lines[at + 1] > self.cells.lines[at] + 1 and not self.names(at)
+        return len(row) < 2 or (set_apart and len(row) != len(self.rows[-1]))
+
+    def above_numbers(self, at: int) -> bool:
+        """Whether a word stands above numbers, or plain words above codes such as u17 or ada@example.org."""
+        for column, cell in enumerate(self.rows[at]):
+            below = [other[column] for other in self.rows[at + 1 :] if other[column : column + 1] > [""]]
+            if cell and below and not is_number(cell) and all(map(is_number, below)):
+                return True
+            coded = len(below) > 2 and all(CODED.search(other) and " " not in other for other in below)
+            if coded and not CODED.search("".join(self.rows[at])):
+                return True
+        return False
+
+    def is_numbered_pair(self, at: int) -> bool:
+        """Whether the row begins like gene1, gene2, above ids that are not like that."""
+        pair = re.fullmatch(r"(\D{2,})[1a] \1[2b]", " ".join(map(plain, self.rows[at][:2])))
+        return pair is not None and not any(
+            plain(other[0]).startswith(pair[1]) for other in self.rows[at + 1 :]
         )
 
-    if True in named:
-        at = named.index(True)
-        # In a graph of words, "from,to" may be an edge like the rows before it.
-        if at == 0 or not any(recurs(cells) and len(cells) == len(rows[at]) for cells in rows[:at]):
-            return at + 1, rows[at]
-    for at, cells in enumerate(rows[:_MAX_TITLE_ROWS]):
-        below = rows[at + 1 :][-SAMPLE_ROWS // 2 :]
-        if not below or cells[0] in known:
-            break
-        if len(roles) > 1 and (_filled(cells) < 2 and cells[0] or len(cells) != usual and not recurs(cells)):
-            continue  # a title
-        if cells[0][:1] in ("#", "%") and not any(other[0][:1] == cells[0][0] for other in below):
-            continue
-        below = below[len(below) // 10 :]
-        over_numbers = any(
-            not is_number(cell) and all(column < len(other) and is_number(other[column]) for other in below)
-            for column, cell in enumerate(cells)
-        )
-        hinted = any(_find(role, cells) for role in roles)
-        if not recurs(cells) and (
-            over_numbers or hinted or (bool(known) and len(roles) > 1 and below[0][0] in known)
+    def looks_like_header(self, at: int) -> bool:
+        row, below = self.rows[at], self.rows[at + 1 :]
+        if not below:
+            return False
+        if not row[0] and all(other[0] for other in below):  # pandas leaves the name of its index empty
+            return True
+        if row[0] in self.known or self.recurs(at, 1 if self.above_numbers(at) else 2):
+            return False
+        if (
+            self.names(at)
+            or self.is_numbered_pair(at)
+            or (self.above_numbers(at) and not any(map(is_number, row[:2])))
         ):
-            return at + 1, cells
-        break
-    return at, None
+            return True
+        if "source" in self.roles or any(is_number(cell) or cell.count(" ") > 2 for cell in row):
+            return False
+        if self.known and len(row) > 1:
+            return any(cell in self.known for cell in below[0]) and not any(
+                cell in self.known for cell in row
+            )
+        # A name stands once above a column of a few categories.
+        kinds = (len({other[-1] for other in below}), len({other[0] for other in below}))
+        return (
+            "label" not in self.roles
+            and len(row) > 1
+            and not self.recurs(at, 200)
+            and 2 * min(kinds) <= len(below)
+        )
+
+    def check_not_an_edge(self, at: int) -> None:
+        row = self.rows[at]
+        certain = self.file.header or "source" in map(plain, row) or any(self.file.columns.values())
+        if "source" in self.roles and not certain and self.recurs(at) and not self.above_numbers(at):
+            raise header_doubt(self.file, self.cells.lines[at], row, "an edge, since its words are also ids")
+
+
+def header_doubt(file: InputFile, line: int, row: list[str], otherwise: str) -> ValueError:
+    return ValueError(
+        f"{file}, line {line}: {some(map(repr, row))} may be a header, or {otherwise}. Say which with "
+        f"--header {file} or --no-header {file}."
+    )

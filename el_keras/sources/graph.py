@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
-from el_keras.sources.items import Items, as_list, is_missing
+from el_keras.sources.items import Items, as_array, as_list, is_missing
+from el_keras.sources.roles import NONE, edge_roles
 
 
 class Graph:
@@ -32,6 +34,9 @@ class Graph:
     """
 
     def __init__(self, weights: Any, ids: Any = None) -> None:
+        _refuse_other_graphs(weights)
+        if isinstance(weights, str | PathLike):
+            raise ValueError(f"Expected a matrix of weights; for the file {weights} use el.read_graph.")
         if hasattr(weights, "columns"):
             if set(weights.columns) == set(weights.index):
                 weights = weights[list(weights.index)]
@@ -39,7 +44,7 @@ class Graph:
                 raise ValueError("An adjacency table needs the same ids in its index and its columns.")
             ids = weights.index if ids is None else ids
         if not sparse.issparse(weights):
-            weights = np.asarray(weights)
+            weights = as_array(weights)
         if weights.ndim != 2 or weights.shape[0] != weights.shape[1]:
             raise ValueError(
                 f"The weight matrix must be square; received shape {weights.shape}. "
@@ -79,13 +84,40 @@ class Graph:
         return f"Graph({len(self)} nodes, {self.n_edges} edges, {'' if self.directed else 'un'}directed)"
 
     @classmethod
-    def from_edges(cls, edges: Any, ids: Any = None, *, directed: bool = False) -> Graph:
-        """Build a graph from rows of (source, target) or (source, target, weight): a list or a DataFrame.
+    def from_edges(
+        cls,
+        edges: Any,
+        ids: Any = None,
+        *,
+        directed: bool = False,
+        source: Hashable = None,
+        target: Hashable = None,
+        weight: Hashable = None,
+    ) -> Graph:
+        """Build a graph from a list or a table of edges.
 
         An edge that is listed again, or both ways when `directed` is false, counts once, at its
-        largest weight. `ids` fixes the order of the nodes and may add isolated ones.
+        largest weight.
+
+        Parameters
+        ----------
+        edges : DataFrame or iterable
+            Rows of (source, target), (source, target, weight) or, as NetworkX gives them, (source, target,
+            attributes). A DataFrame's columns are found by name, or else by position.
+        ids : sequence of hashable, optional
+            Fixes the order of the nodes, and may add isolated ones.
+        directed : bool
+            Keep each edge's direction.
+        source, target, weight : hashable, optional
+            The names of the columns, or of the attribute that is the weight. `weight="none"` gives every edge
+            the weight 1.
+
+        Examples
+        --------
+        >>> Graph.from_edges([("a", "b", 2.0), ("b", "c", {"colour": "red"})])
+        Graph(3 nodes, 2 edges, undirected)
         """
-        sources, targets, weights = edge_columns(edges)
+        sources, targets, weights = edge_columns(edges, source, target, weight)
         if ids is None:
             ids = dict.fromkeys(end for pair in zip(sources, targets, strict=True) for end in pair)
         ids = as_list(ids)
@@ -95,12 +127,85 @@ class Graph:
         return cls(merge_edges(rows, columns, weights, ids, directed), ids)
 
     @classmethod
+    def from_edge_index(
+        cls,
+        edge_index: Any,
+        edge_weight: Any = None,
+        *,
+        num_nodes: int | None = None,
+        ids: Any = None,
+        directed: bool = True,
+    ) -> Graph:
+        """Build a graph from edges as PyTorch Geometric holds them. The nodes' `x` goes into `Features`.
+
+        Parameters
+        ----------
+        edge_index : tensor or array of shape (2, edges), or a `Data` object
+            Row numbers: the sources, then the targets. A `Data` object also gives the next two.
+        edge_weight : tensor or array of shape (edges,), optional
+        num_nodes : int, optional
+            Needed where the last nodes have no edge.
+        ids : sequence of hashable, optional
+            One for each node. The default is the row numbers.
+        directed : bool
+            By default the edges are taken as stored, so a graph that has each both ways is undirected.
+
+        Examples
+        --------
+        >>> Graph.from_edge_index([[0, 1], [1, 0]], num_nodes=3)
+        Graph(3 nodes, 1 edges, undirected)
+        """
+        if hasattr(data := edge_index, "edge_index"):
+            edge_index, num_nodes = data.edge_index, num_nodes or getattr(data, "num_nodes", None)
+            edge_weight = getattr(data, "edge_weight", None) if edge_weight is None else edge_weight
+        ends = as_array(edge_index)
+        if ends.ndim != 2 or len(ends) != 2 or (ends.size and ends.dtype.kind not in "iu"):
+            raise ValueError(
+                f"edge_index must hold whole numbers in the shape (2, edges); received {ends.dtype} in "
+                f"the shape {ends.shape}. For a row an edge use Graph.from_edges."
+            )
+        ends, ids = ends.astype(np.int64), None if ids is None else as_list(ids)
+        size = _checks.count("num_nodes", num_nodes or len(ids or ()) or int(ends.max(initial=-1)) + 1)
+        if (outside := ends[(ends < 0) | (ends >= size)]).size:
+            raise ValueError(f"edge_index must hold row numbers from 0 to {size - 1}; received {outside[0]}.")
+        weights = np.ones(ends.shape[1]) if edge_weight is None else _real(as_array(edge_weight)).ravel()
+        if len(weights) != ends.shape[1]:
+            raise ValueError(f"Expected {ends.shape[1]} weights, one for each edge; received {len(weights)}.")
+        names = Items(size, ids).ids
+        _check_weights(sparse.coo_array((weights, tuple(ends)), shape=(size, size)), names)
+        return cls(merge_edges(ends[0], ends[1], weights, names, directed), ids)
+
+    @classmethod
     def from_networkx(cls, graph: Any, weight: str | None = "weight") -> Graph:
-        """Convert a NetworkX graph. Its nodes are the ids; parallel edges add up."""
+        """Convert a NetworkX graph. `Features.from_networkx` takes the attributes of its nodes.
+
+        Parameters
+        ----------
+        graph : NetworkX graph
+            Its nodes are the ids; parallel edges add up.
+        weight : str or None
+            The attribute of the edges that is their weight. An edge without it has the weight 1.
+
+        Examples
+        --------
+        >>> import networkx
+        >>> Graph.from_networkx(networkx.path_graph("abc"))
+        Graph(3 nodes, 2 edges, undirected)
+        """
         import networkx
 
+        if not isinstance(graph, networkx.Graph) or not len(graph):
+            raise ValueError(
+                f"Expected a NetworkX graph with nodes; received {type(graph).__name__} {graph!s:.60}."
+            )
         nodes = list(graph)
-        return cls(networkx.to_scipy_sparse_array(graph, nodelist=nodes, weight=weight), nodes)
+        try:
+            weights = networkx.to_scipy_sparse_array(graph, nodelist=nodes, weight=weight)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"The edges' attribute {weight!r} must be a number; weight=None ignores it."
+            ) from None
+        return cls(weights, nodes)
 
     @classmethod
     def from_features(
@@ -117,20 +222,48 @@ class Graph:
 
 def check_graph(graph: Any) -> Graph:
     if not isinstance(graph, Graph):
+        _refuse_other_graphs(graph)
         raise ValueError(f"Expected an el.Graph; received {type(graph).__name__}. Wrap it in el.Graph.")
     return graph
 
 
-def edge_columns(edges: Any) -> tuple[list[Any], list[Any], np.ndarray]:
-    """Split rows of (source, target[, weight]) into three columns."""
-    rows = list(edges.itertuples(index=False) if hasattr(edges, "itertuples") else edges)
+def edge_columns(
+    edges: Any, source: Hashable = None, target: Hashable = None, weight: Hashable = None
+) -> tuple[list[Any], list[Any], np.ndarray]:
+    """Split edges, in any form that `Graph.from_edges` takes, into sources, targets and weights."""
+    _refuse_other_graphs(edges)
+    if isinstance(edges, str | PathLike | Graph) or sparse.issparse(edges) or not isinstance(edges, Iterable):
+        raise ValueError(
+            f"Expected rows of edges; received {type(edges).__name__}. For a file use el.read_graph, and "
+            "for a matrix el.Graph."
+        )
+    if hasattr(edges, "columns"):
+        chosen = edge_roles(list(edges.columns), {"source": source, "target": target, "weight": weight})
+        table: Any = edges
+        columns = (table.iloc[:, at] if hasattr(table, "iloc") else table[table.columns[at]] for at in chosen)
+        rows = list(zip(*map(as_list, columns), strict=True))
+    elif source is not None or target is not None:
+        raise ValueError(f"source and target name a DataFrame's columns; received {type(edges).__name__}.")
+    else:
+        rows = list(as_array(edges) if hasattr(edges, "detach") else edges)
     for row in rows:
-        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) not in (2, 3):
-            raise ValueError(f"An edge is (source, target) or (source, target, weight); received {row!r}.")
+        if isinstance(row, str | Mapping) or not hasattr(row, "__len__") or len(row) not in (2, 3):
+            remedy = " For two rows of sources and targets use Graph.from_edge_index." * (len(rows) == 2)
+            raise ValueError(
+                f"An edge is (source, target) or (source, target, weight); received {row!r:.200}.{remedy}"
+            )
         if is_missing(row[0]) or is_missing(row[1]):
             raise ValueError(f"The edge {tuple(row)!r} has a missing id.")
-    weights = _real(np.array([row[2] if len(row) == 3 else 1.0 for row in rows]))
+    thirds = (row[2] if len(row) == 3 and weight != NONE else 1.0 for row in rows)
+    key = "weight" if weight is None else weight
+    weights = _real(np.array([each.get(key, 1.0) if isinstance(each, dict) else each for each in thirds]))
     return as_list(row[0] for row in rows), as_list(row[1] for row in rows), weights
+
+
+def _refuse_other_graphs(graph: Any) -> None:
+    for mark, remedy in (("edge_index", "from_edge_index"), ("is_multigraph", "from_networkx")):
+        if hasattr(graph, mark) and not hasattr(graph, "columns"):
+            raise ValueError(f"For a {type(graph).__module__.split('.')[0]} graph use Graph.{remedy}.")
 
 
 def row_normalized(weights: sparse.csr_array) -> sparse.csr_array:

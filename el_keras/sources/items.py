@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 
+def as_array(values: Any) -> np.ndarray:
+    """Also takes a PyTorch tensor that is on a GPU or carries a gradient."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
 def as_list(ids: Any) -> list[Any]:
     """Flatten a sequence, a column or a one-column table of ids. A tuple inside it is one id."""
     if isinstance(ids, str | bytes) or not (isinstance(ids, Iterable) or hasattr(ids, "__array__")):
         raise ValueError(f"Expected a sequence of ids; received the single value {ids!r}.")
     if hasattr(ids, "__array__"):
+        ids = as_array(ids) if hasattr(ids, "detach") else ids
         plain = isinstance(ids, np.ndarray) and ids.dtype.kind in "iuU"
         array = np.asarray(ids, dtype=None if plain else object)
         if array.ndim == 2 and array.shape[1] == 1:
@@ -67,7 +73,9 @@ class Items:
         """The row of each id."""
         wanted = as_list(ids)
         if wanted and isinstance(wanted[0], bool) and not isinstance(self.ids[0], bool):
-            raise ValueError("Expected ids; received a boolean mask. Pass the ids that it selects.")
+            raise ValueError(
+                "Expected ids; received a boolean mask. Pass the ids that it selects: np.array(ids)[mask]."
+            )
         try:
             return np.array([self._row_of[item] for item in wanted], dtype=np.intp)
         except TypeError:
@@ -75,9 +83,11 @@ class Items:
         except KeyError:
             unknown = [item for item in wanted if isinstance(item, Hashable) and item not in self]
             more = f" (and {len(unknown) - 1} more)" if len(unknown) > 1 else ""
+            same_text = [item for item in self.ids if str(item) == str(unknown[0]).removesuffix(".0")]
+            remedy = f" Convert your ids to {type(same_text[0]).__name__}." if same_text else ""
             raise ValueError(
                 f"Unknown id {unknown[0]!r}{more}: it is not among the {len(self)} items, "
-                f"whose ids look like {self.ids[0]!r}."
+                f"whose ids look like {self.ids[0]!r}.{remedy}"
             ) from None
 
     def union(self, other: Items) -> Items:
@@ -87,6 +97,7 @@ class Items:
             if len(new) == len(other):
                 raise ValueError(
                     f"The two sources share no id: one has {self.ids[0]!r}, the other {other.ids[0]!r}."
+                    + " Convert them to one type." * (type(self.ids[0]) is not type(other.ids[0]))
                 )
             return Items(len(self) + len(new), self.ids + new) if new else self
         if len(self) != len(other):

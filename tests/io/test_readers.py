@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import el_keras as el
-from el_keras.io.exports import write_csv
-from el_keras.io.labels import read_labels, read_lexicon, read_texts
+from el_keras.io.exports import write_table
+from el_keras.io.labels import read_labels, read_lexicon
+from el_keras.io.texts import read_texts
 
 IDS = ["007", "7", "NA", "café", "null"]
 EDGES = "source,target,weight\n007,7,1.5\n7,NA,2\nNA,café,0.25\ncafé,null,1\n"
@@ -138,13 +139,13 @@ def test_bad_labels_are_named(content, message, tmp_path):
 )
 def test_any_cell_is_written_as_text_and_reads_back_unchanged(tmp_path_factory, cells):
     path = tmp_path_factory.getbasetemp() / "cells.csv"
-    write_csv(path, {"id": cells, "label": cells})
+    write_table(path, {"id": cells, "label": cells})
     labels = read_labels(path, set(cells))
     assert labels.ids == labels.y.tolist() == cells
 
 
 def test_a_formula_is_shielded_and_a_number_is_not(tmp_path):
-    write_csv(tmp_path / "cells.csv", {"id": ["=1+1", "@a", "-x", "-1"]})
+    write_table(tmp_path / "cells.csv", {"id": ["=1+1", "@a", "-x", "-1"]})
     assert (tmp_path / "cells.csv").read_text().split() == ["id", "'=1+1", "'@a", "'-x", "-1"]
 
 

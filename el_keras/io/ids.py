@@ -1,0 +1,127 @@
+"""Finds a table's ids, and explains ids that match nothing."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+
+from el_keras.io.cells import is_number
+from el_keras.io.files import InputFile
+from el_keras.io.tables import Table, open_table, some
+from el_keras.io.values import SHEET_ERRORS
+from el_keras.sources.roles import NONE, named
+from el_keras.storage.atomic import PathLike
+
+ROW_NUMBERS = "the ids are the row numbers, from 0"
+_ROUNDED = re.compile(r"\d(\.\d+)?E\+\d\d")
+
+
+def table_ids(table: Table, known: Collection[str], repeats: bool = False) -> list[str]:
+    """Each row's id: from a column, else its number. With `repeats`, an id may have several rows."""
+    column = next((at for at, role in table.roles.items() if role == "id"), None)
+    if column is None and ROW_NUMBERS not in table.notes:
+        column = _id_column(table, known, repeats)
+    if column is not None:
+        table.roles[column] = "id"
+        return table.cells.texts(column)
+    cells = table.cells
+    if len(table.columns) > 1 and not cells.header:
+        rows, size = list(range(len(cells))), len(cells)
+    else:  # in a single column a blank line is a row too
+        first = table.header_line + 1
+        rows, size = (cells.lines - first).tolist(), cells.last_line + 1 - first
+    if ROW_NUMBERS not in table.notes:
+        numbers = set(map(str, range(size)))
+        if (beyond := next((item for item in known if item not in numbers), None)) is not None:
+            raise ValueError(
+                f"{table.file} has no column of ids, and its rows, numbered 0 to {size - 1:,}, do not "
+                f"cover the id {beyond!r}. Add a column named id, or name it with --id-column."
+            )
+        table.notes.append(ROW_NUMBERS)
+    return list(map(str, rows))
+
+
+def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | None:
+    told = table.told("id")
+    if any(name == NONE or table.find(name) is not None for name in table.file.columns.get("id", ())):
+        return told
+    free = [at for at in table.free if not (table.header and named("label", [table.name(at)]))]
+    cells = {column: table.sample.texts(column) for column in free}
+    distinct = [column for column in cells if len(set(cells[column]) - {""}) == len(cells[column])]
+    matches = {column: sum(item in known for item in set(cells[column])) for column in cells}
+    if told is not None and (matches[told] or not any(2 * matches[at] > len(cells[at]) for at in distinct)):
+        return told
+    candidates = free if repeats else distinct
+    if most := max((matches[column] for column in candidates), default=0):
+        best = [column for column in candidates if matches[column] >= 0.9 * most]
+        if len(best) > 1 and table.header and not table.header[best[0]] and table.counts_rows(best[0]):
+            return best[1] if len(best) == 2 else _refuse(table, best[1:])  # pandas' index is no id
+        first_is_plain = best[0] == table.columns[0] and not (
+            table.header and (table.counts_rows(best[0]) or not table.header[best[0]])
+        )
+        return (
+            best[0] if len(best) == 1 or len(table.columns) == 2 or first_is_plain else _refuse(table, best)
+        )
+    # Nothing to match: a column is the ids by its name's ending, or by standing first with distinct cells.
+    keys = [at for at in distinct if re.search(r"(^|[\W_])(id|ID|key)$|[a-z]I[dD]$", table.name(at))]
+    if len(keys) > 1:
+        return _refuse(table, keys)
+    if keys:
+        return keys[0]
+    if len(table.columns) == 2 and table.roles and candidates:
+        return candidates[0]
+    first = table.columns[0]
+    if first not in candidates or len(table.columns) == 1:
+        return None
+    if repeats or table.counts_rows(first) or not any(map(is_number, cells[first])):
+        return first
+    return _refuse(table, table.free) if all(map(str.isdecimal, cells[first])) else None
+
+
+def _refuse(table: Table, columns: Sequence[int]) -> int:
+    raise table.doubt("id", columns, f"; --id-column {NONE} numbers the rows")
+
+
+def check_ids(table: Table, ids: Sequence[str]) -> None:
+    for row, item in enumerate(ids):
+        if not item or item in SHEET_ERRORS:
+            raise table.fault(row, f"the id is {f'the spreadsheet error {item}' if item else 'empty'}")
+
+
+def check_spelling(file: InputFile, ids: Collection[str], known: Collection[str]) -> None:
+    """Refuse ids such as 2.0 beside 2, which a spreadsheet or pandas made of one and the same."""
+    for ours, theirs in ((ids, known), (known, ids)):
+        decimals = [item for item in ours if "." in item and is_number(item)]
+        twins = [item for item in decimals if item[:-2] in theirs and (ids is known or item not in theirs)]
+        if twins and all(item.endswith(".0") for item in decimals):
+            raise ValueError(
+                f"{file}: the ids {twins[0]!r} and {twins[0][:-2]!r} differ only by '.0', and ids are "
+                "compared as text. Write whole numbers without it."
+            )
+
+
+def lookalikes(words: Iterable[str], what: str) -> list[str]:
+    """A note of words that are kept apart, though only typing or a spreadsheet may have parted them."""
+    seen: dict[str, str] = {}
+    for word in words:
+        if _ROUNDED.fullmatch(word):
+            return [f"{what} such as {word!r} may be numbers that a spreadsheet has rounded"]
+        key = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
+        if key and (other := seen.setdefault(key, word)) != word:
+            return [f"note that {other!r} and {word!r} are two {what}"]
+    return []
+
+
+def both_sides(unmatched: Sequence[str], known: Collection[str]) -> str:
+    ours, theirs = (some(map(repr, islice(side, 3))) for side in (unmatched, known))
+    return f"{ours}, where the items' ids look like {theirs}"
+
+
+def read_ids(file: InputFile | PathLike, known: Collection[str]) -> list[str]:
+    table = open_table(InputFile.of(file), ("id",), known)
+    column = _id_column(table, known, repeats=True)
+    ids = table.cells.texts(table.columns[0] if column is None else column)
+    for row, item in enumerate(ids):
+        if item not in known:
+            raise table.fault(row, f"unknown id {both_sides([item], known)}")
+    return ids

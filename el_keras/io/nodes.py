@@ -1,0 +1,231 @@
+"""Reads the items' attributes: a table with typed columns, or a matrix."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from el_keras.io.cells import composed
+from el_keras.io.files import InputFile, parsing
+from el_keras.io.ids import ROW_NUMBERS, check_ids, lookalikes, table_ids
+from el_keras.io.labels import LABEL_ARRAYS, claim_labels
+from el_keras.io.matrices import pick, read_matrices, row_ids
+from el_keras.io.records import are_vectors, is_json, read_json, shown
+from el_keras.io.tables import Table, open_table, some
+from el_keras.io.values import BOOLEANS, GAPS, is_date, parse_dates, parse_numbers, without_unit
+from el_keras.storage.atomic import PathLike
+
+NUMBERS, BOOLEAN, DATES, CATEGORIES, TEXTS, IGNORED = (
+    "numbers",
+    "booleans",
+    "dates",
+    "categories",
+    "texts",
+    "ignored",
+)
+_ARRAYS = ("x", "features", "node_features", "attr", "attributes", "embedding")
+
+
+@dataclass(frozen=True)
+class NodeFile:
+    ids: list[str]
+    values: Any  # a DataFrame indexed by `ids`, an array or a sparse matrix
+    notes: list[str]
+    table: Table | None = None  # its other columns may hold the labels
+    text: list[str] = field(default_factory=list)  # the columns of free text
+    members: list[str] | None = None  # what each column of a matrix marks, if it came from lists
+
+
+def read_nodes(
+    path: PathLike,
+    *,
+    id: str | int | None = None,
+    label: str | int | None = None,
+    text: str | int | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+) -> pd.DataFrame:
+    """Read a table with a row for each item, as `el-keras fit --nodes` does.
+
+    The result is indexed by the ids, which are text. Each column holds numbers, booleans, dates or text,
+    and an empty cell is a gap. Codes with leading zeros stay text.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, or "-" for standard input.
+    id : str or int, optional
+        The column of ids: its name, or its number from 1. "none" numbers the rows from 0.
+    label, text : str or int, optional
+        Columns to keep as text, even if they look like numbers.
+    header : bool, optional
+        Whether the first row names the columns.
+    separator : str, optional
+        The character between cells.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "people.csv").write_text("id;height;zip\\n007;1,75;01234\\n")
+    ...     read_nodes(f"{folder}/people.csv").loc["007"].to_dict()
+    {'height': 1.75, 'zip': '01234'}
+    """
+    file = InputFile.with_arguments(path, header, separator, id=id, label=label, text=text)
+    found = read_node_file(
+        file, labels=[str(label)] * (label is not None), kinds={str(text): TEXTS} if text else {}
+    )
+    if found.table is None:
+        values = found.values.toarray() if sparse.issparse(found.values) else found.values
+        return pd.DataFrame(values, found.ids, found.members)
+    for name in (text, label):
+        if name is not None:
+            column = found.table.require(name)
+            found.values[found.table.name(column)] = [
+                cell or None for cell in found.table.cells.texts(column)
+            ]
+    return found.values
+
+
+def read_node_file(
+    file: InputFile,
+    known: Collection[str] = (),
+    labels: Sequence[str] | None = None,
+    kinds: Mapping[str, str] | None = None,
+    members: Sequence[str] | None = None,
+) -> NodeFile:
+    """`labels` names columns that are no attributes; if it is empty, a column named as the label is none.
+
+    `kinds` and `members` fix what columns mean, as the user or an earlier fit has it.
+    """
+    if (matrices := read_matrices(file)) is not None:
+        return _from_arrays(file, matrices)
+    if is_json(file):
+        with parsing(file, "JSON"):
+            value = read_json(file)
+            lists = (
+                isinstance(value, dict) and value and all(isinstance(each, list) for each in value.values())
+            )
+            if lists and not any(isinstance(part, dict | list) for each in value.values() for part in each):
+                return _from_lists(value, members)
+    file.columns = {**file.columns, "label": labels or (), "attribute": list(kinds or ())}
+    table = open_table(file, ("id",), known)
+    if labels is not None:
+        claim_labels(table, labels, if_present=True)
+    fixed = {at: kind for name, kind in (kinds or {}).items() if (at := table.find(name)) is not None}
+    table.roles.update(fixed := {at: kind for at, kind in fixed.items() if at not in table.roles})
+    ids = table_ids(table, known)
+    if re.fullmatch(r"(grand )?(totals?|sum):?", ids[-1], re.I) and ids[-1] not in known:
+        table.notes.append(f"skipped line {table.cells.lines[-1]}, a row of totals")
+        table.cells, ids = table.cells.take(slice(-1)), ids[:-1]
+    check_ids(table, ids)
+    if (again := pd.Index(ids).duplicated()).any():
+        raise table.fault(again.argmax(), f"the id {ids[again.argmax()]!r} has a row already")
+    table.roles = {at: role for at, role in table.roles.items() if at not in fixed}
+    index = [at for at in table.free if table.header and not table.header[at] and table.counts_rows(at)]
+    meaning = {at: fixed.get(at) or _kind(table, at) for at in table.free if at not in index}
+    meaning = {at: kind for at, kind in meaning.items() if kind != IGNORED}
+    if twice := [name for name, count in Counter(map(table.name, meaning)).items() if count > 1]:
+        raise ValueError(f"{file} has several columns named {twice[0]!r}; keep one.")
+    frame = pd.DataFrame(
+        {table.name(at): _values(table, at, kind) for at, kind in meaning.items()}, range(len(ids))
+    )
+    table.roles.update(dict.fromkeys(meaning, "attribute"))
+    notes = [
+        f"{kind}: {table.listed(at for at in meaning if meaning[at] == kind)}"
+        for kind in dict.fromkeys(meaning.values())
+    ]
+    if gaps := int(frame.isna().sum().sum()):
+        notes.append(f"{gaps:,} gaps, in {some(map(repr, frame.columns[frame.isna().any()]))}")
+    for at in (at for at, kind in meaning.items() if kind == CATEGORIES):
+        notes += lookalikes(frame[table.name(at)].dropna().unique(), f"categories of {table.name(at)!r}")
+    text = [table.name(at) for at, kind in meaning.items() if kind == TEXTS]
+    return NodeFile(ids, frame.set_axis(pd.Index(ids, name="id")), table.summary() + notes, table, text)
+
+
+def _kind(table: Table, column: int) -> str:
+    """A column is of a kind if nearly all its cells are; the few others are then faults, not categories."""
+    codes = pd.unique(table.cells.column(column))
+    cells = [cell for cell in table.cells.words[codes[:2000]] if cell.lower() not in GAPS]
+    if not cells:
+        return CATEGORIES if codes.any() else IGNORED
+    if all(cell.lower() in BOOLEANS for cell in cells):
+        return BOOLEAN
+    if 2 * sum(cell.count(" ") > 3 for cell in cells) > len(cells) and 2 * len(codes) > min(
+        len(table.cells), 2000
+    ):
+        return TEXTS
+    if table.name(column) in table.cells.text_columns:
+        return CATEGORIES
+    dates = sum(map(is_date, cells))
+    if dates >= 0.9 * len(cells):
+        return DATES
+    if any(re.fullmatch(r"0\d+", cell) for cell in cells):
+        return CATEGORIES
+    odd = sum(isinstance(each, str) and "ambig" not in each for each in parse_numbers(without_unit(cells)))
+    return NUMBERS if odd <= max(len(cells) // 50, len(cells) > 3) else CATEGORIES
+
+
+def _values(table: Table, column: int, kind: str) -> pd.Series:
+    if kind in (CATEGORIES, TEXTS):
+        return pd.Series([cell or None for cell in table.cells.texts(column)], dtype=object)
+    parsers: dict[str, tuple[Callable[[list[str]], Sequence[Any]], str]] = {
+        NUMBERS: (lambda cells: parse_numbers(without_unit(cells)), "float64"),
+        DATES: (parse_dates, "datetime64[us]"),
+        BOOLEAN: (
+            lambda cells: [
+                {**BOOLEANS, "1": True, "0": False}.get(cell.lower(), "is neither true nor false")
+                for cell in cells
+            ],
+            "boolean",
+        ),
+    }
+    parse, dtype = parsers[kind]
+    remedy = f". Column {table.name(column)!r} holds {kind}; mend the cell, or fit with "
+    remedy += "--category-column or --ignore-column"
+
+    def with_gaps(cells: list[str]) -> list[Any]:
+        filled = [cell for cell in cells if cell.lower() not in GAPS]
+        values = dict(zip(filled, parse(filled) if filled else [], strict=True))
+        return [value + remedy if isinstance(value := values.get(cell), str) else value for cell in cells]
+
+    return table.parsed(column, "cell", with_gaps).astype(dtype)
+
+
+def _from_arrays(file: InputFile, matrices: dict[str, Any]) -> NodeFile:
+    others = (*LABEL_ARRAYS, "network", "adj", "adjacency", "edges", "edge_index", "ids")
+    fitting = [
+        name
+        for name, matrix in matrices.items()
+        if name.lower() not in others and matrix.dtype.kind in "fiub"
+    ]
+    name = pick(file, matrices, _ARRAYS, fitting)
+    matrix = matrices[name][:, None] if matrices[name].ndim == 1 else matrices[name]
+    ids = row_ids(matrices, matrix.shape[0])
+    notes = [f"attributes from the array {name!r}"] * (len(matrices) > 1) + [ROW_NUMBERS] * (not ids)
+    values = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
+    return NodeFile(ids or list(map(str, range(matrix.shape[0]))), values, notes)
+
+
+def _from_lists(lists: dict[str, list[Any]], members: Sequence[str] | None) -> NodeFile:
+    """A JSON object that gives each id a vector, or the names of the features that it has."""
+    ids = [composed(item.strip()) for item in lists]
+    if members is None and are_vectors(list(lists.values())):
+        return NodeFile(ids, np.array(list(lists.values()), dtype=float), ["each list is a vector"])
+    sets = [set(map(shown, each)) - {""} for each in lists.values()]
+    present = set().union(*sets)
+    members = sorted(present, key=lambda name: (len(name), name)) if members is None else list(members)
+    place = {name: at for at, name in enumerate(members)}
+    columns = [sorted(place[name] for name in each if name in place) for each in sets]
+    pointers = np.cumsum([0, *map(len, columns)])
+    marks = (np.ones(pointers[-1]), np.array([at for each in columns for at in each], dtype=int), pointers)
+    notes = ["each list names the features that an item has"]
+    notes += [
+        f"ignored {len(new):,} features that the fit never saw" for new in [present - set(place)] if new
+    ]
+    return NodeFile(ids, sparse.csr_array(marks, shape=(len(ids), len(members))), notes, members=members)

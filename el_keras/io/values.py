@@ -1,0 +1,94 @@
+"""What a column's cells mean: numbers, booleans or dates, however they are spelled."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from el_keras.io.cells import is_number
+
+SHEET_ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
+# Among numbers, booleans or dates these mark a gap. Among words they are words.
+GAPS = {"", "na", "n/a", "nan", "nat", "null", "none", "<na>", "?", "-", ".", *map(str.lower, SHEET_ERRORS)}
+BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
+_PLAIN = re.compile(r"[\d.eE+\-\n]*", re.A)
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d+)?") for mark, other in (",.", ".,")
+}
+_TIME = r"([ T]\d\d?:\d\d(:\d\d(\.\d+)?)? ?([AP]M|Z|UTC|[+-]\d\d(:?\d\d)?)?)?"
+_YEAR_LAST = re.compile(r"(\d\d?)[./-](\d\d?)[./-]\d{4}" + _TIME)
+_DATE = re.compile(
+    rf"(\d{{4}}[./-]\d\d?[./-]\d\d?|\d\d?[ -][A-Za-z]{{3,9}}[ -]\d{{4}}"
+    rf"|[A-Za-z]{{3,9}} \d\d?, \d{{4}}){_TIME}"
+    rf"|{_YEAR_LAST.pattern}"
+)
+
+
+def parse_numbers(cells: Sequence[str]) -> list[float | str]:
+    """Each distinct cell of one column as a number, or the reason why it is none.
+
+    A comma before exactly three digits may be decimal or group thousands; the column's other cells decide.
+    """
+    if _PLAIN.fullmatch("\n".join(cells)):
+        numbers = pd.to_numeric(np.array(cells, dtype=object), errors="coerce")
+        if np.isfinite(numbers.astype(float)).all():
+            return list(map(float, cells))
+    plain = [
+        re.sub(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}(\D|$))", "", cell).replace("\u2212", "-") for cell in cells
+    ]
+
+    def shows_decimal(mark: str, other: str) -> bool:
+        return any(
+            (mark in cell and is_number(cell) and not _GROUPED[mark].fullmatch(cell))
+            or (other in cell and not is_number(cell) and _GROUPED[other].fullmatch(cell))
+            for cell in plain
+        )
+
+    comma, point = shows_decimal(",", "."), shows_decimal(".", ",")
+
+    def parse(cell: str) -> float | str:
+        if _GROUPED[","].fullmatch(cell) and is_number(cell) and comma == point:
+            return "is ambiguous: the comma may be decimal or group thousands. Write a point, no grouping"
+        for mark, grouping in ((",", point and not comma), (".", comma and not point)):
+            if _GROUPED[mark].fullmatch(cell) and (grouping or not is_number(cell)):
+                cell = cell.replace(mark, "")
+        number = float(cell.replace(",", ".")) if is_number(cell) else math.nan
+        return number if math.isfinite(number) else "is not a finite number"
+
+    return [parse(cell) for cell in plain]
+
+
+def without_unit(cells: Sequence[str]) -> list[str]:
+    """The cells without a currency or a unit, if they all have the same."""
+    parts = [re.fullmatch(r"(-?)([$€£¥]?) ?(-?[\d.,]+)(\s?[$€£¥%]|\s[^\W\d]{1,3})?", cell) for cell in cells]
+    if len({part and part.group(2, 4) for part in parts}) == 1 and parts[0]:
+        return [part[1] + part[3] for part in parts if part]
+    return list(cells)
+
+
+def is_date(cell: str) -> bool:
+    return bool(_DATE.fullmatch(cell))
+
+
+def parse_dates(cells: Sequence[str]) -> list[pd.Timestamp | str]:
+    """Each distinct cell of one column as a time in UTC, or the reason why it is none."""
+    matches = [_YEAR_LAST.fullmatch(cell) for cell in cells]
+    day_first = any(match and (int(match[1]) > 12 or "." in match[0][:3]) for match in matches)
+    month_first = any(match and int(match[2]) > 12 for match in matches)
+    if (
+        day_first and not month_first
+    ):  # pandas would also swap the day and month of dates that begin with the year
+        cells = [re.sub(r"^(\d\d?)[./-](\d\d?)[./-](\d{4})", r"\3-\2-\1", cell) for cell in cells]
+    times = pd.to_datetime(
+        [cell if is_date(cell) else "" for cell in cells], format="mixed", errors="coerce", utc=True
+    )
+    return [
+        "is ambiguous: the day or the month may come first. Write it as year-month-day"
+        if match and match[1] != match[2] and day_first == month_first
+        else "is not a date"
+        if time is pd.NaT
+        else time
+        for match, time in zip(matches, times.tz_localize(None), strict=True)
+    ]

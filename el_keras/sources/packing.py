@@ -1,0 +1,25 @@
+"""Zip archives that wrap a single file."""
+
+import zipfile
+from pathlib import PurePosixPath
+
+ZIP = b"PK\x03\x04"
+
+
+def is_clutter(path: str) -> bool:
+    """Whether a file is one that an operating system leaves in folders and archives."""
+    return any(
+        part.startswith(".") or part in ("__MACOSX", "Thumbs.db", "desktop.ini")
+        for part in PurePosixPath(path).parts
+    )
+
+
+def only_member(archive: zipfile.ZipFile) -> str:
+    names = [
+        name
+        for name in archive.namelist()
+        if not (name.endswith("/") or is_clutter(name) or "README" in name)
+    ]
+    if len(names) != 1:
+        raise ValueError(f"the archive holds {len(names)} files; unpack it, and give the one to read.")
+    return names[0]

@@ -1,0 +1,217 @@
+"""Which column plays which role: the right reading, or a refusal that names the way out."""
+
+import numpy as np
+import pytest
+
+import el_keras as el
+from el_keras.io.files import InputFile
+from el_keras.io.ids import read_ids
+from el_keras.io.labels import read_labels
+from el_keras.io.texts import read_text_file
+
+SQUARE = {"ab": 1, "bc": 1, "cd": 1, "ad": 1}
+NUMBERED = {"12": 1, "23": 1, "34": 1, "14": 1}
+KNOWN = dict.fromkeys(["a", "b", "c", "Old Town", "0", "1", "2", "3"])
+ROWS = dict.fromkeys("012")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="file"):
+        (tmp_path / name).write_text(text, encoding="utf-8", newline="")
+        return tmp_path / name
+
+    return save
+
+
+def links(graph):
+    found, ids = graph.weights.tocoo(), list(map(str, graph.ids))
+    pairs = zip(found.row, found.col, found.data, strict=True)
+    return {ids[row] + ids[column]: weight for row, column, weight in pairs if ids[row] < ids[column]}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("nr,buyer,seller\n1,a,b\n2,b,c\n3,c,d\n4,d,a\n", SQUARE),
+        (",buyer,seller\n0,a,b\n1,b,c\n2,c,d\n3,d,a\n", SQUARE),
+        (",0,1\n0,a,b\n1,b,c\n2,c,d\n3,d,a\n", SQUARE),
+        ("id,p,q\n1,1,2\n2,2,3\n3,3,4\n4,4,1\n", NUMBERED),
+        ("a likes b\nb likes c\nc knows d\nd likes a\n", SQUARE),
+        ("<a> <p> <b> .\n<c> <p> <d> .\n", {"<a><b>": 1, "<c><d>": 1}),
+        ("#Made by hand\n%Four edges\n1 2\n2 3\n#the rest\n3 4\n4 1\n", NUMBERED),
+        ("#x,#y\n#y,#z\n", {"#x#y": 1, "#y#z": 1}),
+        ("#x,a\n#y,a\n", {"#xa": 1, "#ya": 1}),
+        ("k|1,k|2\nk|2,k|3\nk|3,k|1\n", {"k|1k|2": 1, "k|2k|3": 1, "k|1k|3": 1}),
+        ("k|1 k|2\nk|2 k|3\nk|3 k|1\n", {"k|1k|2": 1, "k|2k|3": 1, "k|1k|3": 1}),
+        ("Li, A;Wu, B\nNg, C;Wu, B\n", {"Li, AWu, B": 1, "Ng, CWu, B": 1}),
+        ("a b 0,5\nb c 1,5\n", {"ab": 0.5, "bc": 1.5}),
+        ("a;b;0,5\nc;d;1,5\n", {"ab": 0.5, "cd": 1.5}),
+        ("0 1 2\n1 2 1\n2 3 2\n3 4 1\n", {"01": 2, "12": 1, "23": 2, "34": 1}),
+        ("source,target,year\na,b,1999\n", {"ab": 1}),
+        ("user,friend,timestamp\na,b,1700000000\nb,c,1700000001\n", {"ab": 1, "bc": 1}),
+        ("source,target,value\na,b,3\n", {"ab": 3}),
+        ("a,b,3,1700000000\nb,c,2,1700000001\n", {"ab": 3, "bc": 2}),
+        ("gene,partner\ng1,g2\ng2,g3\ng3,g4\n", {"g1g2": 1, "g2g3": 1, "g3g4": 1}),
+        ("gene1,gene2\na,b\nb,c\n", {"ab": 1, "bc": 1}),
+        ("source,target\na,b\nsource,target\nb,c\n", {"ab": 1, "bc": 1}),
+        ("sep=;\nsource;target\na;b\n", {"ab": 1}),
+        ("```csv\nsource,target\na,b\n```\n", {"ab": 1}),
+        ("1.0,1.1\n1.1,1\n", {"1.01.1": 1, "11.1": 1}),
+        ("a b {'weight': 4, 'by': 'x, y'}\nb c {}\n", {"ab": 4, "bc": 1}),
+        (",c,a,b\na,0,0,2\nb,1,2,0\nc,0,0,1\n", {"ab": 2, "bc": 1}),
+        ("node,7,8,9\n7,0,1,\n8,1,0,1\n9,,1,0\n", {"78": 1, "89": 1}),
+        ("a,b,c\n0,2,0\n2,0,1\n0,1,0\n", {"ab": 2, "bc": 1}),
+        ("0 1 0\n1 0 1\n0 1 0\n", {"01": 1, "12": 1}),
+        ("%MatrixMarket matrix coordinate pattern symmetric\n3 3 2\n2 1\n3 2\n", {"01": 1, "12": 1}),
+    ],
+)
+def test_edges_are_read_by_their_evidence(text, expected, saved):
+    assert links(el.read_graph(saved(text))) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "arguments", "expected"),
+    [
+        (
+            "from,to\nto,go\ngo,from\n",
+            "line 1.*--no-header",
+            {"header": False},
+            {"fromto": 1, "goto": 1, "fromgo": 1},
+        ),
+        ("ego,alter\na,b\nb,c\nc,d\nd,a\n", "line 1.*--header", {"header": True}, SQUARE),
+        ("1 2 4\n2 3\n3 4\n", "line 1: 3 cells.*adjacency-list", {"form": "adjacency-list"}, NUMBERED),
+        ("a,b,1700000000\nb,c,1700000005\n", "--weight-column none", {"weight": "none"}, {"ab": 1, "bc": 1}),
+        ("a,b,2,7\nb,c,3,8\n", "--weight-column", {"weight": 4}, {"ab": 7, "bc": 8}),
+        ("p,q,km\na,b,20\nb,c,30\n", "'km' may hold", {"weight": "km"}, {"ab": 20, "bc": 30}),
+        ("source,target,w,h\na,b,2,3\n", "'w', 'h' may hold", {"weight": "none"}, {"ab": 1}),
+        (
+            "n,p,q\n10,1,2\n11,2,3\n12,3,4\n13,4,1\n",
+            "--source-column",
+            {"source": "p", "target": "q", "weight": "none"},
+            NUMBERED,
+        ),
+        ("a|b,c\nd|e,f\n", "--separator", {"separator": ","}, {"a|bc": 1, "d|ef": 1}),
+        ("a:b\nb:c\n", "--separator", {"separator": ":"}, {"ab": 1, "bc": 1}),
+    ],
+)
+def test_two_readings_are_refused_until_an_argument_settles_them(text, message, arguments, expected, saved):
+    with pytest.raises(ValueError, match=message):
+        el.read_graph(saved(text))
+    assert links(el.read_graph(saved(text), **arguments)) == expected
+
+
+def test_an_adjacency_list_is_known_by_its_suffix_and_keeps_lone_nodes(saved):
+    graph = el.read_graph(saved("1 2 4\n3 2 4\n5\n", "g.adjlist"))
+    assert (links(graph), len(graph)) == (NUMBERED, 5)
+
+
+def test_ids_that_differ_only_by_a_decimal_zero_are_refused(saved):
+    with pytest.raises(ValueError, match=r"'2\.0' and '2'"):
+        el.read_graph(saved("source,target\n1,2.0\n2,3.0\n"))
+    with pytest.raises(ValueError, match=r"'1\.0' and '1'"):
+        read_labels(saved("id,label\n1.0,x\na,y\n"), KNOWN)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "expected"),
+    [
+        (",member,club\n0,3,x\n1,2,y\n", ["club"], {"3": "x", "2": "y"}),
+        (",club\n3,x\n2,y\n", [], {"3": "x", "2": "y"}),
+        ("club,member\nx,a\ny,b\n", [], {"a": "x", "b": "y"}),
+        ("x,a\ny,b\n", [], {"a": "x", "b": "y"}),
+        ("name,member,label\nAnn,a,x\nBo,b,y\n", [], {"a": "x", "b": "y"}),
+        ("Place name,Class label\nOld Town,x\nb,y\n", [], {"Old Town": "x", "b": "y"}),
+        ("a,x,note\nb,y,note\n", ["2"], {"a": "x", "b": "y"}),
+        ("id,y\na,1\n", [], {"a": "1"}),
+        ("id,reason,label\na,far,\nb,near,y\n", [], {"b": "y"}),
+        ('{"a": "x", "b": 2}', [], {"a": "x", "b": "2"}),
+    ],
+)
+def test_labels_are_read_by_their_evidence(text, columns, expected, saved):
+    labels = read_labels(saved(text), KNOWN, columns)
+    assert dict(zip(labels.ids, labels.y, strict=True)) == expected
+
+
+@pytest.mark.parametrize("text", ["4\n\n5\n", "label\n4\n\n5\n"])
+def test_labels_without_ids_go_by_line_and_a_blank_line_counts(text, saved):
+    labels = read_labels(saved(text), ROWS)
+    assert (labels.ids, list(labels.y)) == (["0", "2"], ["4", "5"])
+    with pytest.raises(ValueError, match="numbered 0 to 2, do not cover the id '3'"):
+        read_labels(saved(text), dict.fromkeys("123"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,Food, drink\nb,Toys\n", "line 1: .*'drink'"),
+        ("id,x,y\na,1,2\n", "which is the label"),
+        ("id,class,category\na,p,q\n", "which is the label"),
+        ("id,text\na,some words\n", "needs a column of labels"),
+        ("id,label\na,x\nb,#REF!\n", "line 3: .*#REF!"),
+        ("id,label\nA1,x\n", "'A1', where the items' ids look like 'a'"),
+        ("row,member,label\n0,3,x\n1,2,y\n", "which is the id"),
+        ("animal\ncat\ncat\ndog\n", "may be a header"),
+    ],
+)
+def test_doubtful_labels_are_refused(text, message, saved):
+    with pytest.raises(ValueError, match=message):
+        read_labels(saved(text), KNOWN)
+
+
+def test_the_summary_says_what_was_read_and_left_out(saved):
+    said = " ".join(read_labels(saved("Survey\n# draft\nid,age,label\na,3,x\na,3,x\nb,4,\n"), KNOWN).notes)
+    for part in (
+        "labels from column 'label'",
+        "ignored column 'age'",
+        "title or comment: line 1",
+        "1 comment",
+    ):
+        assert part in said
+    assert "1 rows are unlabelled" in said and "1 rows repeat" in said
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "expected"),
+    [
+        ('id\ttext\na\t"So slow\nb\tfine\nc\ta 9"\n', "t.tsv", {"a": '"So slow', "b": "fine", "c": 'a 9"'}),
+        ('id\ttext\na\t"So" slow\n', "t.tsv", {"a": '"So" slow'}),
+        ('id\ttext\na\t"two\nlines"\nb\tone\n', "t.tsv", {"a": "two\nlines", "b": "one"}),
+        ("text,label\nso slow,x\n# 1 for me,y\n", "t.csv", {"0": "so slow", "1": "# 1 for me"}),
+        ('Well, so slow\n\nWell, "fine\n', "t.txt", {"0": "Well, so slow", "2": 'Well, "fine'}),
+        ("text\nso slow, sadly\n", "t.txt", {"0": "so slow, sadly"}),
+        ("so very slow,x\nit is fine,x\n", "t.csv", {"0": "so very slow", "1": "it is fine"}),
+        ("k1 so slow , sadly\nk2 fine\n", "t.txt", {"k1": "so slow , sadly", "k2": "fine"}),
+        ("ticket,complaint\n71,so slow\n75,fine\n", "t.csv", {"71": "so slow", "75": "fine"}),
+    ],
+)
+def test_texts_are_read_whole(text, name, expected, saved):
+    assert read_text_file(InputFile(saved(text, name))).texts == expected
+
+
+@pytest.mark.parametrize("mark", ["", "__label__"])
+def test_a_label_may_stand_before_each_text(mark, saved):
+    found = read_text_file(
+        InputFile(saved(f"{mark}1 so slow , sadly\n{mark}0 fine\n{mark}1 bad\n")), labels=[]
+    )
+    assert found.texts == {"0": "so slow , sadly", "1": "fine", "2": "bad"}
+    np.testing.assert_array_equal(read_labels(found.table, found.texts).y, ["1", "0", "1"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("k1,Well, so slow\nk2,Well, fine\n", "line 1: .*'so slow'"),
+        ("k1,fine\nk2,Well, so slow\nk3,good\n", "line 2: .*'so slow'"),
+        ("__label__a __label__b so slow\n", "fastText"),
+        ("id,title,summary\na,so slow,it is slow\n", "--text-column"),
+    ],
+)
+def test_texts_are_never_cut(text, message, saved):
+    with pytest.raises(ValueError, match=message):
+        read_text_file(InputFile(saved(text, "t.csv")))
+
+
+def test_a_list_of_ids_may_hold_spaces(saved):
+    assert read_ids(saved("Old Town\n"), KNOWN) == ["Old Town"]
+    assert read_ids(saved("score,member\n0.5,b\n0.1,a\n"), KNOWN) == ["b", "a"]
