@@ -11,10 +11,11 @@ import numpy as np
 from keras import ops
 
 from el_keras import _checks
-from el_keras.nn import ids, internals
+from el_keras.nn import ids, internals, traced_loop
+from el_keras.nn.access import Access, as_array
 from el_keras.nn.layer import ConstrainedEmbedding
 from el_keras.nn.projection import Projection
-from el_keras.nn.steps import ProximalStep, SpreadingStep, Step, read, updates_of
+from el_keras.nn.steps import ProximalStep, SpreadingStep, Step
 
 LONGEST_WAIT = 200  # batches between two default steps, in an epoch that is longer
 
@@ -74,7 +75,7 @@ class EmbeddingProjection(keras.callbacks.Callback):
         self._lambda1 = _checks.positive("lambda1", lambda1, or_zero=True)
         if step == "armijo" and not isinstance(data, tuple | list):
             raise ValueError("step='armijo' measures the loss, so it needs data=(x, y).")
-        self._data = data
+        self._data, self._access = data, Access()
         self._wanted = None if layers is None else [getattr(layer, "name", layer) for layer in layers]
         self._forget()
 
@@ -89,8 +90,8 @@ class EmbeddingProjection(keras.callbacks.Callback):
         """
         self._begin(model, getattr(model, "optimizer", None) if optimizer is None else optimizer)
         self._attached = True
+        self._announce(True)
         for step in self._steps:
-            step.layer.training_state.constrained = True
             step.prepare()
 
     def apply(self) -> None:
@@ -119,22 +120,13 @@ class EmbeddingProjection(keras.callbacks.Callback):
             self._synchronize()
             for step in self._steps:
                 step.prepare()
-        for step in self._steps:
-            state = step.layer.training_state
-            state.constrained, state.calls_python = True, self._in_graph
+        self._announce(True)
         self._waiting += self._batches_at_once
         if self._batches_at_once > 1 and (self._projection or self._lambda1):
-            internals.interleave(self.model, self._between_batches)
+            self._follow_each_update()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        for step in self._steps:
-            state = step.layer.training_state
-            if not state.constrained:
-                raise ValueError(
-                    f"Two EmbeddingProjection callbacks constrain {step.layer.name}; "
-                    "give each its own `layers`."
-                )
-            state.constrained = state.calls_python = False
+        self._announce(False)
         self._batches = batch + 1
         # The step must come before other callbacks read the weights at the end of an epoch. While that end
         # is unknown, steps at doubling intervals keep the table close to its constraint.
@@ -142,11 +134,12 @@ class EmbeddingProjection(keras.callbacks.Callback):
             due = 2 * self._waiting >= self._batches
         else:
             due = self._batches >= self._epoch_length
-        if self._projection or due or self._waiting >= LONGEST_WAIT:
-            self._catch_up()
         if self._lambda1:
             self._synchronize()
             self._sparsify()
+            internals.keep_assignments(self.model)
+        if self._projection or due or self._waiting >= LONGEST_WAIT:
+            self._catch_up()
 
     def on_test_begin(self, logs: Any = None) -> None:
         self._catch_up()
@@ -163,6 +156,7 @@ class EmbeddingProjection(keras.callbacks.Callback):
                 logs[f"{step.layer.name}_embedding_loss"] = value
 
     def on_train_end(self, logs: Any = None) -> None:
+        self._announce(False)
         self._forget()
 
     def _forget(self) -> None:
@@ -170,7 +164,7 @@ class EmbeddingProjection(keras.callbacks.Callback):
         self._penalized: dict[Any, list[Any]] = {}  # an optimiser's kernels and biases
         self._updates: dict[Any, int] = {}
         self._waiting = self._batches = 0
-        self._attached = False
+        self._attached = self._in_graph = False
 
     def _begin(self, model: Any, optimizer: Any) -> None:
         self._forget()
@@ -188,16 +182,28 @@ class EmbeddingProjection(keras.callbacks.Callback):
         for layer in found:
             if id(layer.embeddings) not in trainable or layer.name not in wanted:
                 continue
+            layer.training_state.claim = id(self)
             own = internals.optimizer_of(optimizer, layer.embeddings)
             if self._projection is None:
-                self._steps.append(SpreadingStep(layer, own))
+                self._steps.append(SpreadingStep(layer, own, self._access))
             else:
                 risk = partial(self._risk, model, layer, own)
-                self._steps.append(ProximalStep(layer, own, self._projection, risk))
+                self._steps.append(ProximalStep(layer, own, self._access, self._projection, risk))
         for variable in model.trainable_variables if self._lambda1 else ():
             if variable.name.endswith(("kernel", "bias")):
                 self._penalized.setdefault(internals.optimizer_of(optimizer, variable), []).append(variable)
-        self._updates = {each: updates_of(each) for each in self._penalized}
+        self._updates = {each: int(self._access.read(each, "iterations")) for each in self._penalized}
+
+    def _announce(self, following: bool) -> None:
+        """Tell the layers whether this callback follows the updates that come next."""
+        for step in self._steps:
+            state = step.layer.training_state
+            if state.claim != id(self):
+                raise ValueError(
+                    f"Two EmbeddingProjection callbacks constrain {step.layer.name}; "
+                    "give each its own `layers`."
+                )
+            state.constrained, state.calls_python = following, following and self._in_graph
 
     def _synchronize(self) -> None:
         """Under JAX the variables are empty during an epoch, until a callback asks for its model."""
@@ -209,8 +215,25 @@ class EmbeddingProjection(keras.callbacks.Callback):
             self._synchronize()
             for step in self._steps:
                 step.take()
+            internals.keep_assignments(self.model)
 
-    def _between_batches(self) -> None:
+    def _follow_each_update(self) -> None:
+        """Keras calls back only after the last of `steps_per_execution` batches."""
+        needs = [step.sources() for step in self._steps]
+        alone = self._steps and self._wanted is None  # otherwise another callback may need the loop too
+        if not alone or None in needs or not traced_loop.is_possible(self.model):
+            internals.interleave(self.model, self._after_update)
+            return
+        sources = [source for need in needs for source in need or ()]
+        for optimizer, variables in self._penalized.items():
+            sources += [(optimizer, "iterations"), (optimizer, "learning_rate")]
+            sources += [(variable, "value") for variable in variables]
+        state = self._steps[0].layer.training_state
+        if state.loop is None or not state.loop.serves(self.model, sources):
+            state.loop = traced_loop.TracedLoop(self.model, sources)
+        state.loop.run_next(self.model, self._access, self._after_update)
+
+    def _after_update(self) -> None:
         for step in self._steps if self._projection else ():
             step.take()
             step.prepare()
@@ -219,23 +242,24 @@ class EmbeddingProjection(keras.callbacks.Callback):
     def _sparsify(self) -> None:
         """The proximal step of the L1 penalty in (19)."""
         for optimizer, variables in self._penalized.items():
-            before, self._updates[optimizer] = self._updates[optimizer], updates_of(optimizer)
-            if self._updates[optimizer] == before:
+            updates = int(self._access.read(optimizer, "iterations"))
+            if updates == self._updates[optimizer]:
                 continue
-            amount = self._lambda1 * float(read(optimizer.learning_rate))
+            self._updates[optimizer] = updates
+            amount = self._lambda1 * float(self._access.read(optimizer, "learning_rate"))
             for variable in variables:
-                values = read(variable)
-                variable.assign(values - np.clip(values, -amount, amount))
+                values = self._access.read(variable)
+                self._access.write(variable, values - np.clip(values, -amount, amount))
 
     def _risk(self, model: Any, layer: Any, optimizer: Any, table: np.ndarray) -> float:
         layer.embeddings.assign(table)
         x, y, weights = keras.utils.unpack_x_y_sample_weight(self._data)
         x, y = (keras.tree.map_structure(ops.convert_to_tensor, part) for part in (x, y))
         # compute_loss would add each trial to the running means of a model with several outputs.
-        saved = [(variable, read(variable)) for variable in model.metrics_variables]
-        risk = float(read(model.compute_loss(x, y, model(x, training=False), weights, training=False)))
+        saved = [(variable, as_array(variable)) for variable in model.metrics_variables]
+        risk = float(as_array(model.compute_loss(x, y, model(x, training=False), weights, training=False)))
         for variable, value in saved:
             variable.assign(value)
         return risk * (
-            float(read(optimizer.learning_rate)) if isinstance(optimizer, keras.optimizers.SGD) else 1.0
+            float(as_array(optimizer.learning_rate)) if isinstance(optimizer, keras.optimizers.SGD) else 1.0
         )

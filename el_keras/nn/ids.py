@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
+
+from el_keras.nn.access import as_array
 
 # Each type holds every whole number up to its limit, and rounds some beyond it.
 _EXACT_UP_TO = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
@@ -40,8 +41,8 @@ def checked(ids: Any, present: Any, size: int, name: str) -> tuple[Any, Any]:
         bad = bad & present
     expected = f"{name} expected ids that are whole numbers from 0 to {size - 1}"
     if not is_traced(bad):
-        if (found := ops.convert_to_numpy(bad)).any():
-            raise ValueError(f"{expected}; received {np.asarray(ops.convert_to_numpy(ids))[found][0]:g}.")
+        if (found := as_array(bad) > 0).any():
+            raise ValueError(f"{expected}; received {as_array(ids)[found][0]:g}.")
     elif keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 

@@ -1,4 +1,4 @@
-"""All that el_keras needs of Keras beyond its public interface. tests/nn/test_internals.py checks each."""
+"""All that el_keras needs of Keras beyond its public interface. The tests in tests/nn check each."""
 
 from __future__ import annotations
 
@@ -29,37 +29,56 @@ def moving_average(optimizer: Any, variable: Any) -> Any:
     return optimizer._model_variables_moving_average[optimizer._get_variable_index(variable)]
 
 
-def interleave(model: Any, between: Callable[[], None]) -> None:
-    """Make the next execution of `fit` call `between` between its batches, which callbacks never see."""
+def train_function_with(model: Any, after_update: Callable[[], None]) -> Any:
+    """A second train function of a TensorFlow model, into which `after_update` is traced."""
+
+    def train_step(batch: Any) -> Any:
+        logs = model.train_step(batch)
+        after_update()
+        return logs
+
+    return model._make_function(train_step)
+
+
+def interleave(model: Any, after_update: Callable[[], None]) -> None:
+    """Make the next execution of `fit` call `after_update` after each of its batches."""
     execute, backend = model.train_function, keras.backend.backend()
 
     def one_at_a_time(batches: Any) -> Any:
         model.train_function, logs = execute, None
         for batch in islice(batches, model.steps_per_execution):
-            if logs is not None:
-                between()
             logs = execute([batch])
+            after_update()
         if logs is None:
             raise StopIteration  # which is how `fit` learns that an epoch of unknown length has ended
         return logs
 
     def one_at_a_time_in_jax(state: Any, groups: Iterator[Any]) -> Any:
         model.train_function, logs = execute, None
-        variables = (
-            model.trainable_variables,
-            model.non_trainable_variables,
-            model.optimizer.variables,
-            model.metrics_variables,
-        )
+        variables = tuple(_jax_variables(model).values())
         for batch in _groups_of_one(next(groups)):
-            if logs is not None:
-                keras.tree.map_structure(lambda variable, value: variable.assign(value), variables, state)
-                between()
-                state = keras.tree.map_structure(lambda variable: variable.value, variables)
             logs, state = execute(state, iter([batch]))
+            keras.tree.map_structure(lambda variable, value: variable.assign(value), variables, state)
+            after_update()
+            state = keras.tree.map_structure(lambda variable: variable.value, variables)
         return logs, state
 
     model.train_function = one_at_a_time_in_jax if backend == "jax" else one_at_a_time
+
+
+def keep_assignments(model: Any) -> None:
+    """Under JAX, an epoch of unknown length ends by going back to the values that its last batch gave."""
+    if getattr(model, "_jax_state", None):
+        model._jax_state = keras.tree.map_structure(lambda variable: variable.value, _jax_variables(model))
+
+
+def _jax_variables(model: Any) -> dict[str, list[Any]]:
+    return {
+        "trainable_variables": model.trainable_variables,
+        "non_trainable_variables": model.non_trainable_variables,
+        "optimizer_variables": model.optimizer.variables,
+        "metrics_variables": model.metrics_variables,
+    }
 
 
 def _groups_of_one(group: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from el_keras.nn.projection import FIRST_MULTIPLIER
 
 if TYPE_CHECKING:
     from el_keras.nn.spreading import Spreader
+    from el_keras.nn.traced_loop import TracedLoop
 
 
 @dataclass(eq=False)
@@ -25,9 +26,11 @@ class TrainingState:
     """What the layer shares with its callback. Keras does not look inside, so none of it is saved."""
 
     lookups: Any  # a variable: how often training has read each row, and last how many ids were bad
+    claim: int = 0  # the id of the callback that began last
     constrained: bool = False  # a callback will follow the update under way
     calls_python: bool = False  # a graph that is traced now may call back into Python
     spreader: Spreader | None = None
+    loop: TracedLoop | None = None
 
 
 @keras.saving.register_keras_serializable("el_keras")

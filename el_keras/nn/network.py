@@ -18,6 +18,8 @@ from el_keras.nn.layer import ConstrainedEmbedding
 from el_keras.nn.projection import FIRST_MULTIPLIER
 from el_keras.nn.stored_loss import MissingLoss
 
+STEPS_AT_ONCE = 100
+
 # The surrogates of el_keras.surrogates, on tensors.
 SURROGATES: dict[str, Callable[[Any, Any], Any]] = {
     "hinge": lambda scores, targets: ops.relu(1 - targets * scores),
@@ -51,7 +53,15 @@ class Network:
         def risk(targets: Any, scores: Any) -> Any:
             return ops.sum(SURROGATES[surrogate](ops.cast(scores, "float32"), targets), axis=1)
 
-        self._model.compile(keras.optimizers.MultiOptimizer(optimizers), risk, auto_scale_loss=False)
+        self._risks = _LastRisks(risk)
+        self._model.compile(
+            keras.optimizers.MultiOptimizer(optimizers),
+            risk,
+            weighted_metrics=[self._risks],
+            steps_per_execution=STEPS_AT_ONCE,
+            jit_compile=keras.backend.backend() == "jax",  # under TensorFlow, XLA would keep the step out
+            auto_scale_loss=False,
+        )
         self._model.optimizer.build(self._model.trainable_variables)
 
     def fit(
@@ -76,28 +86,38 @@ class Network:
         self._adam.learning_rate, self._descent.learning_rate = learning_rate, table_rate
         rows, targets, shares = batch
         tensors = rows.astype(np.int32), targets.astype(np.float32), (shares * len(rows)).astype(np.float32)
-        batches, risks = tf.data.Dataset.from_tensors(tensors).repeat(steps), _Risks()
+        batches = tf.data.Dataset.from_tensors(tensors).repeat(steps)
+        risks: list[float] = []
+
+        def record(batch: int, logs: Any) -> None:
+            risks.extend(self._risks.latest.numpy()[-min(STEPS_AT_ONCE, steps - len(risks)) :].tolist())
+            if not np.isfinite(risks).all():
+                raise ValueError("Training diverged; lower learning_rate or raise lambda2.")
+
+        # The projection comes first, since under JAX it brings the variables up to date.
+        callbacks = [projection, keras.callbacks.LambdaCallback(on_train_batch_end=record)]
         self._layer.embedding_loss = loss
         try:
-            self._model.fit(batches, shuffle=False, verbose=0, callbacks=[risks, projection])
+            self._model.fit(batches, shuffle=False, verbose=0, callbacks=callbacks)
         finally:  # the cached model must not keep a user's graph alive
             self._layer.embedding_loss, self._layer.training_state.spreader = self._no_loss, None
         table, _, *head = self._model.get_weights()
-        return [table, *head], risks.values
+        return [table, *head], risks
 
 
-class _Risks(keras.callbacks.Callback):
-    """Records the loss of each batch, where Keras would report their running mean."""
+class _LastRisks(keras.metrics.Metric):
+    """The risk of each of the latest batches, where Keras would report their running mean."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.values: list[float] = []
+    def __init__(self, risk: Callable[[Any, Any], Any]) -> None:
+        super().__init__(name="risk", dtype="float32")
+        self._risk, self.latest = risk, self.add_variable((STEPS_AT_ONCE,), "zeros")
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.values.append(logs["loss"])
-        if not np.isfinite(logs["loss"]):
-            raise ValueError("Training diverged; lower learning_rate or raise lambda2.")
-        self.model.reset_metrics()
+    def update_state(self, targets: Any, scores: Any, sample_weight: Any) -> None:
+        risk = ops.mean(self._risk(targets, scores) * sample_weight, keepdims=True)
+        self.latest.assign(ops.concatenate([self.latest[1:], risk]))
+
+    def result(self) -> Any:
+        return self.latest[-1]
 
 
 def get_network(size: int, widths: Sequence[int], surrogate: str) -> Network:

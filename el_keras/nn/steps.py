@@ -8,31 +8,20 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from el_keras.losses import QuadraticLoss
 from el_keras.nn import internals
+from el_keras.nn.access import Access
 from el_keras.nn.projection import FIRST_MULTIPLIER, Projection
 from el_keras.nn.spreading import Spreader
 from el_keras.nn.stored_loss import MissingLoss
 
 
-def read(variable: Any) -> np.ndarray:
-    """A copy of the variable, in single precision at least."""
-    values = ops.convert_to_numpy(variable)
-    fresh = values.flags.owndata and values.flags.writeable
-    return values.astype(np.float64 if values.dtype == np.float64 else np.float32, copy=not fresh)
-
-
-def updates_of(optimizer: Any) -> int:
-    """Batches whose gradient is only accumulated, or is dropped by loss scaling, do not count."""
-    return int(ops.convert_to_numpy(optimizer.iterations))
-
-
 class Step(ABC):
     """`prepare` comes before the optimiser's updates, and `take` after them."""
 
-    def __init__(self, layer: Any, optimizer: Any) -> None:
+    def __init__(self, layer: Any, optimizer: Any, access: Access) -> None:
+        self._read, self._write = access.read, access.write
         self.layer, self.loss, self.optimizer = layer, layer.embedding_loss, optimizer
         if isinstance(self.loss, MissingLoss):
             self.loss.refuse()
@@ -42,34 +31,41 @@ class Step(ABC):
         self._average: np.ndarray | None = None
 
     def prepare(self) -> None:
-        self._updates = 0 if self.optimizer is None else updates_of(self.optimizer)
+        self._updates = 0 if self.optimizer is None else int(self._read(self.optimizer, "iterations"))
         average = internals.moving_average(self.optimizer, self.layer.embeddings)
-        self._average = read(average) if average is not None and self._updates else None
+        self._average = self._read(average) if average is not None and self._updates else None
 
     def take(self) -> None:
-        updates = 1 if self.optimizer is None else updates_of(self.optimizer) - self._updates
+        # Batches whose gradient is only accumulated, or is dropped by loss scaling, are no updates.
+        updates = (
+            1 if self.optimizer is None else int(self._read(self.optimizer, "iterations")) - self._updates
+        )
         if not updates:
             return
-        lookups = read(self.layer.training_state.lookups)
+        lookups = self._read(self.layer.training_state.lookups)
         if lookups[-1]:
             raise ValueError(
                 f"{self.layer.name} expected ids that are whole numbers from 0 to {len(lookups) - 2}, and "
                 f"training gave it {lookups[-1]:,.0f} others."
             )
-        table = self._constrain(read(self.layer.embeddings), lookups[:-1] > 0)
+        table = self._constrain(self._read(self.layer.embeddings), lookups[:-1] > 0)
         if table is None:
             return
-        self.layer.embeddings.assign(table)
+        self._write(self.layer.embeddings, table)
         if self.layer.embeddings.constraint is not None:
             self.layer.embeddings.assign(self.layer.embeddings.constraint(self.layer.embeddings))
         average = internals.moving_average(self.optimizer, self.layer.embeddings)
         if average is not None:
             # The optimiser has averaged tables that the constraint had not reached yet.
-            table, kept = read(self.layer.embeddings), self.optimizer.ema_momentum**updates
+            table, kept = self._read(self.layer.embeddings), self.optimizer.ema_momentum**updates
             average.assign(table if self._average is None else kept * self._average + (1 - kept) * table)
 
     def value(self) -> float:
-        return self.loss.value(read(self.layer.embeddings))
+        return self.loss.value(self._read(self.layer.embeddings))
+
+    def sources(self) -> list[tuple[Any, str]] | None:
+        """What the step needs after each update, as `Access.read` names it."""
+        return []
 
     @abstractmethod
     def _constrain(self, proposed: np.ndarray, looked_up: np.ndarray) -> np.ndarray | None:
@@ -84,9 +80,14 @@ class ProximalStep(Step):
     """Algorithm 2's step, which follows each update."""
 
     def __init__(
-        self, layer: Any, optimizer: Any, projection: Projection, risk: Callable[[np.ndarray], float]
+        self,
+        layer: Any,
+        optimizer: Any,
+        access: Access,
+        projection: Projection,
+        risk: Callable[[np.ndarray], float],
     ) -> None:
-        super().__init__(layer, optimizer)
+        super().__init__(layer, optimizer, access)
         if isinstance(optimizer, keras.optimizers.Ftrl):
             raise ValueError(
                 f"Ftrl rebuilds the table of {layer.name} at each update, which undoes Algorithm 2's step. "
@@ -102,26 +103,34 @@ class ProximalStep(Step):
     def prepare(self) -> None:
         super().prepare()
         if self._projection.needs_previous:
-            self._previous = read(self.layer.embeddings)
+            self._previous = self._read(self.layer.embeddings)
         if self._average is not None and self._projection.budget and isinstance(self.loss, QuadraticLoss):
             # An earlier fit may have left an average beyond this budget.
             self._average = self.loss.project(self._average, self._projection.budget)
 
+    def sources(self) -> list[tuple[Any, str]] | None:
+        """None if the step also computes on tensors, which it cannot do inside a running graph."""
+        layer = self.layer
+        if self._projection.armijo or self.optimizer.use_ema or layer.embeddings.constraint is not None:
+            return None
+        variables = layer.embeddings, layer.multiplier, layer.training_state.lookups
+        return [*((each, "value") for each in variables), (self.optimizer, "iterations")]
+
     def _constrain(self, proposed: np.ndarray, looked_up: np.ndarray) -> np.ndarray:
         self._check_finite(proposed)
         previous = proposed if self._previous is None else self._previous
-        multiplier = float(read(self.layer.multiplier))
+        multiplier = float(self._read(self.layer.multiplier))
         table, reached = self._projection(self.loss, previous, proposed, multiplier, self._risk)
         if reached != multiplier:
-            self.layer.multiplier.assign(reached)
+            self._write(self.layer.multiplier, reached)
         return table
 
 
 class SpreadingStep(Step):
     """The default step, which may follow any number of updates."""
 
-    def __init__(self, layer: Any, optimizer: Any) -> None:
-        super().__init__(layer, optimizer)
+    def __init__(self, layer: Any, optimizer: Any, access: Access) -> None:
+        super().__init__(layer, optimizer, access)
         state = layer.training_state
         if state.spreader is None or state.spreader.loss is not self.loss:
             state.spreader = Spreader(self.loss)
@@ -130,10 +139,10 @@ class SpreadingStep(Step):
 
     def prepare(self) -> None:
         super().prepare()
-        self._before = read(self.layer.embeddings)
+        self._before = self._read(self.layer.embeddings)
 
     def value(self) -> float:
-        return self._spreader.value(read(self.layer.embeddings))
+        return self._spreader.value(self._read(self.layer.embeddings))
 
     def _constrain(self, proposed: np.ndarray, looked_up: np.ndarray) -> np.ndarray | None:
         # Weight decay moves rows that no sample holds, and a sample of weight zero moves none. A model
@@ -144,7 +153,7 @@ class SpreadingStep(Step):
         seen = rows[(moved != self._before[rows]).any(axis=1)]
         if not len(seen):
             return None
-        first = read(self.layer.multiplier) == np.float32(FIRST_MULTIPLIER)
+        first = self._read(self.layer.multiplier) == np.float32(FIRST_MULTIPLIER)
         table, strength = self._spreader(None if first else self._before, proposed, seen)
         # The multiplier also tells later steps that this one was taken, so it must leave its first value.
         self.layer.multiplier.assign(strength * (1.001 if np.isclose(strength, FIRST_MULTIPLIER) else 1))

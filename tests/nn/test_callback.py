@@ -159,13 +159,13 @@ def test_two_layers_with_bags_and_their_own_strengths():
     words.embeddings.assign(START + 1)
     inputs = [keras.Input((3,), dtype="int32"), keras.Input((), dtype="int32")]
     model = keras.Model(inputs, keras.layers.Dense(1)(words(inputs[0]) + items(inputs[1])))
-    model.compile(keras.optimizers.SGD(0.0), "mse")
+    model.compile(keras.optimizers.SGD(0.0), "mse", steps_per_execution=2)
     callbacks = el.EmbeddingProjection(0.5, layers=[words]), el.EmbeddingProjection(0.3, layers=["items"])
-    history = train(model, *callbacks, rows=[bags, ROWS])
-    np.testing.assert_allclose(words.embeddings.numpy(), START + 0.5, atol=1e-6)
-    np.testing.assert_allclose(table(model), smoothed(START, 0.3), atol=1e-6)
-    assert history["words_embedding_loss"] == pytest.approx([2.5])
-    assert history["embedding_loss"][0] == pytest.approx(2.5 + history["items_embedding_loss"][0])
+    history = train(model, *callbacks, rows=[bags, ROWS], batch_size=2)
+    np.testing.assert_allclose(words.embeddings.numpy(), START + 0.25, atol=1e-6)
+    np.testing.assert_allclose(table(model), smoothed(smoothed(START, 0.3), 0.3), atol=1e-6)
+    assert history["words_embedding_loss"] == pytest.approx([0.625])
+    assert history["embedding_loss"][0] == pytest.approx(0.625 + history["items_embedding_loss"][0])
     with pytest.raises(ValueError, match="Two EmbeddingProjection"):
         train(model, el.EmbeddingProjection(1.0), el.EmbeddingProjection(1.0), rows=[bags, ROWS])
 
@@ -270,6 +270,7 @@ def test_neither_weight_decay_nor_a_sample_of_weight_zero_makes_a_row_seen():
     np.testing.assert_allclose(table(weighted), spread(0 * START, moved, [0, 1]), atol=1e-5)
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize("known_length", [True, False])
 def test_validation_and_earlier_callbacks_see_the_table_after_the_default_step(known_length):
     model, seen = build(keras.optimizers.SGD(0.1)), []
@@ -285,12 +286,31 @@ def test_validation_and_earlier_callbacks_see_the_table_after_the_default_step(k
 
 
 @pytest.mark.every_backend
-def test_algorithm_2_follows_each_batch_of_a_compiled_execution():
-    model, expected = build(steps_per_execution=2, jit_compile=True), START
+@pytest.mark.parametrize("compiled", [False, True])
+def test_algorithm_2_follows_each_batch_of_an_execution(compiled):
+    model, expected = build(steps_per_execution=2, jit_compile=compiled), START
     train(model, el.EmbeddingProjection(0.3), batch_size=1, epochs=2)
     for sample in [0, 1, 2] * 2:
         expected = smoothed(after_gradient(expected, ROWS[[sample]], TARGETS[[sample]]), 0.3)
     np.testing.assert_allclose(table(model), expected, atol=1e-5)
+
+
+@on_tensorflow
+def test_the_traced_loop_equals_single_steps_is_reused_and_raises_our_errors():
+    def run(steps_per_execution):
+        optimizer = keras.optimizers.Adam(0.1, gradient_accumulation_steps=2)
+        model, loops = build(optimizer, frozen=False, steps_per_execution=steps_per_execution), set()
+        for strength in (0.3, 0.1):
+            train(model, el.EmbeddingProjection(strength, step=0.5, lambda1=0.2), batch_size=1, epochs=2)
+            loops.add(model.layers[0].training_state.loop)
+        return model, loops
+
+    (single, _), (traced, loops) = run(1), run(3)
+    assert len(loops) == 1 and None not in loops
+    for ours, theirs in zip(traced.get_weights(), single.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    with pytest.raises(ValueError, match="Training diverged"):
+        train(traced, el.EmbeddingProjection(0.3, lambda1=0.2), batch_size=1, targets=TARGETS * np.nan)
 
 
 @pytest.mark.parametrize("options", [{}, {"budget": 0.01}])

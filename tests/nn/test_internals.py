@@ -36,4 +36,4 @@ def test_interleave_shows_each_update_also_of_uneven_batches():
         on_train_batch_begin=lambda batch, logs: internals.interleave(model, note)
     )
     model.fit(np.ones((9, 1)), np.ones(9), batch_size=2, epochs=2, verbose=0, callbacks=[callback])
-    assert seen == [1, 2, 4, 6, 7, 9]
+    assert seen == list(range(1, 11))
