@@ -90,10 +90,12 @@ def figures(options: argparse.Namespace) -> None:
 
 def data(options: argparse.Namespace) -> None:
     """Fetch and check every data set."""
-    from .datasets import fetch, graphs, reviews
+    from .datasets import fetch, graphs, reviews, texts
 
     for name in graphs.FILES:
         graphs.load_network(name)
+    for read in texts.COLLECTIONS:
+        read()
     reviews.load_reviews()
     reviews.load_vectors("sample", ())
     for name, entry in fetch.manifest().items():

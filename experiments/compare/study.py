@@ -12,12 +12,13 @@ from el_keras.evaluation.comparison import Comparison
 from el_keras.evaluation.report import Document
 from el_keras.evaluation.runner import Run, run_study
 
-from . import graph_tasks, network_tasks, text_tasks
+from . import graph_tasks, network_tasks, sentence_tasks, text_tasks
 from .report import write_comparison
 from .task import Data, Request, Task
 
 TASKS: dict[str, Task] = {
     **graph_tasks.TASKS,
+    **sentence_tasks.TASKS,
     **network_tasks.TASKS,
     **text_tasks.TASKS,
 }

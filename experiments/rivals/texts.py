@@ -1,0 +1,102 @@
+"""The rivals on the collections of texts. `resources.attributes` holds the encoder's vector of each text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.preprocessing import scale
+from sklearn.svm import LinearSVC
+
+from el_keras.evaluation.comparison import Outcome, Resources, tune
+from el_keras.evaluation.graph_methods import all_classes, logistic_scores
+from el_keras.evaluation.protocol import Known
+from el_keras.selection.samples import BINARY, Samples
+
+from .fasttext import fasttext_scores
+
+ENCODER, REVISION = "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+FEW_LABELS = 1000  # up to here, a validation part is too small to choose on
+SETFIT_STEPS = 150
+
+
+def texts_of(resources: Resources) -> list[str]:
+    """The texts are the task's data, unless that is a graph, in which case they were made with it."""
+    return resources.get("texts", list)
+
+
+def _tuned(
+    known: Known, settings: list[dict[str, Any]], fit: Callable[..., np.ndarray], **ladders: Sequence[Any]
+) -> Outcome:
+    if len(known.both.rows) > FEW_LABELS:
+        return tune(known, settings, fit, 1, **ladders)
+    refit = np.empty(0)
+
+    def remembered(samples: Samples, **setting: Any) -> np.ndarray:
+        nonlocal refit
+        refit = fit(samples, **setting)
+        return refit
+
+    scores, chosen = tune(known, settings, remembered, 5, **ladders)
+    # A threshold chosen on 16 labels cost logistic regression about 4 points against the model's own.
+    return refit if known.both.kind == BINARY else scores, chosen
+
+
+def _counts(resources: Resources) -> dict[str, sparse.csr_array]:
+    """A term of one text alone cannot reach another. Marks such as ? and ! count as words."""
+    texts = texts_of(resources)
+    counters = {
+        "words": CountVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), min_df=2),
+        "letters": CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2),
+    }
+    return resources.get(
+        "counts",
+        lambda _: {name: sparse.csr_array(each.fit_transform(texts)) for name, each in counters.items()},
+    )
+
+
+def _with_both(terms: Mapping[str, Any], weight: float = 1.0) -> dict[str, sparse.csr_array]:
+    return {**terms, "both": sparse.hstack([*terms.values()], format="csr") * weight}
+
+
+def tfidf_svm(resources: Resources, known: Known) -> Outcome:
+    weighting = TfidfTransformer(sublinear_tf=True)
+    forms = _with_both(
+        {name: weighting.fit_transform(each) for name, each in _counts(resources).items()}, 0.5**0.5
+    )
+
+    def fit(samples: Samples, terms: str, C: float) -> np.ndarray:
+        features = forms[terms][:, np.unique(forms[terms][samples.rows].indices)]
+        svm = LinearSVC(C=C, tol=1e-2, random_state=0).fit(features[samples.rows], samples.codes)
+        return all_classes(svm.decision_function(features), svm.classes_, samples)
+
+    settings = [{"terms": terms, "C": 1.0} for terms in forms]
+    return _tuned(known, settings, fit, C=(0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0))
+
+
+def fasttext_style(resources: Resources, known: Known) -> Outcome:
+    forms = _with_both(_counts(resources))
+
+    def fit(samples: Samples, terms: str, rate: float, epochs: int) -> np.ndarray:
+        classes = max(samples.targets.shape[1], 2)
+        logits = fasttext_scores(forms[terms], samples.rows, samples.codes, classes, rate, epochs)
+        return logits[:, 1:] - logits[:, :1] if samples.kind == BINARY else logits
+
+    start = {"rate": 1.0, "epochs": 20 if len(known.both.rows) > FEW_LABELS else 80}
+    settings = [{"terms": terms, **start} for terms in ("words", "both")]
+    return _tuned(known, settings, fit, rate=(0.03, 0.1, 0.3, 1.0, 3.0, 10.0), epochs=(5, 20, 80, 320))
+
+
+def encoder_logistic(resources: Resources, known: Known) -> Outcome:
+    # Both forms have rows of about unit length, so that one ladder serves them.
+    plain = resources.attributes.astype(np.float64)
+    forms = {"plain": plain, "standardised": scale(plain) / plain.shape[1] ** 0.5}
+    return _tuned(
+        known,
+        [{"vectors": name, "C": 10.0} for name in forms],
+        lambda samples, vectors, C: logistic_scores(forms[vectors], samples, C),
+        C=(0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10000.0),
+    )
