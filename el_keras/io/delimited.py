@@ -69,11 +69,12 @@ def split_lines(text: str, separator: str, splits: int | None = None, prose: boo
     comment = pc.match_substring_regex(lines, COMMENT).to_numpy(False)
     if prose:  # a text may begin like a comment, so only what stands above a table is one
         comment = np.logical_and.accumulate(comment) & (separator != WHOLE_LINE)
-    lines = lines.filter(~comment)
+    lines = lines.filter(~comment) if comment.any() else lines
     if separator == " ":
         rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines), max_splits=splits)
     else:
         rows = pc.split_pattern(lines, separator, max_splits=splits)
+    del text, lines
     widths, notes = rows.value_lengths().to_numpy(), comment_notes(np.flatnonzero(comment) + 1)
     return Cells.from_arrow(rows.flatten(), widths, np.flatnonzero(~comment) + 1, notes=notes)
 

@@ -59,6 +59,8 @@ def edge_list(table: Table) -> Edges:
     if "weight" not in table.roles.values() and table.file.columns.get("weight") is None:
         _find_weight(table, ends_named)
     at = {role: column for column, role in table.roles.items()}
+    if not table.file.columns.get("target"):
+        _check_single_targets(table, at["source"], at["target"])
     weights = table.parsed(at["weight"], "weight", parse_numbers) if "weight" in at else None
     table.notes = table.summary()
     edges = Edges.between(table, at["source"], at["target"], weights)
@@ -102,11 +104,44 @@ def _find_ends(table: Table) -> None:
             chosen = (free[0], free[2])  # triples of subject, predicate and object
         elif words and shared[best] > 10 * shared[chosen]:
             chosen = best
-        elif (len(values[chosen[0]]) == len(head) > 3 and shared[best] >= max(0.5, 1.5 * shared[chosen])) or (
-            table.header and not shared[chosen] and table.counts_rows(chosen[0])
-        ):
+        elif _doubtful(table, chosen, shared[best], shared[chosen], len(values[chosen[0]]) == len(head) > 3):
             raise table.doubt(missing[0], free, " and --target-column" * (len(missing) == 2))
+        elif not table.header and len(values[chosen[0]]) == len(head) > 3:
+            ends = {value for at in chosen for value in values[at]}
+            third = free[len(missing)]
+            if overlap(ends, values[third]) >= 0.5 and (
+                len(values[third]) > 20 or not table.is_numeric(third)
+            ):
+                raise ValueError(
+                    f"{table.file}: column {table.name(third)} holds ids too, so each line may be a node "
+                    "and its neighbours. Say which with --edge-format adjacency-list, or --source-column and "
+                    "--target-column."
+                )
     table.roles.update(zip(chosen, missing, strict=True))
+
+
+def _doubtful(
+    table: Table, chosen: tuple[int, ...], best: float, shared: float, first_distinct: bool
+) -> bool:
+    """Whether the first columns are too unlike the ends of edges to be taken for their position alone."""
+    if not table.header:
+        return first_distinct and best >= max(0.5, 1.5 * shared)
+    unlike = table.counts_rows(chosen[0]) or len(set(map(table.is_numeric, chosen))) > 1
+    return best > 1.5 * shared or (unlike and not shared)
+
+
+def _check_single_targets(table: Table, source: int, target: int) -> None:
+    sources = table.sample.texts(source)
+    lists = [
+        parts
+        for cell in table.sample.texts(target)
+        if len(parts := re.split(r"[,;| ]+", cell.strip("[]"))) > 1
+    ]
+    if len(set(sources)) == len(sources) < 2 * len(lists) and overlap(sources, sum(lists, [])) > 0.3:
+        raise ValueError(
+            f"{table.file}: the cells of column {table.listed([target])} look like lists of neighbours. "
+            "Give a row for each edge or, if they are ids, pass --target-column."
+        )
 
 
 def _find_weight(table: Table, ends_named: bool) -> None:

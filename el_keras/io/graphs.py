@@ -96,11 +96,12 @@ def read_graph_file(
         return _merged(_networkx_edges(file), directed)
     cells = read_cells(file, _ENDS)
     form = form or ("edge-list" if any(file.columns.get(end) for end in _ENDS) else None)
-    if form == "adjacency-list" or (not form and file.suffix in (".adjlist", ".adj")):
+    if form == "adjacency-list" or (not form and (file.suffix in (".adjlist", ".adj") or _has_colons(cells))):
         return _merged(_adjacency_list(cells), directed)
     if form != "edge-list" and (found := _adjacency_matrix(file, cells, certain=bool(form))):
         return _as_stored(file, *found, directed, [*cells.notes, "read as an adjacency matrix"])
     edges = edge_list(open_table(file, _ENDS, cells=cells))
+    del cells  # merging needs the room
     ids = set(edges.ids)
     check_spelling(file, ids, ids)
     edges.notes.extend(lookalikes(edges.ids, "ids"))
@@ -190,16 +191,25 @@ def _networkx_edges(file: InputFile) -> Edges:
     return Edges.between(table, 0, 1, table.parsed(2, "attributes", lambda each: list(map(weight, each))))
 
 
+def _has_colons(cells: Cells) -> bool:
+    return not cells.header and all(cell.endswith(":") for cell in cells.take(slice(100)).texts(0))
+
+
 def _adjacency_list(cells: Cells) -> Edges:
     """Each line holds a node, then its neighbours."""
     row = np.repeat(np.arange(len(cells)), cells.widths)
     place = np.arange(len(row)) - (np.cumsum(cells.widths) - cells.widths)[row]
     codes = cells.codes[cells.starts[row] + place]
     row, place, codes = (each[(codes > 0) | (place == 0)] for each in (row, place, codes))
-    nodes, distinct = pd.factorize(codes)
+    words = (
+        np.array([word.removesuffix(":") for word in cells.words], object)
+        if _has_colons(cells)
+        else cells.words
+    )
+    nodes, ids = pd.factorize(words[codes])
     sources, targets = nodes[place == 0][row[place > 0]], nodes[place > 0]
     notes = [*cells.notes, "read as an adjacency list"]
-    return Edges(sources, targets, np.ones(len(sources)), cells.words[distinct].tolist(), notes)
+    return Edges(sources, targets, np.ones(len(sources)), ids.tolist(), notes)
 
 
 def _adjacency_matrix(file: InputFile, cells: Cells, certain: bool) -> tuple[Any, list[str] | None] | None:

@@ -9,7 +9,7 @@ from el_keras.io.cells import is_number
 from el_keras.io.files import InputFile
 from el_keras.io.tables import Table, open_table, some
 from el_keras.io.values import SHEET_ERRORS
-from el_keras.sources.roles import NONE, named
+from el_keras.sources.roles import NONE, named, plain
 from el_keras.storage.atomic import PathLike
 
 ROW_NUMBERS = "the ids are the row numbers, from 0"
@@ -49,26 +49,29 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
     cells = {column: table.sample.texts(column) for column in free}
     distinct = [column for column in cells if len(set(cells[column]) - {""}) == len(cells[column])]
     matches = {column: sum(item in known for item in set(cells[column])) for column in cells}
-    if told is not None and (matches[told] or not any(2 * matches[at] > len(cells[at]) for at in distinct)):
-        return told
+    keys = [at for at in distinct if re.search(r"(^|[\W_])(id|ID|key)$|[a-z]I[dD]$", table.name(at))]
+    if told is not None:
+        outranked = not known and keys and plain(table.name(told)) == "name"
+        if matches[told] or not (outranked or any(2 * matches[at] > len(cells[at]) for at in distinct)):
+            return told
     candidates = free if repeats else distinct
     if most := max((matches[column] for column in candidates), default=0):
         best = [column for column in candidates if matches[column] >= 0.9 * most]
-        if len(best) > 1 and table.header and not table.header[best[0]] and table.counts_rows(best[0]):
-            return best[1] if len(best) == 2 else _refuse(table, best[1:])  # pandas' index is no id
-        first_is_plain = best[0] == table.columns[0] and not (
-            table.header and (table.counts_rows(best[0]) or not table.header[best[0]])
-        )
-        return (
-            best[0] if len(best) == 1 or len(table.columns) == 2 or first_is_plain else _refuse(table, best)
-        )
+        best = [column for column in best if not table.is_index(column)] or best
+        might_be_index = table.header and (table.counts_rows(best[0]) or not table.header[best[0]])
+        stands_first = best[0] == table.columns[0] and not might_be_index
+        return best[0] if len(best) == 1 or len(table.columns) == 2 or stands_first else _refuse(table, best)
     # Nothing to match: a column is the ids by its name's ending, or by standing first with distinct cells.
-    keys = [at for at in distinct if re.search(r"(^|[\W_])(id|ID|key)$|[a-z]I[dD]$", table.name(at))]
     if len(keys) > 1:
         return _refuse(table, keys)
     if keys:
         return keys[0]
-    if len(table.columns) == 2 and table.roles and candidates:
+    if (
+        len(table.columns) == 2
+        and table.roles
+        and candidates
+        and (repeats or candidates[0] == table.columns[0])
+    ):
         return candidates[0]
     first = table.columns[0]
     if first not in candidates or len(table.columns) == 1:
@@ -104,6 +107,8 @@ def lookalikes(words: Iterable[str], what: str) -> list[str]:
     """A note of words that are kept apart, though only typing or a spreadsheet may have parted them."""
     seen: dict[str, str] = {}
     for word in words:
+        if what == "ids" and word in ("NaN", "nan", "NULL", "None"):
+            return [f"note that {word!r} is an id, not a gap"]
         if _ROUNDED.fullmatch(word):
             return [f"{what} such as {word!r} may be numbers that a spreadsheet has rounded"]
         key = unicodedata.normalize("NFKC", word).casefold().rstrip(".")

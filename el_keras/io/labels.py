@@ -46,9 +46,14 @@ def read_labels(
         file.columns = {**file.columns, "label": columns}
         table = source if isinstance(source, Table) else open_table(file, ("id", "label"), known)
         said = len(table.notes) if table is source else 0
-        if several_files and len(columns) == 1 and table.find(columns[0]) is None:
+        listed = tuple(f"{name}=" for name in columns or ("label", "labels"))  # see `records._spread`
+        spread = [name for name in table.cells.header or () if name.startswith(listed)]
+        if spread:
+            columns = spread
+        elif several_files and len(columns) == 1 and table.find(columns[0]) is None:
             columns = ()  # the flag is meant for another of the files, and this one must speak for itself
         labels, names = _table_labels(table, known, columns, numeric), list(columns)
+        names = [name.partition("=")[2] for name in spread] or names
         notes = (
             [f"labels from column {table.listed(claim_labels(table, ()))}", *table.notes[said:]]
             if table is source

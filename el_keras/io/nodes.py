@@ -111,7 +111,11 @@ def read_node_file(
             lists = (
                 isinstance(value, dict) and value and all(isinstance(each, list) for each in value.values())
             )
-            if lists and not any(isinstance(part, dict | list) for each in value.values() for part in each):
+            if (
+                lists
+                and "id" not in value
+                and not any(isinstance(part, dict | list) for each in value.values() for part in each)
+            ):
                 return _from_lists(value, members)
     file.columns = {**file.columns, "label": labels or (), "attribute": list(kinds or ())}
     table = open_table(file, ("id",), known)
@@ -127,7 +131,7 @@ def read_node_file(
     if (again := pd.Index(ids).duplicated()).any():
         raise table.fault(again.argmax(), f"the id {ids[again.argmax()]!r} has a row already")
     table.roles = {at: role for at, role in table.roles.items() if at not in fixed}
-    index = [at for at in table.free if table.header and not table.header[at] and table.counts_rows(at)]
+    index = [at for at in table.free if table.is_index(at)]
     meaning = {at: fixed.get(at) or _kind(table, at) for at in table.free if at not in index}
     meaning = {at: kind for at, kind in meaning.items() if kind != IGNORED}
     if twice := [name for name, count in Counter(map(table.name, meaning)).items() if count > 1]:

@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -173,23 +174,35 @@ def read_json(file: InputFile) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+def _rows_of_object(value: dict[str, Any], roles: Sequence[str]) -> list[Any]:
+    """The rows of a table that is one object, in the layouts of NetworkX, D3 and pandas, or keyed by id."""
+    for part in ("links", "edges") if "source" in roles else ("nodes",):
+        if isinstance(value.get(part), list):
+            return value[part]
+    if {"columns", "data"} <= set(value):
+        return [
+            {"": index, **dict(zip(value["columns"], row, strict=True))}
+            for index, row in zip(value.get("index") or count(), value["data"], strict=False)
+        ]
+    if roles[-1] in value:  # the keys are the columns
+        if all(isinstance(column, dict) for column in value.values()):
+            return [{"": key} | {name: value[name].get(key) for name in value} for key in value[roles[-1]]]
+        if all(isinstance(column, list) for column in value.values()):
+            return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+        if roles[0] in value:
+            return [value]  # JSON Lines with a single line
+    if "source" in roles:  # each node with its neighbours
+        return [
+            {"source": source, "target": target, **(ends[target] if isinstance(ends, dict) else {})}
+            for source, ends in value.items()
+            for target in (ends if isinstance(ends, list | dict) else [ends])
+        ]
+    name = roles[-1] if roles[1:] else "value"
+    return [{"id": key, **(each if isinstance(each, dict) else {name: each})} for key, each in value.items()]
+
+
 def _json_table(value: Any, roles: Sequence[str]) -> Cells:
-    if isinstance(value, dict):
-        parts = ("links", "edges") if "source" in roles else ("nodes",)  # as NetworkX and D3 write a graph
-        if listed := [value[part] for part in parts if isinstance(value.get(part), list)]:
-            value = listed[0]
-        elif set(roles) <= set(value) and not isinstance(value[roles[0]], dict | list):
-            value = [value]  # JSON Lines with a single line
-        elif "source" in roles:  # each node with its neighbours
-            pairs = (
-                (key, end) for key, ends in value.items() for end in (ends if type(ends) is list else [ends])
-            )
-            value = [{"source": source, "target": target} for source, target in pairs]
-        else:
-            value = [
-                {"id": key, **(each if type(each) is dict else {roles[-1] if roles[1:] else "value": each})}
-                for key, each in value.items()
-            ]
+    value = _rows_of_object(value, roles) if isinstance(value, dict) else value
     if all(isinstance(row, dict) for row in value):
         rows = [_flat(row) for row in value]
         names = dict.fromkeys(name for row in rows for name in row)

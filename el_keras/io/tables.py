@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from el_keras.io.cells import Cells, is_number
 from el_keras.io.delimited import MAX_TITLE_ROWS, SAMPLE_ROWS, comment_notes, read_delimited
@@ -88,8 +89,8 @@ class Table:
                 return None if name is None else self.find(name)
             if not self._names_its_own(role):
                 return self.require(asked[0])
-        free = self.free if self.header else []
-        found = [free[at] for at in named(role, map(self.name, free))]
+        rivals = [at for at in self.columns if self.header and self.roles.get(at) in (None, "source")]
+        found = [rivals[at] for at in named(role, map(self.name, rivals)) if rivals[at] not in self.roles]
         if len(found) > 1:
             raise self.doubt(role, found)
         return found[0] if found else None
@@ -121,6 +122,14 @@ class Table:
     def counts_rows(self, column: int) -> bool:
         cells = self.sample.texts(column)
         return any(cells == list(map(str, range(first, first + len(cells)))) for first in (0, 1))
+
+    def is_index(self, column: int) -> bool:
+        """Whether the column is the row numbers that pandas or R write beside a table."""
+        return (
+            self.header is not None
+            and plain(self.header[column]) in ("", "unnamed0", "index")
+            and self.counts_rows(column)
+        )
 
     def is_numeric(self, column: int) -> bool:
         cells = list(set(self.sample.texts(column)) - {""})
@@ -156,6 +165,7 @@ def read_cells(file: InputFile, roles: Sequence[str], known: Collection[str] = (
     if len(cells) > 2 and cells.row(0)[0].startswith("```") and cells.row(-1) == ["```"]:
         cells = replace(cells.take(slice(1, -1)), last_line=int(cells.lines[-1]) - 1)
         cells.notes.append("skipped the code fence around the table")
+    pa.default_memory_pool().release_unused()
     if not len(cells):
         raise ValueError(f"{file} is empty.")
     return cells
@@ -292,6 +302,8 @@ class _Top:
             return False
         if not row[0] and all(other[0] for other in below):  # pandas leaves the name of its index empty
             return True
+        if row[1:] and row == list(map(str, range(len(row)))):  # and numbers columns that have no names
+            return len(row) > 4 or not any(other[0].isdecimal() for other in below)
         if row[0] in self.known or self.recurs(at, 1 if self.above_numbers(at) else 2):
             return False
         if (
@@ -306,6 +318,8 @@ class _Top:
             return any(cell in self.known for cell in below[0]) and not any(
                 cell in self.known for cell in row
             )
+        if self.roles == ("id",):  # attributes come with names
+            return len(row) > 1 and not self.recurs(at, 200)
         # A name stands once above a column of a few categories.
         kinds = (len({other[-1] for other in below}), len({other[0] for other in below}))
         return (

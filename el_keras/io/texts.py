@@ -55,7 +55,7 @@ def read_text_file(
     texts: dict[str, str] = {}
     for row, (item, text) in enumerate(zip(ids, table.cells.texts(column), strict=True)):
         if texts.setdefault(item, text) != text:
-            raise table.fault(row, f"the id {item!r} stands earlier with another text")
+            raise table.fault(row, f"the id {item!r} stands earlier with another text; see --id-column")
     repeated = [f"{len(ids) - len(texts):,} rows repeat an earlier one"] * (len(texts) < len(ids))
     return TextFile(texts, table, table.summary() + repeated)
 

@@ -23,6 +23,7 @@ _NAMES = {
     "label": ("label labels classlabel", "class category target group sentiment"),
     "text": ("text", "document review content body sentence message"),
 }
+_PARTNERS = {"source": "target", "target": "source"}
 # These mean too many things to settle a role while another column could play it.
 _VAGUE = {"weight": "w strength value count", "label": "y value"}
 
@@ -35,8 +36,14 @@ def plain(name: object) -> str:
 def named(role: str, header: Iterable[object]) -> list[int]:
     """The columns that bear a name of this role, from the best tier that has any."""
     names = [plain(name) for name in header]
-    tiers = ([at for at, name in enumerate(names) if name in tier.split()] for tier in _NAMES[role])
+    tiers = _tiers(role, names)
+    if partner := _PARTNERS.get(role):  # beside `from` and `to`, a column `source` is something else
+        tiers = [ours for ours, theirs in zip(tiers, _tiers(partner, names), strict=True) if theirs] + tiers
     return next(filter(None, tiers), [])
+
+
+def _tiers(role: str, names: Sequence[str]) -> list[list[int]]:
+    return [[at for at, name in enumerate(names) if name in tier.split()] for tier in _NAMES[role]]
 
 
 def suggests(role: str, name: object) -> bool:

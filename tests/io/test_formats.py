@@ -51,6 +51,8 @@ def zipped(path, members):
     "write",
     [
         EDGES.to_parquet,
+        EDGES.to_json,
+        lambda path: EDGES.to_json(path, orient="split"),
         lambda path: EDGES.to_json(path, orient="records", lines=True),
         lambda path: EDGES.to_json(path, orient="records", indent=1),
         lambda path: path.write_text(json.dumps(nx.node_link_data(NETWORK, edges="links"))),

@@ -55,6 +55,11 @@ def links(graph):
         ("gene,partner\ng1,g2\ng2,g3\ng3,g4\n", {"g1g2": 1, "g2g3": 1, "g3g4": 1}),
         ("gene1,gene2\na,b\nb,c\n", {"ab": 1, "bc": 1}),
         ("source,target\na,b\nsource,target\nb,c\n", {"ab": 1, "bc": 1}),
+        ("from,source,to\na,web,b\n", {"ab": 1}),
+        ("0,1\na,b\nb,c\n", {"ab": 1, "bc": 1}),
+        ("1: 2 4\n3: 2 4\n", NUMBERED),
+        ('{"source": ["a", "b"], "target": ["b", "c"]}', {"ab": 1, "bc": 1}),
+        ('{"a": {"b": {"weight": 2}}}', {"ab": 2}),
         ("sep=;\nsource;target\na;b\n", {"ab": 1}),
         ("```csv\nsource,target\na,b\n```\n", {"ab": 1}),
         ("1.0,1.1\n1.1,1\n", {"1.01.1": 1, "11.1": 1}),
@@ -92,6 +97,20 @@ def test_edges_are_read_by_their_evidence(text, expected, saved):
             NUMBERED,
         ),
         ("a|b,c\nd|e,f\n", "--separator", {"separator": ","}, {"a|bc": 1, "d|ef": 1}),
+        ("a b c\nb c d\nc d a\nd a b\n", "adjacency-list", {"source": 1, "target": 2}, SQUARE),
+        (
+            "year,p,q\n1999,1,2\n1999,2,3\n",
+            "--source-column",
+            {"source": "p", "target": "q"},
+            {"12": 1, "23": 1},
+        ),
+        ("stars,p,q\n5,a,x\n3,b,x\n", "--source-column", {"source": "p", "target": "q"}, {"ax": 1, "bx": 1}),
+        (
+            "source,target\na,b c\nb,a c\n",
+            "lists of neighbours",
+            {"target": "target"},
+            {"ab c": 1, "a cb": 1},
+        ),
         ("a:b\nb:c\n", "--separator", {"separator": ":"}, {"ab": 1, "bc": 1}),
     ],
 )
@@ -157,6 +176,11 @@ def test_labels_without_ids_go_by_line_and_a_blank_line_counts(text, saved):
 def test_doubtful_labels_are_refused(text, message, saved):
     with pytest.raises(ValueError, match=message):
         read_labels(saved(text), KNOWN)
+
+
+def test_a_list_of_labels_is_several_outputs(saved):
+    labels = read_labels(saved('{"id": "a", "labels": ["x", "y"]}\n{"id": "b", "labels": ["y"]}'), KNOWN)
+    assert (labels.names, labels.y.tolist()) == (["x", "y"], [[1, 1], [0, 1]])
 
 
 def test_the_summary_says_what_was_read_and_left_out(saved):
