@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from el_keras.io.graphs import read_graph
     from el_keras.io.model_file import load, save
     from el_keras.io.nodes import read_nodes
-    from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, MultiWord, Ordinal, Transfer
+    from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Mixture, MultiWord, Ordinal, Transfer
     from el_keras.nn.callback import EmbeddingProjection
     from el_keras.nn.layer import ConstrainedEmbedding
     from el_keras.plots import plot_embedding, plot_history, plot_path
+    from el_keras.priors.base import Prior
+    from el_keras.sources.features import Features
     from el_keras.sources.graph import Graph
     from el_keras.sources.text_encoder import TextEncoder
     from el_keras.storage.custom import register
@@ -38,10 +40,13 @@ __all__ = [
     "EmbeddingProjection",
     "EmbeddingRegressor",
     "EmbeddingRegressorCV",
+    "Features",
     "Graph",
     "Laplacian",
+    "Mixture",
     "MultiWord",
     "Ordinal",
+    "Prior",
     "TextEmbeddingClassifier",
     "TextEncoder",
     "Transfer",
@@ -58,9 +63,11 @@ __all__ = [
 ]
 
 _HOMES = {
+    "sources.features": ["Features"],
+    "priors.base": ["Prior"],
     "sources.graph": ["Graph"],
     "sources.text_encoder": ["TextEncoder"],
-    "losses": ["LLE", "Context", "EmbeddingLoss", "Laplacian", "MultiWord", "Ordinal", "Transfer"],
+    "losses": ["LLE", "Context", "EmbeddingLoss", "Laplacian", "Mixture", "MultiWord", "Ordinal", "Transfer"],
     "estimators.learners": ["EmbeddingClassifier", "EmbeddingRegressor"],
     "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],
     "estimators.text": ["TextEmbeddingClassifier"],

@@ -1,11 +1,14 @@
 """Linear algebra on many columns at once, which SciPy's iterative solvers do one at a time."""
 
+import operator
 import warnings
 from collections.abc import Callable, Iterable
 from functools import reduce
+from typing import Any
 
 import numba
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
@@ -16,8 +19,13 @@ def column_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", left, right)
 
 
-def total(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    return reduce(np.add, arrays)
+def total(arrays: Iterable[Any]) -> Any:
+    return reduce(operator.add, arrays)
+
+
+def selector(rows: np.ndarray, size: int) -> sparse.csr_array:
+    """The matrix that adds each sample's value to its item's row."""
+    return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(size, len(rows)))
 
 
 def column_chunks(columns: int, rows: int) -> list[slice]:

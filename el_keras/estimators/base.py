@@ -9,17 +9,18 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from el_keras.estimators.fitting import Fitted
-from el_keras.losses import EmbeddingLoss
+from el_keras.losses import EmbeddingLoss, Transfer
 from el_keras.selection.calibration import Calibration
+from el_keras.selection.candidates import check_sources
 from el_keras.selection.samples import MULTICLASS, MULTILABEL, Samples, decide
-from el_keras.sources.graph import Graph, edge_columns
+from el_keras.sources.features import Features
 from el_keras.sources.items import Items
+from el_keras.sources.new_items import NewItems
 
 
 def seed_of(random_state: Any) -> int:
@@ -40,7 +41,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
             warnings.warn(
                 f"{count} of the {len(self._items)} items are isolated or lie in a component without labels. "
                 "They get the training majority, or the mean; `unreachable_` marks them.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -109,32 +110,25 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array([f"embedding{column}" for column in range(self.embedding_.shape[1])], dtype=object)
 
-    def extend(self, edges: Any) -> Self:
-        """A copy of this model that also knows new nodes, placed by their edges without refitting.
+    def extend(self, edges: Any = None, features: Any = None) -> Self:
+        """A copy of this model that also knows new items, scored without refitting.
 
-        `edges` holds rows of (node, node) or (node, node, weight), as a list or a DataFrame. Each
-        must join a new node to one of the fitted graph.
+        Parameters
+        ----------
+        edges : list or DataFrame of (node, node) or (node, node, weight), optional
+            Each must join a new node to one of the fitted graph. In a directed graph it runs from the
+            first to the second.
+        features : DataFrame, Features or a list of them, optional
+            The new items' attributes or texts, by id, under the columns that the model was fitted with.
         """
-        fit, known = self._fit, self.loss_.item_set
-        sources, targets, weights = edge_columns(edges)
-        pairs = [
-            (second, first) if first in known else (first, second)
-            for first, second in zip(sources, targets, strict=True)
+        fit = self._fit
+        new = NewItems.of(edges, self._new_tables(features), self.loss_.item_set, self._items)
+        placed, new_ids = fit.placed(self.loss_, self._samples, new), new.ids
+        described = {item for table in new.features for item in table.ids}
+        informed = (new.links @ ~fit.unreachable[: len(new.known)] > 0) | [
+            item in described for item in new_ids
         ]
-        for new, old in pairs:
-            if new in self._items or old not in known:
-                raise ValueError(
-                    f"The edge between {new!r} and {old!r} must join one new node to one of the fitted graph."
-                )
-        new_ids = list(dict.fromkeys(new for new, _ in pairs))
-        both = Graph.from_edges(
-            [(*pair, weight) for pair, weight in zip(pairs, weights, strict=True)],
-            known.ids + new_ids,
-            directed=True,
-        )
-        links = sparse.csr_array(both.weights[len(known) :, : len(known)])
-        placed = self.loss_.place_new(links, fit.embedding[: len(known)].astype(np.float64))
-        lost = (links @ ~fit.unreachable[: len(known)] == 0) | ~placed.any(axis=1)
+        lost = ~informed | ~placed.any(axis=1)
         extended = copy.copy(self)
         extended._items = Items(len(self._items) + len(new_ids), self._items.ids + new_ids)
         embedding = np.vstack([fit.embedding, placed], dtype=fit.embedding.dtype)
@@ -142,6 +136,26 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
             fit, embedding=embedding, unreachable=np.concatenate([fit.unreachable, lost])
         )
         return extended
+
+    def _new_tables(self, features: Any) -> list[Features]:
+        given = [] if features is None else features if isinstance(features, list | tuple) else [features]
+        tables = [each if isinstance(each, Features) else Features.unchecked(each) for each in given]
+        if tables and (sources := getattr(self, "graph_or_losses", None)) is not None:
+            listed = check_sources(sources)
+            fitted = [each for each in listed if isinstance(each, Features)]
+            fitted += [Features.unchecked(each.vectors) for each in listed if isinstance(each, Transfer)]
+            for table in tables:
+                alike = [each for each in fitted if each.describes_like(table)]
+                if not alike:
+                    had = " or ".join(str(each.columns[:8]) for each in fitted) or "no features"
+                    raise ValueError(
+                        f"The new items have the columns {table.columns[:8]}; the model had {had}."
+                    )
+                if len(alike) > 1 and not table.headed:
+                    raise ValueError(
+                        "The model had two arrays of this width; fit on DataFrames with distinct columns."
+                    )
+        return tables
 
     def _scores(self, X: Any) -> np.ndarray:
         return self._fit.scores(self._items.rows(X))
@@ -186,7 +200,8 @@ class ScoreClassifier(ClassifierMixin):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, calibrated on held-out scores: a column for each of `classes_`.
 
-        Calibration moves the point of even odds, so near it the likeliest class may not be `predict`'s.
+        Tuned for accuracy, `predict` gives the likeliest class. Under another metric, or at a fixed strength,
+        the two may differ near the boundary.
         """
         scores = self._scores(X)
         return self._calibration().probabilities(scores)

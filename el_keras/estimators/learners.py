@@ -13,8 +13,10 @@ import numpy as np
 from el_keras import _checks
 from el_keras.estimators import fitting
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
-from el_keras.losses import EmbeddingLoss
-from el_keras.losses.base import check_loss
+from el_keras.losses import EmbeddingLoss, Laplacian
+from el_keras.losses.laplacian import in_typical_units
+from el_keras.losses.mixture import as_loss
+from el_keras.priors.links import typical_weight
 from el_keras.selection.calibration import Calibration, calibrate
 from el_keras.selection.samples import Samples, class_samples, value_samples
 from el_keras.solvers import SOLVERS, Settings
@@ -23,6 +25,7 @@ from el_keras.surrogates import get_surrogate
 DEFAULT_LAMBDA2 = 1e-3
 NETWORK_STRENGTH = 2.0
 CALIBRATION_FOLDS = 5
+COLLAPSED = 1e-3  # the range of the scores, as a share of that of the targets
 
 
 def hidden_widths(hidden_layers: Any) -> tuple[int, ...]:
@@ -33,6 +36,38 @@ def hidden_widths(hidden_layers: Any) -> tuple[int, ...]:
     return tuple(_checks.count("A hidden layer's width", width) for width in hidden_layers)
 
 
+def _loss_of(model: Any) -> EmbeddingLoss:
+    """The default strength suits edge weights near one, so far other ones are taken in their own unit."""
+    loss = as_loss(model.loss)
+    if model.lambda2 is not None or model.budget is not None or not isinstance(loss, Laplacian):
+        return loss
+    return loss if 0.01 <= typical_weight(loss.graph) <= 100 else in_typical_units(loss)
+
+
+def _fit(model: Any, surrogate: str, samples: Samples) -> fitting.Recipe:
+    recipe = _recipe(model, surrogate, samples)
+    fitted = fitting.fit(recipe, samples)
+    model._adopt(recipe.loss, samples, fitted)
+    others = np.setdiff1d(np.flatnonzero(~fitted.unreachable), samples.rows)[:10_000]
+    rows = others if len(others) > 1 else samples.rows
+    spread, wanted = np.ptp(fitted.scores(rows), axis=0).max(), np.ptp(samples.targets, axis=0).max()
+    if spread < COLLAPSED * wanted and recipe.lambda2 != 0:
+        flat = np.ptp(fitted.scores(samples.rows), axis=0).max() < COLLAPSED * wanted
+        cause = (
+            "all items, because the penalties are too strong for the scale of this loss and these labels; "
+            "lower lambda1 or lambda2, or raise budget"
+            if flat
+            else "the unlabelled items, because the loss barely ties them to the labelled ones, as when its "
+            "ridge is far above the edge weights"
+        )
+        warnings.warn(
+            f"The fit has collapsed to nearly one score for {cause}. The estimators whose names end in CV "
+            "choose the strength for you.",
+            stacklevel=3,
+        )
+    return recipe
+
+
 def _recipe(model: Any, surrogate: str, samples: Samples) -> fitting.Recipe:
     hidden = hidden_widths(model.hidden_layers)
     _checks.one_of("solver", model.solver, SOLVERS)
@@ -40,13 +75,14 @@ def _recipe(model: Any, surrogate: str, samples: Samples) -> fitting.Recipe:
         raise ValueError("lambda2 and budget are two forms of one constraint; give only one.")
     budget = None if model.budget is None else _checks.positive("budget", model.budget)
     # Held loosely, a network learns the labelled rows by heart and the rest never follow.
-    default = NETWORK_STRENGTH / np.count_nonzero(samples.weights) if hidden else DEFAULT_LAMBDA2
+    default = NETWORK_STRENGTH / int(np.count_nonzero(samples.weights))
+    default = default if hidden else DEFAULT_LAMBDA2 * samples.units[1] ** 2
     lambda2 = default if model.lambda2 is None else model.lambda2
     descends = bool(hidden) or model.solver in ("ibcd", "gd")  # the dual solvers divide by both penalties
     if not descends and lambda2 == 0:
         raise ValueError("lambda2=0 is the learner without constraint (26); fit it with solver='gd'.")
     return fitting.Recipe(
-        loss=model.loss,
+        loss=_loss_of(model),
         dimension=None
         if model.embedding_dim is None
         else _checks.count("embedding_dim", model.embedding_dim),
@@ -93,7 +129,7 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
 
     Parameters
     ----------
-    loss : embedding loss
+    loss : embedding loss or Prior
         U. Its ids are what `fit` and `predict` take as X.
     embedding_dim : int, optional
         p. The default is 10, or the number of outputs if that is more; with pretrained vectors it
@@ -101,7 +137,9 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
     lambda1 : float, default=1e-3
         J is the squared norm of beta, or for a network the L1 norm of its weights.
     lambda2, budget : float, optional
-        At most one of them. With neither, lambda2 is 1e-3, or for a network 2 / samples.
+        At most one of them. With neither, lambda2 is 1e-3 (for values, times their variance), or for a
+        network 2 / samples; and a plain Laplacian whose median weight is beyond 0.01 to 100 is taken in
+        units of that weight, as `loss_` shows.
     surrogate : "hinge", "logistic", "psi" or "squared", default="hinge"
     solver : "exact", "bcd", "ibcd" or "gd", default="exact"
         For the linear model: the global optimum, Algorithm 1, Algorithm 1a, or gradient descent.
@@ -161,10 +199,8 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X holds ids. y holds a label for each, or is a 0/1 matrix with a column for each label."""
-        samples = class_samples(check_loss(self.loss).item_set.rows(X), y, sample_weight, self.class_weight)
-        recipe = _recipe(self, self.surrogate, samples)
-        self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
-        self._calibrated = _DeferredCalibration(recipe, samples)
+        samples = class_samples(as_loss(self.loss).item_set.rows(X), y, sample_weight, self.class_weight)
+        self._calibrated = _DeferredCalibration(_fit(self, self.surrogate, samples), samples)
         return self
 
     def _calibration(self) -> Calibration:
@@ -210,7 +246,6 @@ class EmbeddingRegressor(ScoreRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X holds ids, and y a value or a row of values for each."""
-        samples = value_samples(check_loss(self.loss).item_set.rows(X), y, sample_weight)
-        recipe = _recipe(self, "squared", samples)
-        self._adopt(recipe.loss, samples, fitting.fit(recipe, samples))
+        samples = value_samples(as_loss(self.loss).item_set.rows(X), y, sample_weight)
+        _fit(self, "squared", samples)
         return self

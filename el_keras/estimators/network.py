@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from el_keras.linalg import selector
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.nn.forward import forward, initial_weights
 from el_keras.selection.samples import REGRESSION, Samples
-from el_keras.solvers.spaces import selector
 
 if TYPE_CHECKING:
     from el_keras.estimators.fitting import Recipe

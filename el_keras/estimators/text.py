@@ -2,91 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from el_keras import _checks
 from el_keras.estimators.base import ScoreClassifier, seed_of
+from el_keras.estimators.tuning import Learner, finish, record, stages
+from el_keras.priors.mixture import PriorSum
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.judging import Judge, Trial, report, too_few, untuned
-from el_keras.selection.paths import Folds, enough, fold_weights, held_out, linear_path, walk
-from el_keras.selection.samples import Samples, class_samples
+from el_keras.selection.candidates import candidates_for
+from el_keras.selection.parts import Parts
+from el_keras.selection.samples import class_samples
+from el_keras.selection.search import Search, prepared
+from el_keras.selection.supervised import with_supervised
+from el_keras.selection.term_parts import TermParts
 from el_keras.sources.bags import Documents
+from el_keras.sources.features import Features
 from el_keras.sources.graph import check_graph
+from el_keras.sources.items import as_list
+from el_keras.sources.new_items import NewItems
 from el_keras.surrogates import Squared
-from el_keras.text import priors
-from el_keras.text.kernels import Kernels, Shares
 
-MAX_TERMS = 1_000_000
-STRENGTHS = (2.0, 0.5, 0.1)
-SHARES = (0.03, 0.15, 0.75)  # tried for each further part of U, beside the first part's 1
 TILTS = (1.0, -1.0)  # tried beside none
-TILTING_GAIN = 0.01  # the share of the deviance that a tilt must save
 MAX_TILT = 20.0
 
 
-class _Search:
-    """One cross-validated search: the strength, then the tilt, then each further part's share."""
-
-    def __init__(self, samples: Samples, folds: Folds, scoring: Any) -> None:
-        self.samples, self.folds, self.judge = samples, folds, Judge(held_out(samples, folds), scoring)
-        self._weights = fold_weights(samples, [*folds, (samples.rows, samples.rows[:0])])
-
-    def kernels(self, bags: sparse.csr_array) -> Kernels:
-        return Kernels(bags, self.samples.targets, self._weights)
-
-    def start(
-        self, bags_at: Callable[[float], sparse.csr_array], tilts: Sequence[float], part: str
-    ) -> tuple[float, Kernels, list[Trial]]:
-        """The best tilt under one part of U, with its kernels and trials. The first tilt has a head start."""
-        tilt, kernels = tilts[0], self.kernels(bags_at(tilts[0]))
-        trials = self._attempt(kernels, {part: 1.0}, STRENGTHS)
-        plain = _best(trials)
-        for other in tilts[1:]:
-            tilted = self.kernels(bags_at(other))
-            (trial,) = self._attempt(tilted, plain.candidate, [plain.strength])
-            if trial.verdict.deviance < (1 - TILTING_GAIN) * plain.verdict.deviance:
-                return other, tilted, [trial]
-        return tilt, kernels, trials
-
-    def extend(self, kernels: Kernels, trials: list[Trial], part: str) -> None:
-        """Adds a part of U, at a growing share for as long as the deviance falls."""
-        base = _best(trials)
-        for share in SHARES:
-            trials += self._attempt(kernels, {**base.candidate, part: share}, [base.strength])
-            if _best(trials) is not trials[-1]:
-                break
-
-    def _attempt(self, kernels: Kernels, shares: Shares, strengths: Sequence[float]) -> list[Trial]:
-        path = linear_path(
-            lambda *which: kernels.space(shares, *which),
-            self.samples,
-            self.folds,
-            Squared(),
-            strengths,
-            kernels.bags.shape[1] // 4,
-        )
-        return walk(shares, path, self.judge, whole=True)
-
-
-def _best(trials: Sequence[Trial]) -> Trial:
-    return min(trials, key=lambda trial: trial.verdict.deviance)
-
-
 class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
-    """Learns embeddings of words and word pairs together with a linear classifier of documents.
+    """Classifies texts by their words, their letters and, with an encoder, their meaning; nothing to tune.
 
-    A document's vector is the sum of its distinct terms' vectors, with weights whose squares sum to
-    one. U is quadratic, and its Q^-1 a sum of prior covariances of the terms. Cross-validation chooses
-    each one's share, the strength, the tilt and the threshold, if some class has five labels.
+    It learns embeddings of words and word pairs together with a linear classifier. A document's vector is
+    the sum of its distinct terms' vectors, with weights that grow with their rarity and whose squares sum
+    to one, plus what its meaning adds. The share of each part of U, the strength, the tilt and the
+    threshold are learned as in `EmbeddingClassifierCV`.
 
     Parameters
     ----------
@@ -95,6 +48,8 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
     lexicon : mapping or lists of words, optional
         Words with a number, such as {"good": 1, "bad": -1}, or in groups, such as (good words,
         bad words). They move together.
+    encoder : TextEncoder, name or object with `.encode(list of str)`, optional
+        Texts of like meaning get like vectors. Without one, nothing is downloaded.
     word_graphs : Graph or list of Graph, optional
         Graphs whose ids are words. Linked words move together.
     count_ratios : bool, default=True
@@ -114,8 +69,8 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
     embedding_ : array of shape (terms, outputs)
         With beta scaled to the identity, so that a term's embedding is its effect on each score.
     shares_ : dict
-        The weight of each part of Q^-1.
-    classes_, intercept_, strength_, tilt_, best_score_, constant_score_, cv_results_
+        How much each part of U counts, summing to 1.
+    classes_, intercept_, strength_, tilt_, additions_, best_score_, constant_score_, cv_results_
 
     Examples
     --------
@@ -125,52 +80,75 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
     ['good']
     """
 
+    _calibrated: Calibration
+
     def __init__(
         self,
         vectors: Any = None,
         lexicon: Any = None,
         *,
+        encoder: Any = None,
         word_graphs: Any = None,
         count_ratios: bool = True,
         pairs: bool = True,
         tilt: float | str = "auto",
         scoring: Any = "accuracy",
-        cv: Any = 5,
+        cv: Any = None,
         class_weight: Any = None,
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
         self.vectors, self.lexicon, self.word_graphs, self.tilt = vectors, lexicon, word_graphs, tilt
+        self.encoder = encoder
         self.count_ratios, self.pairs, self.scoring, self.cv = count_ratios, pairs, scoring, cv
         self.class_weight, self.random_state, self.verbose = class_weight, random_state, verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """X holds strings. y holds a label for each, or is a 0/1 matrix. `groups` goes to the splitter."""
-        documents, tilts = Documents(X, bool(self.pairs)), self._tilts()
-        samples = class_samples(np.arange(len(documents)), y, sample_weight, self.class_weight)
-        folds = enough(samples.folds(self.cv, seed_of(self.random_state), groups))
-        search, (vocabulary, factors) = _Search(samples, folds, self.scoring), self._priors(documents)
-        first, *others = ["ratios"] * bool(self.count_ratios) + ["terms"]
-        if too_few(samples, self.cv):
-            tilt, kernels = tilts[0], search.kernels(documents.bags(vocabulary, tilts[0]))
-            kernels.factors = factors(kernels.bags)
-            shares = {first: 1.0} | dict.fromkeys([*others, *kernels.factors], SHARES[-1])
-            embedding, intercepts = kernels.refit(shares, STRENGTHS[-1])
-            scores = kernels.bags @ embedding + intercepts
-            chosen, verdict = untuned(self, shares, STRENGTHS[-1], samples.kind, scores, "shares")
-        else:
-            tilt, kernels, trials = search.start(lambda each: documents.bags(vocabulary, each), tilts, first)
-            kernels.factors = factors(kernels.bags)
-            parts = [*others, *kernels.factors]
-            for part in tqdm(parts, "tuning", unit="part", disable=not self.verbose, delay=2, leave=False):
-                search.extend(kernels, trials, part)
-            chosen, verdict = report(self, trials, search.judge, "shares")
-            embedding, intercepts = kernels.refit(chosen.candidate, chosen.strength)
-        assert verdict.calibration is not None
-        self.ids_, self.embedding_, self._pairs = vocabulary, embedding, bool(self.pairs)
-        self.shares_, self.tilt_ = dict(chosen.candidate), tilt
-        self._samples, self._intercepts = samples, intercepts + verdict.shift
-        self._calibrated = verdict.calibration.shifted(verdict.shift)
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, unlabelled: Any = None
+    ) -> Self:
+        """X holds strings. y holds a label for each, or is a 0/1 matrix. `groups` goes to the splitter.
+
+        `unlabelled` holds more texts of the same kind, such as those to be classified. They help the more,
+        the fewer the labels.
+        """
+        labelled, seed = _as_texts(X), seed_of(self.random_state)
+        texts = labelled + ([] if unlabelled is None else _as_texts(unlabelled))
+        samples = class_samples(np.arange(len(labelled)), y, sample_weight, self.class_weight)
+        copies = pd.factorize(
+            pd.Series([" ".join(text.casefold().split()) for text in labelled], dtype=object)
+        )[0]
+        samples, twins, folds = prepared(samples, copies, self.cv, seed, groups)
+        learner = Learner(Squared(), seed, samples.targets.shape[1])
+        search = Search(samples, twins, folds, self.scoring, learner.surrogate, seed)
+        with stages(4, self.verbose) as progress:
+            listed = self.word_graphs if isinstance(self.word_graphs, Sequence) else [self.word_graphs]
+            graphs = [check_graph(graph) for graph in listed if graph is not None]
+            terms = TermParts(
+                texts, search, bool(self.pairs), self._tilts(), self.vectors, self.lexicon, graphs
+            )
+            parts = Parts(terms.items, terms.parts)
+            if self.encoder is not None:
+                parts.add_meaning("", _table(texts, encoder=self.encoder), 0)
+            progress.update()
+            trials = search.run(candidates_for([], parts, samples, twins, mix=True))
+            chosen = plain = search.choose(trials)
+            progress.update()
+            if self.count_ratios:
+                chosen = with_supervised(search, plain, "ratios", terms.ratios)
+                trials += [chosen] * (chosen is not plain)
+            progress.update()
+            # The ratios have seen every label, so no held-out label could vouch for self-training under them.
+            tuned = finish(search, chosen, learner, Parts(terms.items) if chosen is plain else None)
+        record(self, search, trials, chosen, tuned, "shares")
+        assert tuned.fitted.dual is not None
+        self._dual, weighed = tuned.fitted.dual.toarray() * tuned.fitted.scale, chosen.candidate.parts
+        weights = {name: weight for name, weight, _ in weighed}
+        self.embedding_, self._spelling = terms.embedding(weights, self._dual)
+        meaning = [(weight, prior) for name, weight, prior in weighed if not terms.embeds(name)]
+        self._texts, self._meaning = terms.items, PriorSum(meaning) if meaning else None
+        self.ids_, self._rarity, self.tilt_ = terms.vocabulary, terms.rarity, terms.tilt
+        self.shares_ = dict(sorted(chosen.candidate.shares.items(), key=lambda pair: -pair[1]))
+        self._samples, self._intercepts, self._pairs = samples, tuned.fitted.head[-1], bool(self.pairs)
         return self
 
     def _tilts(self) -> list[float]:
@@ -181,36 +159,6 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
                 f"tilt must be 'auto' or a number from -{MAX_TILT:g} to {MAX_TILT:g}; received {self.tilt!r}."
             )
         return [float(self.tilt)]
-
-    def _priors(
-        self, documents: Documents
-    ) -> tuple[list[str], Callable[[sparse.csr_array], dict[str, priors.Factor]]]:
-        """The vocabulary, and what makes the low-rank parts of Q^-1 for bags over it."""
-        if not (kept := documents.terms(MAX_TERMS)):
-            raise ValueError("The texts hold no word at all.")
-        tables = {
-            "vectors": {}
-            if self.vectors is None
-            else priors.pretrained_words(self.vectors, (term for term in kept if " " not in term)),
-            "lexicon": {} if self.lexicon is None else priors.lexicon_entries(self.lexicon),
-        }
-        listed = self.word_graphs if isinstance(self.word_graphs, Sequence) else [self.word_graphs]
-        graphs = [check_graph(graph) for graph in listed if graph is not None]
-        linked = (priors.as_term(word) for graph in graphs for word in graph.ids)
-        vocabulary = list(dict.fromkeys(chain(kept, *tables.values(), linked)))
-        column_of = {term: column for column, term in enumerate(vocabulary)}
-
-        def factors(bags: sparse.csr_array) -> dict[str, priors.Factor]:
-            return {
-                name: priors.Factor.of_rows(rows, column_of, bags, centre=name == "vectors")
-                for name, rows in tables.items()
-                if rows
-            } | {
-                f"word graph {number}": priors.Factor.of_graph(graph, column_of, bags)
-                for number, graph in enumerate(graphs, 1)
-            }
-
-        return vocabulary, factors
 
     @property
     def intercept_(self) -> float | np.ndarray:
@@ -223,7 +171,19 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         """Each document's vector."""
         check_is_fitted(self)
-        return Documents(X, self._pairs).bags(self.ids_, self.tilt_) @ self.embedding_
+        texts = _as_texts(X)
+        documents = Documents(texts, self._pairs)
+        vectors = documents.bags(self.ids_, self.tilt_, self._rarity) @ self.embedding_
+        if self._spelling is not None and (unseen := sorted(set(documents.terms()).difference(self.ids_))):
+            rarity = np.pad(self._rarity, (0, len(unseen)), "maximum")
+            bags = documents.bags(self.ids_ + unseen, self.tilt_, rarity)[:, len(self.ids_) :]
+            vectors += bags @ self._spelling.factor(unseen) @ self._spelling.embedding
+        if self._meaning is not None and (filled := [row for row, text in enumerate(texts) if text.strip()]):
+            known = self._meaning.item_set
+            ids: list[Any] = list(range(len(known), len(known) + len(filled)))
+            new = NewItems.unlinked(ids, known, [_table([texts[row] for row in filled], ids)])
+            vectors[filled] += self._meaning.product_at_new(new, self._dual)
+        return vectors
 
     def moved_most(self, n: int = 20) -> list[tuple[str, Any, float]]:
         """The terms that training moved farthest: (term, the class that it speaks for, the distance)."""
@@ -251,3 +211,17 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = tags.input_tags.string = True
         return tags
+
+
+def _as_texts(texts: Any) -> list[str]:
+    if isinstance(texts, str):
+        raise ValueError("Expected a sequence of texts; received one string. Put it in a list.")
+    listed = as_list(texts)
+    for number, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise ValueError(f"Expected a string for each document; number {number} is {text!r}.")
+    return listed
+
+
+def _table(texts: list[str], ids: Any = None, encoder: Any = None) -> Features:
+    return Features.unchecked(np.array(texts, dtype=object)[:, None], ids, [0], encoder)

@@ -17,9 +17,9 @@ from el_keras.evaluation.comparison import Method, Outcome, Resources, constant,
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.rivals import unconstrained_scores
 from el_keras.evaluation.spectral import spectral_embedding
+from el_keras.linalg import selector
 from el_keras.losses import LLE, Laplacian
 from el_keras.selection.samples import REGRESSION, Samples
-from el_keras.solvers.spaces import selector
 from el_keras.sources.graph import Graph, reciprocal
 
 DIMENSION = 128

@@ -13,21 +13,30 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from el_keras.estimators.fitting import Fitted
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
+from el_keras.losses import Mixture
+from el_keras.priors.base import Prior
+from el_keras.priors.links import Links
+from el_keras.priors.points import View
+from el_keras.priors.terms import Spelling
 from el_keras.selection.calibration import Calibration
+from el_keras.selection.head import Head
 from el_keras.selection.samples import Samples
-from el_keras.sources.items import is_missing
-from el_keras.storage.built_in import loss_on
+from el_keras.selection.trees import Trees
+from el_keras.sources.items import Items, is_missing
+from el_keras.storage.built_in import SPARSE, loss_on
 from el_keras.storage.fields import (
     FLAG,
     MEASURE,
     NUMBER,
     POSITIVE,
     TEXT,
+    Apart,
     Array,
     ArrayOr,
     Each,
@@ -57,7 +66,7 @@ def _targets_suit_kind(samples: Content) -> bool:
     )
 
 
-def _samples(rows_among: str, kinds: Field, classes: Field) -> Field:
+def _samples(rows_among: str | None, kinds: Field, classes: Field) -> Field:
     fields = {
         "kind": kinds,
         "rows": Array("i", "samples", indexes=rows_among),
@@ -74,6 +83,27 @@ _CLASS_KINDS = one_of("binary", "multiclass", "multilabel")
 _CLASSES = Array("biufmMOSU", "classes").must("be distinct", lambda classes: _distinct(classes.tolist()))
 _SLOPE = Array("f", "outputs").must("be above 0", lambda slope: np.all(slope > 0))
 _CALIBRATION = Section({"kind": _CLASS_KINDS, "slope": _SLOPE, "bias": Array("f", "outputs")}, Calibration)
+_TREES = Apart(
+    {
+        "features": Array("i", "nodes"),
+        "roots": Array("i", "trees", indexes="nodes"),
+        "values": Array("f", "nodes"),
+        "children": Array("i", "nodes sides", indexes="nodes"),
+        "baseline": NUMBER,
+    },
+    Trees,
+)
+_HEAD = Section(
+    {
+        "views": Each(Value(View, "known", lambda view: len(view.item_set))),
+        "links": Each(Value(Links, "known", lambda links: len(links.item_set))),
+        "messages": Each(_TREES),
+        "nodes": Each(_TREES, "outputs"),
+        "scale": Array("f", "outputs"),
+        "offset": Array("f", "outputs"),
+    },
+    Head,
+)
 _FITTED = {
     "embedding": Array("f", "items width"),
     "head": Layers("width", "outputs"),
@@ -82,6 +112,8 @@ _FITTED = {
     "history": Each(MEASURE),
     "unreachable": Array("b", "items"),
     "fallback": Array("f", "outputs"),
+    "dual": SPARSE.if_absent(None),
+    "trees": _HEAD.if_absent(None),
 }
 
 # Sections: the estimator's private state.
@@ -92,11 +124,21 @@ _CLASSIFIER = {
     "calibration": _CALIBRATION.kept_as("_calibrated"),
     **_ON_IDS,
 }
+_SPELLING = {
+    "runs": Each(TEXT, "runs"),
+    "rarity": Array("f", "runs"),
+    "embedding": Array("f", "runs outputs"),
+}
 _TEXT = {
-    "samples": _samples("samples", _CLASS_KINDS, _CLASSES),
+    "samples": _samples(None, _CLASS_KINDS, _CLASSES),
     "calibration": _CALIBRATION.kept_as("_calibrated"),
     "intercepts": Array("f", "outputs").kept_as("_intercepts"),
     "pairs": FLAG.kept_as("_pairs"),
+    "rarity": Array("f", "items").kept_as("_rarity").if_absent(None),
+    "spelling": Section(_SPELLING, Spelling).kept_as("_spelling").if_absent(None),
+    "texts": Value(Items, "texts").kept_as("_texts").if_absent(None),
+    "meaning": loss_on("texts", Prior).kept_as("_meaning").if_absent(None),
+    "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
 }
 
 
@@ -111,13 +153,17 @@ def _search(candidate: str) -> dict[str, Field]:
         "best_score_": MEASURE,
         "constant_score_": MEASURE,
         "strength_": POSITIVE,
+        "additions_": Value(dict).if_absent({}),
         "cv_results_": Section(trials, extensible=True),
     }
 
 
 # Attributes: the public ones, whose names end in an underscore.
 _LOSS = {"loss_": loss_on("known")}
-_TUNED = {**_LOSS, **_search("loss"), "best_params_": Value(dict)}
+_SHARES = Value(pd.Series).must(
+    "sum to 1", lambda shares: shares.dtype.kind == "f" and abs(shares.to_numpy().sum() - 1) < 1e-6
+)
+_TUNED = {**_LOSS, **_search("loss"), "best_params_": Value(dict), "shares_": _SHARES}
 _THRESHOLD = {"threshold_": ArrayOr(Array("f", "outputs"), NUMBER)}
 _TERMS = {
     "ids_": Each(TEXT, "items").must("be distinct", _distinct),
@@ -149,6 +195,8 @@ def layout(estimator: str) -> Section:
         whole = whole.must("be calibrated for its samples' kind", _calibration_suits_samples)
     if "added_ids" in sections:
         whole = whole.must("have one row of its embedding for each id", _embedding_suits_ids)
+    if "pairs" in sections:
+        whole = whole.must("have its samples among its texts", _rows_suit_texts)
     return whole
 
 
@@ -158,7 +206,16 @@ def _calibration_suits_samples(content: Content) -> bool:
 
 def _embedding_suits_ids(content: Content) -> bool:
     ids = len(content["attributes"]["loss_"].ids) + len(content["added_ids"])
-    return ids == len(content["fitted"]["embedding"])
+    dual, known = content["fitted"].get("dual"), len(content["attributes"]["loss_"].ids)
+    suits = dual is None or dual.shape == (known, len(content["fitted"]["fallback"]))
+    return suits and ids == len(content["fitted"]["embedding"])
+
+
+def _rows_suit_texts(content: Content) -> bool:
+    rows, dual = content["samples"]["rows"], content.get("dual")
+    if dual is None and content.get("meaning") is not None:
+        return False
+    return bool(rows.min() >= 0 and rows.max() < len(content.get("texts") or rows))
 
 
 def _from_version_1(content: Content) -> Content:
@@ -170,7 +227,15 @@ def _from_version_1(content: Content) -> Content:
 
 
 def _from_version_2(content: Content) -> Content:
-    """`loss_` was left out where it was the parameter `loss`, since no loss could be shared."""
+    """`loss_` was left out where it was the parameter `loss`, since no loss could be shared.
+
+    A tuned model had no shares: its U was one loss, or a mixture of two.
+    """
+    if "graph_or_losses" in content["parameters"]:
+        loss = content["attributes"]["loss_"]
+        terms = loss.terms if isinstance(loss, Mixture) else [(1.0, loss)]
+        weights = pd.Series([weight for weight, _ in terms], [repr(part) for _, part in terms], name="share")
+        return content | {"attributes": {"shares_": weights / weights.sum()} | content["attributes"]}
     if "loss" not in content["parameters"]:
         return content
     return content | {"attributes": {"loss_": content["parameters"]["loss"]} | content["attributes"]}

@@ -1,42 +1,51 @@
-"""What every embedding loss U offers."""
+"""What every embedding loss U offers, and their sum."""
 
 from __future__ import annotations
 
 import zlib
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
-from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
+from el_keras.linalg import total
 from el_keras.sources.graph import reciprocal
-from el_keras.sources.items import Items, as_list
+from el_keras.sources.items import Items
+from el_keras.sources.new_items import NewItems
+from el_keras.sources.over_items import OverItems
 
 PROX_STEPS = 15
 
 
-class EmbeddingLoss(ABC):
+class EmbeddingLoss(OverItems, ABC):
     """An embedding loss U(X), where X has one row for each of `ids`.
 
     Losses do not change once built. They add, and multiply by positive numbers.
 
-    For a loss of your own, subclass this, pass the ids to `__init__`, and write `value` and `gradient`.
-    It then trains with solver="gd" or "ibcd", in a network, and in the Keras layer. It cannot be saved.
+    For a loss of your own, subclass this, pass the ids to `__init__`, and write `value` and `gradient`;
+    `check_gradient` compares the two. It then trains with solver="gd" or "ibcd", in the tuned estimators,
+    in a network and in the Keras layer. Add `get_config` to save it. If it is quadratic, an `el.Prior`
+    is faster.
+
+    Parameters
+    ----------
+    ids : sequence of hashable
+
+    Examples
+    --------
+    >>> class Quartic(EmbeddingLoss):
+    ...     def value(self, embedding):
+    ...         return float(np.sum(embedding**4))
+    ...     def gradient(self, embedding):
+    ...         return 4 * embedding**3
+    >>> Quartic(["a", "b"]).check_gradient() < 1e-6
+    True
     """
-
-    item_set: Items
-
-    def __init__(self, ids: Any) -> None:
-        listed = as_list(ids)
-        self.item_set = Items(len(listed), listed)
-
-    @property
-    def ids(self) -> list[Any]:
-        return self.item_set.ids
 
     @abstractmethod
     def value(self, embedding: np.ndarray) -> float:
@@ -45,6 +54,34 @@ class EmbeddingLoss(ABC):
     @abstractmethod
     def gradient(self, embedding: np.ndarray) -> np.ndarray:
         """dU/dX."""
+
+    def check_gradient(self, embedding: Any = None, tol: float = 1e-4) -> float:
+        """Compare `gradient` with central differences of `value` along ten random directions.
+
+        Returns the largest error as a share of the gradient's length, and raises ValueError if that is
+        above `tol`. The default embedding is random.
+        """
+        random, width = (
+            np.random.default_rng(0),
+            3 if self.start_vectors is None else self.start_vectors.shape[1],
+        )
+        drawn = random.normal(size=(len(self.item_set), width))
+        point = self._checked(drawn if embedding is None else embedding).astype(np.float64)
+        gradient, step = np.asarray(self.gradient(point)), 1e-6 * max(float(np.abs(point).max()), 1.0)
+        if gradient.shape != point.shape:
+            raise ValueError(f"Expected a gradient of shape {point.shape}; received shape {gradient.shape}.")
+        directions = random.normal(size=(10, *point.shape))
+        slopes = np.array(
+            [self.value(point + step * way) - self.value(point - step * way) for way in directions]
+        )
+        slopes /= 2 * step
+        scale = max(float(np.linalg.norm(gradient)), np.abs(slopes).max(), 1e-12)
+        error = float(np.abs(slopes - np.tensordot(directions, gradient)).max() / scale)
+        if not error <= tol:
+            raise ValueError(
+                f"The gradient of {self!r} differs from its value's slope by {error:.2g} of its length."
+            )
+        return error
 
     def prox(self, point: np.ndarray, strength: float) -> np.ndarray:
         """The proximal step (23): the Z that minimises |Z - point|^2 / 2 + strength * U(Z).
@@ -76,31 +113,17 @@ class EmbeddingLoss(ABC):
         )
 
     def __add__(self, other: Any) -> EmbeddingLoss:
-        from el_keras.losses.sums import weighted_sum
-
         if isinstance(other, EmbeddingLoss):
             return weighted_sum([(1.0, self), (1.0, other)])
         return self if isinstance(other, int) and other == 0 else NotImplemented  # 0 starts sum()
 
     def __mul__(self, weight: Any) -> EmbeddingLoss:
-        from el_keras.losses.sums import weighted_sum
-
         if not isinstance(weight, Real):
             return NotImplemented
         return weighted_sum([(_checks.positive("A loss's weight", weight), self)])
 
     __radd__ = __add__
     __rmul__ = __mul__
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self.item_set)} items)"
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self  # so that scikit-learn's clones share one factorisation
-
-    def __getstate__(self) -> dict[str, Any]:
-        cached = {name for name in vars(self) if isinstance(getattr(type(self), name, 0), cached_property)}
-        return {name: value for name, value in vars(self).items() if name not in cached}
 
     def _checked(self, embedding: Any) -> np.ndarray:
         array = np.asarray(embedding)
@@ -126,43 +149,88 @@ class EmbeddingLoss(ABC):
         """The vectors that training starts from, if the loss has any."""
         return None
 
-    def coupling(self) -> sparse.csr_array:
-        """A matrix whose entries join the items that this loss couples. By default it couples all."""
-        return star(np.arange(len(self.item_set)), len(self.item_set))
-
-    @cached_property
-    def component_labels(self) -> np.ndarray:
-        """A number for each item; no label can influence an item with another number."""
-        return connected_components(self.coupling(), directed=False)[1]
-
-    def widened(self, items: Items) -> EmbeddingLoss:
-        """The same loss on a superset of its items, in their order."""
-        raise ValueError(f"{self!r} can only be added to a loss with the same ids in the same order.")
-
-    def on_items(self, items: Items) -> EmbeddingLoss:
-        return self if self.item_set is items or self.ids == items.ids else self.widened(items)
-
-    def place_new(self, links: sparse.csr_array, embedding: np.ndarray) -> np.ndarray:
-        """The cheapest embedding of new nodes with these links, all others held still."""
-        pull, stiffness = self.attachment(links, embedding)
+    def place_new(self, new: NewItems, embedding: np.ndarray) -> np.ndarray:
+        """The cheapest embedding of new items, all others held still."""
+        pull, stiffness = self.attachment(new, embedding)
         return pull * reciprocal(stiffness)[:, None]
 
-    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(pull, stiffness) such that pull / stiffness is the cheapest embedding of new, linked nodes."""
-        return np.zeros((links.shape[0], embedding.shape[1])), np.zeros(links.shape[0])
+    def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(pull, stiffness) such that pull / stiffness is the cheapest embedding of new items."""
+        return np.zeros((len(new), embedding.shape[1])), np.zeros(len(new))
+
+    def sum_type(self) -> type[Sum]:
+        """The class of a sum whose terms all name this one."""
+        return Sum
+
+
+def weighted_sum(terms: Sequence[tuple[float, EmbeddingLoss]]) -> Sum:
+    """Add losses over the union of their items."""
+    flat = [
+        (weight * inner, part)
+        for weight, loss in terms
+        for inner, part in (loss.terms if isinstance(loss, Sum) else [(1.0, loss)])
+    ]
+    items = reduce(Items.union, (loss.item_set for _, loss in flat))
+    aligned = [(weight, loss.on_items(items)) for weight, loss in flat]
+    kinds = {loss.sum_type() for _, loss in aligned}
+    return (kinds.pop() if len(kinds) == 1 else Sum)(aligned, items)
+
+
+class Sum(EmbeddingLoss):
+    """A weighted sum of losses: the paper's D > 1 sources."""
+
+    def __init__(self, terms: Sequence[tuple[float, Any]], items: Items) -> None:
+        self.terms = list(terms)
+        self.item_set = items
+
+    def __repr__(self) -> str:
+        return " + ".join(
+            repr(loss) if weight == 1 else f"{weight:g} * {loss!r}" for weight, loss in self.terms
+        )
+
+    def value(self, embedding: np.ndarray) -> float:
+        return sum(weight * loss.value(embedding) for weight, loss in self.terms)
+
+    def gradient(self, embedding: np.ndarray) -> np.ndarray:
+        return total(weight * loss.gradient(embedding) for weight, loss in self.terms)
+
+    def resampled(self, seed: int) -> EmbeddingLoss:
+        return type(self)([(weight, loss.resampled(seed)) for weight, loss in self.terms], self.item_set)
+
+    def _transfers(self) -> list[tuple[float, np.ndarray]]:
+        """The weight and the vectors of each transfer term, at one width."""
+        found = [
+            (weight, loss.start_vectors) for weight, loss in self.terms if loss.start_vectors is not None
+        ]
+        width = max((vectors.shape[1] for _, vectors in found), default=0)
+        return [(weight, padded(vectors, width).astype(np.float64)) for weight, vectors in found]
+
+    @cached_property
+    def start_vectors(self) -> np.ndarray | None:
+        if not (transfers := self._transfers()):
+            return None
+        weights, vectors = zip(*transfers, strict=True)
+        return np.average(vectors, axis=0, weights=weights)
+
+    def coupling(self) -> sparse.csr_array:
+        return sum(loss.coupling() for _, loss in self.terms)
+
+    def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pull, stiffness = super().attachment(new, embedding)
+        for weight, loss in self.terms:
+            part = loss.attachment(new, embedding)
+            pull, stiffness = pull + weight * part[0], stiffness + weight * part[1]
+        return pull, stiffness
+
+    def widened(self, items: Items) -> Sum:
+        return type(self)([(weight, loss.on_items(items)) for weight, loss in self.terms], items)
 
     def get_config(self) -> dict[str, Any]:
-        """Plain values, arrays, graphs and losses from which `from_config` rebuilds this loss."""
-        raise ValueError(f"{type(self).__name__} cannot be saved: it is not one of el_keras's own losses.")
+        return {"terms": self.terms, "ids": self.item_set.given_ids}
 
     @classmethod
-    def from_config(cls, state: dict[str, Any]) -> EmbeddingLoss:
-        return cls(**state)
-
-
-def star(rows: np.ndarray, size: int) -> sparse.csr_array:
-    """Links from the first of `rows` to each of them."""
-    return sparse.csr_array((np.ones(len(rows)), (np.repeat(rows[:1], len(rows)), rows)), (size, size))
+    def from_config(cls, config: dict[str, Any]) -> EmbeddingLoss:
+        return cls(config["terms"], Items(len(config["terms"][0][1].ids), config["ids"]))
 
 
 def padded(vectors: np.ndarray, width: int) -> np.ndarray:
@@ -172,11 +240,3 @@ def padded(vectors: np.ndarray, width: int) -> np.ndarray:
             f"The embedding has {width} dimensions, fewer than the pretrained vectors' {vectors.shape[1]}."
         )
     return vectors if width == vectors.shape[1] else np.pad(vectors, ((0, 0), (0, width - vectors.shape[1])))
-
-
-def check_loss(loss: Any) -> EmbeddingLoss:
-    if not isinstance(loss, EmbeddingLoss):
-        raise ValueError(
-            f"Expected an embedding loss such as el.Laplacian(graph); received {type(loss).__name__}."
-        )
-    return loss

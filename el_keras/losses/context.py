@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,16 +9,18 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks, _memory
-from el_keras.linalg import total
-from el_keras.losses.covariance import CovarianceLoss, Operator
-from el_keras.priors.profiles import Profiles, profiles_of
+from el_keras.linalg import selector
+from el_keras.losses.covariance import CovarianceLoss
+from el_keras.priors.base import LARGEST_BLOCK, Operator, Prior, symmetric_block
+from el_keras.priors.kernels import Radial
+from el_keras.priors.low_rank import LowRank
+from el_keras.priors.profiles import Profiles
 from el_keras.products import multiply_dense
 from el_keras.sources.graph import Graph, check_graph, widened
 from el_keras.sources.items import Items
+from el_keras.sources.new_items import NewItems
 
-EXACT_LIMIT = 15_000  # up to here the whole kernel is held, in 900 MB
 DEFAULT_RANK = 512
-_BLOCK = 1024
 
 
 class Context(CovarianceLoss):
@@ -71,7 +72,7 @@ class Context(CovarianceLoss):
         _checks.one_of("steps", steps, (1, 2))
         self.steps, self.degree = steps, bool(degree)
         if rank == "auto":
-            rank = None if len(graph) <= EXACT_LIMIT else DEFAULT_RANK
+            rank = None if len(graph) <= LARGEST_BLOCK else DEFAULT_RANK
         self.rank = None if rank is None else min(_checks.count("rank", rank), len(graph))
         _memory.require(
             (12 * len(graph) if self.rank is None else 4 * self.rank) * len(graph),
@@ -89,77 +90,63 @@ class Context(CovarianceLoss):
         return 0.0 if self.rank is None else float(self._missed.mean())
 
     @cached_property
-    def _profiles(self) -> Profiles:
-        return profiles_of(self.graph, self.steps, self.degree)
-
-    def _likeness(self, distances: np.ndarray) -> np.ndarray:
-        """Turns distances into entries of K, in place."""
-        distances *= np.float32(-self.sharpness)
-        return np.exp(distances, out=distances)
-
-    def _kernel_rows(self, rows: np.ndarray) -> np.ndarray:
-        return self._likeness(self._profiles.all_distances[rows])
-
-    @cached_property
-    def _landmarks(self) -> tuple[np.ndarray, np.ndarray]:
-        """Items drawn at random, and the inverse square root of their kernel."""
-        rows = np.sort(np.random.default_rng(0).choice(len(self.graph), self.rank, replace=False))
-        described = self._profiles.describe(rows)
-        values, vectors = np.linalg.eigh(self._likeness(described.distances(described)).astype(np.float64))
-        kept = values > 1e-5 * values[-1]
-        return rows, (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
-
-    @cached_property
-    def _factor(self) -> np.ndarray:
-        rows, whitening = self._landmarks
-        landmarks = self._profiles.describe(rows)
-        factor = np.empty((len(self.graph), whitening.shape[1]), dtype=np.float32)
-        for block in _blocks(len(factor)):
-            factor[block] = self._likeness(self._profiles.describe(block).distances(landmarks)) @ whitening
-        return factor
+    def _kernel(self) -> Any:
+        whole = Radial(Profiles(self.graph, self.steps, self.degree), self.sharpness)
+        return whole if self.rank is None else LowRank(whole, self.rank)
 
     @cached_property
     def _missed(self) -> np.ndarray:
-        return np.maximum(1 - np.einsum("ij,ij->i", self._factor, self._factor), 0).astype(np.float64)
-
-    def product(self, columns: np.ndarray) -> np.ndarray:
         if self.rank is None:
-            used = np.flatnonzero(columns.any(axis=1))
-            return _transposed_product(self._kernel_rows, used, columns) + self.ridge * columns
-        summary = _transposed_product(self._factor.__getitem__, np.flatnonzero(columns.any(axis=1)), columns)
-        smooth = np.vstack([self._factor[block] @ summary for block in _blocks(len(columns))])
-        return smooth + (self._missed + self.ridge)[:, None] * columns
+            return np.zeros(len(self.graph))
+        return np.maximum(1 - np.einsum("ij,ij->i", *[self._kernel.factor] * 2), 0).astype(np.float64)
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        """All of K, computed once: its entries then do not depend on how they are asked for, so that the
+        exact solver's certificate holds in double precision."""
+        whole = symmetric_block(self._kernel, np.arange(len(self.graph)), np.float32)
+        np.fill_diagonal(whole, 1)
+        return whole
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        shared = (
+            self._whole[np.ix_(rows, columns)] if self.rank is None else self._kernel.block(rows, columns)
+        )
+        return shared + (rows[:, None] == columns) * (self._missed[rows, None] + self.ridge)
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        if self.rank is None:
+            used, shared = np.flatnonzero(weights.any(axis=1)), np.zeros(weights.shape[::-1])
+            for start in range(0, len(used), 64):  # in double precision, without a copy of all of K
+                shared += weights[used[start : start + 64]].T @ self._whole[used[start : start + 64]]
+            shared = shared.T
+        else:
+            shared = self._kernel.product(weights)
+        return (shared + (self._missed + self.ridge)[:, None] * weights)[
+            slice(None) if rows is None else rows
+        ]
+
+    def holds_block(self, size: int) -> bool:
+        return False
 
     def operator(self, rows: np.ndarray, rough: bool) -> Operator:
-        if len(np.unique(rows)) < len(rows):  # repeated samples share their item's own term
-            return super().operator(rows, rough)
-        dtype = np.float32 if rough else np.float64
+        # Repeated samples of an item share its own term.
+        spread = selector(rows, len(self.graph))
+        own = spread.T @ sparse.diags_array(self._missed + self.ridge) @ spread
         if self.rank is not None:
-            factor, own = (
-                self._factor[rows].astype(dtype, copy=False),
-                (self._missed[rows] + self.ridge)[:, None],
-            )
-            return lambda columns: factor @ (factor.T @ columns.astype(dtype)) + own * columns
-        kernel = np.empty((len(rows), len(rows)), dtype)
-        distances, line = self._profiles.all_distances, np.empty(len(rows), np.float32)
-        for sample, row in enumerate(rows):  # a row at a time stays in the cache
-            kernel[sample] = self._likeness(np.take(distances[row], rows, out=line, mode="clip"))
-        return lambda columns: multiply_dense(kernel, columns) + self.ridge * columns
+            shared = self._kernel.operator(rows, rough)
+            return lambda weights: shared(weights) + own @ weights
+        block = np.empty((len(rows), len(rows)), np.float32 if rough else np.float64)
+        for sample, row in enumerate(rows):
+            block[sample] = self._whole[row].take(rows)
+        return lambda weights: multiply_dense(block, weights) + own @ weights
+
+    def extended(self, new: NewItems) -> Prior:
+        """A new node's links are taken to run both ways."""
+        return self._kernel.extended(NewItems(new.ids, new.known, new.links, new.links))
 
     def coupling(self) -> sparse.csr_array:
-        # Items of different components can still be alike, in degree at least, but the graph says no more.
-        return self.graph.weights
-
-    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The conditional mean K[new, old] Q X."""
-        new, pulls = self._profiles.describe_new(links), self.precision_product(embedding)
-        if self.rank is None:
-            placed = self._likeness(new.distances(self._profiles.describe(slice(None)))) @ pulls
-        else:
-            rows, whitening = self._landmarks
-            factor = self._likeness(new.distances(self._profiles.describe(rows))) @ whitening
-            placed = factor @ _transposed_product(self._factor.__getitem__, np.arange(len(pulls)), pulls)
-        return placed, np.ones(len(placed))
+        return self._kernel.coupling()
 
     def widened(self, items: Items) -> Context:
         return Context(**{**self.get_config(), "graph": widened(self.graph, items)})
@@ -168,13 +155,3 @@ class Context(CovarianceLoss):
         return {
             name: getattr(self, name) for name in ("graph", "ridge", "sharpness", "steps", "degree", "rank")
         }
-
-
-def _blocks(size: int) -> Iterator[slice]:
-    return (slice(start, start + _BLOCK) for start in range(0, size, _BLOCK))
-
-
-def _transposed_product(rows_of: Operator, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """rows_of(rows)' @ columns[rows] in double precision, without a copy of the whole matrix."""
-    parts = [rows[start : start + 64] for start in range(0, max(len(rows), 1), 64)]
-    return total(columns[part].T @ rows_of(part).astype(np.float64) for part in parts).T

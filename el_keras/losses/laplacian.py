@@ -7,8 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.losses.graph_loss import GraphLoss
+from el_keras.priors.links import typical_weight
 from el_keras.products import multiply
 from el_keras.sources.graph import Graph, reciprocal
+from el_keras.sources.new_items import NewItems
 
 
 class Laplacian(GraphLoss):
@@ -57,7 +59,8 @@ class Laplacian(GraphLoss):
     def precision_diagonal(self) -> np.ndarray:
         return self._matrix.diagonal()
 
-    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        links = new.links
         degrees = links.sum(axis=1)
         if not self.normalized:
             return links @ embedding, degrees + self.ridge
@@ -68,3 +71,18 @@ class Laplacian(GraphLoss):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "normalized": self.normalized}
+
+
+def in_typical_units(loss: Any) -> Any:
+    """A plain Laplacian at the default ridge, on weights whose median is one; any other loss as it is.
+
+    That ridge suits weights near one. Far below them it would be all of Q, and far above, Q nearly singular.
+    """
+    if (
+        type(loss) is not Laplacian
+        or loss.normalized
+        or loss.ridge != 0.01
+        or typical_weight(loss.graph) == 1
+    ):
+        return loss
+    return Laplacian(Graph(loss.graph.weights / typical_weight(loss.graph), loss.item_set.given_ids))

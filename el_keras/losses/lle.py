@@ -8,6 +8,7 @@ from scipy import sparse
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.products import multiply
 from el_keras.sources.graph import row_normalized
+from el_keras.sources.new_items import NewItems
 
 
 class LLE(GraphLoss):
@@ -43,5 +44,6 @@ class LLE(GraphLoss):
     def precision_diagonal(self) -> np.ndarray:
         return self._residual[1].power(2).sum(axis=1) + self.ridge
 
-    def attachment(self, links: sparse.csr_array, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        links = new.links
         return row_normalized(links) @ embedding, np.full(links.shape[0], 1 + self.ridge)

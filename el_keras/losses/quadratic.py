@@ -6,19 +6,23 @@ from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, sparse
 
 from el_keras import _checks
-from el_keras.linalg import conjugate_gradients, invert
-from el_keras.losses.base import EmbeddingLoss, padded
+from el_keras.linalg import conjugate_gradients, invert, selector, total
+from el_keras.losses.base import EmbeddingLoss, Sum, padded
+from el_keras.priors.base import Mapped, Prior, chunks
+from el_keras.sources.new_items import NewItems
 
 SPECTRAL_LIMIT = 400  # up to here, one eigendecomposition of Q serves every strength
 DENSE_LIMIT = 6000  # up to here, the dual solvers may invert Q (290 MB)
+INVERTED_LIMIT = 3000  # up to here, K or Q is inverted rather than solved with
+_SOLVE_COST = 300.0  # conjugate gradients in double precision, in products with Q in single
 _BLOCK = 256
 
 
-class QuadraticLoss(EmbeddingLoss):
-    """A convex quadratic loss, known through products with Q."""
+class QuadraticLoss(EmbeddingLoss, Prior):
+    """A convex quadratic loss, known through products with Q. It is also the prior K = Q^-1."""
 
     @abstractmethod
     def precision_product(self, columns: np.ndarray) -> np.ndarray:
@@ -107,9 +111,8 @@ class QuadraticLoss(EmbeddingLoss):
         if self._small:
             values, vectors = self.spectrum
             smoothed = vectors @ (vectors.T @ columns / (1 + strength * values)[:, None])
-        elif (
-            strength * self.precision_diagonal.max() < 1e-18
-        ):  # nothing would change, and 1 / strength may overflow
+        elif strength * self.precision_diagonal.max() < 1e-18:
+            # Nothing would change, and 1 / strength may overflow.
             smoothed = columns.copy()
         else:
             tol = 1e-6 if columns.dtype == np.float32 else 1e-11
@@ -119,9 +122,33 @@ class QuadraticLoss(EmbeddingLoss):
             smoothed *= 1 / strength
         return smoothed.astype(columns.dtype, copy=False)
 
-    def product(self, columns: np.ndarray) -> np.ndarray:
-        """Q^-1 @ columns."""
-        return self.product_within(columns, 1e-11)
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return self.product_within(weights, 1e-11)[slice(None) if rows is None else rows]
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if self.column_cost == 0:
+            return self.dense_covariance[np.ix_(rows, columns)]
+        size = len(self.item_set)
+        parts = [selector(columns[part], size) for part in chunks(len(columns), size, 2**19)]
+        return np.hstack([self.product_within(part.toarray(), 1e-6)[rows] for part in parts])
+
+    @property
+    def column_cost(self) -> float:
+        size = len(self.item_set)
+        return 0.0 if size <= INVERTED_LIMIT else _SOLVE_COST * (self.coupling().nnz + 5 * size)
+
+    def product_at_new(self, new: NewItems, weights: np.ndarray) -> np.ndarray:
+        return self.place_new(new, self.product(weights))
+
+    def extended(self, new: NewItems) -> Prior:
+        """A new item's cheapest embedding is a linear function of the others'."""
+        size = len(self.item_set)
+        parts = [selector(np.arange(size)[part], size) for part in chunks(size, size)]
+        placement = [sparse.csr_array(self.place_new(new, part.toarray())) for part in parts]
+        return Mapped.placed(self, sparse.hstack(placement, format="csr"), new)
+
+    def sum_type(self) -> type[Sum]:
+        return QuadraticSum
 
     def product_within(self, columns: np.ndarray, tol: float) -> np.ndarray:
         self.check_invertible()
@@ -163,3 +190,30 @@ class QuadraticLoss(EmbeddingLoss):
         for _ in range(50):
             vector = self.precision_product(vector / max(float(np.linalg.norm(vector)), 1e-300))
         return float(np.linalg.norm(vector))
+
+
+class QuadraticSum(Sum, QuadraticLoss):
+    def precision_product(self, columns: np.ndarray) -> np.ndarray:
+        return total(weight * loss.precision_product(columns) for weight, loss in self.terms)
+
+    def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+        if len(self.terms) == 1:  # keeps a term's closed form
+            return self.terms[0][1].smooth(columns, strength * self.terms[0][0])
+        return super().smooth(columns, strength)
+
+    @cached_property
+    def precision_diagonal(self) -> np.ndarray:
+        return total(weight * loss.precision_diagonal for weight, loss in self.terms)
+
+    @property
+    def singular(self) -> bool:
+        return all(loss.singular for _, loss in self.terms)
+
+    @cached_property
+    def anchor(self) -> np.ndarray | None:
+        pulls = [2 * weight * vectors for weight, vectors in self._transfers()]
+        return self.product(np.sum(pulls, axis=0)) if pulls else None
+
+    @cached_property
+    def floor(self) -> float:
+        return 0.0 if self.anchor is None else self.value(self.anchor)

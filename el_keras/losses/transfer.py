@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.losses.base import padded, star
+from el_keras.losses.base import padded
 from el_keras.losses.quadratic import QuadraticLoss
 from el_keras.sources.items import Items, as_list
+from el_keras.sources.over_items import star
 
 
 class Transfer(QuadraticLoss):
@@ -63,8 +64,8 @@ class Transfer(QuadraticLoss):
     def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         return columns * (1 / (1 + 2 * strength))
 
-    def product(self, columns: np.ndarray) -> np.ndarray:
-        return columns / 2
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return (weights if rows is None else weights[rows]) / 2
 
     def _nearest(self, offset: np.ndarray, room: float) -> np.ndarray:
         return offset * np.sqrt(room / self.excess(offset))
@@ -87,10 +88,10 @@ class Transfer(QuadraticLoss):
     def widened(self, items: Items) -> Transfer:
         vectors = np.zeros((len(items), self.vectors.shape[1]), dtype=self.vectors.dtype)
         vectors[self.item_set.positions_in(items)] = self.vectors
-        return Transfer(vectors, items.ids if items.named else None)
+        return Transfer(vectors, items.given_ids)
 
     def get_config(self) -> dict[str, Any]:
-        return {"vectors": self.vectors, "ids": self.ids if self.item_set.named else None}
+        return {"vectors": self.vectors, "ids": self.item_set.given_ids}
 
 
 @numba.njit(cache=True, nogil=True)

@@ -11,7 +11,8 @@ import numpy as np
 from keras import ops
 
 from el_keras import _checks
-from el_keras.losses.base import EmbeddingLoss, check_loss, padded
+from el_keras.losses.base import EmbeddingLoss, padded
+from el_keras.losses.mixture import as_loss
 from el_keras.nn import ids as id_tensors
 from el_keras.nn import stored_loss
 from el_keras.nn.projection import FIRST_MULTIPLIER
@@ -92,7 +93,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
             raise ValueError("Expected at most one of padding_id, mask_zero and multi_hot.")
         if multi_hot and pooling is None:
             raise ValueError("multi_hot=True describes bags, so it needs pooling='mean' or 'sum'.")
-        self.embedding_loss = check_loss(loss)
+        self.embedding_loss = as_loss(loss)
         if output_dim is None and loss.start_vectors is not None:
             output_dim = loss.start_vectors.shape[1]
         self.input_dim, self.output_dim = len(loss.item_set), _checks.count("output_dim", output_dim)

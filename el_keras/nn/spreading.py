@@ -18,12 +18,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize
 
-from el_keras.linalg import column_chunks, conjugate_gradients
+from el_keras.linalg import column_chunks, conjugate_gradients, selector
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.losses.covariance import CovarianceLoss
-from el_keras.losses.sums import QuadraticSum
-from el_keras.solvers.spaces import selector
+from el_keras.losses.quadratic import QuadraticSum
 
 NOISE_SHARE = 0.3  # the strength, as a share of a seen row's variance under K
 ANCHOR_SHARE = 0.5  # how far the seen rows may leave pretrained vectors, as a share of their length

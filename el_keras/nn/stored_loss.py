@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from el_keras.losses.base import EmbeddingLoss, check_loss
+from el_keras.losses.base import EmbeddingLoss
+from el_keras.losses.mixture import as_loss
 from el_keras.sources.items import Items
 from el_keras.storage import archive
 
@@ -55,7 +56,7 @@ def to_text(loss: EmbeddingLoss) -> str:
 
 def from_text(text: str) -> EmbeddingLoss:
     def build(content: Any) -> EmbeddingLoss:
-        return MissingLoss(**content) if isinstance(content, dict) else check_loss(content)
+        return MissingLoss(**content) if isinstance(content, dict) else as_loss(content)
 
     try:
         return archive.load(io.BytesIO(base64.b64decode(text)), _KIND, build)

@@ -1,1 +1,1 @@
-"""Prior covariances K of the items' embeddings, one kind a file."""
+"""Prior covariances K of the items' embeddings, and the views of the items that kernels compare."""

@@ -1,116 +1,69 @@
-"""Describes each node by its surroundings, and measures how far two descriptions lie apart."""
+"""A view of each node by its context: its neighbours, the hubs two steps away, and its degree."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakKeyDictionary
+from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 
-from el_keras.sources.graph import Graph, reciprocal, row_normalized
+from el_keras import _checks
+from el_keras.priors.points import Points, View
+from el_keras.sources.graph import Graph, check_graph, reciprocal, row_normalized
+from el_keras.sources.new_items import NewItems
 
 HUBS = 2048  # two-step contexts are read at this many of the best-connected nodes
 # Shares of the distance: the neighbours' weights, their square roots, two-step contexts, the degree.
 _SHARES = np.array([0.25, 0.25, 0.44, 0.06])
 _SAMPLE = 2000
-_BLOCK = 1024
+_MOST_HELD = 32_000_000  # numbers; larger sets of points are computed as they are needed
 
 
-@dataclass(frozen=True)
-class Description:
-    """Each node is a point: its row of `near` followed by its row of `far`."""
+class Profiles(View):
+    """The points of `el.Context`, scaled so that the mean squared distance is one.
 
-    near: sparse.csr_array
-    far: np.ndarray
+    In a directed graph `direction` takes the links from a node ("out"), those to it ("in"), or both.
+    """
+
+    mean_distance = 1.0
+
+    def __init__(
+        self, graph: Graph, steps: int = 2, degree: bool = True, direction: str = "both", hubs: int = HUBS
+    ) -> None:
+        _checks.one_of("steps", steps, (1, 2))
+        _checks.one_of("direction", direction, ("both", "out", "in"))
+        self.graph, self.item_set = check_graph(graph), graph.item_set
+        self.steps, self.degree, self.direction = steps, bool(degree), direction
+        self.hubs = _checks.count("hubs", hubs)
+
+    def _side_by_side(self, outgoing: Any, incoming: Any) -> sparse.csr_array:
+        sides = {"both": [outgoing, incoming], "out": [outgoing], "in": [incoming]}[self.direction]
+        return sparse.hstack(sides, format="csr")
 
     @cached_property
-    def _squares(self) -> np.ndarray:
-        return (self.near.power(2).sum(axis=1) + np.einsum("ij,ij->i", self.far, self.far)).astype(np.float32)
+    def _links(self) -> sparse.csr_array:
+        weights = self.graph.weights
+        return self._side_by_side(weights, weights.T) if self.graph.directed else weights
 
     @cached_property
-    def _transposed(self) -> sparse.csr_array:
-        return self.near.T.tocsr()
+    def _to_hubs(self) -> sparse.csr_array:
+        both = self.graph.weights + self.graph.weights.T
+        hubs = np.argsort(-both.sum(axis=1), kind="stable")[: self.hubs if self.steps == 2 else 0]
+        sides = self._links.shape[1] // len(self.graph)
+        return sparse.vstack([row_normalized(both)[:, hubs]] * sides, format="csr").astype(np.float32)
 
-    def distances(self, other: Description) -> np.ndarray:
-        """Squared distances, in single precision."""
-        result, near, across = self.far @ other.far.T, self.near, other._transposed
-        _finish(
-            result,
-            near.indptr,
-            near.indices,
-            near.data,
-            across.indptr,
-            across.indices,
-            across.data,
-            self._squares,
-            other._squares,
-        )
-        return result
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True)
-def _finish(
-    result: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    other_indptr: np.ndarray,
-    other_indices: np.ndarray,
-    other_data: np.ndarray,
-    squares: np.ndarray,
-    other_squares: np.ndarray,
-) -> None:
-    """Add a product of sparse matrices to the dense `result`, and turn inner products into distances."""
-    for row in range(len(result)):
-        line = result[row]
-        for entry in range(indptr[row], indptr[row + 1]):
-            shared, weight = indices[entry], data[entry]
-            for other in range(other_indptr[shared], other_indptr[shared + 1]):
-                line[np.uint64(other_indices[np.uint64(other)])] += weight * other_data[np.uint64(other)]
-        for column in range(len(line)):
-            line[column] = max(
-                squares[row] + other_squares[column] - np.float32(2) * line[column], np.float32(0)
-            )
-
-
-class Profiles:
-    def __init__(self, graph: Graph, steps: int, degree: bool) -> None:
-        weights, self._directed = graph.weights, graph.directed
-        self._links = sparse.hstack([weights, weights.T], format="csr") if self._directed else weights
-        walk = row_normalized(weights + weights.T)
-        hubs = np.argsort(-(weights + weights.T).sum(axis=1), kind="stable")[: HUBS if steps == 2 else 0]
-        self._to_hubs = sparse.vstack([walk[:, hubs]] * (1 + self._directed), format="csr").astype(np.float32)
-
+    @cached_property
+    def _scaling(self) -> tuple[np.ndarray, float]:
+        """The scale of each part, and the mean of the last."""
         # The mean squared distance between two nodes is twice the variance, which a sample gives.
-        sample = np.random.default_rng(0).permutation(len(graph))[:_SAMPLE]
+        sample = np.random.default_rng(0).permutation(len(self.graph))[:_SAMPLE]
         parts = self._parts(self._links[sample])
-        self._centre = parts[3].mean()
         spreads = np.array(
             [2 * max((part * part).sum() / len(sample) - np.sum(part.mean(axis=0) ** 2), 0) for part in parts]
         )
-        shares = _SHARES * [1, 1, 1, degree] * (spreads > 1e-4)
-        self._scales = np.sqrt(shares / (shares.sum() or 1) * reciprocal(spreads))
-
-    def describe(self, rows: np.ndarray | slice) -> Description:
-        return self._describe(self._links[rows])
-
-    def describe_new(self, links: sparse.csr_array) -> Description:
-        """Nodes outside the graph, whose links are taken to run both ways."""
-        return self._describe(sparse.hstack([links] * (1 + self._directed), format="csr"))
-
-    @cached_property
-    def all_distances(self) -> np.ndarray:
-        everyone = self.describe(slice(None))
-        distances = everyone.distances(everyone)
-        np.fill_diagonal(distances, 0)
-        for start in range(0, len(distances), _BLOCK):  # rounding must not make K asymmetric
-            block = slice(start, start + _BLOCK)
-            distances[block, :start] = distances[:start, block].T
-            distances[block, block] = np.minimum(distances[block, block], distances[block, block].T)
-        return distances
+        shares = _SHARES * [1, 1, 1, self.degree] * (spreads > 1e-4)
+        return np.sqrt(shares / (shares.sum() or 1) * reciprocal(spreads)), parts[3].mean()
 
     def _parts(self, links: sparse.csr_array) -> list[np.ndarray]:
         walk = row_normalized(links)
@@ -125,20 +78,29 @@ class Profiles:
             np.log1p(links.sum(axis=1) / unit)[:, None],
         ]
 
-    def _describe(self, links: sparse.csr_array) -> Description:
-        plain, rooted, reached, degree = self._parts(links)
-        near = sparse.hstack([self._scales[0] * plain, self._scales[1] * rooted], format="csr")
-        reached *= np.float32(self._scales[2])
-        far = np.hstack([reached, self._scales[3] * (degree - self._centre)], dtype=np.float32)
-        return Description(near.astype(np.float32), far)
+    def _describe(self, links: sparse.csr_array) -> Points:
+        (plain, rooted, reached, degree), (scales, centre) = self._parts(links), self._scaling
+        reached *= np.float32(scales[2])
+        return Points.of(
+            np.hstack([reached, scales[3] * (degree - centre)], dtype=np.float32),
+            sparse.hstack([scales[0] * plain, scales[1] * rooted], format="csr"),
+        )
 
+    def at(self, rows: Any) -> Points:
+        fits = len(self.graph) * self._to_hubs.shape[1] <= _MOST_HELD
+        return self.points[rows] if fits else self._describe(self._links[rows])
 
-_known: WeakKeyDictionary[Graph, dict[tuple[int, bool], Profiles]] = WeakKeyDictionary()
+    def fitted_points(self) -> Points:
+        return self._describe(self._links)
 
+    def new_points(self, new: NewItems) -> Points:
+        if not self.graph.directed:
+            return self._describe(new.links)
+        return self._describe(self._side_by_side(new.outgoing, new.incoming))
 
-def profiles_of(graph: Graph, steps: int, degree: bool) -> Profiles:
-    """Losses that differ in sharpness alone share one set of distances."""
-    known = _known.setdefault(graph, {})
-    if (steps, degree) not in known:
-        known[steps, degree] = Profiles(graph, steps, degree)
-    return known[steps, degree]
+    def coupling(self) -> sparse.csr_array:
+        # Items of different components can still be alike, in degree at least, but the graph says no more.
+        return self.graph.weights
+
+    def get_config(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("graph", "steps", "degree", "direction", "hubs")}

@@ -13,6 +13,9 @@ from scipy.special import expit, log_softmax, softmax
 
 from el_keras.selection.samples import BINARY, MULTICLASS, Samples
 
+_BIAS_VARIANCE = 0.1
+_SLOPE_COUNT = 1.0
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -43,10 +46,11 @@ def log_losses(kind: str, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return (np.logaddexp(0, logits) - truth * logits).sum(axis=1)
 
 
-def calibrate(samples: Samples, scores: np.ndarray) -> Calibration:
-    """Platt's scaling.
+def calibrate(samples: Samples, scores: np.ndarray, trust: np.ndarray | None = None) -> Calibration:
+    """Platt's scaling. The targets are drawn slightly towards even, so that a few samples give no certainty.
 
-    The targets are drawn slightly towards even, so that a few samples give no certainty.
+    With `trust`, a weight from 0 to 1 for each sample, the scores are known to come from a fit on -1 and +1.
+    A prior then holds the biases near zero and the slope near its usual size, until the samples outweigh it.
     """
     kind, outputs, size = samples.kind, scores.shape[1], len(scores)
     shared = kind == MULTICLASS
@@ -57,13 +61,21 @@ def calibrate(samples: Samples, scores: np.ndarray) -> Calibration:
     scale = np.sqrt(variance.mean(keepdims=True) if shared else variance)
     scale = np.where(scale > 1e-12, scale, 1.0)
     standard, slopes = (scores - centre) / scale, len(scale)
+    weights = weights if trust is None else weights * trust
+    level = (centre - shared * centre.mean()) / scale
+    firmness = 0.0 if trust is None else 1 / (size * _BIAS_VARIANCE * (1 + size / (100 * outputs)))
 
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = parameters[:slopes] * standard + parameters[slopes:]
+        slope, offset = parameters[:slopes], parameters[slopes:]
+        logits = slope * standard + offset
         errors = weights[:, None] * ((softmax(logits, axis=1) if shared else expit(logits)) - truth)
-        by_slope = (errors * standard).sum(axis=0)
-        gradient = np.concatenate([by_slope.sum(keepdims=True) if shared else by_slope, errors.sum(axis=0)])
-        return float(weights @ log_losses(kind, logits, truth)), gradient
+        value, bias = float(weights @ log_losses(kind, logits, truth)), offset - slope * level
+        by_slope = (errors * standard).sum(axis=0) - firmness * bias * level
+        by_slope = by_slope.sum(keepdims=True) if shared else by_slope
+        if trust is not None:  # the slope has a gamma prior
+            value += firmness * bias @ bias / 2 + _SLOPE_COUNT / size * np.sum(slope - np.log(slope))
+            by_slope += _SLOPE_COUNT / size * (1 - 1 / slope)
+        return value, np.concatenate([by_slope, errors.sum(axis=0) + firmness * bias])
 
     # A positive slope keeps the order of the scores, even where they carry no signal.
     bounds = [(1e-3, None)] * slopes + [(None, None)] * outputs

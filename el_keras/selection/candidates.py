@@ -1,16 +1,48 @@
-"""The losses that tuning tries when it is given a graph. One list serves every graph."""
+"""From the user's sources to the losses that the search tries."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Transfer
-from el_keras.losses.covariance import Similarity
+import numpy as np
+
+from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Mixture, QuadraticLoss, Transfer
+from el_keras.losses.laplacian import in_typical_units
+from el_keras.losses.mixture import RIDGE
+from el_keras.priors.base import LARGEST_BLOCK, Prior
+from el_keras.priors.diffusion import Diffusion
+from el_keras.priors.low_rank import LowRank
+from el_keras.priors.mixture import PriorSum
+from el_keras.selection.parts import Parts
+from el_keras.selection.samples import Samples
+from el_keras.selection.shares import MOST_LABELS, Shares, learn_shares
+from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, widened
 from el_keras.sources.items import Items
 
-CONTEXT_LIMIT = 100_000  # above this many items the context loss has to be asked for
 SHARPNESS = (1.5, 0.75)
+# The multiplications that the blocks for learning the shares may take. A loss that needs solves for them
+# gets less, since its own path of strengths is cheap.
+_DIFFUSION_BUDGET, _SOLVING_BUDGET = 1e11, 1e10
+_LARGEST_PRODUCT = 2e9  # items times labels; beyond it the kernels of points are taken at low rank
+_LOW_RANK_ENTRIES = 500_000_000
+_SINGLE_PARTS = 3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A loss, how much each of its parts counts, and the strength that its shares came with, if any."""
+
+    loss: EmbeddingLoss
+    shares: dict[str, float]
+    strength: float | None = None
+    parts: tuple[tuple[str, float, Prior], ...] = ()  # each title with its weight in K and its prior
+
+    def __repr__(self) -> str:
+        return repr(self.loss)
 
 
 def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
@@ -19,28 +51,115 @@ def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
     return [LLE(graph) if name == "lle" else Laplacian(graph, normalized=True)]
 
 
-def default_losses(graph: Graph) -> list[EmbeddingLoss]:
-    names = ["laplacian", "lle"] + ["context"] * (len(graph) <= CONTEXT_LIMIT)
-    return [loss for name in names for loss in named_losses(name, graph)]
-
-
-def candidate_losses(sources: Any) -> list[EmbeddingLoss]:
-    """Each graph's default losses, and each loss as it is, all on the union of their items."""
+def check_sources(sources: Any) -> list[Any]:
     listed = list(sources) if isinstance(sources, Sequence) else [sources]
-    if not listed or not all(isinstance(source, Graph | EmbeddingLoss) for source in listed):
-        raise ValueError(
-            f"Expected an el.Graph, an embedding loss, or a list of them; received {type(sources).__name__}."
+    for source in listed or [sources]:
+        if not isinstance(source, Graph | Features | EmbeddingLoss | Prior):
+            raise ValueError(
+                "Expected an el.Graph, el.Features, an embedding loss, an el.Prior or a list of them; "
+                f"received {type(source).__name__}."
+                + " Wrap a table in el.Features."
+                * hasattr(source, "shape")
+            )
+    return listed
+
+
+def items_of(sources: Sequence[Any]) -> Items:
+    """The items of all sources. Row numbers are positions, unless other sources use them as ids."""
+    sets = [source.item_set for source in sources]
+    numbered = [each for each in sets if not each.named]
+    if numbered and any(isinstance(source, Features) for source in sources):
+        numbers = set(numbered[0].ids)
+        named = [set(each.ids) for each in sets if each.named]
+        if named and all(ids <= numbers or ids >= numbers for ids in named):
+            rows = reduce(Items.union, numbered)
+            sets = [Items(len(rows), rows.ids), *(each for each in sets if each.named)]
+    # A source may share items only with one that is listed after it.
+    everything = Items(len(sets[0]), sets[0].given_ids) if len(sets) > 1 else sets[0]
+    for number, other in enumerate(sets[1:], 1):
+        bridged = (
+            other.named
+            and everything.named
+            and any(
+                later.named
+                and not set(later.ids).isdisjoint(other.ids)
+                and any(item in everything for item in later.ids)
+                for later in sets[number + 1 :]
+            )
         )
-    items = reduce(Items.union, (source.item_set for source in listed))
-    losses: list[EmbeddingLoss] = []
-    for source in listed:
-        if isinstance(source, Graph):
-            losses += default_losses(source if source.ids == items.ids else widened(source, items))
+        if bridged:
+            ids = list(dict.fromkeys(everything.ids + other.ids))
+            everything = Items(len(ids), ids)
         else:
-            losses.append(source.on_items(items))
-    return losses
+            everything = everything.union(other)
+    return everything
 
 
-def linear_form(loss: EmbeddingLoss) -> EmbeddingLoss:
-    """For a linear model, a transfer loss is a kernel on its vectors, which can be tuned and mixed."""
-    return Similarity(loss) if isinstance(loss, Transfer) else loss
+def candidates_for(
+    sources: Sequence[Any], parts: Parts, samples: Samples, twins: np.ndarray, mix: bool
+) -> list[Candidate]:
+    """The mixture of every part that the labels can weigh, and beside it each loss that they cannot."""
+    alone = [each for each in sources if isinstance(each, EmbeddingLoss) and not _is_plain(each)]
+    labels, weighed = min(len(samples.rows), MOST_LABELS), []
+    diffusions = [part.prior for part in parts.listed if isinstance(part.prior, Diffusion)]
+    large = dict.fromkeys(each.links for each in diffusions if each.column_cost * labels > _DIFFUSION_BUDGET)
+    for part in parts.listed:
+        if part.prior in alone or (isinstance(part.prior, Diffusion) and part.prior.links in large):
+            continue
+        if isinstance(part.prior, EmbeddingLoss) and (
+            part.prior.column_cost * labels > _SOLVING_BUDGET or not mix
+        ):
+            alone.append(part.prior)
+        else:
+            weighed.append(part)
+    alone += [
+        loss for links in large for name in ("laplacian", "lle") for loss in named_losses(name, links.graph)
+    ]
+    learned = mixtures(learn_shares(weighed, samples, twins), len(samples.rows), mix) if weighed else []
+    return learned + [Candidate(loss, {repr(loss): 1.0}) for loss in alone]
+
+
+def on_items(source: Any, items: Items, linear: bool) -> Any:
+    if linear and isinstance(source, Transfer):  # a linear model under it is a kernel on its vectors
+        known = np.flatnonzero(source.vectors.any(axis=1))
+        ids = items.ids if not source.item_set.named else source.ids
+        if len(known):
+            return Features.unchecked(source.vectors[known], [ids[row] for row in known])
+    if isinstance(source, Graph):
+        return source if source.ids == items.ids else widened(source, items)
+    return source if isinstance(source, Features) else in_typical_units(source).on_items(items)
+
+
+def _is_plain(loss: EmbeddingLoss) -> bool:
+    return isinstance(loss, QuadraticLoss) and not loss.singular and loss.anchor is None
+
+
+def mixtures(learned: Shares, labels: int, mix: bool = True) -> list[Candidate]:
+    """One mixture of the parts that count; or without `mix`, the parts that count most, each alone."""
+    order = np.argsort(-learned.shares, kind="stable")
+    if not mix:
+        return [_mixture(learned, [number], labels) for number in order[:_SINGLE_PARTS]]
+    # A part costs as much at any share, and the more the more labels there are.
+    least = min(0.004 + 0.012 * labels / 3000, 0.016, learned.shares.max())
+    return [_mixture(learned, np.flatnonzero(learned.shares >= least).tolist(), labels)]
+
+
+def _mixture(learned: Shares, chosen: Sequence[int], labels: int) -> Candidate:
+    total = learned.shares[chosen].sum()
+    shares = {learned.parts[m].title: float(learned.shares[m] / total) for m in chosen}
+    noise = (learned.noise + 1 - total) / total  # what is left out turns into noise
+    if len(chosen) == 1 and isinstance(loss := learned.parts[chosen[0]].prior, EmbeddingLoss):
+        return Candidate(
+            loss, shares, 2 * noise * learned.variances[chosen[0]], ((next(iter(shares)), 1.0, loss),)
+        )
+    parts = tuple(
+        (title, share / learned.variances[m], learned.parts[m].prior)
+        for m, (title, share) in zip(chosen, shares.items(), strict=True)
+    )
+    terms, size = [(weight, prior) for _, weight, prior in parts], len(learned.parts[0].prior.item_set)
+    if labels > LARGEST_BLOCK or labels * size > _LARGEST_PRODUCT:
+        dense = [term for term in terms if term[1].needs_blocks]
+        rank = int(np.clip(_LOW_RANK_ENTRIES // size, 256, 2048))
+        terms = [term for term in terms if term not in dense]
+        terms += [(1.0, LowRank(PriorSum(dense), rank))] if dense else []
+    return Candidate(Mixture(terms, RIDGE), shares, 2 * noise, parts)

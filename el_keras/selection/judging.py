@@ -17,7 +17,6 @@ from el_keras.selection.samples import BINARY, MULTICLASS, MULTILABEL, REGRESSIO
 
 _THRESHOLD_FREE = ("roc_auc", "average_precision", "neg_log_loss", "neg_brier_score", "top_k_accuracy", "d2_")
 _BLOCKS = 10
-FEWEST_LABELS = 5
 
 
 @dataclass(frozen=True)
@@ -33,23 +32,31 @@ class Verdict:
 class Trial:
     candidate: Any
     strength: float
-    scores: np.ndarray
+    scores: np.ndarray  # of the held-out samples
     verdict: Verdict
+
+    @property
+    def logits(self) -> np.ndarray:
+        calibration = self.verdict.calibration
+        return self.scores if calibration is None else calibration.logits(self.scores)
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):
     """Answers a scorer from scores that are already known. Its X is positions among them."""
 
-    def __init__(self, scores: np.ndarray, calibration: Calibration, shift: np.ndarray) -> None:
-        self.scores, self.calibration, self.shift = scores, calibration, shift
-        self.classes_ = np.arange(max(2, scores.shape[1]))
+    def __init__(
+        self, scores: np.ndarray, calibration: Calibration, shift: np.ndarray, names: Any = None
+    ) -> None:
+        self.scores, self.calibration, self.shift, self.names = scores, calibration, shift, names
+        self.classes_ = np.arange(max(2, scores.shape[1])) if names is None else names
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         scores = self.scores[X] + self.shift
         return scores[:, 0] if self.calibration.kind == BINARY else scores
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return decide(self.calibration.kind, self.scores[X] + self.shift)
+        codes = decide(self.calibration.kind, self.scores[X] + self.shift)
+        return codes if self.names is None else self.names[codes]
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         return self.calibration.probabilities(self.scores[X])
@@ -64,9 +71,13 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
 
 class Judge:
-    """Holds the held-out samples, fold after fold, and the metric."""
+    """Holds the held-out samples, fold after fold, and the metric.
 
-    def __init__(self, held: Samples, scoring: Any) -> None:
+    `trust` is for the scores of our own fits, as in `calibrate`. Under accuracy their decision is then the
+    likeliest class; scores of any other origin get a search for their best threshold.
+    """
+
+    def __init__(self, held: Samples, scoring: Any, trust: Any = None) -> None:
         if not callable(scoring) and scoring not in get_scorer_names():
             raise ValueError(
                 "scoring must be one of scikit-learn's scorers, such as 'accuracy', 'f1_macro', 'roc_auc' "
@@ -76,15 +87,44 @@ class Judge:
         self._weighted = np.ptp(held.weights) > 0
         order = np.random.default_rng(0).permutation(len(held.rows))
         self._blocks = np.array_split(order, min(_BLOCKS, len(order)))
+        self.trust, self._names = trust, None
+        if callable(scoring) and held.kind in (BINARY, MULTICLASS) and self._understands_labels():
+            self._names = np.asarray(held.classes)
+            self._truth = self._names[held.codes]
+
+    def _understands_labels(self) -> bool:
+        """Whether the scorer tells right from wrong on the user's labels. If not, it sees class numbers."""
+        names, targets, outputs = np.asarray(self.held.classes), self.held.targets, self.held.targets.shape[1]
+        plain, positions = (
+            Calibration(self.held.kind, np.ones(outputs), np.zeros(outputs)),
+            np.arange(len(targets)),
+        )
+        models = [_Classifier(scores, plain, plain.bias, names) for scores in (targets, -targets)]
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                right, wrong = (self._scorer(model, positions, names[self.held.codes]) for model in models)
+        except (ValueError, TypeError, LookupError):
+            return False
+        return bool(right > wrong)
+
+    def first(self, count: int) -> Judge:
+        """The judge of the first held-out samples."""
+        return Judge(self.held.take(np.arange(count)), self.scoring, self.trust[:count])
 
     def __call__(self, scores: np.ndarray, finely: bool = False) -> Verdict:
-        calibration, deviance = self._fit(scores)
+        calibration, losses = self._fit(scores)
+        deviance = float(losses.mean())
         shift = (
             np.zeros(scores.shape[1])
             if calibration is None
             else self._best_shift(scores, calibration, finely)
         )
-        model = _Regressor(scores) if calibration is None else _Classifier(scores, calibration, shift)
+        model = (
+            _Regressor(scores)
+            if calibration is None
+            else _Classifier(scores, calibration, shift, self._names)
+        )
         by_block = np.full(len(self._blocks), np.nan)
         for number, block in enumerate(self._blocks):
             try:
@@ -94,27 +134,31 @@ class Judge:
         return Verdict(self._metric(model), by_block, deviance, calibration, shift)
 
     def deviance(self, scores: np.ndarray) -> float:
+        return float(self.losses(scores).mean())
+
+    def losses(self, scores: np.ndarray) -> np.ndarray:
+        """Each sample's weighted term of the deviance."""
         return self._fit(scores)[1]
 
-    def _fit(self, scores: np.ndarray) -> tuple[Calibration | None, float]:
+    def _fit(self, scores: np.ndarray) -> tuple[Calibration | None, np.ndarray]:
         held = self.held
+        weights = held.weights * (1.0 if self.trust is None else self.trust)
+        weights = weights / (weights.mean() or 1.0)
         if held.kind == REGRESSION:
-            return None, float(np.average(((scores - held.targets) ** 2).sum(axis=1), weights=held.weights))
-        calibration = calibrate(held, scores)
-        losses = log_losses(held.kind, calibration.logits(scores), held.targets > 0)
-        return calibration, float(np.average(losses, weights=held.weights))
+            return None, weights * ((scores - held.targets) ** 2).sum(axis=1)
+        calibration = calibrate(held, scores, self.trust)
+        return calibration, weights * log_losses(held.kind, calibration.logits(scores), held.targets > 0)
 
     def constant(self) -> Verdict:
         """The best that a model can do which ignores the items."""
-        return self(np.broadcast_to(self.held.mean, self.held.targets.shape).copy(), finely=True)
+        scores = np.broadcast_to(self.held.mean, self.held.targets.shape).copy()
+        return Judge(self.held, self.scoring)(scores, finely=True)
 
     def _metric(self, model: Any, positions: np.ndarray | None = None) -> float:
         positions = np.arange(len(self._truth)) if positions is None else positions
         truth, weights = self._truth[positions], self.held.weights[positions]
-        if self.scoring == "accuracy" and self.held.kind in (
-            BINARY,
-            MULTICLASS,
-        ):  # spares scikit-learn's checks
+        if self.scoring == "accuracy" and self.held.kind in (BINARY, MULTICLASS):
+            # This spares scikit-learn's checks.
             return float(np.average(model.predict(positions) == truth, weights=weights))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # extreme thresholds leave some metrics undefined
@@ -129,6 +173,8 @@ class Judge:
         kind, neutral = self.held.kind, calibration.bias / calibration.slope
         if isinstance(self.scoring, str) and self.scoring.startswith(_THRESHOLD_FREE):
             return neutral
+        if self.scoring == "accuracy" and self.trust is not None:
+            return neutral
         if kind == MULTICLASS:
             direction = -np.log((self.held.mean + 1) / 2 + 1 / len(scores))
             amounts, blur = np.linspace(-0.5, 1.5, 21 if finely else 9), 0.15
@@ -141,7 +187,9 @@ class Judge:
         if kind == MULTILABEL or len(scores) > 20_000:
             amounts = amounts[:: 2 if finely else 1]
         shifts = neutral + amounts[:, None] * direction / calibration.slope
-        curve = np.array([self._metric(_Classifier(scores, calibration, shift)) for shift in shifts])
+        curve = np.array(
+            [self._metric(_Classifier(scores, calibration, shift, self._names)) for shift in shifts]
+        )
         # The metric is a step function of the threshold; its smoothed peak is the steadier choice.
         curve = gaussian_filter1d(np.nan_to_num(curve), blur / (amounts[1] - amounts[0]), mode="nearest")
         best = np.flatnonzero(curve >= curve.max() - 1e-9)
@@ -155,66 +203,9 @@ def lead(first: Verdict, second: Verdict) -> tuple[float, float]:
     return first.score - second.score, float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) > 1 else 0.0
 
 
-def winner(verdicts: Sequence[Verdict]) -> int:
+def winner(verdicts: Sequence[Verdict], least_error: float = 0.0) -> int:
     """Of the models within one standard error of the best on the metric, the one of least deviance."""
     best = max(verdicts, key=lambda verdict: np.nan_to_num(verdict.score, nan=-np.inf))
-    close = [number for number, verdict in enumerate(verdicts) if not np.subtract(*lead(best, verdict)) > 0]
+    leads = [lead(best, verdict) for verdict in verdicts]
+    close = [number for number, (gap, error) in enumerate(leads) if not gap > max(error, least_error)]
     return min(close, key=lambda number: verdicts[number].deviance)
-
-
-def _record(
-    model: Any, trials: Sequence[Trial], key: str, strength: float, score: float, constant: float
-) -> None:
-    model.best_score_, model.constant_score_, model.strength_ = score, constant, strength
-    model.cv_results_ = {
-        key: [repr(trial.candidate) for trial in trials],
-        "strength": np.array([trial.strength for trial in trials]),
-        "score": np.array([trial.verdict.score for trial in trials]),
-        "deviance": np.array([trial.verdict.deviance for trial in trials]),
-    }
-
-
-def report(model: Any, trials: Sequence[Trial], judge: Judge, key: str) -> tuple[Trial, Verdict]:
-    """Choose the winner, record the search on `model`, and warn if a constant would do as well."""
-    chosen = trials[winner([trial.verdict for trial in trials])]
-    verdict, constant = judge(chosen.scores, finely=True), judge.constant()
-    _record(model, trials, key, chosen.strength, verdict.score, constant.score)
-    # The best of many trials is ahead of the constant by luck alone, by about two standard errors.
-    ahead, error = lead(verdict, constant)
-    if not (ahead > 2 * error or (ahead > 0 and verdict.deviance < 0.95 * constant.deviance)):
-        warnings.warn(
-            f"The model does no better than the constant prediction: it scores {verdict.score:.3f} in "
-            f"cross-validation, the constant {constant.score:.3f}, and the difference has a standard error "
-            f"of {error:.3f}.",
-            stacklevel=4,
-        )
-    return chosen, verdict
-
-
-def too_few(samples: Samples, cv: Any) -> bool:
-    """With a handful of labels, holding one out biases the fit against its class, and tuning misleads.
-
-    Folds that the user gave are used all the same.
-    """
-    return bool(
-        isinstance(cv, int | np.integer)
-        and samples.kind in (BINARY, MULTICLASS)
-        and np.bincount(samples.codes[samples.weights > 0]).max() < FEWEST_LABELS
-    )
-
-
-def untuned(
-    model: Any, candidate: Any, strength: float, kind: str, scores: np.ndarray, key: str, stacklevel: int = 3
-) -> tuple[Trial, Verdict]:
-    """In place of `report` when there are `too_few` labels: standardises these scores, and warns."""
-    warnings.warn(
-        f"No class has {FEWEST_LABELS} labels, which is too few to tune on. The model uses {candidate!r}, "
-        "takes the classes to be about equally common, and its probabilities are not calibrated.",
-        stacklevel=stacklevel,
-    )
-    shift = -scores.mean(axis=0)
-    slope = np.full(len(shift), 1 / ((scores + shift).std() or 1.0))
-    verdict = Verdict(np.nan, np.zeros(0), np.nan, Calibration(kind, slope, slope * shift), shift)
-    trial = Trial(candidate, strength, scores, verdict)
-    _record(model, [trial], key, strength, np.nan, np.nan)
-    return trial, verdict

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,6 @@ def enough(folds: Folds) -> Folds:
     return folds[: int(np.searchsorted(np.cumsum([len(held) for _, held in folds]), ENOUGH_HELD_OUT)) + 1]
 
 
-def held_out(samples: Samples, folds: Folds) -> Samples:
-    return samples.take(np.concatenate([held for _, held in folds]))
-
-
 def fold_weights(samples: Samples, folds: Folds) -> np.ndarray:
     """A column for each fold: the samples' weights, at a mean of one, and zero where held out."""
     weights = np.zeros((len(samples.rows), len(folds)))
@@ -38,38 +34,36 @@ def fold_weights(samples: Samples, folds: Folds) -> np.ndarray:
 
 
 def linear_path(
-    space_of: Callable[[np.ndarray, np.ndarray], Space],
+    space: Space,
     samples: Samples,
     folds: Folds,
     surrogate: ConvexSurrogate,
     strengths: Iterable[float],
-    height: int,
 ) -> Iterator[tuple[float, np.ndarray]]:
     """Minimises sum w V + (strength / 2) f'Qf in each fold, with an intercept.
 
     A held-out sample stays in the problem at weight zero, so its score comes with the solution.
-    `space_of` gives the space for columns of these folds and outputs; each takes `height` numbers of work.
     """
     size, outputs = samples.targets.shape
     fold_of, output_of = np.divmod(np.arange(len(folds) * outputs), outputs)
     weights, ones = fold_weights(samples, folds), np.ones((size, 1))
+    centre, spread = samples.units
+    targets = (samples.targets - centre) / spread
     machines = [
         NewtonMachine(
-            space_of(fold_of[part], output_of[part]),
-            samples.targets[:, output_of[part]],
+            space,
+            targets[:, output_of[part]],
             weights[:, fold_of[part]],
             surrogate,
             ones,
             np.zeros(1),
         )
-        for part in column_chunks(len(fold_of), max(height, size))
+        for part in column_chunks(len(fold_of), max(space.size, size))
     ]
     for strength in strengths:
         scores = np.hstack([machine.solve(strength, PATH_TOL).scores for machine in machines])
-        yield (
-            strength,
-            np.vstack([scores[held][:, fold_of == number] for number, (_, held) in enumerate(folds)]),
-        )
+        by_fold = [scores[held][:, fold_of == number] for number, (_, held) in enumerate(folds)]
+        yield strength, centre + spread * np.vstack(by_fold)
 
 
 def walk(

@@ -39,15 +39,27 @@ class Samples:
     def mean(self) -> np.ndarray:
         return np.average(self.targets, axis=0, weights=self.weights)
 
+    @property
+    def units(self) -> tuple[np.ndarray, float]:
+        """The centre and the spread of the values, in which solvers work so that tolerances mean the same."""
+        if self.kind != REGRESSION:
+            return np.zeros(self.targets.shape[1]), 1.0
+        largest = float(np.abs(self.targets - self.mean).max()) or 1.0  # keeps the squares finite
+        squares = np.mean(((self.targets - self.mean) / largest) ** 2, axis=1)
+        return self.mean, largest * (float(np.sqrt(np.average(squares, weights=self.weights))) or 1.0)
+
     def take(self, chosen: np.ndarray) -> Samples:
         return replace(
             self, rows=self.rows[chosen], targets=self.targets[chosen], weights=self.weights[chosen]
         )
 
-    def folds(self, cv: Any, seed: int, groups: Any = None) -> list[tuple[np.ndarray, np.ndarray]]:
+    def folds(
+        self, cv: Any, seed: int, groups: Any = None, twins: np.ndarray | None = None
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
         """(training, held-out) positions.
 
-        A number of folds keeps class shares, and an item's samples together.
+        A number of folds keeps class shares, and together the samples of one item, or of one number
+        in `twins`.
         """
         if not isinstance(cv, int | np.integer):
             splitter = check_cv(cv, self.codes, classifier=self.kind != REGRESSION)
@@ -55,7 +67,8 @@ class Samples:
                 (np.asarray(train), np.asarray(held))
                 for train, held in splitter.split(self.rows, self.codes, groups)
             ]
-        _, first, item_of = np.unique(self.rows, return_index=True, return_inverse=True)
+        together = self.rows if twins is None or not np.ptp(twins) else twins
+        _, first, item_of = np.unique(together, return_index=True, return_inverse=True)
         if len(first) < 2:
             raise ValueError("Cross-validation needs at least 2 labelled items; received 1 sample.")
         number = min(_checks.count("cv", cv, 2), len(first))

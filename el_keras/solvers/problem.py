@@ -63,6 +63,7 @@ class Solution:
     converged: bool
     history: list[float] = field(default_factory=list)
     duality_gap: float = np.nan
+    dual: np.ndarray | None = None  # if known, a number for each sample such that X beta = K[:, rows] @ dual
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         return self.embedding[rows] @ self.coef + self.intercept

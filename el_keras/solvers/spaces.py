@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 
-from el_keras.linalg import column_dots, ratio, total
+from el_keras.linalg import column_dots, ratio, selector, total
 from el_keras.losses import QuadraticLoss
-from el_keras.losses.covariance import CovarianceLoss, Mixture, Operator
+from el_keras.losses.covariance import CovarianceLoss
+from el_keras.losses.mixture import Mixture
+from el_keras.priors.base import Operator
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -40,10 +41,19 @@ class Space(Protocol):
 def make_space(loss: QuadraticLoss, rows: np.ndarray, rough: bool = False) -> Space:
     """`rough` allows single precision, which is enough to choose a model but not to certify one."""
     if isinstance(loss, Mixture):
-        return MixedSpace([(weight, make_space(part, rows, rough)) for weight, part in loss.terms])
+        # A part with a sparse Q is cheaper to hold at every item than to solve with at each step.
+        thin = [term for term in loss.terms if _has_sparse_precision(term[1])]
+        if thin and (len(thin) < len(loss.terms) or loss.ridge == 0):
+            rest = [term for term in loss.terms if not _has_sparse_precision(term[1])]
+            parts = thin + [(1.0, Mixture(rest, loss.ridge))] if rest else thin
+            return MixedSpace([(weight, make_space(part, rows, rough)) for weight, part in parts])
     if isinstance(loss, CovarianceLoss):
         return KernelSpace(loss, rows, loss.operator(rows, rough))
     return ItemSpace(loss, rows)
+
+
+def _has_sparse_precision(part: object) -> bool:
+    return isinstance(part, QuadraticLoss) and not isinstance(part, CovarianceLoss)
 
 
 def dual_norm(space: Space, dual: np.ndarray, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
@@ -55,11 +65,6 @@ def dual_norm(space: Space, dual: np.ndarray, values: np.ndarray, pulls: np.ndar
     residual, known = space.scatter(dual) - pulls, column_dots(values, pulls)
     square = known + 2 * column_dots(values, residual) + space.energy(residual, 1e-11 * known)
     return np.sqrt(np.maximum(square, 0))
-
-
-def selector(rows: np.ndarray, size: int) -> sparse.csr_array:
-    """The matrix that adds each sample's value to its item's row."""
-    return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(size, len(rows)))
 
 
 class ItemSpace:

@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count, pairwise
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from el_keras.sources.graph import reciprocal
-from el_keras.sources.items import as_list
 from el_keras.sources.tokens import tokenize
 
 
@@ -19,14 +17,10 @@ class Documents:
     A term's place runs from 0 at the start of its text to 1 at the end.
     """
 
-    def __init__(self, texts: Any, pairs: bool) -> None:
-        if isinstance(texts, str):
-            raise ValueError("Expected a sequence of texts; received one string. Put it in a list.")
+    def __init__(self, texts: Sequence[str], pairs: bool) -> None:
         numbers: dict[str, int] = defaultdict(count().__next__)
         columns, places = [np.zeros(0, np.int32)], [np.zeros((2, 0), np.float32)]
-        for number, text in enumerate(as_list(texts)):
-            if not isinstance(text, str):
-                raise ValueError(f"Expected a string for each document; number {number} is {text!r}.")
+        for text in texts:
             words = tokenize(text)
             terms = [*words, *(map(" ".join, pairwise(words)) if pairs else ())]
             place = np.concatenate([np.arange(len(words)) + 0.5, np.arange(1, len(words))]) / (
@@ -50,18 +44,25 @@ class Documents:
         kept = np.sort(np.argsort(-frequency, kind="stable")[:most])
         return [terms[number] for number in kept[frequency[kept] >= least_texts]]
 
-    def bags(self, vocabulary: Sequence[str], tilt: float = 0.0) -> sparse.csr_array:
+    def bags(
+        self, vocabulary: Sequence[str], tilt: float = 0.0, rarity: np.ndarray | None = None
+    ) -> sparse.csr_array:
         """A term weighs exp(tilt * place), at the best of its places.
 
-        A row has unit length, counting the terms that the vocabulary lacks.
+        A row has unit length, counting the terms that the vocabulary lacks. A `rarity` for each term of
+        the vocabulary multiplies its weight; other terms count as the rarest.
         """
         place = self._last - 1 if tilt > 0 else self._first  # so that no weight overflows
         weights = sparse.csr_array(
             (np.exp(tilt * place.astype(np.float64)), self._columns, self._starts),
             shape=(len(self), len(self._numbers) + 1),
         )
-        scale = sparse.diags_array(reciprocal(np.sqrt(weights.power(2).sum(axis=1))))
         absent = len(self._numbers)  # the last column, which is empty
-        bags = sparse.csr_array(scale @ weights[:, [self._numbers.get(term, absent) for term in vocabulary]])
+        columns = [self._numbers.get(term, absent) for term in vocabulary]
+        factors = np.full(absent + 1, 1.0 if rarity is None else rarity.max(initial=1.0))
+        factors[columns] = 1.0 if rarity is None else rarity
+        weights = weights @ sparse.diags_array(factors)
+        scale = sparse.diags_array(reciprocal(np.sqrt(weights.power(2).sum(axis=1))))
+        bags = sparse.csr_array(scale @ weights[:, columns])
         bags.sort_indices()
         return bags

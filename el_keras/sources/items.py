@@ -63,6 +63,18 @@ class Items:
     def _row_of(self) -> dict[Hashable, int]:
         return {item: row for row, item in enumerate(self.ids)}
 
+    @property
+    def given_ids(self) -> list[Hashable] | None:
+        """What rebuilds these items: the ids, or None for row numbers."""
+        return self.ids if self.named else None
+
+    def get_config(self) -> dict[str, Any]:
+        return {"size": len(self), "ids": self.given_ids}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Items:
+        return cls(**config)
+
     def __len__(self) -> int:
         return len(self.ids)
 

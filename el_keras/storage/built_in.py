@@ -4,6 +4,10 @@ A name or key that has been released never changes. If the code renames a key, s
 adds one, give it `if_absent`. A constructor checks its own arguments, so `ANY` serves where it does.
 """
 
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
 from el_keras.losses import (
     LLE,
     Context,
@@ -14,10 +18,30 @@ from el_keras.losses import (
     QuadraticLoss,
     Transfer,
 )
-from el_keras.losses.covariance import Mixture, Similarity
-from el_keras.losses.sums import QuadraticSum, Sum
+from el_keras.losses.base import Sum
+from el_keras.losses.mixture import Mixture
+from el_keras.losses.quadratic import QuadraticSum
+from el_keras.losses.similarity import Similarity
+from el_keras.priors.attributes import Attributes, Column, Directions, Reduced
+from el_keras.priors.base import Mapped, Prior
+from el_keras.priors.diffusion import Diffusion
+from el_keras.priors.kernels import Linear, Radial
+from el_keras.priors.links import Links
+from el_keras.priors.low_rank import LowRank
+from el_keras.priors.mixture import PriorSum
+from el_keras.priors.nearest import Nearest
+from el_keras.priors.points import View
+from el_keras.priors.position import Position
+from el_keras.priors.profiles import Profiles
+from el_keras.priors.smoothed import Smoothed
+from el_keras.priors.terms import Given
+from el_keras.priors.texts import Letters, Meaning, Words
+from el_keras.sources.encoders import CheckedEncoder
+from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
+from el_keras.sources.items import Items
 from el_keras.storage.fields import (
+    ANY,
     FLAG,
     NUMBER,
     POSITIVE,
@@ -44,6 +68,12 @@ def _terms(kind: type) -> Field:
 
 
 _IDS = Value(list, "items").or_none()
+SPARSE = Value(sparse.csr_array).must(
+    "hold finite real numbers", lambda matrix: matrix.dtype.kind == "f" and np.isfinite(matrix.data).all()
+)
+_VIEW: dict[str, Field] = {"view": Value(View)}
+_DESCRIBED: dict[str, Field] = {"features": Value(Features), "items": Value(Items)}
+_COLUMN = {**_DESCRIBED, "column": ANY}
 _COUNT = WHOLE.or_none()
 _GRAPH: dict[str, Field] = {"graph": Value(Graph), "ridge": NUMBER}
 _TUPLES = {
@@ -60,9 +90,53 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Similarity": (Similarity, {"vectors": Value(Transfer), "ridge": NUMBER}),
     "Ordinal": (Ordinal, {**_TUPLES, "margin": NUMBER}),
     "MultiWord": (MultiWord, {**_TUPLES, "samples": _COUNT}),
-    "Mixture": (Mixture, {"terms": _terms(QuadraticLoss)}),
+    "Mixture": (Mixture, {"terms": _terms(Prior), "ridge": NUMBER.if_absent(0.0)}),
     "Sum": (Sum, {"terms": _terms(EmbeddingLoss), "ids": _IDS}),
     "QuadraticSum": (QuadraticSum, {"terms": _terms(QuadraticLoss), "ids": _IDS}),
+    # Sources.
+    "Items": (Items, {"size": WHOLE, "ids": _IDS}),
+    "Features": (
+        Features,
+        {
+            "table": Value(pd.DataFrame | sparse.csr_array),
+            "headed": FLAG,
+            "ids": _IDS,
+            "text": Value(list),
+            "encoder": Value(CheckedEncoder).or_none(),
+        },
+    ),
+    # Views of the items, and the links that they are averaged over.
+    "Links": (Links, {"graph": Value(Graph), "direction": TEXT}),
+    "Nearest": (Nearest, {**_VIEW, "graph": Value(Graph)}),
+    "Attributes": (Attributes, {**_DESCRIBED, "group": TEXT}),
+    "Column": (Column, _COLUMN),
+    "Words": (Words, _COLUMN),
+    "Letters": (Letters, _COLUMN),
+    "Meaning": (Meaning, {**_COLUMN, "encoder": Value(CheckedEncoder), "vectors": Array("f", "texts width")}),
+    "Given": (Given, {"items": Value(Items), "dense": Array("f", "items width"), "thin": SPARSE}),
+    "Directions": (Directions, _VIEW),
+    "Reduced": (
+        Reduced,
+        {
+            **_VIEW,
+            "kept": Array("i", "kept"),
+            "basis": Array("f", "columns width"),
+            "centre": Array("f", "width"),
+        },
+    ),
+    "Smoothed": (Smoothed, {**_VIEW, "links": Value(Links), "kind": TEXT}),
+    "Position": (Position, {"links": Each(Value(Links))}),
+    "Profiles": (
+        Profiles,
+        {"graph": Value(Graph), "steps": WHOLE, "degree": FLAG, "direction": TEXT, "hubs": WHOLE},
+    ),
+    # Priors.
+    "Linear": (Linear, _VIEW),
+    "Radial": (Radial, {**_VIEW, "sharpness": POSITIVE}),
+    "Diffusion": (Diffusion, {"links": Value(Links), "alpha": NUMBER, "steps": WHOLE}),
+    "LowRank": (LowRank, {"prior": Value(Prior), "rank": WHOLE}),
+    "Mapped": (Mapped, {"prior": Value(Prior), "mapping": SPARSE, "items": Value(Items)}),
+    "PriorSum": (PriorSum, {"terms": _terms(Prior)}),
 }
 
 # An encoder of texts has a name, or else it was an object of the user's, which has a class.

@@ -197,6 +197,13 @@ class Section(Field):
         return self.kind(**held)
 
 
+class Apart(Section):
+    """A section whose sizes are its own, so that several of its kind may differ in them."""
+
+    def _check(self, value: Any, where: str, sizes: Sizes) -> None:
+        super()._check(value, where, {})
+
+
 def one_of(*options: str) -> Field:
     return TEXT.must(f"be one of {', '.join(options)}", lambda value: value in options)
 

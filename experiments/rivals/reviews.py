@@ -18,11 +18,11 @@ from el_keras.estimators import text
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.graph_methods import logistic_regression
 from el_keras.evaluation.protocol import Known
+from el_keras.priors.terms import count_ratios
 from el_keras.selection.samples import Samples
 from el_keras.sources.bags import Documents
 from el_keras.sources.graph import row_normalized
 from el_keras.sources.tokens import count_words, tokenize
-from el_keras.text.priors import count_ratios
 
 from ..datasets.reviews import Reviews
 from ..table3.inputs import lexicon_counts

@@ -31,7 +31,7 @@ def test_the_path_equals_a_fit_without_the_held_out_samples(communities):
     kernel = 2 * np.linalg.inv(el.LLE(graph).gradient(np.eye(90))) + 0.5 * np.linalg.inv(
         el.Context(graph).gradient(np.eye(90))
     )
-    for strength, scores in linear_path(lambda *_: space, samples, folds, Squared(), [10.0, 1.0], space.size):
+    for strength, scores in linear_path(space, samples, folds, Squared(), [10.0, 1.0]):
         expected = []
         for train, held in folds:
             system = np.pad(kernel[train][:, train] + strength / 2 * np.eye(30), (0, 1), constant_values=1)

@@ -13,7 +13,8 @@ import pytest
 
 import el_keras as el
 from el_keras.io import schema
-from el_keras.losses.covariance import Mixture, Similarity
+from el_keras.losses import Mixture
+from el_keras.losses.similarity import Similarity
 from el_keras.storage import built_in
 from el_keras.storage.fields import NUMBER, Array, Section
 

@@ -9,7 +9,8 @@ from scipy.special import logsumexp
 
 import el_keras as el
 from el_keras import _memory
-from el_keras.losses import Mixture, Similarity, quadratic
+from el_keras.losses import Mixture, quadratic
+from el_keras.losses.similarity import Similarity
 
 W = np.array([[0, 2, 1], [0, 0, 3], [1, 0, 0.0]])  # asymmetric
 X = np.array([[1, 2], [-1, 0.5], [0.3, -2]])

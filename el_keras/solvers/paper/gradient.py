@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from el_keras.linalg import selector
 from el_keras.losses import QuadraticLoss
 from el_keras.solvers.paper.start import starting_point
 from el_keras.solvers.problem import Problem, Settings, Solution
-from el_keras.solvers.spaces import selector
 
 DEFAULT_TOL = 1e-5
 DEFAULT_STEPS = 10_000

@@ -1,0 +1,94 @@
+"""The loss whose prior is a weighted sum of priors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from el_keras import _checks
+from el_keras.linalg import selector
+from el_keras.losses.base import EmbeddingLoss
+from el_keras.losses.covariance import CovarianceLoss
+from el_keras.priors.base import Operator, Prior
+from el_keras.priors.mixture import PriorSum
+from el_keras.sources.items import Items
+
+RIDGE = 0.01
+
+
+class Mixture(PriorSum, CovarianceLoss):
+    """Any of several sources may explain the embedding: K = sum of w_m K_m.
+
+    U(X) is then the least sum of U_m(X_m) / w_m over all ways to write X as a sum of X_m. A sum of losses,
+    written with `+`, adds the Q's instead, and asks the embedding to suit every source.
+
+    Parameters
+    ----------
+    terms : list of (weight, prior or quadratic loss)
+        Their items are matched by id. A loss gives its Q^-1, without its pretrained vectors.
+    ridge : float, optional
+        Added to the diagonal of K, which must be invertible. The default is a hundredth of the mean
+        variance of the priors that are not losses.
+
+    Examples
+    --------
+    >>> import el_keras as el
+    >>> graph = el.Graph.from_edges([("a", "b"), ("b", "c")])
+    >>> loss = Mixture([(2.0, el.Laplacian(graph)), (0.5, el.Context(graph))])
+    >>> el.EmbeddingRegressor(loss).fit(["a", "c"], [0.0, 10.0]).predict(["b"]).round(3).tolist()
+    [5.0]
+    """
+
+    def __init__(self, terms: Sequence[tuple[float, Prior]], ridge: float | None = None) -> None:
+        super().__init__(terms)
+        self._ridge = None if ridge is None else _checks.positive("ridge", ridge, or_zero=True)
+
+    def __repr__(self) -> str:
+        if len(self.terms) > 3:
+            return f"Mixture({len(self.item_set)} items, {len(self.terms)} parts)"
+        return "Mixture(" + ", ".join(f"{weight:.3g} * {prior!r}" for weight, prior in self.terms) + ")"
+
+    @cached_property
+    def ridge(self) -> float:
+        bare = [term for term in self.terms if not isinstance(term[1], EmbeddingLoss)]
+        if self._ridge is not None or not bare:
+            return self._ridge or 0.0
+        rows = np.arange(0, len(self.item_set), 1 + len(self.item_set) // 64)
+        return RIDGE * (float(PriorSum(bare).block(rows, rows).diagonal().mean()) or 1.0)
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        block = super().block(rows, columns)
+        block[rows[:, None] == columns] += self.ridge
+        return block
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return super().product(weights, rows) + self.ridge * (weights if rows is None else weights[rows])
+
+    def holds_block(self, size: int) -> bool:
+        return False
+
+    def operator(self, rows: np.ndarray, rough: bool) -> Operator:
+        shared, spread = super().operator(rows, rough), selector(rows, len(self.item_set))
+        own = self.ridge * spread.T @ spread
+        return lambda weights: shared(weights) + own @ weights
+
+    def widened(self, items: Items) -> Mixture:
+        return Mixture([(weight, prior.on_items(items)) for weight, prior in self.terms], self.ridge)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"terms": self.terms, "ridge": self.ridge}
+
+
+def as_loss(source: Any) -> EmbeddingLoss:
+    """A loss as it is, and a prior as the loss that it stands for."""
+    if isinstance(source, EmbeddingLoss):
+        return source
+    if isinstance(source, Prior):
+        return Mixture([(1.0, source)])
+    raise ValueError(
+        f"Expected an embedding loss such as el.Laplacian(graph), or an el.Prior; received "
+        f"{type(source).__name__}."
+    )

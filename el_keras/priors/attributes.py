@@ -1,0 +1,150 @@
+"""Views of the items by their own attributes."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from el_keras.linalg import selector
+from el_keras.priors.points import Derived, Points, View
+from el_keras.sources.features import Features
+from el_keras.sources.items import Items
+from el_keras.sources.new_items import NewItems
+from el_keras.sources.over_items import star
+
+_MOST_COLUMNS = 20_000  # of a sparse view, the commonest ones take part in its reduction
+_MOST_ROWS = 20_000
+
+
+class Described(View):
+    """Points from some columns of a table. An item that the table lacks lies at the origin."""
+
+    def __init__(self, features: Features, items: Items) -> None:
+        self.features, self.item_set = features, items
+
+    @property
+    def columns(self) -> list[Any]:
+        raise NotImplementedError
+
+    def encode(self, table: Any) -> Points:
+        raise NotImplementedError
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Where the table's items stand among all."""
+        return self.features.item_set.positions_in(self.item_set)
+
+    def fitted_points(self) -> Points:
+        return _placed(self.encode(self.features.table), self.rows, len(self.item_set))
+
+    def new_points(self, new: NewItems) -> Points:
+        rows, table = new.table_for(self.features)
+        given = self.columns if sparse.issparse(table) else () if table is None else set(table.columns)
+        absent = [] if given is self.columns else [name for name in self.columns if name not in given]
+        if len(absent) == len(self.columns):
+            return _placed(self.points[:0], rows[:0], len(new))
+        if absent:
+            raise ValueError(
+                f"The new items lack the columns {absent[:8]}, which the model was fitted with; add them, "
+                "with gaps where nothing is known."
+            )
+        return _placed(self.encode(table), rows, len(new))
+
+    def coupling(self) -> sparse.csr_array:
+        return star(self.rows, len(self.item_set))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"features": self.features, "items": self.item_set}
+
+
+class Attributes(Described):
+    """One group of a table's columns."""
+
+    def __init__(self, features: Features, items: Items, group: str) -> None:
+        super().__init__(features, items)
+        self.group = group
+
+    @property
+    def columns(self) -> list[Any]:
+        return self.features.groups[self.group].columns
+
+    def encode(self, table: Any) -> Points:
+        group = self.features.groups[self.group]
+        points = Points.of(*group.encode(table))
+        return points.at_unit_length() if group.directional else points
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "group": self.group}
+
+
+class Column(Described):
+    """One column of a table's numbers, dates and categories."""
+
+    def __init__(self, features: Features, items: Items, column: Any) -> None:
+        super().__init__(features, items)
+        self.column = column
+
+    @property
+    def columns(self) -> list[Any]:
+        return [self.column]
+
+    def encode(self, table: Any) -> Points:
+        return Points.of(*self.features.alone(self.column).encode(table))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "column": self.column}
+
+
+class Directions(Derived):
+    """Another view's points at unit length."""
+
+    def derive(self, points: Points) -> Points:
+        return points.at_unit_length()
+
+
+class Reduced(Derived):
+    """Another view's points, centred and in few dense coordinates, which can then be averaged over links.
+
+    `basis` has a row for each dense coordinate, and for each of the sparse ones in `kept`.
+    """
+
+    def __init__(self, view: View, kept: np.ndarray, basis: np.ndarray, centre: np.ndarray) -> None:
+        super().__init__(view)
+        if basis.ndim != 2 or centre.shape != basis.shape[1:] or kept.ndim != 1 or len(kept) > len(basis):
+            raise ValueError(f"A basis of shape {basis.shape} does not fit its centre or its columns.")
+        self.kept, self.basis, self.centre = kept, basis, centre
+
+    @classmethod
+    def of(cls, view: View, width: int) -> Reduced:
+        """Along the points' `width` principal directions."""
+        points = view.points
+        frequency = np.bincount(points.thin.indices, minlength=points.thin.shape[1])
+        kept = np.sort(np.argsort(-frequency, kind="stable")[: min(_MOST_COLUMNS, np.sum(frequency > 1))])
+        known = np.flatnonzero(points.squares)
+        sample = points[known[:: 1 + len(known) // _MOST_ROWS]]
+        matrix = sparse.hstack([sample.dense, sample.thin[:, kept]], "csr") if len(kept) else sample.dense
+        if matrix.shape[1] <= width or not len(known):
+            basis = np.eye(matrix.shape[1], min(width, matrix.shape[1]), dtype=np.float32)
+        else:
+            rank = min(width, matrix.shape[0])
+            basis = np.ascontiguousarray(randomized_svd(matrix, rank, n_iter=2, random_state=0)[2].T)
+        return cls(view, kept, basis, (matrix.sum(axis=0) / max(len(sample), 1) @ basis).astype(np.float32))
+
+    def derive(self, points: Points) -> Points:
+        width = points.dense.shape[1]
+        reduced = points.dense @ self.basis[:width] + points.thin[:, self.kept] @ self.basis[width:]
+        return Points.of((reduced - self.centre) * (points.squares > 0)[:, None])
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "kept": self.kept, "basis": self.basis, "centre": self.centre}
+
+
+def _placed(points: Points, rows: np.ndarray, size: int) -> Points:
+    if np.array_equal(rows, np.arange(size)):
+        return points
+    placement = selector(rows, size).astype(np.float32)
+    return Points.of(placement @ points.dense, placement @ points.thin)

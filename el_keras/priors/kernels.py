@@ -1,0 +1,109 @@
+"""Items that a view shows as near each other are alike."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from el_keras import _checks
+from el_keras.priors.base import Operator, Prior, chunks
+from el_keras.priors.points import Points, View
+from el_keras.products import multiply, multiply_dense
+from el_keras.sources.new_items import NewItems
+
+
+class Kernel(Prior):
+    """A function of two items' points."""
+
+    def __init__(self, view: View) -> None:
+        self.view, self.item_set = view, view.item_set
+        self._added: Points | None = None
+
+    def _at(self, rows: np.ndarray) -> Points:
+        added = rows >= len(self.view.item_set)
+        if self._added is None or not added.any():
+            return self.view.at(rows)
+        both = Points.stacked(
+            [self.view.at(rows[~added]), self._added[rows[added] - len(self.view.item_set)]]
+        )
+        return both[np.argsort(np.argsort(added, kind="stable"))]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({type(self.view).__name__} of {len(self.item_set)} items)"
+
+    def between(self, first: Points, second: Points) -> np.ndarray:
+        raise NotImplementedError
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        first = self._at(rows)
+        return self.between(first, first if columns is rows else self._at(columns))
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        rows = np.arange(len(self.item_set)) if rows is None else rows
+        used = np.flatnonzero(weights.any(axis=1))
+        points, result = self._at(used), np.zeros((len(rows), weights.shape[1]))
+        for part in chunks(len(rows) * bool(len(used)), len(used), 1_000_000 + 256 * len(used)):
+            result[part] = multiply_dense(self.between(self._at(rows[part]), points), weights[used])
+        return result
+
+    def extended(self, new: NewItems) -> Prior:
+        larger = copy.copy(self)  # without what is cached
+        larger.item_set, larger._added = new.items, self.view.points_of(new)
+        return larger
+
+    def coupling(self) -> sparse.csr_array:
+        return self.view.coupling()
+
+    def get_config(self) -> dict[str, Any]:
+        return {"view": self.view}
+
+
+class Linear(Kernel):
+    """K_uv is the inner product of the two points."""
+
+    def between(self, first: Points, second: Points) -> np.ndarray:
+        return first.inner_products(second)
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        rows = np.arange(len(self.item_set)) if rows is None else rows
+        used = np.flatnonzero(weights.any(axis=1))
+        known, result = self._at(used), np.zeros((len(rows), weights.shape[1]))
+        dense, thin = known.dense.T @ weights[used], known.thin.T @ weights[used]
+        for part in chunks(len(rows), len(dense)):
+            wanted = self._at(rows[part])
+            result[part] = wanted.dense @ dense + wanted.thin @ thin
+        return result
+
+    def holds_block(self, size: int) -> bool:
+        return size <= 2000
+
+    def operator(self, rows: np.ndarray, rough: bool) -> Operator:
+        points = self._at(rows)
+        dense, across = points.dense.astype(np.float32 if rough else np.float64), points.thin.T.tocsr()
+        return lambda weights: (
+            dense @ (dense.T @ weights.astype(dense.dtype)) + multiply(points.thin, multiply(across, weights))
+        )
+
+
+class Radial(Kernel):
+    """K_uv = exp(-sharpness * d_uv), where the squared distance d is scaled to a mean of one."""
+
+    def __init__(self, view: View, sharpness: float = 1.5) -> None:
+        super().__init__(view)
+        self.sharpness = _checks.positive("sharpness", sharpness)
+
+    @property
+    def needs_blocks(self) -> bool:
+        return True
+
+    def between(self, first: Points, second: Points) -> np.ndarray:
+        distances = first.distances(second)
+        distances *= np.float32(-self.sharpness / (self.view.mean_distance or np.inf))
+        # Far below this, single precision turns to subnormal numbers, which are very slow.
+        return np.exp(np.maximum(distances, np.float32(-30), out=distances), out=distances)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "sharpness": self.sharpness}

@@ -1,0 +1,62 @@
+"""A graph's links in one direction, in units of a typical link, for the fitted items and for new ones."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from el_keras import _checks
+from el_keras.sources.graph import Graph, check_graph
+from el_keras.sources.new_items import NewItems
+from el_keras.sources.over_items import Fixed
+
+
+class Links(Fixed):
+    """Row u of `weights` holds u's neighbours: those it links to ("out"), those linking to it, or both."""
+
+    def __init__(self, graph: Graph, direction: str = "both") -> None:
+        _checks.one_of("direction", direction, ("both", "out", "in"))
+        self.graph, self.direction, self.item_set = check_graph(graph), direction, graph.item_set
+
+    @cached_property
+    def _unit(self) -> float:
+        return typical_weight(self.graph)
+
+    @cached_property
+    def weights(self) -> sparse.csr_array:
+        weights = self.graph.weights
+        if self.graph.directed and self.direction != "out":
+            weights = weights.T.tocsr() if self.direction == "in" else weights.maximum(weights.T)
+        return self._in_units(weights)
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        return self.weights.sum(axis=1, dtype=np.float64)
+
+    def of_new(self, new: NewItems) -> sparse.csr_array:
+        """A row for each new item, and a column for each fitted one."""
+        return self._in_units({"both": new.links, "out": new.outgoing, "in": new.incoming}[self.direction])
+
+    def _in_units(self, weights: sparse.csr_array) -> sparse.csr_array:
+        scaled = np.clip(weights.data / self._unit, 1e-15, 1e15).astype(np.float32)
+        return sparse.csr_array((scaled, weights.indices, weights.indptr), weights.shape)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"graph": self.graph, "direction": self.direction}
+
+
+def typical_weight(graph: Graph) -> float:
+    return float(np.median(graph.weights.data)) if graph.weights.nnz else 1.0
+
+
+def scaled(
+    weights: sparse.csr_array, by_row: np.ndarray, by_column: np.ndarray | None = None
+) -> sparse.csr_array:
+    """diag(by_row) @ weights @ diag(by_column), in single precision and sharing the indices."""
+    data = weights.data * np.repeat(by_row.astype(np.float32), np.diff(weights.indptr))
+    if by_column is not None:
+        data *= by_column.astype(np.float32)[weights.indices]
+    return sparse.csr_array((data, weights.indices, weights.indptr), weights.shape)

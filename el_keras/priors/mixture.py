@@ -1,0 +1,71 @@
+"""The weighted sum of priors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from el_keras import _checks
+from el_keras.linalg import total
+from el_keras.priors.base import Operator, Prior, blocks_of, chunks
+from el_keras.sources.items import Items
+from el_keras.sources.new_items import NewItems
+
+
+class PriorSum(Prior):
+    """K = sum of w_m K_m over the union of the priors' items."""
+
+    def __init__(self, terms: Sequence[tuple[float, Prior]]) -> None:
+        pairs = isinstance(terms, Sequence) and all(
+            isinstance(term, Sequence) and len(term) == 2 for term in terms
+        )
+        if not pairs or not terms or not all(isinstance(prior, Prior) for _, prior in terms):
+            raise ValueError(f"Expected pairs of a weight and a prior or quadratic loss; received {terms!r}.")
+        self.item_set = reduce(Items.union, (prior.item_set for _, prior in terms))
+        self.terms: list[tuple[float, Any]] = [
+            (_checks.positive("A weight", weight), prior.on_items(self.item_set)) for weight, prior in terms
+        ]
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        result = np.zeros((len(rows), len(columns)), np.float32 if len(rows) > 2000 else np.float64)
+        weights, priors = zip(*self.terms, strict=True)
+        for weight, block in zip(weights, blocks_of(priors, rows, columns), strict=True):
+            for part in chunks(len(rows), len(columns), 2**16):  # the scaled copy stays in the cache
+                result[part] += weight * block[part]
+        return result
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return total(weight * prior.product(weights, rows) for weight, prior in self.terms)
+
+    def operator(self, rows: np.ndarray, rough: bool) -> Operator:
+        """The priors that would each hold a dense block hold one between them."""
+        dense = [term for term in self.terms if term[1].holds_block(len(rows))]
+        operators = [
+            (weight, prior.operator(rows, rough))
+            for weight, prior in self.terms
+            if not prior.holds_block(len(rows))
+        ]
+        if dense:
+            operators.append((1.0, Prior.operator(PriorSum(dense), rows, rough)))
+        return lambda weights: total(weight * multiply(weights) for weight, multiply in operators)
+
+    def product_at_new(self, new: NewItems, weights: np.ndarray) -> np.ndarray:
+        return total(weight * prior.product_at_new(new, weights) for weight, prior in self.terms)
+
+    def extended(self, new: NewItems) -> Prior:
+        return PriorSum([(weight, prior.extended(new)) for weight, prior in self.terms])
+
+    @property
+    def column_cost(self) -> float:
+        return max(prior.column_cost for _, prior in self.terms)
+
+    def coupling(self) -> sparse.csr_array:
+        matrices = [prior.coupling() for _, prior in self.terms]
+        return total({id(matrix): matrix for matrix in matrices}.values())
+
+    def get_config(self) -> dict[str, Any]:
+        return {"terms": self.terms}

@@ -1,0 +1,174 @@
+"""Items as points with sparse and dense coordinates, and the views of the items that give such points."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from el_keras.sources.graph import reciprocal
+from el_keras.sources.items import Items
+from el_keras.sources.new_items import NewItems
+from el_keras.sources.over_items import Fixed, star
+
+
+@dataclass(frozen=True)
+class Points:
+    """Each item's row of `dense` followed by its row of `thin`, in single precision."""
+
+    dense: np.ndarray
+    thin: sparse.csr_array
+
+    @classmethod
+    def of(cls, dense: np.ndarray | None = None, thin: sparse.csr_array | None = None) -> Points:
+        size = next(part.shape[0] for part in (dense, thin) if part is not None)
+        return cls(
+            np.zeros((size, 0), np.float32) if dense is None else np.asarray(dense, np.float32),
+            sparse.csr_array((size, 0) if thin is None else thin, dtype=np.float32),
+        )
+
+    @classmethod
+    def split(cls, matrix: sparse.csr_array, filled: np.ndarray) -> Points:
+        """Columns that are `filled` in many rows are multiplied faster as dense ones."""
+        common = filled > 0.05
+        return cls.of(matrix[:, common].astype(np.float32).toarray(), matrix[:, ~common])
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Points]) -> Points:
+        return cls(
+            np.vstack([part.dense for part in parts]), sparse.vstack([part.thin for part in parts], "csr")
+        )
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Points:
+        return Points(self.dense[rows], self.thin[rows])
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        """Each point's squared length."""
+        return (self.thin.power(2).sum(axis=1) + np.einsum("ij,ij->i", self.dense, self.dense)).astype(
+            np.float32
+        )
+
+    @cached_property
+    def variance(self) -> float:
+        """The mean squared distance from the mean: half that between two points."""
+        centre = np.r_[self.dense.mean(axis=0, dtype=np.float64), self.thin.sum(axis=0) / len(self)]
+        square = float(self.squares.mean(dtype=np.float64))
+        spread = square - float(centre @ centre)
+        return spread if spread > 1e-5 * square else 0.0  # less is single precision's rounding
+
+    def at_unit_length(self) -> Points:
+        scale = reciprocal(np.sqrt(self.squares)).astype(np.float32)
+        return Points(self.dense * scale[:, None], sparse.csr_array(sparse.diags_array(scale) @ self.thin))
+
+    @cached_property
+    def _across(self) -> sparse.csr_array:
+        return self.thin.T.tocsr()
+
+    def inner_products(self, other: Points) -> np.ndarray:
+        result = self.dense @ other.dense.T
+        if self.thin.nnz:
+            thin, across = self.thin, other._across
+            _add_product(
+                result, thin.indptr, thin.indices, thin.data, across.indptr, across.indices, across.data
+            )
+        return result
+
+    def distances(self, other: Points) -> np.ndarray:
+        """Squared distances."""
+        result = self.inner_products(other)
+        _to_distances(result, self.squares, other.squares)
+        return result
+
+
+class View(Fixed, ABC):
+    """One way to see the items as points, which also applies to items that arrive later."""
+
+    item_set: Items
+
+    @abstractmethod
+    def fitted_points(self) -> Points: ...
+
+    @abstractmethod
+    def new_points(self, new: NewItems) -> Points: ...
+
+    @cached_property
+    def points(self) -> Points:
+        return self.fitted_points()
+
+    def at(self, rows: np.ndarray) -> Points:
+        return self.points[rows]
+
+    @cached_property
+    def mean_distance(self) -> float:
+        """The mean squared distance between two of the fitted items."""
+        return 2 * self.points.variance
+
+    def points_of(self, new: NewItems) -> Points:
+        if self not in new.computed:
+            new.computed[self] = self.new_points(new)
+        return new.computed[self]
+
+    def coupling(self) -> sparse.csr_array:
+        """The items that this view knows anything of can influence each other."""
+        return star(np.flatnonzero(self.points.squares), len(self.item_set))
+
+
+class Derived(View):
+    """A view whose points are a function of another's, one item at a time."""
+
+    def __init__(self, view: View) -> None:
+        self.view, self.item_set = view, view.item_set
+
+    @abstractmethod
+    def derive(self, points: Points) -> Points: ...
+
+    def fitted_points(self) -> Points:
+        return self.derive(self.view.points)
+
+    def new_points(self, new: NewItems) -> Points:
+        return self.derive(self.view.points_of(new))
+
+    def coupling(self) -> sparse.csr_array:
+        return self.view.coupling()
+
+    def get_config(self) -> dict[str, Any]:
+        return {"view": self.view}
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _add_product(
+    result: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    other_indptr: np.ndarray,
+    other_indices: np.ndarray,
+    other_data: np.ndarray,
+) -> None:
+    """Add a product of two sparse matrices to the dense `result`."""
+    for row in range(len(result)):
+        line = result[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            shared, weight = indices[entry], data[entry]
+            for other in range(other_indptr[shared], other_indptr[shared + 1]):
+                line[np.uint64(other_indices[np.uint64(other)])] += weight * other_data[np.uint64(other)]
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _to_distances(inner: np.ndarray, squares: np.ndarray, other_squares: np.ndarray) -> None:
+    for row in range(len(inner)):
+        line = inner[row]
+        for column in range(len(line)):
+            line[column] = max(
+                squares[row] + other_squares[column] - np.float32(2) * line[column], np.float32(0)
+            )

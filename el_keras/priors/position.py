@@ -1,0 +1,88 @@
+"""A view of the items by their position in the graph: hub or leaf, within a clique or between some."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from el_keras.priors.links import Links
+from el_keras.priors.points import Points, View
+from el_keras.sources.graph import reciprocal, row_normalized
+from el_keras.sources.new_items import NewItems
+
+_SAMPLED_NEIGHBOURS = 32  # a hub's triangles are counted through this many of its neighbours
+
+
+class Position(View):
+    """Standardised logarithms of the degree, of the degrees one and two links away, and of the triangles.
+
+    The first of `links` has both directions; any others add their degrees.
+    """
+
+    def __init__(self, links: Sequence[Links]) -> None:
+        self.links, self.item_set = list(links), links[0].item_set
+
+    def _measures(self, weights: Sequence[sparse.csr_array]) -> np.ndarray:
+        measures = []
+        for links, rows in zip(self.links, weights, strict=True):
+            mean, log_degrees = row_normalized(rows), np.log1p(self.links[0].degrees)
+            measures += [np.log1p(rows.sum(axis=1)), mean @ log_degrees, np.log1p(rows @ links.degrees)]
+        both, rows = self.links[0].weights, weights[0]
+        mean, counts = row_normalized(rows), np.diff(rows.indptr)
+        closed = _closed_paths(rows.indptr, rows.indices, both.indptr, both.indices)
+        measures += [
+            np.log1p(counts),
+            mean @ (row_normalized(both) @ log_degrees),
+            np.sqrt(np.maximum(mean @ log_degrees**2 - measures[1] ** 2, 0)),
+            np.log1p(rows @ reciprocal(self.links[0].degrees)),
+            np.log1p(closed),
+            np.minimum(closed * reciprocal(counts * (counts - 1.0)), 1),
+        ]
+        return np.column_stack(measures)
+
+    @cached_property
+    def _fitted(self) -> np.ndarray:
+        return self._measures([links.weights for links in self.links])
+
+    def _standardised(self, measures: np.ndarray) -> Points:
+        spread = self._fitted.std(axis=0)
+        return Points.of((measures - self._fitted.mean(axis=0)) * reciprocal(spread * (spread > 1e-3)))
+
+    def fitted_points(self) -> Points:
+        return self._standardised(self._fitted)
+
+    def new_points(self, new: NewItems) -> Points:
+        # Nothing is known of the position of an item that comes without links, so it is the usual one.
+        linked = np.diff(new.links.indptr) > 0
+        points = self._standardised(self._measures([links.of_new(new) for links in self.links]))
+        return Points.of(points.dense * linked[:, None])
+
+    def coupling(self) -> sparse.csr_array:
+        # Items of different components can be alike in position, but the graph says no more than that.
+        return self.links[0].weights
+
+    def get_config(self) -> dict[str, Any]:
+        return {"links": self.links}
+
+
+@numba.njit(cache=True, nogil=True)
+def _closed_paths(
+    indptr: np.ndarray, indices: np.ndarray, graph_indptr: np.ndarray, graph_indices: np.ndarray
+) -> np.ndarray:
+    """For each row, the ordered pairs of its neighbours that are linked."""
+    closed, seen_by = np.zeros(len(indptr) - 1), np.full(len(graph_indptr) - 1, -1, np.int32)
+    for row in range(len(closed)):
+        neighbours = indices[indptr[row] : indptr[row + 1]]
+        seen_by[neighbours] = row
+        sampled = neighbours[:: 1 + len(neighbours) // _SAMPLED_NEIGHBOURS]
+        found = 0
+        for neighbour in sampled:
+            for other in graph_indices[graph_indptr[neighbour] : graph_indptr[neighbour + 1]]:
+                found += seen_by[other] == row and other != neighbour
+        closed[row] = found * len(neighbours) / max(len(sampled), 1)
+    return closed

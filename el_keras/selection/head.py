@@ -1,0 +1,191 @@
+"""With many labels, a nonlinear head: boosted trees on an item's attributes and its neighbours' labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_expit
+
+from el_keras.linalg import selector
+from el_keras.priors.links import Links
+from el_keras.priors.points import View
+from el_keras.selection.judging import Trial
+from el_keras.selection.samples import MULTICLASS, REGRESSION, Samples
+from el_keras.selection.search import Search
+from el_keras.selection.trees import Trees
+from el_keras.sources.graph import reciprocal
+from el_keras.sources.new_items import NewItems
+
+FEWEST_LABELS = 200
+MOST_OUTPUTS = 20
+MOST_SAMPLES = 30_000
+MOST_MESSAGES = 500_000  # links times outputs
+_WEIGHTS = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
+
+
+@dataclass(frozen=True)
+class Head:
+    """Adds `scale` * its outputs + `offset` to the scores.
+
+    Each of `nodes` predicts one output from the points of `views` and from the labels of an item's
+    neighbours. With `messages`, each neighbour also gives its own opinion, from its point in the first view
+    and from the labels around it. Those leave out the item's own label, so that a labelled item looks
+    like any other.
+    """
+
+    views: list[View]
+    links: list[Links]
+    messages: list[Trees]
+    nodes: list[Trees]
+    scale: np.ndarray
+    offset: np.ndarray
+
+    def scores(self, samples: Samples, rows: np.ndarray) -> np.ndarray:
+        return self.scale * self._outputs(samples, self._inputs(_Labels(samples, self), rows)) + self.offset
+
+    def scores_of_new(self, samples: Samples, new: NewItems) -> np.ndarray:
+        labels, links = _Labels(samples, self), [each.of_new(new) for each in self.links]
+        points = [view.points_of(new).dense for view in self.views]
+        inputs = self._joined(labels, points, links, None)
+        return self.scale * self._outputs(samples, inputs) + self.offset
+
+    def _outputs(self, samples: Samples, inputs: np.ndarray) -> np.ndarray:
+        outputs = np.column_stack([trees(inputs) for trees in self.nodes])
+        if samples.kind != MULTICLASS:
+            return outputs
+        outputs = log_expit(outputs)
+        return outputs - outputs.mean(axis=1, keepdims=True)
+
+    def _inputs(self, labels: _Labels, rows: np.ndarray) -> np.ndarray:
+        points = [view.points.dense[rows] for view in self.views]
+        return self._joined(labels, points, [each[rows] for each in labels.links], labels.table[rows])
+
+    def _joined(
+        self,
+        labels: _Labels,
+        points: list[np.ndarray],
+        links: Sequence[sparse.csr_array],
+        own: np.ndarray | None,
+    ) -> np.ndarray:
+        columns = [*points]
+        for weights in links:
+            around = weights @ labels.table
+            columns += [around, around[:, 1:] * reciprocal(around[:, :1])]
+        if self.messages:
+            inputs, sources = self._message_inputs(labels, links[0], own)
+            for trees in self.messages:
+                columns += _summaries(trees(inputs) - trees.baseline, sources, len(points[0]))
+        return np.column_stack(columns).astype(np.float32)
+
+    def _message_inputs(
+        self, labels: _Labels, weights: sparse.csr_array, own: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each link, and the item that it is for. `own` has their labels; None for new ones."""
+        links = weights.tocoo()
+        around, others = (labels.links[0] @ labels.table)[links.col], self.links[0].degrees[links.col]
+        if own is not None:
+            around, others = around - links.data[:, None] * own[links.row], others - links.data
+        neighbour = [self.views[0].points.dense[links.col], labels.table[links.col]]
+        return np.column_stack([*neighbour, around, others - around[:, 0], links.data]).astype(
+            np.float32
+        ), links.row
+
+    def trained(self, samples: Samples, messages: bool) -> Head:
+        labels, classes = _Labels(samples, self), samples.kind != REGRESSION
+        used = samples.take(np.random.default_rng(0).permutation(len(samples.rows))[:MOST_SAMPLES])
+        targets, weights, head = (
+            _standardised(samples, used.targets),
+            used.weights / used.weights.mean(),
+            self,
+        )
+        if messages:
+            inputs, item = self._message_inputs(labels, labels.links[0][used.rows], labels.table[used.rows])
+            if len(item):
+                found = [
+                    Trees.fitted(inputs, each[item], weights[item], classes, 100, 31) for each in targets.T
+                ]
+                head = replace(self, messages=found)
+        inputs, leaves = head._inputs(labels, used.rows), int(np.clip(len(used.rows) // 250, 4, 24))
+        return replace(
+            head, nodes=[Trees.fitted(inputs, each, weights, classes, 100, leaves) for each in targets.T]
+        )
+
+
+class _Labels:
+    """`table` has a row for each item: whether it is labelled, then its classes or its values."""
+
+    def __init__(self, samples: Samples, head: Head) -> None:
+        values = (
+            _standardised(samples, samples.targets) if samples.kind == REGRESSION else samples.targets > 0
+        )
+        table = selector(samples.rows, len(head.views[0].item_set)) @ np.column_stack(
+            [np.ones(len(values)), values]
+        )
+        self.table = table * reciprocal(table[:, :1])
+        self.links = [_without_loops(each.weights) for each in head.links]
+
+
+def _without_loops(weights: sparse.csr_array) -> sparse.csr_array:
+    """Through a loop an item would be told its own label."""
+    return weights - sparse.diags_array(weights.diagonal()) if weights.diagonal().any() else weights
+
+
+def _standardised(samples: Samples, targets: np.ndarray) -> np.ndarray:
+    if samples.kind != REGRESSION:
+        return targets
+    return (targets - samples.mean) * reciprocal(samples.targets.std(axis=0))
+
+
+def _summaries(values: np.ndarray, rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """The sum, the least and the largest of each row's values."""
+    least, largest = np.zeros(size), np.zeros(size)
+    np.minimum.at(least, rows, values)
+    np.maximum.at(largest, rows, values)
+    return [np.bincount(rows, values, size), least, largest]
+
+
+@dataclass(frozen=True)
+class Headed:
+    weight: float  # of the head beside the linear scores
+    head: Head
+    held_scores: np.ndarray
+
+
+def fit_head(search: Search, chosen: Trial, views: list[View], links: list[Links]) -> Headed | None:
+    """The head with its weight, or None if held-out labels do not show that it helps."""
+    samples, outputs = search.samples, search.samples.targets.shape[1]
+    if not views or len(samples.rows) < FEWEST_LABELS * max(1, outputs / 4) or outputs > MOST_OUTPUTS:
+        return None
+    blank = Head(views, links, [], [], np.ones(outputs), np.zeros(outputs))
+    messages = bool(links) and links[0].weights.nnz * outputs <= MOST_MESSAGES
+    calibration, found = chosen.verdict.calibration, list[np.ndarray]()
+
+    def in_scores(head: Head, known: Samples) -> Head:
+        if calibration is None:
+            return replace(head, scale=known.targets.std(axis=0), offset=known.mean)
+        return replace(head, scale=1 / calibration.slope, offset=-calibration.bias / calibration.slope)
+
+    for train, held in search.folds:
+        known = samples.take(train)
+        found.append(in_scores(blank.trained(known, messages), known).scores(known, samples.rows[held]))
+        weight, evidence = _blend(search, chosen, np.vstack(found))
+        if evidence < 0.5 * np.sqrt(len(found)):  # the other folds are unlikely to make up for that
+            return None
+    if not (weight := weight * float(np.clip(evidence - 1, 0, 1))):
+        return None
+    head = in_scores(blank.trained(samples, messages), samples)
+    return Headed(
+        weight, replace(head, scale=weight * head.scale, offset=weight * head.offset), np.vstack(found)
+    )
+
+
+def _blend(search: Search, chosen: Trial, scores: np.ndarray) -> tuple[float, float]:
+    """The best weight for these first held-out scores, and its gain in standard errors."""
+    judge, linear = search.judge.first(len(scores)), chosen.scores[: len(scores)]
+    before = judge.losses(linear)
+    gains = {weight: before - judge.losses((1 - weight) * linear + weight * scores) for weight in _WEIGHTS}
+    weight = max(gains, key=lambda each: gains[each].mean())
+    return weight, float(gains[weight].mean() * np.sqrt(len(scores)) / (gains[weight].std() + 1e-300))

@@ -1,0 +1,156 @@
+"""The parts of U that each kind of source gives. One list serves all data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from el_keras.priors.attributes import Attributes, Column, Directions, Reduced
+from el_keras.priors.base import Prior
+from el_keras.priors.diffusion import Diffusion
+from el_keras.priors.kernels import Linear, Radial
+from el_keras.priors.links import Links
+from el_keras.priors.nearest import Nearest
+from el_keras.priors.points import View
+from el_keras.priors.position import Position
+from el_keras.priors.profiles import Profiles
+from el_keras.priors.smoothed import Smoothed
+from el_keras.priors.texts import Letters, Meaning, Words, texts_in
+from el_keras.sources.columns import Table
+from el_keras.sources.features import Features
+from el_keras.sources.graph import Graph
+from el_keras.sources.items import Items
+from el_keras.sources.letters import are_short
+
+# A diffusion's alpha and steps.
+DIFFUSIONS = {"near": (0.5, 2), "middle": (0.85, 4), "far": (0.97, 7), "opposite": (-0.6, 2)}
+CONTEXT_LIMIT = 100_000  # items; above it the context has to be asked for
+NEAREST_LIMIT = 100_000  # items; the search for the nearest compares all pairs
+HUBS = 1024
+SMOOTHED_WIDTH = 256
+SMOOTHED_ENTRIES = 32_000_000  # of one view; a large graph's are narrower
+MAIN_DIRECTIONS = 48
+MOST_SINGLE_COLUMNS = 24
+HEAD_WIDTH = 32
+
+
+class Part(NamedTuple):
+    title: str  # "source: how it is compared"
+    prior: Prior
+    expected: float = 1.0  # its share before any label is seen, beside the others'
+
+
+@dataclass
+class Parts:
+    """The parts of U, and what a nonlinear head may look at."""
+
+    items: Items
+    listed: list[Part] = field(default_factory=list)
+    head_views: list[View] = field(default_factory=list)
+    graphs: dict[str, list[Links]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, sources: Sequence[Any], items: Items) -> Parts:
+        """Graphs and priors must be on `items` already."""
+        parts = cls(items)
+        for suffix, graph in _numbered([each for each in sources if isinstance(each, Graph)]):
+            parts.add_graph(f"links{suffix}", graph)
+        for suffix, features in _numbered([each for each in sources if isinstance(each, Features)]):
+            parts.add_features(suffix, features)
+        priors = [each for each in sources if isinstance(each, Prior)]
+        for number, prior in enumerate(priors):
+            earlier = sum(repr(each) == repr(prior) for each in priors[:number])
+            parts.listed.append(Part(repr(prior) + f" {earlier + 1}" * bool(earlier), prior))
+        return parts
+
+    @property
+    def links(self) -> list[Links]:
+        return [links for directions in self.graphs.values() for links in directions]
+
+    def add(self, source: str, how: str, prior: Prior, expected: float = 1.0) -> None:
+        self.listed.append(Part(f"{source}: {how}" if source else how, prior, expected))
+
+    def add_kernels(self, source: str, how: str, view: View) -> None:
+        self.add(source, f"{how}linear", Linear(view))
+        self.add(source, f"{how}radial", Radial(view))
+
+    def add_graph(self, name: str, graph: Graph) -> None:
+        links = self.graphs[name] = [
+            Links(graph, way) for way in ("both", "out", "in")[: 1 + 2 * graph.directed]
+        ]
+        for reach, (alpha, steps) in DIFFUSIONS.items():
+            self.add(name, reach, Diffusion(links[0], alpha, steps))
+        self.head_views.append(position := Position(links))
+        self.add(name, "position", Radial(position))
+        if len(graph) <= CONTEXT_LIMIT:
+            self.add(name, "context", Radial(context := Profiles(graph, hubs=HUBS)))
+            self.add(name, "broad context", Radial(context, 0.5))
+            for way in (each.direction for each in links[1:]):
+                self.add(name, f"context of {way}-links", Radial(Profiles(graph, direction=way, hubs=HUBS)))
+
+    def add_features(self, suffix: str, features: Features) -> None:
+        for name, group in features.groups.items():
+            view = Attributes(features, self.items, name)
+            if not view.points.variance:
+                continue
+            self.add_kernels(name + suffix, "", view)
+            self.add_smoothed(name + suffix, view, group.directional)
+            if isinstance(group, Table) and 1 < len(group.columns) <= MOST_SINGLE_COLUMNS:
+                for column in group.columns:
+                    alone = Radial(Column(features, self.items, column), 0.75)
+                    self.add(name + suffix, f"{column} alone", alone, 2 / len(group.columns))
+        for column in features.text:
+            name, words = f"{column}{suffix}", Words(features, self.items, column)
+            if words.points.variance:
+                self.add(name, "words", Linear(words))
+                self.add_smoothed(f"words of {name}", words, True)
+                if are_short(texts_in(features.table[column])):
+                    self.add(name, "letters", Linear(Letters(features, self.items, column)))
+                if features.encoder is not None:
+                    self.add_meaning(name, features, column)
+
+    def add_meaning(self, name: str, features: Features, column: Any) -> None:
+        assert features.encoder is not None
+        meaning = Meaning(features, self.items, column, features.encoder)
+        self.add_kernels(name, "meaning, ", meaning)
+        self.add_smoothed(f"meaning of {name}", meaning, True)
+        if len(self.items) <= NEAREST_LIMIT:
+            nearest = Nearest(meaning)
+            smoothed = Smoothed(Smoothed(meaning, nearest, "step"), nearest, "step")
+            self.add_kernels(name, "meaning of like texts, ", Directions(smoothed))
+
+    def add_smoothed(self, source: str, view: View, directional: bool) -> None:
+        """The same attributes of an item's neighbours, over each graph."""
+        narrow = Reduced.of(view, HEAD_WIDTH // 2 if directional else 4 * HEAD_WIDTH)
+        self.head_views.insert(len(self.head_views) if directional else 0, narrow)
+        if not self.graphs:
+            return
+        own = Reduced.of(view, int(np.clip(SMOOTHED_ENTRIES // len(self.items), 32, SMOOTHED_WIDTH)))
+        for graph, links in self.graphs.items():
+            views = dict(_smoothed_views(own, links))
+            for how, smoothed in views.items():
+                self.add_kernels(
+                    f"{source} over {graph}", how, Directions(smoothed) if directional else smoothed
+                )
+            if own.basis.shape[1] > 2 * MAIN_DIRECTIONS:
+                main = Reduced.of(Directions(views["along walks, "]), MAIN_DIRECTIONS)
+                self.add(f"{source} over {graph}", "main directions", Radial(Directions(main)))
+            near = Smoothed(narrow, links[0], "mean")
+            self.head_views += [near, Smoothed(near, links[0], "mean")]
+
+
+def _smoothed_views(own: View, links: Sequence[Links]) -> Iterator[tuple[str, View]]:
+    both = links[0]
+    yield "one link away, ", (mean := Smoothed(own, both, "mean"))
+    yield "two links away, ", Smoothed(mean, both, "mean")
+    yield "within two links, ", Smoothed(Smoothed(own, both, "step"), both, "step")
+    yield "along walks, ", Smoothed(own, both, "walk")
+    for each in links[1:]:
+        yield f"along {each.direction}-links, ", Smoothed(own, each, "mean")
+
+
+def _numbered(sources: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    return ((f" {number}" * (len(sources) > 1), source) for number, source in enumerate(sources, 1))

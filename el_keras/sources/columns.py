@@ -1,0 +1,217 @@
+"""Turns a table's columns into coordinates of one scale, in groups that are compared in different ways.
+
+A model file holds the table and not its coordinates, so what these classes compute is part of the format.
+"""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Hashable, Sequence
+from numbers import Number
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from el_keras.sources.graph import reciprocal
+
+Coordinates = tuple[np.ndarray | None, sparse.csr_array | None]
+
+WIDE = 32  # more columns of one kind than this are taken together, as counts or as a vector
+_QUANTILES = 201
+_DAY = 86_400.0
+_CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+
+
+class Group(Protocol):
+    name: str
+    columns: list[Hashable]
+    directional: bool  # whether a row's direction matters and its length does not
+
+    def encode(self, table: Any) -> Coordinates:
+        """The dense and the sparse coordinates of each row."""
+
+
+def kind_of(column: pd.Series) -> str:
+    """One of "number", "date" and "category"."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if column.dtype.kind in "biufm":
+        return "number"
+    if column.dtype.kind == "M":
+        return "date"
+    kinds = set(map(type, column.dropna()))
+    if any(issubclass(kind, complex | list | dict | set | np.ndarray) for kind in kinds):
+        raise ValueError(
+            f"The column {column.name!r} holds lists or complex numbers. Expected one real number, date or "
+            "category in a cell; give each entry of a list a column of its own."
+        )
+    if kinds and all(issubclass(kind, Number | np.bool_) for kind in kinds):
+        return "number"
+    return "date" if kinds and all(issubclass(kind, datetime.date) for kind in kinds) else "category"
+
+
+def as_numbers(column: pd.Series, kind: str = "number") -> np.ndarray:
+    """Dates are counted in seconds. A gap is NaN."""
+    try:
+        if kind == "date":
+            column = pd.to_datetime(column, utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+        if column.dtype.kind == "m":
+            column = column.dt.total_seconds()
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Expected a {kind} or a gap in each cell of {column.name!r}: {error}.") from None
+
+
+def as_categories(column: pd.Series) -> pd.Series:
+    """Categories are compared as text, in which 7 and 7.0 are the same."""
+    codes, values = pd.factorize(column)
+    names = [str(int(each) if isinstance(each, float) and each.is_integer() else each) for each in values]
+    return pd.Series(np.array([*names, None], dtype=object)[codes], dtype=object)
+
+
+class _Numbers:
+    """Half the rank and half the standardised value: ranks tame a long tail, values keep a trend straight."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        seen = values[~np.isnan(values)]
+        self.gaps = 0 < len(seen) < len(values)
+        self.varies = len(seen) > 0 and seen.min() < seen.max()
+        if self.varies:
+            self.knots, first, counts = np.unique(
+                np.r_[
+                    seen.min(), np.quantile(seen, np.linspace(0, 1, _QUANTILES), method="nearest"), seen.max()
+                ],
+                return_index=True,
+                return_counts=True,
+            )
+            self.ranks = np.sqrt(12) * (first + counts / 2) / (_QUANTILES + 2)
+            self.unit = float(np.abs(seen).max())  # keeps the squares of huge numbers finite
+            self.mean, self.spread = (seen / self.unit).mean(), (seen / self.unit).std()
+            self.centre = self._raw(seen).mean()
+
+    def _raw(self, values: np.ndarray) -> np.ndarray:
+        standard = np.clip((values / self.unit - self.mean) / self.spread, -4, 4)
+        return (np.interp(values, self.knots, self.ranks) + standard) / 2
+
+    def encode(self, values: np.ndarray) -> list[np.ndarray]:
+        scaled = [np.nan_to_num(self._raw(values) - self.centre)] if self.varies else []
+        return scaled + [np.isnan(values)] * self.gaps
+
+
+class Table:
+    """Numbers, dates and categories, each column at about unit variance."""
+
+    directional = False
+
+    def __init__(self, table: pd.DataFrame, name: str = "attributes") -> None:
+        self.name, self.columns = name, list(table.columns)
+        self._kinds = {column: kind_of(table[column]) for column in self.columns}
+        self._numbers: dict[Hashable, _Numbers] = {}
+        self._cycles: dict[Hashable, list[float]] = {}
+        self._categories: dict[Hashable, pd.Index] = {}
+        for column, kind in self._kinds.items():
+            if kind == "category":
+                counts = as_categories(table[column]).value_counts(sort=False)
+                # A category that only one item has, or all, relates no two items.
+                self._categories[column] = counts.index[(counts > 1) & (counts < len(table))]
+                continue
+            values = as_numbers(table[column], kind)
+            self._numbers[column] = _Numbers(values)
+            seen = values[~np.isnan(values)]
+            self._cycles[column] = [
+                cycle
+                for cycle in _CYCLES
+                if kind == "date" and len(seen) and np.ptp(seen) > 2 * cycle and np.ptp(seen % cycle) > 0
+            ]
+
+    def encode(self, table: pd.DataFrame) -> Coordinates:
+        dense: list[np.ndarray] = [np.zeros((len(table), 0), np.float32)]
+        for column, numbers in self._numbers.items():
+            values = as_numbers(table[column], self._kinds[column])
+            turns = [2 * np.pi * values / cycle for cycle in self._cycles[column]]
+            waves = [np.nan_to_num(wave(turn)) for turn in turns for wave in (np.sin, np.cos)]
+            dense += [each.astype(np.float32) for each in numbers.encode(values) + waves]
+        thin = [sparse.csr_array((len(table), 0))]
+        for column, categories in self._categories.items():
+            codes = categories.get_indexer(as_categories(table[column]))
+            rows = np.flatnonzero(codes >= 0)
+            thin.append(
+                sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(table), len(categories)))
+            )
+        return np.column_stack(dense), sparse.hstack(thin, format="csr")
+
+
+class Counts:
+    """Many columns that are mostly zero, such as words: TF-IDF, with each column in its own unit."""
+
+    directional = True
+
+    def __init__(self, table: Any, columns: Sequence[Hashable], name: str = "sparse attributes") -> None:
+        self.name, self.columns = name, list(columns)
+        counts = abs(self._matrix(table))
+        frequency = (counts != 0).sum(axis=0)
+        self._per_unit = frequency * reciprocal(counts.sum(axis=0))
+        self._rarity = rarity(frequency, counts.shape[0])
+
+    def _matrix(self, table: Any) -> sparse.csr_array:
+        if sparse.issparse(table):
+            return sparse.csr_array(table, dtype=np.float64)
+        return sparse.csr_array(np.nan_to_num(_values(table, self.columns)))
+
+    def encode(self, table: Any) -> Coordinates:
+        counts = self._matrix(table)
+        damped = np.sign(counts.data) * np.log1p(np.abs(counts.data) * self._per_unit[counts.indices])
+        weighted = damped * self._rarity[counts.indices]
+        return None, sparse.csr_array((weighted, counts.indices, counts.indptr), counts.shape)
+
+
+class Vectors:
+    """Many columns of one scale, such as pretrained vectors, whose proportions are kept."""
+
+    directional = True
+
+    def __init__(self, table: pd.DataFrame, columns: Sequence[Hashable], name: str = "vectors") -> None:
+        self.name, self.columns = name, list(columns)
+        values = _values(table, self.columns)
+        self._centre = np.nanmean(values, axis=0)
+        self._spread = float(np.nanmax(np.abs(values - self._centre))) or 1.0
+
+    def encode(self, table: pd.DataFrame) -> Coordinates:
+        return np.nan_to_num((_values(table, self.columns) - self._centre) / self._spread), None
+
+
+def rarity(frequency: np.ndarray, size: int) -> np.ndarray:
+    """The inverse document frequency."""
+    return np.log((1 + size) / (1 + frequency)) + 1
+
+
+def _values(table: pd.DataFrame, columns: Sequence[Hashable]) -> np.ndarray:
+    chosen = table[list(columns)]
+    if all(dtype.kind in "biuf" for dtype in chosen.dtypes):
+        return chosen.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.column_stack([as_numbers(chosen[column]) for column in columns])
+
+
+def group_columns(table: Any) -> list[Group]:
+    """The groups of a DataFrame's or a wide sparse matrix's columns."""
+    if sparse.issparse(table):
+        return [Counts(table, range(table.shape[1]))]
+    groups: list[Group] = []
+    numeric = [column for column, dtype in table.dtypes.items() if dtype.kind in "biuf"]
+    if len(numeric) > WIDE:
+        names, values = pd.Index(numeric, tupleize_cols=False), _values(table, numeric)
+        rare, binary = (values != 0).mean(axis=0) < 0.25, np.isin(values, (0, 1)).all(axis=0)
+        counted = (values >= 0).all(axis=0) & (rare | binary)
+        if (counted & rare & values.any(axis=0)).sum() > WIDE:
+            groups.append(Counts(table, names[counted]))
+            names, values = names[~counted], values[:, ~counted]
+        spreads = pd.DataFrame(values).std().to_numpy()
+        varied = spreads > 0
+        if varied.sum() > WIDE and spreads[varied].max() < 5 * np.median(spreads[varied]):
+            groups.append(Vectors(table, names[varied]))
+    taken = {column for group in groups for column in group.columns}
+    if rest := [column for column in table.columns if column not in taken]:
+        groups.append(Table(table[rest]))
+    return groups

@@ -1,1 +1,0 @@
-"""Tokens and word vectors. The only importers of gensim."""
