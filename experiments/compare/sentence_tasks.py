@@ -20,7 +20,7 @@ from el_keras.selection.samples import class_samples
 from ..cache import cached_arrays
 from ..datasets import texts as collections
 from ..rivals import texts as rivals
-from ..rivals.texts import ENCODER, FEW_LABELS, REVISION, SETFIT_STEPS, texts_of
+from ..rivals.texts import ENCODER, FEW_LABELS, MANY_CLASSES, REVISION, SETFIT_STEPS, texts_of
 from .graph_tasks import graph_task
 from .task import Data, Request, Task
 
@@ -29,7 +29,8 @@ _ENCODER_NOTE = (
     "is encoded once, and the seconds leave that out. encoder-logistic is logistic regression on its "
     "vectors. On these tasks tfidf-svm chooses between words with their pairs, runs of 2 to 5 letters, and "
     f"both. With up to {FEW_LABELS:,} labels, the rivals that read texts alone choose by five-fold "
-    "cross-validation, and with two classes they then keep their own threshold, which does better."
+    "cross-validation. With that few labels in two classes, or with more than "
+    f"{MANY_CLASSES} classes, they keep their own thresholds, which do better than chosen ones."
 )
 _TEXTS_NOTE = (
     "On Banking77, TREC and the customer reviews, el-auto has the encoder, and all the task's other texts, "

@@ -20,6 +20,7 @@ from .fasttext import fasttext_scores
 
 ENCODER, REVISION = "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 FEW_LABELS = 1000  # up to here, a validation part is too small to choose on
+MANY_CLASSES = 10
 SETFIT_STEPS = 150
 
 
@@ -31,18 +32,18 @@ def texts_of(resources: Resources) -> list[str]:
 def _tuned(
     known: Known, settings: list[dict[str, Any]], fit: Callable[..., np.ndarray], **ladders: Sequence[Any]
 ) -> Outcome:
-    if len(known.both.rows) > FEW_LABELS:
-        return tune(known, settings, fit, 1, **ladders)
-    refit = np.empty(0)
+    few, refit = len(known.both.rows) <= FEW_LABELS, np.empty(0)
 
     def remembered(samples: Samples, **setting: Any) -> np.ndarray:
         nonlocal refit
         refit = fit(samples, **setting)
         return refit
 
-    scores, chosen = tune(known, settings, remembered, 5, **ladders)
-    # A threshold chosen on 16 labels cost logistic regression about 4 points against the model's own.
-    return refit if known.both.kind == BINARY else scores, chosen
+    scores, chosen = tune(known, settings, remembered, 5 if few else 1, **ladders)
+    # Thresholds that are chosen on few labels, or for many classes, are noisier than the model's own. On
+    # development splits they cost logistic regression 4 points with 16 labels, and 0.7 with 77 classes.
+    own = few if known.both.kind == BINARY else known.both.targets.shape[1] > MANY_CLASSES
+    return refit if own else scores, chosen
 
 
 def _counts(resources: Resources) -> dict[str, sparse.csr_array]:
