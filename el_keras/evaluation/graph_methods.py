@@ -13,7 +13,7 @@ from sklearn.preprocessing import scale
 
 import el_keras as el
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
-from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, tune
+from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.rivals import unconstrained_scores
 from el_keras.evaluation.spectral import spectral_embedding
@@ -43,7 +43,7 @@ def embedding_learner(
     model = estimator([copy(source) for source in sources(resources)], scoring=known.metric)
     model.fit([ids[row] for row in samples.rows], samples.codes)
     chosen = {
-        "setting": f"{model.loss_!r} strength={model.strength_:.3g}",
+        "setting": describe({**model.shares_[model.shares_ >= 0.005], "strength": model.strength_}),
         "validation_error": 1 - model.best_score_,
     }
     if isinstance(model, EmbeddingRegressorCV):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from el_keras.evaluation.protocol import METRICS
@@ -10,13 +11,13 @@ from el_keras.evaluation.report import Table, paired_difference, summarize
 from el_keras.plots import OURS, THEIRS
 
 PROTOCOL = (
-    "Every method sees the same labels. A rival is fitted on the training part, has its settings and its "
-    "decision threshold chosen on the validation part, and is refitted on both. Where its best setting lies "
-    "at the edge of its grid, the search goes on beyond it. el-auto is the estimator "
-    "with its defaults, which cross-validates within both parts and then refits on them. The rule for "
-    "choosing is the same for all. Seconds are the processor time of one tuned fit on one thread, with the "
-    "work that needs no labels. The best rival is the one that does best against el-auto on the test labels "
-    "of the splits that they share, which can only favour the rivals."
+    "Every method sees the same labels. A rival is fitted on the training part, has its settings and any "
+    "decision threshold chosen on the validation part, or by cross-validation where labels are few, and is "
+    "refitted on both. Where its best setting lies at the edge of its grid, the search goes on beyond it. "
+    "el-auto is the estimator with its defaults, which validates within both parts and then refits on them. "
+    "Seconds are the processor time of one tuned fit on one thread, with the work that needs no labels. The "
+    "best rival is the one that does best against el-auto on the test labels of the splits that they share, "
+    "which can only favour the rivals."
 )
 
 
@@ -96,17 +97,29 @@ def standings_table(summary: pd.DataFrame, caption: str) -> Table:
 def plot_standings(summary: pd.DataFrame) -> Figure:
     """A panel for each task: the methods by test score, with two standard errors either way."""
     tasks = list(summary.groupby("task", sort=False))
-    across = min(len(tasks), 3)
-    down, tallest = -(-len(tasks) // across), max(len(part) for _, part in tasks)
-    figure = Figure(figsize=(4.6 * across + 1, (1.1 + 0.25 * tallest) * down), layout="constrained")
-    for number, (task, part) in enumerate(tasks, 1):
-        axes, ordered = figure.add_subplot(down, across, number), part.sort_values("error", ascending=False)
-        for place, each in enumerate(ordered.to_dict("records")):
-            colour = OURS if is_ours(each["method"]) else THEIRS
-            spread = 0 if pd.isna(each["se"]) else 200 * each["se"]
-            axes.errorbar(100 * (1 - each["error"]), place, xerr=spread, fmt="o", color=colour)
-        axes.set_yticks(range(len(ordered)), list(ordered["method"]))
-        axes.set_title(str(task), parse_math=False)
-        axes.set_xlabel(f"{METRICS[_metric(part)]}, % (bars: two standard errors)")
-        axes.grid(alpha=0.3)
+    across = min(len(tasks), 3 if len(tasks) <= 9 else 4)
+    rows = [tasks[first : first + across] for first in range(0, len(tasks), across)]
+    heights = [0.6 + 0.22 * max(len(part) for _, part in row) for row in rows]
+    figure = Figure(figsize=(4.4 * across + 1, sum(heights) + 0.4 * len(rows) + 0.3), layout="constrained")
+    grid = figure.add_gridspec(len(rows), across, height_ratios=heights)
+    for number, (task, part) in enumerate(tasks):
+        _draw_task(figure.add_subplot(grid[number]), str(task), part)
+    figure.supxlabel("Bars: two standard errors; none for a single split", fontsize="medium")
     return figure
+
+
+def _draw_task(axes: Axes, title: str, summary: pd.DataFrame) -> None:
+    ordered = summary.sort_values("error", ascending=False)
+    errors = ordered["error"].to_numpy()
+    # A constant that lies far behind would squeeze the others into a corner.
+    if len(errors) > 2 and ordered["method"].iloc[0] == "constant" and errors[0] - errors[1] > 0.1:
+        title, ordered = f"{title} (constant: {100 * (1 - errors[0]):.0f})", ordered[1:]
+    for place, each in enumerate(ordered.itertuples()):
+        spread = 0 if pd.isna(each.se) else 200 * each.se
+        colour = OURS if is_ours(each.method) else THEIRS
+        axes.errorbar(100 * (1 - each.error), place, xerr=spread, fmt="o", color=colour)
+    axes.set_yticks(range(len(ordered)), list(ordered["method"]))
+    axes.set_ylim(-0.6, len(ordered) - 0.4)
+    axes.set_title(title, parse_math=False)
+    axes.set_xlabel(f"{METRICS[_metric(summary)]}, %")
+    axes.grid(alpha=0.3)

@@ -57,12 +57,12 @@ def _task(
 
 _chameleon = partial(nodes.load_heterophilous, "chameleon_filtered_directed", directed=True, words=True)
 TASKS = {
-    "cora": _task(nodes.load_cora, PerClass(20), 3),
+    "cora": _task(nodes.load_cora, PerClass(20), 1),
     "facebook": _task(nodes.load_facebook, Share(0.1), 1),
-    "lastfm": _task(nodes.load_lastfm, Share(0.1), 2),
-    "airports": _task(nodes.load_airports, Share(0.7), 5),
-    "chameleon": _task(_chameleon, None, 5),
+    "lastfm": _task(nodes.load_lastfm, Share(0.1), 1),
+    "airports": _task(nodes.load_airports, Share(0.7), 3),
+    "chameleon": _task(_chameleon, None, 3),
     "minesweeper": _task(partial(nodes.load_heterophilous, "minesweeper"), None, 1, "roc_auc"),
     "tolokers": _task(partial(nodes.load_heterophilous, "tolokers"), None, 1, "roc_auc"),
-    "traffic": _task(nodes.load_traffic, Share(0.7), 3, "r2"),
+    "traffic": _task(nodes.load_traffic, Share(0.7), 1, "r2"),
 }

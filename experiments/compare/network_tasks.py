@@ -92,8 +92,8 @@ def _task(name: str, label: int, splits: int, gcn_splits: int, **options: Any) -
 
 
 TASKS = {
-    "wikipedia-8": _task("wikipedia", 8, 50, 2, paper=(0.193, 0.002)),
-    "wikipedia-0": _task("wikipedia", 0, 50, 2),
+    "wikipedia-8": _task("wikipedia", 8, 50, 1, paper=(0.193, 0.002)),
+    "wikipedia-0": _task("wikipedia", 0, 50, 1),
     "blogcatalog-7": _task("blogcatalog", 7, 10, 1),
     "dblp-0": _task("dblp", 0, 10, 1),
 }
