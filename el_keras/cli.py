@@ -15,9 +15,13 @@ _COLUMNS = {
     "weight": "an edge's weight; none gives every edge the weight 1",
     "id": "the items' ids; none numbers the rows from 0",
     "text": "free text",
+    "category": "an attribute that holds categories, whatever its cells look like",
+    "ignore": "a column of --nodes that is no attribute",
 }
+_TEXTS = "a table of texts, a file with one a line, or a folder of files"
 _EXAMPLE = """examples:
   el-keras fit --edges edges.csv --labels labels.csv --model model.elk --predictions predictions.csv
+  el-keras fit --edges edges.csv --nodes people.csv --label-column team --predictions predictions.csv
   el-keras fit --texts texts.csv --labels labels.csv --model model.elk --predictions predictions.csv
 
 Tables may be CSV with any common separator, .xlsx, Parquet or JSON, also compressed; - is standard input."""
@@ -74,8 +78,20 @@ def _add_data(command: argparse.ArgumentParser) -> None:
         "--edges",
         help="a table of source, target and optionally weight, a matrix, GraphML or GEXF; may be repeated",
     )
+    add("--nodes", help="the items' attributes: a table with a row for each id, or a matrix; may be repeated")
+    add("--texts", action="store", default=None, metavar="PATH", help=_TEXTS)
+    command.add_argument(
+        "--encoder",
+        metavar="NAME",
+        help="a pretrained sentence encoder for the texts: its name on Hugging Face, or a folder",
+    )
     add("--labels", help="a table of id and label, where an empty label means unlabelled; may be repeated")
-    add("--label-column", type=str, metavar="C", help="the column that holds the label")
+    add(
+        "--label-column",
+        type=str,
+        metavar="C",
+        help="the column that holds the label; without --labels, one of --nodes or --texts",
+    )
     add(
         "--vectors",
         action="store",
@@ -87,7 +103,7 @@ def _add_data(command: argparse.ArgumentParser) -> None:
         action="store_true",
         help="the labels are classes, however much they look like amounts",
     )
-    _add_layout(command)
+    _add_layout(command, "category", "ignore")
 
 
 def add_running(command: argparse.ArgumentParser, splits: int = 50) -> None:
@@ -106,7 +122,7 @@ def names(text: str) -> list[str]:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "el-keras",
-        description="Predict labels from a graph or from texts, by embedding learning.",
+        description="Predict labels from links, attributes and texts, by embedding learning.",
         epilog=_EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -120,16 +136,10 @@ def make_parser() -> argparse.ArgumentParser:
     _add_data(fit)
     add = fit.add_argument
     add(
-        "--texts",
-        type=Path,
-        metavar="PATH",
-        help="in place of --edges: a table of id and text, or a folder of files",
-    )
-    add(
         "--lexicon",
         type=Path,
         metavar="FILE",
-        help="with --texts: a table of word and label, whose groups move together",
+        help="with --texts alone: a table of word and label, whose groups move together",
     )
     add("--model", type=Path, metavar="FILE", help="write the model here")
     add(
@@ -169,14 +179,18 @@ def make_parser() -> argparse.ArgumentParser:
     _add_layout(predict)
     add = predict.add_argument
     add("model", type=Path)
-    add("--ids", type=Path, metavar="FILE", help="predict only the ids in this file (default: all)")
-    add("--edges", type=Path, metavar="FILE", help="an edge list that joins new nodes to the model's")
     add(
-        "--texts",
+        "--ids",
         type=Path,
-        metavar="PATH",
-        help="for a text model: a table of id and text, or a folder of files",
+        metavar="FILE",
+        help="predict only these (default: all, or without --edges those of --nodes and --texts)",
     )
+    several = partial(add, type=Path, action="append", default=[], metavar="FILE")
+    several("--edges", help="an edge list that joins new items to the model's")
+    several("--nodes", help="the attributes of new items, under the columns that the model was fitted with")
+    add("--texts", type=Path, metavar="PATH", help=f"the texts of new items: {_TEXTS}")
+    add("--vectors", type=Path, metavar="FILE", help="the pretrained vectors of new nodes")
+    add("--encoder", metavar="NAME", help="where the model's encoder is, if it has moved")
     add("--predictions", type=Path, required=True, metavar="FILE", help="write the table here")
 
     evaluate = command("evaluate", "Compare the method with its rivals on random splits of your labels.")

@@ -1,24 +1,30 @@
 """`el-keras fit`."""
 
 import math
+import re
 from argparse import Namespace
+from collections import Counter
 from contextlib import ExitStack
+from dataclasses import asdict
 from typing import Any
 
 from el_keras.commands.inputs import Inputs, say
+from el_keras.commands.labels import labels_from
 from el_keras.commands.outputs import check_outputs
 from el_keras.commands.predictions import prediction_columns
+from el_keras.commands.sources import read_sources
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.exports import check_suffix, check_table, write_table
 from el_keras.io.labels import read_lexicon
 from el_keras.io.model_file import save
 from el_keras.io.tables import some
-from el_keras.losses import Transfer
 from el_keras.selection.candidates import named_losses
 from el_keras.storage.atomic import replacing
 
-_NOT_FOR_TEXTS = ("edges", "directed", "regression", "loss", "hidden_layers", "embedding_dim")
+# With any of these, texts are one source among the items' others, and not the input of a text model.
+_BEYOND_TEXTS = ("edges", "nodes", "regression", "hidden_layers", "embedding_dim")
+_SMALLEST_SHARE = 0.005
 
 
 def run(options: Namespace) -> None:
@@ -33,7 +39,10 @@ def run(options: Namespace) -> None:
         "random_state": options.seed,
         "verbose": True,
     }
-    model, ids, items = (_fit_texts if options.texts else _fit_graphs)(options, inputs, settings)
+    if not options.edges and (options.loss or options.directed is not None):
+        raise ValueError(f"{'--loss' if options.loss else 'A direction'} is for graphs, and needs --edges.")
+    texts_alone = options.texts and not any(getattr(options, name) for name in _BEYOND_TEXTS)
+    model, ids, items = (_fit_texts if texts_alone else _fit_items)(options, inputs, settings)
     if not math.isnan(model.best_score_):
         say(
             f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: "
@@ -51,41 +60,54 @@ def run(options: Namespace) -> None:
     say("Wrote " + " and ".join(str(path) for path in (options.model, options.predictions) if path))
 
 
-def _fit_graphs(
+def _fit_items(
     options: Namespace, inputs: Inputs, settings: dict[str, Any]
 ) -> tuple[Any, list[str], list[str]]:
-    if not (options.edges or options.vectors):
-        raise ValueError("There is nothing to learn from; give --edges or --texts.")
     if options.lexicon:
-        raise ValueError("--lexicon needs --texts.")
-    graphs = list(map(inputs.graph, options.edges))
-    vectors = options.vectors and Transfer(
-        inputs.vectors(options.vectors).table(inputs.known), list(inputs.known)
-    )
-    labels = inputs.labels(options.regression)
+        raise ValueError(
+            "--lexicon needs --texts, and goes neither with other sources nor with --regression."
+        )
+    sources = read_sources(inputs)
+    labels = labels_from(inputs, options.regression)
     check_table(options.predictions or "", inputs.known)
-    sources: list[Any] = [
-        loss for graph in graphs for name in options.loss for loss in named_losses(name, graph)
-    ] or graphs
+    losses: list[Any] = [
+        loss for graph in sources.graphs for name in options.loss for loss in named_losses(name, graph)
+    ]
     model = (EmbeddingRegressorCV if options.regression else EmbeddingClassifierCV)(
-        sources + [vectors] * (vectors is not None),
+        (losses or sources.graphs) + sources.features,
         embedding_dim=options.embedding_dim,
         hidden_layers=tuple(options.hidden_layers),
         **settings,
     )
     model.fit(labels.ids, labels.y).output_names_ = labels.names
-    say(f"Chose {model.loss_!r} at strength {model.strength_:.3g}; the embedding has rank {model.rank_}")
+    model.column_meanings_ = asdict(sources.meanings)
+    say(f"What counted: {_counted(model.shares_)}", sources.legend)
+    added = [f"{name} has the weight {weight:.2g} in the scores" for name, weight in model.additions_.items()]
+    largest = some(f"{name} ({share:.0%})" for name, share in list(model.shares_.items())[:3])
+    say(
+        f"Chose the strength {model.strength_:.3g}; the embedding has rank {model.rank_}",
+        [f"largest parts: {largest}", *added],
+    )
     return model, model.ids_, model.ids_
+
+
+def _counted(shares: Any) -> str:
+    """The shares of the parts of U, which are named "source: way", added up by source."""
+    sources: Counter[str] = Counter()
+    for name, share in shares.items():
+        sources[
+            re.sub(r"(.*) over links( \d+)?", r"the neighbours' \1", name.rpartition(": ")[0] or name)
+        ] += share
+    return ", ".join(
+        f"{name} {share:.0%}" for name, share in sources.most_common() if share >= _SMALLEST_SHARE
+    )
 
 
 def _fit_texts(
     options: Namespace, inputs: Inputs, settings: dict[str, Any]
 ) -> tuple[Any, list[str], list[str]]:
-    for name in _NOT_FOR_TEXTS:
-        if getattr(options, name):
-            raise ValueError(f"--{name.replace('_', '-')} is for graphs, and does not go with --texts.")
-    texts = inputs.texts(options.texts)
-    labels = inputs.labels()
+    texts = inputs.texts(options.texts).texts
+    labels = labels_from(inputs)
     check_table(options.predictions or "", texts)
     model = TextEmbeddingClassifier(
         options.vectors, options.lexicon and read_lexicon(inputs.file(options.lexicon)), **settings

@@ -114,7 +114,10 @@ def _ids_and_columns(
     if not chosen and len(free) != 1:
         if free:
             raise table.doubt("label", free)
-        raise ValueError(f"{table.file} needs a column of labels; it has only {table.listed(table.columns)}.")
+        raise ValueError(
+            f"{table.file} needs a column of labels; it has only {table.listed(table.columns)}. "
+            "Name it with --label-column."
+        )
     table.roles.update(dict.fromkeys(chosen or free, "label"))
     return ids, chosen or free
 

@@ -1,8 +1,7 @@
 """Reads the items' attributes: a table with typed columns, or a matrix."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +16,16 @@ from el_keras.io.labels import LABEL_ARRAYS, claim_labels
 from el_keras.io.matrices import pick, read_matrices, row_ids
 from el_keras.io.records import are_vectors, is_json, read_json, shown
 from el_keras.io.tables import Table, open_table, some
-from el_keras.io.values import BOOLEANS, GAPS, is_date, parse_dates, parse_numbers, without_unit
+from el_keras.io.values import (
+    BOOLEANS,
+    GAPS,
+    date_orders,
+    decimal_marks,
+    is_date,
+    parse_dates,
+    parse_numbers,
+    without_unit,
+)
 from el_keras.storage.atomic import PathLike
 
 NUMBERS, BOOLEAN, DATES, CATEGORIES, TEXTS, IGNORED = (
@@ -28,7 +36,23 @@ NUMBERS, BOOLEAN, DATES, CATEGORIES, TEXTS, IGNORED = (
     "texts",
     "ignored",
 )
+_DTYPES = {NUMBERS: "float64", BOOLEAN: "boolean", DATES: "datetime64[us]"}
 _ARRAYS = ("x", "features", "node_features", "attr", "attributes", "embedding")
+
+
+@dataclass
+class Meanings:
+    """What columns mean. The user's flags begin it, each file adds to it, and a model keeps it."""
+
+    kinds: dict[str, str] = field(default_factory=dict)  # by the column's name
+    habits: dict[str, str] = field(
+        default_factory=dict
+    )  # a column's decimal mark, or its order of day and month
+    id_columns: list[str] = field(default_factory=list)
+    members: list[list[str]] = field(
+        default_factory=list
+    )  # what the columns mark, of each matrix made from lists
+    closed: bool = False  # whether all other columns and members are to be ignored
 
 
 @dataclass(frozen=True)
@@ -37,8 +61,6 @@ class NodeFile:
     values: Any  # a DataFrame indexed by `ids`, an array or a sparse matrix
     notes: list[str]
     table: Table | None = None  # its other columns may hold the labels
-    text: list[str] = field(default_factory=list)  # the columns of free text
-    members: list[str] | None = None  # what each column of a matrix marks, if it came from lists
 
 
 def read_nodes(
@@ -77,12 +99,11 @@ def read_nodes(
     {'height': 1.75, 'zip': '01234'}
     """
     file = InputFile.with_arguments(path, header, separator, id=id, label=label, text=text)
-    found = read_node_file(
-        file, labels=[str(label)] * (label is not None), kinds={str(text): TEXTS} if text else {}
-    )
+    meanings = Meanings({} if text is None else {str(text): TEXTS})
+    found = read_node_file(file, labels=None if label is None else [str(label)], meanings=meanings)
     if found.table is None:
         values = found.values.toarray() if sparse.issparse(found.values) else found.values
-        return pd.DataFrame(values, found.ids, found.members)
+        return pd.DataFrame(values, found.ids, next(iter(meanings.members), None))
     for name in (text, label):
         if name is not None:
             column = found.table.require(name)
@@ -96,13 +117,13 @@ def read_node_file(
     file: InputFile,
     known: Collection[str] = (),
     labels: Sequence[str] | None = None,
-    kinds: Mapping[str, str] | None = None,
-    members: Sequence[str] | None = None,
+    meanings: Meanings | None = None,
 ) -> NodeFile:
     """`labels` names columns that are no attributes; if it is empty, a column named as the label is none.
 
-    `kinds` and `members` fix what columns mean, as the user or an earlier fit has it.
+    Columns are read as `meanings` says, and what is found out about the others is added to it.
     """
+    meanings = meanings or Meanings()
     if (matrices := read_matrices(file)) is not None:
         return _from_arrays(file, matrices)
     if is_json(file):
@@ -116,40 +137,67 @@ def read_node_file(
                 and "id" not in value
                 and not any(isinstance(part, dict | list) for each in value.values() for part in each)
             ):
-                return _from_lists(value, members)
-    file.columns = {**file.columns, "label": labels or (), "attribute": list(kinds or ())}
+                return _from_lists(value, meanings)
+    file.columns = {**file.columns, "label": labels or (), "attribute": list(meanings.kinds)}
     table = open_table(file, ("id",), known)
     if labels is not None:
         claim_labels(table, labels, if_present=True)
-    fixed = {at: kind for name, kind in (kinds or {}).items() if (at := table.find(name)) is not None}
-    table.roles.update(fixed := {at: kind for at, kind in fixed.items() if at not in table.roles})
+    names = {table.name(at): at for at in table.columns}
+    found = (
+        (names[name] if name in names else None if name.isdecimal() else table.find(name), name)
+        for name in meanings.kinds
+    )
+    given = {at: name for at, name in found if at is not None and at not in table.roles}
+    ids = _ids(table, known, given, meanings)
+    columns = {}
+    for at in (at for at in table.free if not table.is_index(at)):
+        name = given.get(at, table.name(at))
+        kind = meanings.kinds[name] if at in given else IGNORED if meanings.closed else _kind(table, at)
+        if name in columns:
+            raise ValueError(f"{file} has several columns named {name!r}; keep one.")
+        if kind != IGNORED:
+            table.roles[at], meanings.kinds[name] = "attribute", kind
+            columns[name] = _values(table, at, name, meanings)
+    frame = pd.DataFrame(columns, range(len(ids))).set_axis(pd.Index(ids, name="id"))
+    return NodeFile(ids, frame, table.summary() + _about(frame, meanings), table)
+
+
+def _ids(table: Table, known: Collection[str], attributes: Collection[int], meanings: Meanings) -> list[str]:
+    if not table.file.columns.get("id") and table.header:
+        earlier = [
+            at for at in table.free if table.header[at] in meanings.id_columns and table.told("id") is None
+        ]
+        table.roles.update(dict.fromkeys(earlier[:1], "id"))
+    reserved = dict.fromkeys(set(attributes) - set(table.roles), "attribute")
+    table.roles.update(reserved)
     ids = table_ids(table, known)
+    table.roles = {at: role for at, role in table.roles.items() if role != "attribute"}
+    meanings.id_columns += [
+        table.header[at]
+        for at, role in table.roles.items()
+        if role == "id" and table.header and table.header[at]
+    ]
     if re.fullmatch(r"(grand )?(totals?|sum):?", ids[-1], re.I) and ids[-1] not in known:
         table.notes.append(f"skipped line {table.cells.lines[-1]}, a row of totals")
         table.cells, ids = table.cells.take(slice(-1)), ids[:-1]
     check_ids(table, ids)
     if (again := pd.Index(ids).duplicated()).any():
-        raise table.fault(again.argmax(), f"the id {ids[again.argmax()]!r} has a row already")
-    table.roles = {at: role for at, role in table.roles.items() if at not in fixed}
-    index = [at for at in table.free if table.is_index(at)]
-    meaning = {at: fixed.get(at) or _kind(table, at) for at in table.free if at not in index}
-    meaning = {at: kind for at, kind in meaning.items() if kind != IGNORED}
-    if twice := [name for name, count in Counter(map(table.name, meaning)).items() if count > 1]:
-        raise ValueError(f"{file} has several columns named {twice[0]!r}; keep one.")
-    frame = pd.DataFrame(
-        {table.name(at): _values(table, at, kind) for at, kind in meaning.items()}, range(len(ids))
-    )
-    table.roles.update(dict.fromkeys(meaning, "attribute"))
-    notes = [
-        f"{kind}: {table.listed(at for at in meaning if meaning[at] == kind)}"
-        for kind in dict.fromkeys(meaning.values())
-    ]
+        raise table.fault(
+            again.argmax(), f"the id {ids[again.argmax()]!r} has a row already; see --id-column"
+        )
+    return ids
+
+
+def _about(frame: pd.DataFrame, meanings: Meanings) -> list[str]:
+    by_kind: dict[str, list[str]] = {}
+    for name in frame.columns:
+        by_kind.setdefault(meanings.kinds[name], []).append(name)
+    notes = [f"{kind}: {some(map(repr, names))}" for kind, names in by_kind.items()]
     if gaps := int(frame.isna().sum().sum()):
         notes.append(f"{gaps:,} gaps, in {some(map(repr, frame.columns[frame.isna().any()]))}")
-    for at in (at for at, kind in meaning.items() if kind == CATEGORIES):
-        notes += lookalikes(frame[table.name(at)].dropna().unique(), f"categories of {table.name(at)!r}")
-    text = [table.name(at) for at, kind in meaning.items() if kind == TEXTS]
-    return NodeFile(ids, frame.set_axis(pd.Index(ids, name="id")), table.summary() + notes, table, text)
+    for name in by_kind.get(CATEGORIES, ()):
+        notes += lookalikes(frame[name].dropna().unique(), f"categories of {name!r}")
+    return notes
 
 
 def _kind(table: Table, column: int) -> str:
@@ -175,30 +223,33 @@ def _kind(table: Table, column: int) -> str:
     return NUMBERS if odd <= max(len(cells) // 50, len(cells) > 3) else CATEGORIES
 
 
-def _values(table: Table, column: int, kind: str) -> pd.Series:
+def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Series:
+    kind = meanings.kinds[name]
     if kind in (CATEGORIES, TEXTS):
         return pd.Series([cell or None for cell in table.cells.texts(column)], dtype=object)
-    parsers: dict[str, tuple[Callable[[list[str]], Sequence[Any]], str]] = {
-        NUMBERS: (lambda cells: parse_numbers(without_unit(cells)), "float64"),
-        DATES: (parse_dates, "datetime64[us]"),
-        BOOLEAN: (
-            lambda cells: [
+    remedy = (
+        f". Column {name!r} holds {kind}; mend the cell, or fit with --category-column or --ignore-column"
+    )
+
+    def parse(cells: list[str]) -> Sequence[Any]:
+        if kind == BOOLEAN:
+            return [
                 {**BOOLEANS, "1": True, "0": False}.get(cell.lower(), "is neither true nor false")
                 for cell in cells
-            ],
-            "boolean",
-        ),
-    }
-    parse, dtype = parsers[kind]
-    remedy = f". Column {table.name(column)!r} holds {kind}; mend the cell, or fit with "
-    remedy += "--category-column or --ignore-column"
+            ]
+        cells, read, habit_of = (
+            (cells, parse_dates, date_orders)
+            if kind == DATES
+            else (without_unit(cells), parse_numbers, decimal_marks)
+        )
+        return read(cells, meanings.habits.setdefault(name, habit_of(cells[:2000])))
 
     def with_gaps(cells: list[str]) -> list[Any]:
         filled = [cell for cell in cells if cell.lower() not in GAPS]
         values = dict(zip(filled, parse(filled) if filled else [], strict=True))
         return [value + remedy if isinstance(value := values.get(cell), str) else value for cell in cells]
 
-    return table.parsed(column, "cell", with_gaps).astype(dtype)
+    return table.parsed(column, "cell", with_gaps).astype(_DTYPES[kind])
 
 
 def _from_arrays(file: InputFile, matrices: dict[str, Any]) -> NodeFile:
@@ -216,14 +267,19 @@ def _from_arrays(file: InputFile, matrices: dict[str, Any]) -> NodeFile:
     return NodeFile(ids or list(map(str, range(matrix.shape[0]))), values, notes)
 
 
-def _from_lists(lists: dict[str, list[Any]], members: Sequence[str] | None) -> NodeFile:
+def _from_lists(lists: dict[str, list[Any]], meanings: Meanings) -> NodeFile:
     """A JSON object that gives each id a vector, or the names of the features that it has."""
     ids = [composed(item.strip()) for item in lists]
-    if members is None and are_vectors(list(lists.values())):
-        return NodeFile(ids, np.array(list(lists.values()), dtype=float), ["each list is a vector"])
     sets = [set(map(shown, each)) - {""} for each in lists.values()]
     present = set().union(*sets)
-    members = sorted(present, key=lambda name: (len(name), name)) if members is None else list(members)
+    if meanings.closed and meanings.members:
+        members = max(meanings.members, key=lambda each: len(present.intersection(each)))
+    elif meanings.closed or are_vectors(list(lists.values())):
+        if len(set(map(len, lists.values()))) > 1:
+            raise ValueError("its lists differ in length, and the model was fitted on vectors")
+        return NodeFile(ids, np.array(list(lists.values()), dtype=float), ["each list is a vector"])
+    else:
+        meanings.members.append(members := sorted(present, key=lambda name: (len(name), name)))
     place = {name: at for at, name in enumerate(members)}
     columns = [sorted(place[name] for name in each if name in place) for each in sets]
     pointers = np.cumsum([0, *map(len, columns)])
@@ -232,4 +288,4 @@ def _from_lists(lists: dict[str, list[Any]], members: Sequence[str] | None) -> N
     notes += [
         f"ignored {len(new):,} features that the fit never saw" for new in [present - set(place)] if new
     ]
-    return NodeFile(ids, sparse.csr_array(marks, shape=(len(ids), len(members))), notes, members=members)
+    return NodeFile(ids, sparse.csr_array(marks, shape=(len(ids), len(members))), notes)

@@ -26,27 +26,34 @@ _DATE = re.compile(
 )
 
 
-def parse_numbers(cells: Sequence[str]) -> list[float | str]:
+def decimal_marks(cells: Sequence[str]) -> str:
+    """Those of comma and point that some cell shows to be decimal."""
+
+    def shows_decimal(mark: str, other: str) -> bool:
+        return any(
+            (mark in cell and is_number(cell) and not _GROUPED[mark].fullmatch(cell))
+            or (other in cell and not is_number(cell) and _GROUPED[other].fullmatch(cell))
+            for cell in cells
+        )
+
+    return "".join(mark for mark, other in (",.", ".,") if shows_decimal(mark, other))
+
+
+def parse_numbers(cells: Sequence[str], habit: str = "") -> list[float | str]:
     """Each distinct cell of one column as a number, or the reason why it is none.
 
     A comma before exactly three digits may be decimal or group thousands; the column's other cells decide.
+    If they do not, `habit` does: the decimal mark of an earlier file.
     """
-    if _PLAIN.fullmatch("\n".join(cells)):
+    if habit != "," and _PLAIN.fullmatch("\n".join(cells)):
         numbers = pd.to_numeric(np.array(cells, dtype=object), errors="coerce")
         if np.isfinite(numbers.astype(float)).all():
             return list(map(float, cells))
     plain = [
         re.sub(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}(\D|$))", "", cell).replace("\u2212", "-") for cell in cells
     ]
-
-    def shows_decimal(mark: str, other: str) -> bool:
-        return any(
-            (mark in cell and is_number(cell) and not _GROUPED[mark].fullmatch(cell))
-            or (other in cell and not is_number(cell) and _GROUPED[other].fullmatch(cell))
-            for cell in plain
-        )
-
-    comma, point = shows_decimal(",", "."), shows_decimal(".", ",")
+    marks = decimal_marks(plain) or habit
+    comma, point = "," in marks, "." in marks
 
     def parse(cell: str) -> float | str:
         if _GROUPED[","].fullmatch(cell) and is_number(cell) and comma == point:
@@ -62,6 +69,8 @@ def parse_numbers(cells: Sequence[str]) -> list[float | str]:
 
 def without_unit(cells: Sequence[str]) -> list[str]:
     """The cells without a currency or a unit, if they all have the same."""
+    if not cells or is_number(cells[0]):
+        return list(cells)
     parts = [re.fullmatch(r"(-?)([$€£¥]?) ?(-?[\d.,]+)(\s?[$€£¥%]|\s[^\W\d]{1,3})?", cell) for cell in cells]
     if len({part and part.group(2, 4) for part in parts}) == 1 and parts[0]:
         return [part[1] + part[3] for part in parts if part]
@@ -72,11 +81,20 @@ def is_date(cell: str) -> bool:
     return bool(_DATE.fullmatch(cell))
 
 
-def parse_dates(cells: Sequence[str]) -> list[pd.Timestamp | str]:
-    """Each distinct cell of one column as a time in UTC, or the reason why it is none."""
-    matches = [_YEAR_LAST.fullmatch(cell) for cell in cells]
-    day_first = any(match and (int(match[1]) > 12 or "." in match[0][:3]) for match in matches)
-    month_first = any(match and int(match[2]) > 12 for match in matches)
+def date_orders(cells: Sequence[str]) -> str:
+    """Those of "d" and "m" that some date shows to come first."""
+    matches = list(filter(None, map(_YEAR_LAST.fullmatch, cells)))
+    day = any(int(match[1]) > 12 or "." in match[0][:3] for match in matches)
+    return "d" * day + "m" * any(int(match[2]) > 12 for match in matches)
+
+
+def parse_dates(cells: Sequence[str], habit: str = "") -> list[pd.Timestamp | str]:
+    """Each distinct cell of one column as a time in UTC, or the reason why it is none.
+
+    `habit` is the order of day and month in an earlier file.
+    """
+    matches, orders = [_YEAR_LAST.fullmatch(cell) for cell in cells], date_orders(cells) or habit
+    day_first, month_first = "d" in orders, "m" in orders
     if (
         day_first and not month_first
     ):  # pandas would also swap the day and month of dates that begin with the year

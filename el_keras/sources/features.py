@@ -14,6 +14,7 @@ from scipy import sparse
 from el_keras.sources.columns import WIDE, Group, Table, as_numbers, group_columns, kind_of
 from el_keras.sources.encoders import as_encoder
 from el_keras.sources.items import Items
+from el_keras.sources.networks import node_table
 from el_keras.sources.over_items import Fixed
 
 FEWEST_ROWS = 20  # with fewer, values are distinct by chance
@@ -150,6 +151,29 @@ class Features(Fixed):
             "text": self.text,
             "encoder": self.encoder,
         }
+
+    @classmethod
+    def from_networkx(cls, graph: Any, drop: Any = (), text: Any = None, encoder: Any = None) -> Features:
+        """The attributes of a NetworkX graph's nodes. `Graph.from_networkx` takes its links.
+
+        Parameters
+        ----------
+        graph : NetworkX graph
+            An attribute that is a vector gives a column for each of its places.
+        drop : str or list of str, optional
+            Attributes to leave out, such as the one that is the label.
+        text, encoder
+            As for `Features`.
+
+        Examples
+        --------
+        >>> import networkx
+        >>> graph = networkx.Graph()
+        >>> graph.add_nodes_from([("ann", {"age": 31, "team": "red"}), ("bo", {"age": 45})])
+        >>> Features.from_networkx(graph, drop="team")
+        Features(2 items, 1 columns)
+        """
+        return cls(node_table(graph, [drop] if isinstance(drop, str) else list(drop)), None, text, encoder)
 
     @classmethod
     def unchecked(cls, table: Any, ids: Any = None, text: Any = None, encoder: Any = None) -> Features:

@@ -23,7 +23,7 @@ from el_keras.io.exports import check_table, export_embedding, write_table
 from el_keras.io.files import InputFile
 from el_keras.io.ids import read_ids
 from el_keras.io.labels import read_labels, read_lexicon
-from el_keras.io.nodes import CATEGORIES, NUMBERS, read_node_file
+from el_keras.io.nodes import CATEGORIES, NUMBERS, Meanings, read_node_file
 from el_keras.io.texts import read_texts
 from el_keras.sources.vectors import read_vectors
 
@@ -131,7 +131,7 @@ def test_a_column_is_typed_by_its_cells(cells, expected, tmp_path):
 
 def test_a_kind_that_is_given_overrules_the_cells(tmp_path):
     (tmp_path / "n").write_text("id,zip,size\na,75001,007\n")
-    found = read_node_file(InputFile(tmp_path / "n"), kinds={"zip": CATEGORIES, "size": NUMBERS})
+    found = read_node_file(InputFile(tmp_path / "n"), meanings=Meanings({"zip": CATEGORIES, "size": NUMBERS}))
     assert found.values.loc["a"].tolist() == ["75001", 7]
 
 

@@ -1,0 +1,85 @@
+"""Gathers a command's labels from its files, and says what they are."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from el_keras.commands.inputs import Inputs, say
+from el_keras.io.cells import is_number
+from el_keras.io.ids import both_sides, lookalikes
+from el_keras.io.labels import LabelFile, read_labels
+from el_keras.io.tables import some
+
+_FEW_CLASSES, _MANY_CLASSES = 20, 1000
+
+
+def labels_from(inputs: Inputs, numeric: bool = False) -> LabelFile:
+    """Those of all --labels or, without any, of the table that has the --label-column."""
+    columns = inputs.options.label_column
+    own = [path for path, table in inputs.tables.items() if "label" in table.roles.values()]
+    paths = list(dict.fromkeys(inputs.options.labels or own))
+    if not paths:
+        raise ValueError(
+            f"No table of --nodes or --texts has a column {columns[0]!r}; give the labels with --labels."
+            if columns
+            else "There are no labels; give --labels, or name a column of a table with --label-column."
+        )
+    labels: dict[str, tuple[Any, Path]] = {}
+    for path in paths:
+        source = inputs.tables.get(path) or inputs.file(path, "id")
+        found = read_labels(source, inputs.known, columns, numeric, several_files=len(paths) > 1)
+        for item, label in zip(found.ids, found.y.tolist(), strict=True):
+            earlier, origin = labels.setdefault(item, (label, path))
+            if earlier != label:
+                raise ValueError(
+                    f"Conflicting labels: {item!r} is {earlier!r} in {origin} and {label!r} in {path}."
+                )
+        unmatched = [f"unmatched: {both_sides(found.unmatched, inputs.known)}"] if found.unmatched else []
+        about = [_describe(inputs, found, numeric, path)] if found.ids else []
+        say(
+            f"Read {path}: {len(found.ids):,} labels matched, {len(found.unmatched):,} unmatched",
+            [*about, *unmatched, *found.notes],
+        )
+    if not labels:
+        raise ValueError(f"{some(map(str, paths))} label none of the items.")
+    y = np.array([label for label, _ in labels.values()], dtype=found.y.dtype)
+    return LabelFile(list(labels), y, found.names, [], [])
+
+
+def _describe(inputs: Inputs, labels: LabelFile, numeric: bool, path: Path) -> str:
+    if labels.names:
+        return f"{len(labels.names)} outputs: {some(labels.names)}"
+    if numeric:
+        return f"values from {np.min(labels.y):g} to {np.max(labels.y):g}"
+    counts = Counter(labels.y.tolist())
+    if not inputs.options.classification:
+        _check_classes(counts, path)
+    about = f"{len(counts)} classes: " + some(
+        f"{label!r} ({count:,})" for label, count in sorted(counts.items())
+    )
+    about = "; ".join([about, *lookalikes(counts, "classes")])
+    if len(counts) > _FEW_CLASSES and all(map(is_number, counts)):
+        return f"{about}; if these are amounts, pass --regression"
+    return about
+
+
+def _check_classes(counts: Mapping[str, int], path: Path) -> None:
+    """Refuse labels that are more likely amounts, or another column, than classes."""
+    remedy = "pass --classification if they are classes"
+    if twins := [label for label in counts if label.endswith(".0") and label[:-2] in counts]:
+        raise ValueError(
+            f"{path} has the labels {twins[0]!r} and {twins[0][:-2]!r}. Write them alike, or {remedy}."
+        )
+    mostly_distinct = len(counts) > sum(counts.values()) / 2
+    about = f"{path} has {len(counts):,} different labels for {sum(counts.values()):,} items"
+    if len(counts) > _FEW_CLASSES and sum(map(is_number, counts)) > 0.9 * len(counts):
+        numbers = sorted(float(label.replace(",", ".")) for label in filter(is_number, counts))
+        whole = all(number.is_integer() for number in numbers)
+        numbered = whole and numbers[0] in (0, 1) and numbers[-1] < 1.1 * len(numbers)
+        if not whole or (not numbered and (mostly_distinct or len(counts) > _MANY_CLASSES / 5)):
+            raise ValueError(f"{about}, and they are numbers. For amounts use fit --regression; {remedy}.")
+    if len(counts) > _MANY_CLASSES and mostly_distinct:
+        raise ValueError(f"{about}. Choose another column with --label-column, or {remedy}.")

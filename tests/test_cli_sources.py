@@ -1,0 +1,118 @@
+"""The command with attributes and texts, alone and beside links."""
+
+import json
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import el_keras as el
+from el_keras.cli import main
+
+IDS = [f"{number:03}" for number in range(60)]
+TEAMS = np.array(["red", "blue"] * 30)
+OUT = "--model m.elk --predictions out.csv"
+PREDICT = "predict m.elk --predictions out.csv"
+
+
+def run(line):
+    assert main(line.split()) == 0
+    return pd.read_csv("out.csv", dtype={"id": str}).set_index("id")
+
+
+@pytest.fixture(autouse=True)
+def people(communities, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random, red = np.random.default_rng(0), TEAMS == "red"
+    links = communities(60, inside=0.4)[0].weights.tocoo()
+    edges = {"source": np.take(IDS, links.row), "target": np.take(IDS, links.col)}
+    pd.DataFrame(edges).to_csv("edges.csv", index=False)
+    people = pd.DataFrame(
+        {
+            "zip": np.where(red, "01000", "75001"),
+            "member": IDS,
+            "income": np.where(red, 1000.5, 3000.5) + random.integers(200, size=60),
+            "team": np.where(np.arange(60) < 30, TEAMS, ""),
+        }
+    )
+    people.to_csv("people.csv", sep=";", decimal=",", index=False)
+    words = [f"{'fire and roses' if each else 'sea and sky'} {random.integers(99)}" for each in red]
+    pd.DataFrame({"id": IDS, "text": words, "warmth": np.where(red, 9.5, 1.5)}).to_csv(
+        "texts.csv", index=False
+    )
+    people[["member", "team"]].to_csv("labels.csv", index=False)
+    return people
+
+
+def test_links_and_attributes_and_new_items_by_either_or_both(capsys):
+    found = run(f"fit --edges edges.csv --nodes people.csv --label-column team {OUT}")
+    assert list(found.loc[IDS, "label"]) == list(TEAMS) and found["labelled"].sum() == 30
+    assert "What counted: " in capsys.readouterr().out
+    assert el.load("m.elk").graph_or_losses[1].columns == ["zip", "income"]
+    Path("new.csv").write_text("member;zip;income;team\nrich;75001;3100,5;\nboth;01000;1100;\n")
+    Path("links.csv").write_text(
+        "source,target\nboth,000\n" + "".join(f"tied,{name}\n" for name in IDS[0:12:2])
+    )
+    found = run(f"{PREDICT} --nodes new.csv --edges links.csv")
+    assert found["label"][60:].to_dict() == {"both": "red", "tied": "red", "rich": "blue"}
+
+
+def test_a_column_means_in_predict_what_it_meant_in_fit():
+    fitted = run(f"fit --nodes people.csv --id-column member --label-column team {OUT}")
+    pd.testing.assert_frame_equal(run(f"{PREDICT} --nodes people.csv"), fitted)
+    # Alone, 75001 would be a number and 3.100 three point one. The id 000 was a red item's.
+    Path("new.csv").write_text("income;zip;member\n3.100;75001;000\n")
+    expected = el.load("m.elk").extend(features=pd.DataFrame({"zip": "75001", "income": 3100.0}, ["new"]))
+    found = run(f"{PREDICT} --nodes new.csv")
+    assert found["label"].to_dict() == {"000": "blue"}
+    assert found["score"].item() == pytest.approx(expected.decision_function(["new"])[0], abs=1e-6)
+
+
+def test_tables_that_share_a_column_are_joined_unless_they_disagree(people, capsys):
+    people[:40].to_csv("first.csv", index=False)
+    people[20:].to_csv("second.csv", index=False)
+    line = "fit --nodes first.csv --nodes second.csv --id-column member --labels labels.csv"
+    line += f" --label-column team {OUT}"
+    assert list(run(line).loc[IDS, "label"]) == list(TEAMS)
+    assert el.load("m.elk").graph_or_losses[0].columns == ["zip", "income"]
+    people[20:].assign(income=1).to_csv("second.csv", index=False)
+    assert main(line.split()) == 2
+    assert "disagree on the 'income' of '020'" in capsys.readouterr().err
+
+
+def test_lists_of_features_keep_their_columns_and_rows_without_ids_are_new():
+    Path("has.json").write_text(
+        json.dumps({name: [team] + ["x"] * (name < "020") for name, team in zip(IDS, TEAMS, strict=True)})
+    )
+    run(f"fit --nodes has.json --labels labels.csv {OUT}")
+    Path("new.json").write_text('{"p": ["red", "unseen"], "q": ["blue"]}')
+    assert list(run(f"{PREDICT} --nodes new.json")["label"]) == ["red", "blue"]
+    np.savez("all.npz", x=np.eye(2)[[0, 1] * 10], y=[0, 1] * 10)
+    run(f"fit --nodes all.npz --labels all.npz {OUT}")
+    np.save("new.npy", np.eye(2)[[1, 1, 0]])
+    assert list(run(f"{PREDICT} --nodes new.npy")["label"]) == [1, 1, 0]
+
+
+def test_texts_beside_links_or_for_regression_and_a_new_item_by_its_text_alone():
+    Path("new.txt").write_text("roses on fire\nthe sky above the sea\n")
+    run(f"fit --edges edges.csv --texts texts.csv --labels labels.csv {OUT}")
+    assert list(run(f"{PREDICT} --texts new.txt")["label"]) == ["red", "blue"]
+    run(f"fit --texts texts.csv --label-column warmth --regression {OUT}")
+    warm, cold = run(f"{PREDICT} --texts new.txt")["score"]
+    assert warm > 6.5 and cold < 4.5
+
+
+def test_evaluate_with_attributes():
+    line = "evaluate --edges edges.csv --nodes people.csv --label-column team --splits 1 --jobs 1 --out found"
+    assert main([*line.split(), "--methods", "el-auto,attributes-logistic,constant"]) == 0
+    errors = pd.read_csv("found/summary.csv", index_col="method")["error"]
+    assert max(errors["el-auto"], errors["attributes-logistic"]) < errors["constant"]
+
+
+def test_the_attributes_of_a_networkx_graph():
+    club = nx.karate_club_graph()
+    nx.set_node_attributes(club, {node: np.array([node, 1.0]) for node in club}, "place")
+    features = el.Features.from_networkx(club, drop="club")
+    assert (features.ids, features.columns) == (list(club), ["place[0]", "place[1]"])
