@@ -104,6 +104,27 @@ def test_texts_beside_links_or_for_regression_and_a_new_item_by_its_text_alone()
     assert warm > 6.5 and cold < 4.5
 
 
+@pytest.mark.parametrize("given", ["--texts texts.csv", "--nodes texts.csv --ignore-column warmth"])
+def test_the_encoder_is_used(given, monkeypatch):
+    seen = set()
+
+    def encode(self, texts):
+        seen.update(texts := list(texts))
+        return np.array([[text.count("fire"), text.count("sea"), 1] for text in texts], dtype=np.float32)
+
+    monkeypatch.setattr(el.TextEncoder, "encode", encode)
+    found = run(f"fit {given} --labels labels.csv --encoder some/name --predictions out.csv")
+    assert list(found["label"]) == list(TEAMS) and seen >= set(pd.read_csv("texts.csv")["text"])
+
+
+def test_each_of_several_labels_is_learned_from_few_texts():
+    Path("t.csv").write_text(
+        "text,food,cost\ncold soup,1,0\ncold rice,1,0\nhigh price,0,1\nprice of soup,1,1\n"
+    )
+    found = run("fit --texts t.csv --label-column food --label-column cost --predictions out.csv")
+    assert list(found["label"][1:3]) == ["food", "cost"]
+
+
 def test_evaluate_with_attributes():
     line = "evaluate --edges edges.csv --nodes people.csv --label-column team --splits 1 --jobs 1 --out found"
     assert main([*line.split(), "--methods", "el-auto,attributes-logistic,constant"]) == 0

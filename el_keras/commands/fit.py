@@ -16,10 +16,10 @@ from el_keras.commands.sources import read_sources
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.exports import check_suffix, check_table, write_table
-from el_keras.io.labels import read_lexicon
 from el_keras.io.model_file import save
 from el_keras.io.tables import some
 from el_keras.selection.candidates import named_losses
+from el_keras.sources.text_encoder import TextEncoder
 from el_keras.storage.atomic import replacing
 
 # With any of these, texts are one source among the items' others, and not the input of a text model.
@@ -109,17 +109,18 @@ def _fit_texts(
     texts = inputs.texts(options.texts).texts
     labels = labels_from(inputs)
     check_table(options.predictions or "", texts)
-    model = TextEmbeddingClassifier(
-        options.vectors, options.lexicon and read_lexicon(inputs.file(options.lexicon)), **settings
-    )
-    model.fit([texts[item] for item in labels.ids], labels.y).output_names_ = labels.names
-    shares = ", ".join(f"{name} {share:g}" for name, share in model.shares_.items())
+    lexicon = options.lexicon and inputs.lexicon(options.lexicon)
+    encoder = options.encoder and TextEncoder(options.encoder)
+    model = TextEmbeddingClassifier(options.vectors, lexicon, encoder=encoder, **settings)
+    labelled = set(labels.ids)
+    unlabelled = [text for item, text in texts.items() if item not in labelled]
+    model.fit([texts[item] for item in labels.ids], labels.y, unlabelled=unlabelled or None)
+    model.output_names_ = labels.names
+    say(f"What counted: {_counted(model.shares_)}")
     moved = [
         f"{term!r} ({labels.names[label] if labels.names else label})"
         for term, label, _ in model.moved_most(8)
     ]
     notes = [f"words near a text's {'end' if model.tilt_ > 0 else 'start'} count more"] * bool(model.tilt_)
-    say(
-        f"Chose the shares {shares} at strength {model.strength_:.3g}", [*notes, f"moved most: {some(moved)}"]
-    )
+    say(f"Chose the strength {model.strength_:.3g}", [*notes, f"moved most: {some(moved)}"])
     return model, list(texts), list(texts.values())

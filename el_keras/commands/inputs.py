@@ -8,6 +8,7 @@ from typing import Any
 from el_keras.io.files import InputFile
 from el_keras.io.graphs import read_graph_file
 from el_keras.io.ids import both_sides, check_spelling
+from el_keras.io.labels import read_lexicon
 from el_keras.io.nodes import Meanings, NodeFile, read_node_file
 from el_keras.io.tables import Table
 from el_keras.io.texts import TextFile, read_text_file
@@ -110,6 +111,12 @@ class Inputs:
         size = "{:,} items, {:,} columns".format(*found.values.shape)
         say(f"Read {path}: {size}", self._meet(file, found.ids, found.notes))
         return found
+
+    def lexicon(self, path: Path) -> dict[str, Any]:
+        notes: list[str] = []
+        words = read_lexicon(self.file(path), notes)
+        say(f"Read {path}: {len(words):,} words", notes)
+        return words
 
     def vectors(self, path: Path, every: bool = False) -> WordVectors:
         """The vectors of the known items or, with `every` or where there are none yet, all."""

@@ -22,6 +22,11 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def is_prose(cells: Sequence[str]) -> bool:
+    """Whether most cells have five words or more."""
+    return 2 * sum(cell.count(" ") > 3 for cell in cells) > len(cells)
+
+
 def composed(text: str) -> str:
     """macOS may write an accent as a character of its own; the id is still the same."""
     return unicodedata.normalize("NFC", text)

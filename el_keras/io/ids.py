@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
-from el_keras.io.cells import is_number
+from el_keras.io.cells import is_number, is_prose
 from el_keras.io.files import InputFile
 from el_keras.io.tables import Table, open_table, some
 from el_keras.io.values import SHEET_ERRORS
@@ -45,7 +45,11 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
     told = table.told("id")
     if any(name == NONE or table.find(name) is not None for name in table.file.columns.get("id", ())):
         return told
-    free = [at for at in table.free if not (table.header and named("label", [table.name(at)]))]
+    free = [
+        at
+        for at in table.free
+        if not (table.header and (named("label", [table.name(at)]) or named("text", [table.name(at)])))
+    ]
     cells = {column: table.sample.texts(column) for column in free}
     distinct = [column for column in cells if len(set(cells[column]) - {""}) == len(cells[column])]
     matches = {column: sum(item in known for item in set(cells[column])) for column in cells}
@@ -74,7 +78,7 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
     ):
         return candidates[0]
     first = table.columns[0]
-    if first not in candidates or len(table.columns) == 1:
+    if first not in candidates or len(table.columns) == 1 or is_prose(cells[first]):
         return None
     if repeats or table.counts_rows(first) or not any(map(is_number, cells[first])):
         return first

@@ -189,10 +189,13 @@ def _matrix_labels(
     return labels, names, [f"labels from the array {name!r}", *[ROW_NUMBERS] * (not ids)]
 
 
-def read_lexicon(file: InputFile | PathLike) -> dict[str, Any]:
-    """Each word's number or, if most labels are not numbers, its group."""
+def read_lexicon(file: InputFile | PathLike, notes: list[str] | None = None) -> dict[str, Any]:
+    """Each word's number or, if most labels are not numbers, its group. `notes` gets the table's summary."""
     table = open_table(InputFile.of(file), ("id", "label"))
     _, (column,) = _ids_and_columns(table, (), ())
     if ROW_NUMBERS in table.notes:
         raise ValueError(f"{file} needs two columns, word and label.")
-    return {word: label for word, (label,) in _table_labels(table, (), (), table.is_numeric(column)).items()}
+    labels = _table_labels(table, (), (), table.is_numeric(column))
+    if notes is not None:
+        notes += table.summary()
+    return {word: label for word, (label,) in labels.items()}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.io.cells import composed
+from el_keras.io.cells import composed, is_prose
 from el_keras.io.files import InputFile, parsing
 from el_keras.io.ids import ROW_NUMBERS, check_ids, lookalikes, table_ids
 from el_keras.io.labels import LABEL_ARRAYS, claim_labels
@@ -26,6 +26,7 @@ from el_keras.io.values import (
     parse_numbers,
     without_unit,
 )
+from el_keras.sources.roles import plain
 from el_keras.storage.atomic import PathLike
 
 NUMBERS, BOOLEAN, DATES, CATEGORIES, TEXTS, IGNORED = (
@@ -208,8 +209,8 @@ def _kind(table: Table, column: int) -> str:
         return CATEGORIES if codes.any() else IGNORED
     if all(cell.lower() in BOOLEANS for cell in cells):
         return BOOLEAN
-    if 2 * sum(cell.count(" ") > 3 for cell in cells) > len(cells) and 2 * len(codes) > min(
-        len(table.cells), 2000
+    if plain(table.name(column)) == "text" or (
+        is_prose(cells) and 2 * len(codes) > min(len(table.cells), 2000)
     ):
         return TEXTS
     if table.name(column) in table.cells.text_columns:

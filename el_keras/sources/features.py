@@ -13,7 +13,7 @@ from scipy import sparse
 
 from el_keras.sources.columns import WIDE, Group, Table, as_numbers, group_columns, kind_of
 from el_keras.sources.encoders import as_encoder
-from el_keras.sources.items import Items
+from el_keras.sources.items import Items, as_array
 from el_keras.sources.networks import node_table
 from el_keras.sources.over_items import Fixed
 
@@ -50,6 +50,7 @@ class Features(Fixed):
             self._warn_of_ids()
 
     def _store(self, table: Any, ids: Any, text: Any, encoder: Any) -> None:
+        table = as_array(table) if hasattr(type(table), "detach") else table
         table = table.to_frame() if isinstance(table, pd.Series) else table
         self.headed = isinstance(table, pd.DataFrame)
         ids = table.index.to_flat_index() if self.headed and ids is None else ids

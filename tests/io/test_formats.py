@@ -135,6 +135,11 @@ def test_a_kind_that_is_given_overrules_the_cells(tmp_path):
     assert found.values.loc["a"].tolist() == ["75001", 7]
 
 
+def test_sentences_are_no_ids(tmp_path):
+    (tmp_path / "n").write_text("wish,age\nto see the sea once,3\nto have a big dog,4\n")
+    assert el.read_nodes(tmp_path / "n").loc["1"].tolist() == ["to have a big dog", 4]
+
+
 def test_json_lists_are_vectors_or_sets(tmp_path):
     (tmp_path / "n.json").write_text('{"a": [0.5, 2], "b": [1, 0]}')
     assert el.read_nodes(tmp_path / "n.json").to_numpy().tolist() == [[0.5, 2], [1, 0]]
