@@ -47,8 +47,15 @@ def read_delimited(file: InputFile, roles: Sequence[str], known: Collection[str]
         spanning = np.flatnonzero(["\n" in word for word in cells.words])
         if not spanning.size:
             return cells
-        if separator != "\t" or not _even(literal := split_lines(text, separator, prose=prose)):
-            row = np.searchsorted(cells.starts, np.argmax(cells.codes == spanning[0]), "right") - 1
+        row = np.searchsorted(cells.starts, np.argmax(cells.codes == spanning[0]), "right") - 1
+        literal = split_lines(text, separator, prose=prose)
+        if separator != "\t" or not _even(literal):
+            keyed = literal.widths.min() > 1 and " " not in "".join(literal.texts(0)[1:])
+            if keyed and _even(literal) and not file.separator:
+                raise ValueError(
+                    f"{file}, line {cells.lines[row]}: a quote swallows the next lines, which look like "
+                    f"rows. Mend the quote or, if they are one cell, pass --separator {separator!r}."
+                )
             cells.notes.append(f"quoted cells run over several lines, first from line {cells.lines[row]}")
             return cells
     literal.notes.append("quotes were kept as part of the cells, since each line is a whole row")

@@ -250,7 +250,10 @@ def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Seri
         values = dict(zip(filled, parse(filled) if filled else [], strict=True))
         return [value + remedy if isinstance(value := values.get(cell), str) else value for cell in cells]
 
-    return table.parsed(column, "cell", with_gaps).astype(_DTYPES[kind])
+    values = table.parsed(column, "cell", with_gaps).astype(_DTYPES[kind])
+    # `Features` warns of a column that looks like an id only if it holds integers.
+    whole = kind == NUMBERS and ((numbers := values.to_numpy()) % 1 == 0).all() and abs(numbers).max() < 2**53
+    return values.astype("int64") if whole else values
 
 
 def _from_arrays(file: InputFile, matrices: dict[str, Any]) -> NodeFile:

@@ -227,6 +227,7 @@ def test_a_label_may_stand_before_each_text(mark, saved):
     [
         ("k1,Well, so slow\nk2,Well, fine\n", "line 1: .*'so slow'"),
         ("k1,fine\nk2,Well, so slow\nk3,good\n", "line 2: .*'so slow'"),
+        ('id,text\nk1,"So slow\nk2,fine\nk3,a 9"\n', "line 2: a quote swallows"),
         ("__label__a __label__b so slow\n", "fastText"),
         ("id,title,summary\na,so slow,it is slow\n", "--text-column"),
     ],
