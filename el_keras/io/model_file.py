@@ -66,9 +66,13 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
             model = archive.load(file, _KIND, _model, passed, schema.MIGRATIONS, encoders)
         except ValueError as error:
             raise ValueError(f"{path} {error}") from error.__cause__
-    if encoder is not None:
-        for given in encoder if isinstance(encoder, list | tuple) else [encoder]:
+    # A text model that gave its encoder no share holds only the name that it was given.
+    named = isinstance(getattr(model, "encoder", None), str)
+    for given in [] if encoder is None else encoder if isinstance(encoder, list | tuple) else [encoder]:
+        if encoders or not named:
             hand_over(given, encoders)
+        if named:
+            model.encoder = given
     return model
 
 
@@ -119,9 +123,7 @@ def _storable(model: Any, name: str, value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if name == "encoder" and not isinstance(value, str | None):
-        # The encoder that the fit used has its fingerprint already, and is then stored once.
-        used = (each for each in vars(model).values() if isinstance(each, CheckedEncoder))
-        return next((each for each in used if each.source is value), None) or as_encoder(value)
+        return as_encoder(value)
     if name == "vectors":
         return value if isinstance(value, str) else None
     try:

@@ -29,8 +29,8 @@ _ENCODER_NOTE = (
     "is encoded once, and the seconds leave that out. encoder-logistic is logistic regression on its "
     "vectors. On these tasks tfidf-svm chooses between words with their pairs, runs of 2 to 5 letters, and "
     f"both. With up to {FEW_LABELS:,} labels, the rivals that read texts alone choose by five-fold "
-    "cross-validation. With that few labels in two classes, or with more than "
-    f"{MANY_CLASSES} classes, they keep their own thresholds, which do better than chosen ones."
+    "cross-validation. With that few labels in two classes they keep their own thresholds, which did "
+    f"better than chosen ones on other splits; with over {MANY_CLASSES} classes, all but the SVM do."
 )
 _TEXTS_NOTE = (
     "On Banking77, TREC and the customer reviews, el-auto has the encoder, and all the task's other texts, "
@@ -64,8 +64,7 @@ def text_learner(
 ) -> Outcome:
     texts, rows = np.array(texts_of(resources), dtype=object), known.both.rows
     others = np.setdiff1d(np.arange(len(texts)), rows)
-    estimator: Any = el.TextEmbeddingClassifier
-    model = estimator(encoder=Lookup(resources) if encoder else None)
+    model = el.TextEmbeddingClassifier(encoder=Lookup(resources) if encoder else None)
     model.fit(list(texts[rows]), known.both.codes, unlabelled=list(texts[others]) if unlabelled else None)
     scores = np.zeros((len(texts), known.both.targets.shape[1]))
     scores[others] = model.decision_function(list(texts[others])).reshape(len(others), -1)
@@ -131,7 +130,7 @@ def _many(read: Read, share: float) -> Task:
 
 
 def _abstracts() -> Task:
-    task = graph_task(partial(_load, collections.abstracts, PerClass(20)), rival_splits=3)
+    task = graph_task(partial(_load, collections.abstracts, PerClass(20)), rival_splits=1)
     ours = {
         "el-auto": partial(embedding_learner, sources=_links_and_texts),
         "el-without-encoder": partial(embedding_learner, sources=partial(_links_and_texts, encoder=False)),

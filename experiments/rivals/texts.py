@@ -30,7 +30,11 @@ def texts_of(resources: Resources) -> list[str]:
 
 
 def _tuned(
-    known: Known, settings: list[dict[str, Any]], fit: Callable[..., np.ndarray], **ladders: Sequence[Any]
+    known: Known,
+    settings: list[dict[str, Any]],
+    fit: Callable[..., np.ndarray],
+    softmax: bool = True,
+    **ladders: Sequence[Any],
 ) -> Outcome:
     few, refit = len(known.both.rows) <= FEW_LABELS, np.empty(0)
 
@@ -42,7 +46,8 @@ def _tuned(
     scores, chosen = tune(known, settings, remembered, 5 if few else 1, **ladders)
     # Thresholds that are chosen on few labels, or for many classes, are noisier than the model's own. On
     # development splits they cost logistic regression 4 points with 16 labels, and 0.7 with 77 classes.
-    own = few if known.both.kind == BINARY else known.both.targets.shape[1] > MANY_CLASSES
+    # An SVM scores each class on its own, so it gains from them however many classes there are.
+    own = few if known.both.kind == BINARY else softmax and known.both.targets.shape[1] > MANY_CLASSES
     return refit if own else scores, chosen
 
 
@@ -75,7 +80,7 @@ def tfidf_svm(resources: Resources, known: Known) -> Outcome:
         return all_classes(svm.decision_function(features), svm.classes_, samples)
 
     settings = [{"terms": terms, "C": 1.0} for terms in forms]
-    return _tuned(known, settings, fit, C=(0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0))
+    return _tuned(known, settings, fit, softmax=False, C=(0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0))
 
 
 def fasttext_style(resources: Resources, known: Known) -> Outcome:

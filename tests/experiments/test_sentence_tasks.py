@@ -7,6 +7,7 @@ from el_keras_experiments.rivals import fasttext
 from scipy import sparse
 from scipy.special import softmax
 
+import el_keras as el
 from el_keras.evaluation.comparison import Resources
 from el_keras.evaluation.protocol import Known, PerClass, Share, score
 from el_keras.selection.samples import class_samples
@@ -84,3 +85,30 @@ def test_a_changed_file_is_refused(tmp_path, monkeypatch):
     (tmp_path / "sentences/custrev.all").write_text("1 a fine camera\n" * 3775)
     with pytest.raises(ValueError, match="fingerprint should be"):
         collections.customers()
+
+
+@pytest.mark.parametrize("method", [name for name in sentence_tasks.METHODS if name.startswith("el-")])
+def test_our_rows_use_the_encoder_and_the_unlabelled_texts_as_their_names_say(method, monkeypatch):
+    fits, fit = [], el.TextEmbeddingClassifier.fit
+
+    def watched(model, *data, unlabelled):
+        fits.append((model.encoder is not None, len(unlabelled or ())))
+        return fit(model, *data, unlabelled=unlabelled)
+
+    monkeypatch.setattr(el.TextEmbeddingClassifier, "fit", watched)
+    resources, samples = invented(3)
+    split = PerClass(8)(samples, 0)
+    scores, _ = sentence_tasks.METHODS[method](resources, Known.of(samples, split))
+    assert score(samples.take(split.test), scores)["error"] < 0.1
+    lacks = method.rpartition("-")[2]
+    assert fits == [(lacks not in ("encoder", "both"), 0 if lacks in ("unlabelled", "both") else 36)]
+
+
+def test_our_row_on_linked_texts_learns_from_the_vectors(communities):
+    resources, samples = invented(3)
+    graph, _ = communities(60, inside=0.05, between=0.05)
+    texts = [f"text{number}" for number in range(60)]
+    linked = Resources(graph, {"texts": (texts, 0.0)}, attributes=resources.attributes)
+    split = PerClass(8)(samples, 0)
+    scores, _ = sentence_tasks.TASKS["abstracts"].methods["el-auto"](linked, Known.of(samples, split))
+    assert score(samples.take(split.test), scores)["error"] < 0.1

@@ -399,3 +399,29 @@ def test_the_model_file_takes_its_encoders_back(tmp_path):
     save(el.Transfer(np.eye(4)))
     with pytest.raises(ValueError, match="fitted without one"):
         load(encoder=Letters())
+
+
+@pytest.mark.parametrize("kind", ["name", "path", "TextEncoder", "object"])
+def test_a_saved_text_model_scores_new_texts_as_it_did(kind, tmp_path):
+    first, path = tiny(tmp_path / "first"), tmp_path / "model.elk"
+    encoder = {
+        "name": str(first),
+        "path": first,
+        "TextEncoder": el.TextEncoder(first),
+        "object": Letters("abcd"),
+    }
+    texts = [f"{word} " * count + "d" for word in "ab" for count in range(1, 9)]
+    model = el.TextEmbeddingClassifier(encoder=encoder[kind]).fit(texts, [text[0] for text in texts])
+    new = ["a c a", "b b c"]
+    expected = model.decision_function(new)
+    el.save(model, path)
+    shutil.move(first, tmp_path / "moved")
+    loaded = el.load(path, encoder=Letters("abcd") if kind == "object" else tmp_path / "moved")
+    np.testing.assert_array_equal(loaded.decision_function(new), expected)
+    np.testing.assert_allclose(
+        clone(loaded).fit(texts, model.predict(texts)).decision_function(new), expected
+    )
+    with pytest.raises(ValueError, match=r"el.load\(path, encoder="):
+        el.load(path).decision_function(new)
+    with pytest.raises(ValueError, match="not the encoder"):
+        el.load(path, encoder=Letters("vwxyz"))
