@@ -10,8 +10,12 @@ import numpy as np
 from el_keras.linalg import selector
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
+from el_keras.losses.covariance import CovarianceLoss
+from el_keras.losses.quadratic import DENSE_LIMIT
 from el_keras.nn.forward import forward, initial_weights
+from el_keras.priors.base import symmetric_block
 from el_keras.selection.samples import REGRESSION, Samples
+from el_keras.sources.items import Items
 
 if TYPE_CHECKING:
     from el_keras.estimators.fitting import Recipe
@@ -19,9 +23,38 @@ if TYPE_CHECKING:
 DEFAULT_NETWORK_STEPS = 300
 
 
-def fit_network(
-    recipe: Recipe, samples: Samples, dimension: int
-) -> tuple[np.ndarray, list[np.ndarray], float, float, list[float]]:
+_Parts = tuple[np.ndarray, list[np.ndarray], float, float, list[float]]
+
+
+class _OnRows(CovarianceLoss):
+    """The least U of any table with given values in `rows`, which is the loss of K[rows, rows]."""
+
+    def __init__(self, loss: CovarianceLoss, rows: np.ndarray) -> None:
+        self.item_set, self._block = Items(len(rows), None), symmetric_block(loss, rows, np.float64)
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self._block[np.ix_(rows, columns)]
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return (self._block if rows is None else self._block[rows]) @ weights
+
+
+def fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
+    """The embedding, the head, the objective, its duality gap (unknown), and the risk at each step."""
+    loss, (rows, positions) = recipe.loss, np.unique(samples.rows, return_inverse=True)
+    if not isinstance(loss, CovarianceLoss) or recipe.lambda2 == 0 or len(rows) > DENSE_LIMIT:
+        return _train(recipe, samples, dimension)
+    # Each step would solve with all of K. The risk sees only the labelled rows, so training those alone
+    # under their own block of K has the same optimum, and the other rows then follow in one product.
+    labelled = _OnRows(loss, rows)
+    table, head, objective, gap, history = _train(
+        replace(recipe, loss=labelled), replace(samples, rows=positions), dimension
+    )
+    weights = selector(rows, len(loss.ids)) @ labelled.precision_product(table.astype(np.float64))
+    return loss.product(weights).astype(np.float32), head, objective, gap, history
+
+
+def _train(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     # These load TensorFlow.
     from el_keras.nn.callback import EmbeddingProjection
     from el_keras.nn.network import get_network

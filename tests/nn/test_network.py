@@ -51,6 +51,16 @@ def test_hidden_layers_trains_through_the_callback_and_lets_go_of_the_loss(commu
     assert fit(el.Laplacian(graph)) > 10 * constrained
 
 
+def test_under_a_covariance_the_unlabelled_rows_are_those_of_least_loss(communities):
+    graph, group = communities()
+    loss, rows = el.Context(graph), np.r_[np.arange(40, 10, -1), 11]
+    model = el.EmbeddingClassifier(loss, hidden_layers=(8,), budget=2.0, max_iter=100).fit(rows, group[rows])
+    gradient = np.abs(loss.gradient(model.embedding_.astype(float)))
+    assert np.delete(gradient, rows, axis=0).max() < 1e-3 * gradient.max()
+    assert loss.value(model.embedding_) == pytest.approx(2.0, rel=1e-3)
+    assert model.score(np.arange(90), group) > 0.95
+
+
 @pytest.mark.parametrize("name", SURROGATES)
 def test_the_surrogates_on_tensors_equal_those_on_arrays(name):
     scores, targets = np.linspace(-3, 3, 14), np.tile([-1.0, 1.0], 7)

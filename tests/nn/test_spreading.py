@@ -27,7 +27,7 @@ def stationarity(loss, table, strength, free):
 
 
 @pytest.mark.parametrize(
-    "name", ["laplacian", "singular", "lle", "context", "large context", "multiple", "sum"]
+    "name", ["laplacian", "singular", "lle", "context", "large context", "mixture", "multiple", "sum"]
 )
 def test_the_table_is_the_minimum_for_the_sum_of_all_moves(name, communities, monkeypatch):
     graph, _ = communities(40)
@@ -35,6 +35,7 @@ def test_the_table_is_the_minimum_for_the_sum_of_all_moves(name, communities, mo
         "laplacian": el.Laplacian(graph),
         "singular": el.Laplacian(graph, ridge=0),
         "lle": el.LLE(graph),
+        "mixture": el.Mixture([(1.0, el.Laplacian(graph)), (2.0, el.Context(graph))]),
         "multiple": 3 * el.Context(graph),
         "sum": el.Context(graph) + el.LLE(graph),
     }.get(name, el.Context(graph))
