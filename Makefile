@@ -41,7 +41,7 @@ reproduce-table3: $(call installed) ## Table 3, in $(OUT)/table3; VECTORS=sample
 compare: $(call installed,peers gnn encoder setfit) ## The fair comparison, in $(OUT)/compare; TASKS=a,b for some tasks
 	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
 
-benchmark: $(call installed,peers) ## Time and memory, in $(OUT)/benchmark
+benchmark: $(call installed,peers) ## Time and memory, in $(OUT)/benchmark; the Keras layer, in $(OUT)/layer
 	$(REPRODUCE) benchmark --out "$(OUT)"
 
 figures: $(call installed) ## The paper's figures and the simulations, in $(OUT)/figures

@@ -78,6 +78,15 @@ def benchmark(options: argparse.Namespace) -> None:
     from .speed.report import run_benchmarks
 
     _show(run_benchmarks(options.out / "benchmark", options.nodes), options.out / "benchmark")
+    layer(options)
+
+
+def layer(options: argparse.Namespace) -> None:
+    """The part of the benchmark that measures the Keras layer's accuracy and speed."""
+    from .speed.layer import run_layer_benchmark
+
+    folder = options.out / "layer"
+    print(f"{run_layer_benchmark(folder, options.nodes).text()}\nWrote {folder}")
 
 
 def figures(options: argparse.Namespace) -> None:
@@ -123,7 +132,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     sub = {}
     work: Callable[[argparse.Namespace], None]
-    for work in (demo, table2, table3, compare, benchmark, figures, data, publish):
+    for work in (demo, table2, table3, compare, benchmark, layer, figures, data, publish):
         sub[work] = commands.add_parser(
             work.__name__, help=work.__doc__, description=work.__doc__, allow_abbrev=False
         )
@@ -162,6 +171,9 @@ def make_parser() -> argparse.ArgumentParser:
         default=200_000,
         metavar="N",
         help="graphs have N / 10, N and 5 N nodes (default: 200000)",
+    )
+    sub[layer].add_argument(
+        "--nodes", type=int, default=200_000, metavar="N", help="of the timed graph (default: 200000)"
     )
     return parser
 
