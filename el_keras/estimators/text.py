@@ -12,8 +12,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from el_keras import _checks
+from el_keras.estimators.advice import Advice
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.tuning import Learner, finish, record, stages
+from el_keras.labelling.corpus import Corpus, TermFactor, TermKernels
+from el_keras.labelling.explain import Explanation, Output, explanation
+from el_keras.labelling.posterior import Posterior
 from el_keras.priors.mixture import PriorSum
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.candidates import candidates_for
@@ -25,7 +29,7 @@ from el_keras.selection.term_parts import TermParts
 from el_keras.sources.bags import Documents
 from el_keras.sources.features import Features
 from el_keras.sources.graph import check_graph
-from el_keras.sources.items import as_list
+from el_keras.sources.items import Items, as_list
 from el_keras.sources.new_items import NewItems
 from el_keras.surrogates import Squared
 
@@ -33,7 +37,7 @@ TILTS = (1.0, -1.0)  # tried beside none
 MAX_TILT = 20.0
 
 
-class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
+class TextEmbeddingClassifier(Advice, ScoreClassifier, TransformerMixin, BaseEstimator):
     """Classifies texts by their words, their letters and, with an encoder, their meaning; nothing to tune.
 
     It learns embeddings of words and word pairs together with a linear classifier. A document's vector is
@@ -109,7 +113,8 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         """X holds strings. y holds a label for each, or is a 0/1 matrix. `groups` goes to the splitter.
 
         `unlabelled` holds more texts of the same kind, such as those to be classified. They help the more,
-        the fewer the labels.
+        the fewer the labels. The advice names a text by its position, counting on through `unlabelled`, or
+        by its index if both are pandas Series and no index repeats. The model keeps all these texts.
         """
         labelled, seed = _as_texts(X), seed_of(self.random_state)
         texts = labelled + ([] if unlabelled is None else _as_texts(unlabelled))
@@ -146,6 +151,11 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
         self.embedding_, self._spelling = terms.embedding(weights, self._dual)
         meaning = [(weight, prior) for name, weight, prior in weighed if not terms.embeds(name)]
         self._texts, self._meaning = terms.items, PriorSum(meaning) if meaning else None
+        factors = [
+            TermFactor(name, weights[name], terms.factor(name)) for name in weights if terms.embeds(name)
+        ]
+        self._corpus = Corpus(_items_of(len(texts), X, unlabelled), texts, factors)
+        self._titles = [name for name in weights if not terms.embeds(name)]
         self.ids_, self._rarity, self.tilt_ = terms.vocabulary, terms.rarity, terms.tilt
         self.shares_ = dict(sorted(chosen.candidate.shares.items(), key=lambda pair: -pair[1]))
         self._samples, self._intercepts, self._pairs = samples, tuned.fitted.head[-1], bool(self.pairs)
@@ -196,6 +206,55 @@ class TextEmbeddingClassifier(ScoreClassifier, TransformerMixin, BaseEstimator):
             for row in rows
         ]
 
+    def explain(self, id: Any, label: Any = None) -> Explanation:
+        """A text's score, split by source, by training text and by word.
+
+        Parameters
+        ----------
+        id
+            The position or id of a training or unlabelled text, or a new text.
+        label : optional
+            As for `EmbeddingClassifierCV.explain`. The result also has a DataFrame `words`.
+        """
+        posterior, row = self._posterior(), self._corpus.row(id)
+        text = id if row is None else self._corpus.texts[row]
+        scores = self._scores([text])[0]
+        output = Output.of(posterior, scores, label)
+        rows = np.union1d(self._samples.rows, np.flatnonzero(output(self._dual)))
+        documents = Documents([text], self._pairs)
+        terms, effects = self.ids_, output(self.embedding_)
+        if self._spelling is not None and (unseen := sorted(set(documents.terms()).difference(terms))):
+            guessed = self._spelling.factor(unseen) @ output(self._spelling.embedding)
+            terms, effects = terms + unseen, np.concatenate([effects, guessed])
+        rarity = np.pad(self._rarity, (0, len(terms) - len(self.ids_)), "maximum")
+        bag = documents.bags(terms, self.tilt_, rarity)
+        words = {
+            terms[term]: weight * effects[term] for term, weight in zip(bag.indices, bag.data, strict=True)
+        }
+        lines = self._kernels().lines(bag[:, : len(self.ids_)], rows)
+        if self._meaning is not None and text.strip():
+            place: list[Any] = [len(self._texts)]
+            new = NewItems.unlinked(place, self._meaning.item_set, [_table([text], place)])
+            for title, (weight, prior) in zip(self._titles, self._meaning.terms, strict=True):
+                lines.append((title, weight * prior.extended(new).block(rows, np.array(place))[:, 0]))
+        # A text of which nothing is known has the labels' mean, and not the intercept.
+        baseline = output(scores if np.array_equal(scores, self._samples.mean) else self._intercepts)
+        dual = output(self._dual)[rows]
+        return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, words=words)
+
+    def _kernels(self) -> TermKernels:
+        return self._corpus.kernels(self.ids_, self._rarity, self.tilt_, self._pairs)
+
+    def _posterior(self) -> Posterior:
+        def prior() -> PriorSum:
+            return PriorSum([*self._kernels().terms, *(() if self._meaning is None else self._meaning.terms)])
+
+        def scores(rows: np.ndarray) -> np.ndarray:
+            return prior().product(self._dual, rows) + self._intercepts
+
+        evidence, corpus = self._evidence(), self._corpus
+        return Posterior(corpus.items.ids, prior=prior, scores=scores, texts=corpus.texts, **evidence)
+
     def _scores(self, X: Any) -> np.ndarray:
         vectors = self.transform(X)
         return np.where(
@@ -221,6 +280,12 @@ def _as_texts(texts: Any) -> list[str]:
         if not isinstance(text, str):
             raise ValueError(f"Expected a string for each document; number {number} is {text!r}.")
     return listed
+
+
+def _items_of(size: int, *given: Any) -> Items:
+    listed = [texts for texts in given if texts is not None]
+    ids = [item for texts in listed if isinstance(texts, pd.Series) for item in texts.index.dropna().tolist()]
+    return Items(size, ids if len(set(ids)) == size else None)
 
 
 def _table(texts: list[str], ids: Any = None, encoder: Any = None) -> Features:

@@ -7,9 +7,12 @@ from typing import Any, Self
 
 import pandas as pd
 
+from el_keras.estimators.advice import AdviceOnIds
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
 from el_keras.estimators.learners import hidden_widths
 from el_keras.estimators.tuning import Learner, Tuned, finish, record, stages
+from el_keras.labelling.explain import parts_of
+from el_keras.priors.low_rank import LowRank
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.candidates import candidates_for, check_sources, items_of, on_items
 from el_keras.selection.leaks import warn_of_leaks
@@ -60,11 +63,16 @@ def _tune(
         ascending=False, kind="stable"
     )
     model.best_params_ = {name: getattr(tuned.recipe, name) for name in ("lambda1", "lambda2", "budget")}
+    titles = {id(prior): title for candidate in candidates for title, _, prior in candidate.parts}
+    model._titles = [
+        "the radial parts together" if isinstance(prior, LowRank) else titles.get(id(prior), repr(prior))
+        for _, prior in parts_of(chosen.candidate.loss)
+    ]
     model._adopt(chosen.candidate.loss, samples, tuned.fitted)
     return tuned
 
 
-class EmbeddingClassifierCV(ScoreClassifier, EmbeddingModel):
+class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
     """Classifies items by their links, attributes and texts, with nothing to tune.
 
     Each source gives several parts of U. Their shares are learned from the labels, and the strength and
@@ -158,7 +166,7 @@ class EmbeddingClassifierCV(ScoreClassifier, EmbeddingModel):
         return self._calibrated
 
 
-class EmbeddingRegressorCV(ScoreRegressor):
+class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
     """Predicts one or several numbers for each item as `EmbeddingClassifierCV` predicts a class.
 
     The parameters and attributes are the classifier's, without `surrogate`, `class_weight` and `threshold_`.

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from el_keras import _checks
 from el_keras.estimators import fitting
+from el_keras.labelling.posterior import HeldOut
 from el_keras.linalg import selector
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.selection.head import fit_head
@@ -109,6 +110,7 @@ def record(
     verdict, constant, samples = tuned.verdict, search.judge.constant(), search.samples
     model.best_score_, model.constant_score_, model.strength_ = verdict.score, constant.score, chosen.strength
     model.additions_ = tuned.additions
+    model._held_out = HeldOut(search.held, tuned.held_scores + verdict.shift)
     model.cv_results_ = {
         key: [repr(trial.candidate) for trial in trials],
         "strength": np.array([trial.strength for trial in trials]),

@@ -19,6 +19,9 @@ from el_keras.estimators.fitting import Fitted
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
+from el_keras.labelling.corpus import Corpus, TermFactor
+from el_keras.labelling.explain import parts_of
+from el_keras.labelling.posterior import HeldOut
 from el_keras.losses import Mixture
 from el_keras.priors.base import Prior
 from el_keras.priors.links import Links
@@ -124,6 +127,17 @@ _CLASSIFIER = {
     "calibration": _CALIBRATION.kept_as("_calibrated"),
     **_ON_IDS,
 }
+_HELD_OUT = {"positions": Array("i", "held", indexes="samples"), "scores": Array("f", "held outputs")}
+_ADVICE = {
+    "held_out": Section(_HELD_OUT, HeldOut).kept_as("_held_out").if_absent(None),
+    "titles": Each(TEXT).kept_as("_titles").if_absent([]),
+}
+_FACTOR = {"title": TEXT, "weight": POSITIVE, "factor": ArrayOr(Array("f", "terms width"), SPARSE)}
+_CORPUS = {
+    "items": Value(Items, "texts"),
+    "texts": Each(TEXT, "texts"),
+    "factors": Each(Apart(_FACTOR, TermFactor)),
+}
 _SPELLING = {
     "runs": Each(TEXT, "runs"),
     "rarity": Array("f", "runs"),
@@ -139,6 +153,8 @@ _TEXT = {
     "texts": Value(Items, "texts").kept_as("_texts").if_absent(None),
     "meaning": loss_on("texts", Prior).kept_as("_meaning").if_absent(None),
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
+    "corpus": Section(_CORPUS, Corpus).kept_as("_corpus").if_absent(None),
+    **_ADVICE,
 }
 
 
@@ -177,8 +193,8 @@ _TERMS = {
 ESTIMATORS: dict[str, tuple[type, dict[str, Field], dict[str, Field]]] = {
     "EmbeddingClassifier": (EmbeddingClassifier, _LOSS, _CLASSIFIER),
     "EmbeddingRegressor": (EmbeddingRegressor, _LOSS, _REGRESSOR),
-    "EmbeddingClassifierCV": (EmbeddingClassifierCV, _TUNED | _THRESHOLD, _CLASSIFIER),
-    "EmbeddingRegressorCV": (EmbeddingRegressorCV, _TUNED, _REGRESSOR),
+    "EmbeddingClassifierCV": (EmbeddingClassifierCV, _TUNED | _THRESHOLD, _CLASSIFIER | _ADVICE),
+    "EmbeddingRegressorCV": (EmbeddingRegressorCV, _TUNED, _REGRESSOR | _ADVICE),
     "TextEmbeddingClassifier": (TextEmbeddingClassifier, _TERMS, _TEXT),
 }
 
@@ -197,7 +213,21 @@ def layout(estimator: str) -> Section:
         whole = whole.must("have one row of its embedding for each id", _embedding_suits_ids)
     if "pairs" in sections:
         whole = whole.must("have its samples among its texts", _rows_suit_texts)
+    if "held_out" in sections:
+        whole = whole.must("have all that its advice needs, or no held-out scores", _advice_is_whole)
     return whole
+
+
+def _advice_is_whole(content: Content) -> bool:
+    if content.get("held_out") is None:
+        return True
+    attributes, titles = content["attributes"], len(content.get("titles", ()))
+    if "loss_" in attributes:
+        return titles == len(parts_of(attributes["loss_"]))
+    if any(content.get(name) is None for name in ("corpus", "dual", "rarity", "texts")):
+        return False
+    fit = all(each["factor"].shape[0] <= len(attributes["ids_"]) for each in content["corpus"]["factors"])
+    return fit and titles == len(getattr(content.get("meaning"), "terms", ()))
 
 
 def _calibration_suits_samples(content: Content) -> bool:

@@ -153,6 +153,16 @@ class TermPrior:
         """F' B' dual."""
         return self._values.T @ (self._placement.T @ (self._bags.T @ dual)) / self._variance
 
+    def kernel_with(self, bag: np.ndarray) -> np.ndarray:
+        """The kernel between each document and one more."""
+        point = self._values.T @ (self._placement.T @ bag) / self._variance
+        return self._bags @ (self._placement @ (self._values @ point))
+
+    def factor(self, terms: int) -> Any:
+        """The first rows of F. Pretrained vectors are large, and need no more than single precision."""
+        factor = sparse.csr_array(self._placement)[:terms] @ self._values
+        return sparse.csr_array(factor) if sparse.issparse(factor) else factor.astype(np.float32)
+
     def term_scores(self, dual: np.ndarray) -> np.ndarray:
         return self._placement @ (self._values @ self.factor_scores(dual))
 

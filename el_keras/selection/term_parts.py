@@ -89,6 +89,10 @@ class TermParts:
     def embeds(self, name: str) -> bool:
         return name in self._priors
 
+    def factor(self, name: str) -> Any:
+        """A part's factor, as far as the terms that the texts use, which come first in the vocabulary."""
+        return self._priors[name].factor(int(self.bags.indices.max()) + 1)
+
     def embedding(self, weights: dict[str, float], dual: np.ndarray) -> tuple[np.ndarray, Spelling | None]:
         """Each term's scores under these weights of the parts, and what gives those of other words."""
         embedding = np.zeros((len(self.vocabulary), dual.shape[1]))

@@ -1,0 +1,165 @@
+"""The methods with which a tuned estimator helps to label. `el_keras.labelling` does the work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from el_keras.estimators.fitting import Fitted
+from el_keras.labelling import sets
+from el_keras.labelling.audit import audit
+from el_keras.labelling.explain import Explanation, Output, explanation, parts_of, ridge_of
+from el_keras.labelling.posterior import HeldOut, Posterior
+from el_keras.labelling.suggest import suggest, suggest_first
+from el_keras.losses import QuadraticLoss
+from el_keras.priors.base import Prior, blocks_of
+from el_keras.selection.candidates import check_sources
+from el_keras.selection.samples import REGRESSION, Samples
+from el_keras.sources.items import Items
+
+
+class Advice:
+    """What is alike for models of ids and of texts."""
+
+    _held_out: HeldOut | None
+    _titles: list[str]  # of the priors that the model keeps, in their order
+    _samples: Samples
+    _scores: Callable[[Any], np.ndarray]
+    _posterior: Callable[[], Posterior]
+    strength_: float
+
+    def suggest(self, n: int = 20) -> pd.DataFrame:
+        """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
+
+        A model of ids that is not fitted yet suggests the first items to label.
+
+        Examples
+        --------
+        >>> import el_keras as el
+        >>> from sklearn.datasets import load_iris
+        >>> flowers, species = load_iris(return_X_y=True)
+        >>> first = el.EmbeddingClassifierCV(el.Features(flowers)).suggest(6)
+        >>> sorted(set(species[first["id"]].tolist()))
+        [0, 1, 2]
+        """
+        return suggest(self._posterior(), n)
+
+    def audit(self) -> pd.DataFrame:
+        """Every given label, most doubtful first, as a DataFrame of id, label, suggested and doubt.
+
+        `suggested` is what the other labels predict. `doubt` runs from 0 to 1: the probability that they
+        give to another class, or for a value, to a smaller error.
+        """
+        return audit(self._posterior())
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """For each sample a list of labels, likeliest first, that holds the true one with this probability.
+
+        A regressor gives intervals: an array shaped like `predict`'s, with a last axis for the two ends.
+        The coverage is an average over items, and needs labelled items that were drawn like those in X.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+        coverage : float, default=0.9
+            Below the model's accuracy, the least sure items get an empty list. With too few labels to
+            vouch for it, a list holds every class, and an interval is infinite.
+        """
+        posterior, scores = self._posterior(), self._scores(X)
+        if posterior.samples.kind != REGRESSION:
+            return sets.label_sets(posterior, scores, coverage)
+        ends = sets.intervals(posterior, scores, coverage)
+        return ends[:, 0] if posterior.samples.flat else ends
+
+    def _evidence(self) -> dict[str, Any]:
+        """The fields of a `Posterior` that every tuned model holds under the same names."""
+        check_is_fitted(self)
+        if self._held_out is None:
+            raise ValueError(
+                "This model was saved by an earlier release, without its held-out scores. It predicts as "
+                "before; fit it again for suggestions, audits, explanations and prediction sets."
+            )
+        return {
+            "samples": self._samples,
+            "held_out": self._held_out,
+            "calibration": getattr(self, "_calibrated", None),
+            "noise": self.strength_ / 2,
+            "output_names": getattr(self, "output_names_", None),
+        }
+
+
+class AdviceOnIds(Advice):
+    _fitted: Fitted
+    _items: Items
+    graph_or_losses: Any
+    loss_: Any
+
+    def suggest(self, n: int = 20) -> pd.DataFrame:
+        if "_fitted" in vars(self):
+            return super().suggest(n)
+        return suggest_first(check_sources(self.graph_or_losses), n)
+
+    suggest.__doc__ = Advice.suggest.__doc__
+
+    def explain(self, id: Any, label: Any = None) -> Explanation:
+        """An item's score, split by source and by labelled item.
+
+        Parameters
+        ----------
+        id
+            One of the items that the model was fitted with.
+        label : optional
+            The class, or the column of y, whose score to split. The default is the predicted class; with two
+            classes it is the second, as in `decision_function`.
+
+        Returns
+        -------
+        An object whose DataFrames `sources` and `items` each have a column `contribution`, which with its
+        `baseline` sums to its `score`. Print it for a summary.
+        """
+        posterior, fitted, row = self._posterior(), self._fitted, self._items.rows([id])
+        if len(fitted.head) > 2 or self._prior() is None:
+            raise ValueError(
+                "Only a linear model under a quadratic loss has scores that are sums over labelled items; "
+                "fit without hidden_layers, and on a Graph, Features or priors."
+            )
+        if row[0] >= len(posterior.ids):
+            raise ValueError(f"{id!r} was added by extend; fit with it among the sources to explain it.")
+        scores = fitted.scores(row)[0]
+        output = Output.of(posterior, scores, label)
+        if fitted.unreachable[row[0]]:
+            return explanation(
+                posterior, output.label, output(scores), output(scores), row[:0], np.zeros(0), []
+            )
+        rows, dual = self._dual(output)
+        weights, priors = zip(*parts_of(self.loss_), strict=True)
+        blocks = zip(self._titles, weights, blocks_of(priors, rows, row), strict=True)
+        lines = [(title, weight * block[:, 0].astype(np.float64)) for title, weight, block in blocks]
+        if row[0] in rows and (ridge := ridge_of(self.loss_)):
+            lines.append(("the item itself", ridge * (rows == row[0])))
+        head = 0.0 if fitted.trees is None else output(fitted.trees.scores(self._samples, row)[0])
+        baseline = output(fitted.head[-1])
+        return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, head)
+
+    def _dual(self, output: Output) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and the values of A, where this output's scores are K A plus a constant."""
+        fitted, rows = self._fitted, np.unique(self._samples.rows)
+        if fitted.dual is None:
+            scores = fitted.embedding[: len(self.loss_.item_set)] @ output(fitted.head[0])
+            return rows, self.loss_.precision_product(scores[:, None].astype(np.float64))[rows, 0]
+        dual = fitted.dual[:, [output.column]].toarray()[:, 0] * output(fitted.scale)
+        rows = np.union1d(rows, np.flatnonzero(dual))
+        return rows, dual[rows]
+
+    def _prior(self) -> Prior | None:
+        loss = self.loss_
+        return loss if isinstance(loss, QuadraticLoss) and loss.anchor is None and not loss.singular else None
+
+    def _posterior(self) -> Posterior:
+        evidence = self._evidence()
+        return Posterior(self.loss_.ids, prior=self._prior, scores=self._fitted.scores, **evidence)

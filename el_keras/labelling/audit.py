@@ -1,0 +1,50 @@
+"""Ranks the given labels by how little the other labels support them."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from el_keras.labelling.posterior import Posterior
+from el_keras.linalg import column_dots, ratio, selector
+from el_keras.selection.samples import MULTILABEL, REGRESSION
+
+_DEGREES_OF_FREEDOM = 4  # honest errors have heavier tails than a normal distribution
+
+
+def audit(posterior: Posterior) -> pd.DataFrame:
+    samples, scores = posterior.samples, _scores_without_own_label(posterior)
+    if samples.kind == REGRESSION:
+        errors = np.abs(samples.targets - scores)
+        typical = np.where((median := np.median(errors, axis=0)) > 0, median, errors.mean(axis=0))
+        doubt = 1 - 2 * stdtr(_DEGREES_OF_FREEDOM, -0.74 * ratio(errors, typical).max(axis=1))
+    elif samples.kind == MULTILABEL:
+        doubt = np.abs((samples.targets > 0) - posterior.probabilities(scores)).max(axis=1)
+    else:
+        doubt = 1 - posterior.probabilities(scores)[np.arange(len(scores)), samples.codes]
+    order = np.argsort(-doubt, kind="stable")
+    return posterior.table(
+        samples.rows[order],
+        label=posterior.labels(samples.targets[order]),
+        suggested=posterior.labels(scores[order]),
+        doubt=doubt[order],
+    )
+
+
+def _scores_without_own_label(posterior: Posterior) -> np.ndarray:
+    """A sample that was held out several times gets the mean.
+
+    Very many labels, or the user's own folds, leave some that never were. A held-out residual is the fit's
+    residual times a factor, and those get the factor that suits the others best.
+    """
+    samples, held_out = posterior.samples, posterior.held_out
+    spread = selector(held_out.positions, len(samples.rows))
+    times = spread.sum(axis=1)
+    scores, seen = ratio(spread @ held_out.scores, times[:, None]), times > 0
+    if not seen.all():
+        residuals = samples.targets - posterior.scores(samples.rows)
+        known, wanted = residuals[seen], (samples.targets - scores)[seen]
+        factor = ratio(column_dots(known, wanted), column_dots(known, known))
+        scores[~seen] = (samples.targets - factor * residuals)[~seen]
+    return scores

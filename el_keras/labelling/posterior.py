@@ -1,0 +1,66 @@
+"""What the advice needs to know of a tuned model, whichever estimator it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from el_keras.priors.base import Prior
+from el_keras.selection.calibration import Calibration
+from el_keras.selection.samples import BINARY, MULTILABEL, REGRESSION, Samples
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The scores of the samples at `positions`, each from a fit without it, less the threshold."""
+
+    positions: np.ndarray
+    scores: np.ndarray
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """`samples.rows` are positions among `ids`. The prior is a function, since it may have to be rebuilt."""
+
+    ids: Sequence[Any]
+    samples: Samples
+    held_out: HeldOut
+    calibration: Calibration | None  # None for regression
+    prior: Callable[[], Prior | None]  # K; None if U is not quadratic
+    noise: float  # the variance of a label of mean weight, in the units of K
+    scores: Callable[[np.ndarray], np.ndarray]  # of these rows
+    output_names: Sequence[Any] | None = None
+    texts: Sequence[str] | None = None
+
+    @property
+    def held(self) -> Samples:
+        return self.samples.take(self.held_out.positions)
+
+    @property
+    def names(self) -> list[Any]:
+        """Of the classes, or else of the columns of y."""
+        if self.samples.kind in (MULTILABEL, REGRESSION):
+            return list(self.output_names or range(self.samples.targets.shape[1]))
+        return np.asarray(self.samples.classes).tolist()
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        assert self.calibration is not None
+        return self.calibration.probabilities(scores)
+
+    def labels(self, scores: np.ndarray) -> list[Any]:
+        """What scores or targets say in the user's terms. Several outputs give a list for each row."""
+        kind, names = self.samples.kind, self.names
+        if kind == REGRESSION:
+            return (scores[:, 0] if scores.shape[1] == 1 else scores).tolist()
+        if kind == MULTILABEL:
+            return [[names[column] for column in np.flatnonzero(row > 0)] for row in scores]
+        return [names[code] for code in (scores[:, 0] > 0 if kind == BINARY else scores.argmax(1)).tolist()]
+
+    def table(self, rows: np.ndarray, **columns: Any) -> pd.DataFrame:
+        """These items' ids, then the columns, then their texts if they have any."""
+        table = pd.DataFrame({"id": pd.Series([self.ids[row] for row in rows]), **columns})
+        return table if self.texts is None else table.assign(text=[self.texts[row] for row in rows])

@@ -1,0 +1,153 @@
+"""Chooses the items whose labels would most lower the posterior variance of the items still in doubt."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+
+from el_keras import _checks
+from el_keras.labelling.posterior import Posterior
+from el_keras.priors.base import Prior, blocks_of
+from el_keras.priors.kernels import Radial
+from el_keras.priors.mixture import PriorSum
+from el_keras.priors.terms import Given
+from el_keras.selection.candidates import items_of, on_items
+from el_keras.selection.parts import Parts
+from el_keras.selection.samples import MULTILABEL, REGRESSION
+from el_keras.sources.items import Items
+
+CANDIDATES = 1200
+ONLOOKERS = 600  # further items whose variance counts, though they cannot be chosen
+MOST_KNOWN = 1500  # labelled items that the variance is conditioned on
+BATCH = 400  # picks from one draw of candidates
+_BUDGET = 3e10  # the multiplications that the columns of K may take
+_FEWEST_COLUMNS = 200
+_FIRST_NOISE = 0.3
+_SCALING_ITEMS = 64
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """`doubt` says for every item how much a lower variance is worth there."""
+
+    prior: Prior
+    noise: float
+    doubt: np.ndarray
+
+    def choose(self, known: np.ndarray, count: int) -> np.ndarray:
+        """Up to `count` rows outside `known`, best first."""
+        random, chosen = np.random.default_rng(len(known)), np.zeros(0, np.intp)
+        pool = np.setdiff1d(np.arange(len(self.doubt)), known)
+        columns = int(min(_BUDGET / (self.prior.column_cost + 1), CANDIDATES + MOST_KNOWN))
+        size = int(np.clip(columns - len(known), max(columns // 2, _FEWEST_COLUMNS), CANDIDATES))
+        while len(pool) and len(chosen) < count:
+            # An exponential race draws without replacement, in proportion to the doubt.
+            drawn = pool[np.argsort(random.exponential(size=len(pool)) / self.doubt[pool])][
+                : size + ONLOOKERS
+            ]
+            given = np.concatenate([chosen[::-1], random.permutation(known)])
+            given = given[: np.clip(columns - size, _FEWEST_COLUMNS, MOST_KNOWN)]
+            covariance = self._covariance(drawn, drawn[:size], given)
+            # The draw has favoured the doubtful items already, unless it took them all.
+            weights = self.doubt[drawn] ** (len(drawn) / len(pool))
+            wanted = min(count - len(chosen), BATCH, size // 2, len(pool))
+            picks = drawn[self._greedy(covariance, weights, self.doubt[drawn[:size]], wanted)]
+            chosen, pool = np.concatenate([chosen, picks]), np.setdiff1d(pool, picks)
+        return chosen
+
+    def _covariance(self, rows: np.ndarray, columns: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """Of the scores, once the labels of `given` are known. `columns` are the first of `rows`."""
+        size = len(given)
+        block = self.prior.block(np.concatenate([given, rows]), np.concatenate([given, columns]))
+        block = block.astype(np.float64)
+        if not size:  # what all items share is the intercept's, and tells none apart
+            means = block.mean(axis=1)
+            return block - means[:, None] - means[: len(columns)] + means[: len(columns)].mean()
+        block += (variance := block.diagonal().mean())  # this constant stands for the intercept
+        noisy = block[:size, :size] + max(self.noise, 1e-3 * variance) * np.eye(size)
+        whitened = linalg.solve_triangular(
+            linalg.cholesky(noisy, lower=True), block[size:, :size].T, lower=True
+        )
+        return block[size:, size:] - whitened.T @ whitened[:, : len(columns)]
+
+    def _greedy(self, covariance: np.ndarray, weights: np.ndarray, own: np.ndarray, count: int) -> list[int]:
+        """Each pick conditions the covariance on one more label, by a step of rank one."""
+        size, picks, worth = covariance.shape[1], list[int](), np.sqrt(own)
+        covariance = np.asfortranarray(covariance)
+        informs = weights @ covariance**2
+        for _ in range(count):
+            variances = np.maximum(covariance.diagonal(), 1e-9 * self.noise)
+            gains = worth * np.maximum(informs, 0) / (variances + self.noise)
+            gains[picks] = -1
+            picks.append(pick := int(gains.argmax()))
+            column = covariance[:, pick].copy()
+            # Under heavy noise a copy of the pick would still gain much, but nobody wants to label it twice.
+            worth = worth * np.clip(1 - column[:size] ** 2 / (variances * variances[pick]), 1e-3, 1)
+            step, weighted = column[:size] / (variances[pick] + self.noise), weights * column
+            informs += step * (step * (weighted @ column) - 2 * (weighted @ covariance))
+            covariance = linalg.blas.dger(-1.0, column, step, a=covariance, overwrite_a=True)
+        return picks
+
+
+def suggest(posterior: Posterior, count: int) -> pd.DataFrame:
+    count, samples = _checks.count("The number of suggestions", count), posterior.samples
+    scores = posterior.scores(np.arange(len(posterior.ids)))
+    prior, noise = posterior.prior(), posterior.noise
+    if prior is None or prior.column_cost * _FEWEST_COLUMNS > _BUDGET:
+        # Without affordable columns of K, items of like scores count as alike.
+        points = ((scores - scores.mean(axis=0)) / (scores.std() or 1.0)).astype(np.float32)
+        prior = Radial(
+            Given(Items(len(scores)), points, sparse.csr_array((len(scores), 0), dtype=np.float32))
+        )
+        noise = _FIRST_NOISE
+    rows = Chooser(prior, noise, _doubt(posterior, scores)).choose(np.unique(samples.rows), count)
+    return posterior.table(rows, reason=_reasons(posterior, scores[rows]))
+
+
+def suggest_first(sources: Sequence[Any], count: int, labelled: Sequence[Any] = ()) -> pd.DataFrame:
+    """Before there is a model: every part of U has the share that it is expected to have."""
+    count, items = _checks.count("The number of suggestions", count), items_of(sources)
+    listed = Parts.of([on_items(source, items, linear=True) for source in sources], items).listed
+    listed = [part for part in listed if isinstance(part.prior, Prior)]
+    listed = [part for part in listed if part.prior.column_cost * _FEWEST_COLUMNS <= _BUDGET] or listed
+    rows, terms = np.random.default_rng(0).permutation(len(items))[:_SCALING_ITEMS], []
+    for part, block in zip(listed, blocks_of([part.prior for part in listed], rows, rows), strict=True):
+        if (variance := float(block.diagonal().mean() - block.mean())) > 1e-4 * abs(block.diagonal().mean()):
+            terms.append((part.expected / variance / len(listed), part.prior))
+    if not terms:
+        raise ValueError("These sources tell no two items apart before there are labels; label any few.")
+    chooser = Chooser(PriorSum(terms), _FIRST_NOISE, np.ones(len(items)))
+    ids = [items.ids[row] for row in chooser.choose(np.unique(items.rows(labelled)), count)]
+    return pd.DataFrame({"id": pd.Series(ids), "reason": "typical of items that no earlier one stands for"})
+
+
+def _doubt(posterior: Posterior, scores: np.ndarray) -> np.ndarray:
+    """One less the margin between the two likeliest answers. For values the variance says it all."""
+    if posterior.samples.kind == REGRESSION:
+        return np.ones(len(scores))
+    probabilities = posterior.probabilities(scores)
+    if posterior.samples.kind == MULTILABEL:
+        return 1.001 - np.abs(2 * probabilities - 1).mean(axis=1)
+    return 1.001 - np.ptp(np.partition(probabilities, -2, axis=1)[:, -2:], axis=1)
+
+
+def _reasons(posterior: Posterior, scores: np.ndarray) -> list[str]:
+    kind, names = posterior.samples.kind, posterior.names
+    if kind == REGRESSION:
+        return ["like many items that the labels say little about"] * len(scores)
+
+    def reason(chances: np.ndarray) -> str:
+        if kind == MULTILABEL:
+            column = int(np.abs(chances - 0.5).argmin())
+            return f"least sure of {names[column]} ({chances[column]:.0%})"
+        first, second = (f"{names[code]} ({chances[code]:.0%})" for code in np.argsort(-chances)[:2])
+        if chances.max() > 2 / 3:
+            return f"probably {first}, but like items that are in doubt"
+        return f"unsure: {first} or {second}"
+
+    return [reason(chances) for chances in posterior.probabilities(scores)]
