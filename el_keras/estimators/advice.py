@@ -32,10 +32,17 @@ class Advice:
     _posterior: Callable[[], Posterior]
     strength_: float
 
-    def suggest(self, n: int = 20) -> pd.DataFrame:
+    def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
         """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
 
         A model of ids that is not fitted yet suggests the first items to label.
+
+        Parameters
+        ----------
+        n : int, default=20
+            Fewer come back if fewer items are unlabelled.
+        among : sequence of ids, optional
+            The items that can be labelled. The default is all that the model was fitted with.
 
         Examples
         --------
@@ -46,7 +53,8 @@ class Advice:
         >>> sorted(set(species[first["id"]].tolist()))
         [0, 1, 2]
         """
-        return suggest(self._posterior(), n)
+        posterior = self._posterior()
+        return suggest(posterior, n, None if among is None else posterior.items.rows(among))
 
     def audit(self) -> pd.DataFrame:
         """Every given label, most doubtful first, as a DataFrame of id, label, suggested and doubt.
@@ -99,10 +107,10 @@ class AdviceOnIds(Advice):
     graph_or_losses: Any
     loss_: Any
 
-    def suggest(self, n: int = 20) -> pd.DataFrame:
+    def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
         if "_fitted" in vars(self):
-            return super().suggest(n)
-        return suggest_first(check_sources(self.graph_or_losses), n)
+            return super().suggest(n, among)
+        return suggest_first(check_sources(self.graph_or_losses), n, among)
 
     suggest.__doc__ = Advice.suggest.__doc__
 
@@ -128,7 +136,7 @@ class AdviceOnIds(Advice):
                 "Only a linear model under a quadratic loss has scores that are sums over labelled items; "
                 "fit without hidden_layers, and on a Graph, Features or priors."
             )
-        if row[0] >= len(posterior.ids):
+        if row[0] >= len(posterior.items):
             raise ValueError(f"{id!r} was added by extend; fit with it among the sources to explain it.")
         scores = fitted.scores(row)[0]
         output = Output.of(posterior, scores, label)
@@ -162,4 +170,4 @@ class AdviceOnIds(Advice):
 
     def _posterior(self) -> Posterior:
         evidence = self._evidence()
-        return Posterior(self.loss_.ids, prior=self._prior, scores=self._fitted.scores, **evidence)
+        return Posterior(self.loss_.item_set, prior=self._prior, scores=self._fitted.scores, **evidence)

@@ -253,7 +253,7 @@ class TextEmbeddingClassifier(Advice, ScoreClassifier, TransformerMixin, BaseEst
             return prior().product(self._dual, rows) + self._intercepts
 
         evidence, corpus = self._evidence(), self._corpus
-        return Posterior(corpus.items.ids, prior=prior, scores=scores, texts=corpus.texts, **evidence)
+        return Posterior(corpus.items, prior=prior, scores=scores, texts=corpus.texts, **evidence)
 
     def _scores(self, X: Any) -> np.ndarray:
         vectors = self.transform(X)

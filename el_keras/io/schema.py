@@ -226,7 +226,8 @@ def _advice_is_whole(content: Content) -> bool:
         return titles == len(parts_of(attributes["loss_"]))
     if any(content.get(name) is None for name in ("corpus", "dual", "rarity", "texts")):
         return False
-    fit = all(each["factor"].shape[0] <= len(attributes["ids_"]) for each in content["corpus"]["factors"])
+    heights = {each["factor"].shape[0] for each in content["corpus"]["factors"]}
+    fit = len(heights) <= 1 and max(heights, default=0) <= len(attributes["ids_"])
     return fit and titles == len(getattr(content.get("meaning"), "terms", ()))
 
 

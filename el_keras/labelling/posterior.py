@@ -12,6 +12,7 @@ import pandas as pd
 from el_keras.priors.base import Prior
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.samples import BINARY, MULTILABEL, REGRESSION, Samples
+from el_keras.sources.items import Items
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,9 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Posterior:
-    """`samples.rows` are positions among `ids`. The prior is a function, since it may have to be rebuilt."""
+    """`samples.rows` are positions in `items`. The prior is a function, since it may have to be rebuilt."""
 
-    ids: Sequence[Any]
+    items: Items
     samples: Samples
     held_out: HeldOut
     calibration: Calibration | None  # None for regression
@@ -62,5 +63,5 @@ class Posterior:
 
     def table(self, rows: np.ndarray, **columns: Any) -> pd.DataFrame:
         """These items' ids, then the columns, then their texts if they have any."""
-        table = pd.DataFrame({"id": pd.Series([self.ids[row] for row in rows]), **columns})
+        table = pd.DataFrame({"id": pd.Series([self.items.ids[row] for row in rows]), **columns})
         return table if self.texts is None else table.assign(text=[self.texts[row] for row in rows])

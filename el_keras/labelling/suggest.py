@@ -39,10 +39,10 @@ class Chooser:
     noise: float
     doubt: np.ndarray
 
-    def choose(self, known: np.ndarray, count: int) -> np.ndarray:
-        """Up to `count` rows outside `known`, best first."""
+    def choose(self, known: np.ndarray, count: int, among: np.ndarray | None = None) -> np.ndarray:
+        """Up to `count` rows outside `known`, best first; of those in `among`, if it is given."""
         random, chosen = np.random.default_rng(len(known)), np.zeros(0, np.intp)
-        pool = np.setdiff1d(np.arange(len(self.doubt)), known)
+        pool = np.setdiff1d(np.arange(len(self.doubt)) if among is None else among, known)
         columns = int(min(_BUDGET / (self.prior.column_cost + 1), CANDIDATES + MOST_KNOWN))
         size = int(np.clip(columns - len(known), max(columns // 2, _FEWEST_COLUMNS), CANDIDATES))
         while len(pool) and len(chosen) < count:
@@ -94,9 +94,9 @@ class Chooser:
         return picks
 
 
-def suggest(posterior: Posterior, count: int) -> pd.DataFrame:
+def suggest(posterior: Posterior, count: int, among: np.ndarray | None = None) -> pd.DataFrame:
     count, samples = _checks.count("The number of suggestions", count), posterior.samples
-    scores = posterior.scores(np.arange(len(posterior.ids)))
+    scores = posterior.scores(np.arange(len(posterior.items)))
     prior, noise = posterior.prior(), posterior.noise
     if prior is None or prior.column_cost * _FEWEST_COLUMNS > _BUDGET:
         # Without affordable columns of K, items of like scores count as alike.
@@ -105,11 +105,11 @@ def suggest(posterior: Posterior, count: int) -> pd.DataFrame:
             Given(Items(len(scores)), points, sparse.csr_array((len(scores), 0), dtype=np.float32))
         )
         noise = _FIRST_NOISE
-    rows = Chooser(prior, noise, _doubt(posterior, scores)).choose(np.unique(samples.rows), count)
+    rows = Chooser(prior, noise, _doubt(posterior, scores)).choose(np.unique(samples.rows), count, among)
     return posterior.table(rows, reason=_reasons(posterior, scores[rows]))
 
 
-def suggest_first(sources: Sequence[Any], count: int, labelled: Sequence[Any] = ()) -> pd.DataFrame:
+def suggest_first(sources: Sequence[Any], count: int, among: Any = None, labelled: Any = ()) -> pd.DataFrame:
     """Before there is a model: every part of U has the share that it is expected to have."""
     count, items = _checks.count("The number of suggestions", count), items_of(sources)
     listed = Parts.of([on_items(source, items, linear=True) for source in sources], items).listed
@@ -122,7 +122,10 @@ def suggest_first(sources: Sequence[Any], count: int, labelled: Sequence[Any] = 
     if not terms:
         raise ValueError("These sources tell no two items apart before there are labels; label any few.")
     chooser = Chooser(PriorSum(terms), _FIRST_NOISE, np.ones(len(items)))
-    ids = [items.ids[row] for row in chooser.choose(np.unique(items.rows(labelled)), count)]
+    rows = chooser.choose(
+        np.unique(items.rows(labelled)), count, None if among is None else items.rows(among)
+    )
+    ids = [items.ids[row] for row in rows]
     return pd.DataFrame({"id": pd.Series(ids), "reason": "typical of items that no earlier one stands for"})
 
 

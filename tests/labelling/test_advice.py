@@ -69,6 +69,7 @@ def test_suggestions_are_new_distinct_and_repeatable(model, world):
     assert (
         model.predict_proba(found["id"]).max(1).mean() < model.predict_proba(world[2][KNOWN:]).max(1).mean()
     )
+    assert sorted(model.suggest(5, among=["n1", "n400", "n401"])["id"]) == ["n400", "n401"]
     assert sorted(model.suggest(10**6)["id"]) == sorted(world[2][KNOWN:])
 
 
