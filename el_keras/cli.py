@@ -1,7 +1,7 @@
 """The command `el-keras`. It parses; `el_keras.commands` does the work, and is imported only to do it."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -106,6 +106,29 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     _add_layout(command, "category", "ignore")
 
 
+def _add_advice(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
+    suggest = command("suggest", "List the items to label next, in a table to fill in.")
+    add = suggest.add_argument
+    add("model", type=Path, nargs="?", help="before there is a model, give the sources in its place")
+    add("--count", type=int, default=20, metavar="N", help="how many items (default: 20)")
+    add("--out", type=Path, required=True, metavar="FILE", help="write the table here: .csv, .xlsx and more")
+    _add_data(suggest)
+
+    add = command("audit", "List the given labels, the most doubtful first.").add_argument
+    add("model", type=Path)
+    add("--out", type=Path, required=True, metavar="FILE", help="write the table here")
+
+    add = command(
+        "explain", "Say which sources, labelled items and words give an item its score."
+    ).add_argument
+    add("model", type=Path)
+    add("id", nargs="?")
+    add("--text", help="for a text model: a new text, in place of an id")
+    add("--label", help="explain the score of this class or output (default: the predicted one)")
+    add("--count", type=int, default=8, metavar="N", help="the rows of each list (default: 8)")
+    add("--encoder", metavar="NAME", help="where the model's encoder is, if it has moved")
+
+
 def add_running(command: argparse.ArgumentParser, splits: int = 50) -> None:
     """The options of everything that runs over many splits."""
     add = command.add_argument
@@ -148,6 +171,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="write a table of id, label, score and more: .csv, .tsv, .xlsx, .parquet or .jsonl",
     )
+    add("--report", type=Path, metavar="FILE", help="write a page on the model here, for a browser: .html")
     add("--regression", action="store_true", help="the labels are numbers to predict, not classes")
     add(
         "--scoring",
@@ -192,6 +216,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--vectors", type=Path, metavar="FILE", help="the pretrained vectors of new nodes")
     add("--encoder", metavar="NAME", help="where the model's encoder is, if it has moved")
     add("--predictions", type=Path, required=True, metavar="FILE", help="write the table here")
+    add(
+        "--coverage",
+        type=float,
+        metavar="P",
+        help="add a set of labels, or an interval, that holds the truth with this probability, such as 0.9",
+    )
+    _add_advice(command)
 
     evaluate = command("evaluate", "Compare the method with its rivals on random splits of your labels.")
     _add_data(evaluate)

@@ -1,12 +1,12 @@
 """`el-keras fit`."""
 
 import math
-import re
 from argparse import Namespace
-from collections import Counter
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
+
+import pandas as pd
 
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from
@@ -18,6 +18,7 @@ from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorC
 from el_keras.io.exports import check_suffix, check_table, write_table
 from el_keras.io.model_file import save
 from el_keras.io.tables import some
+from el_keras.labelling.report import shares_by_source
 from el_keras.selection.candidates import named_losses
 from el_keras.sources.text_encoder import TextEncoder
 from el_keras.storage.atomic import replacing
@@ -28,10 +29,12 @@ _SMALLEST_SHARE = 0.005
 
 
 def run(options: Namespace) -> None:
-    if not (options.model or options.predictions):
-        raise ValueError("There is nothing to write; give --predictions, --model or both.")
+    outputs = [options.model, options.predictions, options.report]
+    if not any(outputs):
+        raise ValueError("There is nothing to write; give --predictions, --model or --report.")
     inputs = Inputs(options)
-    check_outputs(inputs.paths, [options.model, options.predictions])
+    check_outputs(inputs.paths, outputs)
+    check_suffix(options.report or "", (".html", ".htm"))
     check_suffix(options.model or "", (".elk", ".zip"))
     check_table(options.predictions or "")
     settings = {
@@ -48,7 +51,7 @@ def run(options: Namespace) -> None:
             f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: "
             f"{model.constant_score_:.4f}"
         )
-    with ExitStack() as stack:  # neither file replaces an earlier one until both are whole
+    with ExitStack() as stack:  # no file replaces an earlier one until all are whole
         if options.model:
             save(model, stack.enter_context(replacing(options.model)))
         if options.predictions:
@@ -57,7 +60,10 @@ def run(options: Namespace) -> None:
                 prediction_columns(model, ids, items),
                 options.predictions,
             )
-    say("Wrote " + " and ".join(str(path) for path in (options.model, options.predictions) if path))
+        if options.report:
+            page = model._report().page("\n".join(inputs.said))
+            stack.enter_context(replacing(options.report)).write_text(page, "utf-8", "backslashreplace")
+    say("Wrote " + " and ".join(str(path) for path in outputs if path))
 
 
 def _fit_items(
@@ -92,14 +98,8 @@ def _fit_items(
 
 
 def _counted(shares: Any) -> str:
-    """The shares of the parts of U, which are named "source: way", added up by source."""
-    sources: Counter[str] = Counter()
-    for name, share in shares.items():
-        sources[
-            re.sub(r"(.*) over links( \d+)?", r"the neighbours' \1", name.rpartition(": ")[0] or name)
-        ] += share
     return ", ".join(
-        f"{name} {share:.0%}" for name, share in sources.most_common() if share >= _SMALLEST_SHARE
+        f"{name} {share:.0%}" for name, share in shares_by_source(shares) if share >= _SMALLEST_SHARE
     )
 
 
@@ -112,9 +112,8 @@ def _fit_texts(
     lexicon = options.lexicon and inputs.lexicon(options.lexicon)
     encoder = options.encoder and TextEncoder(options.encoder)
     model = TextEmbeddingClassifier(options.vectors, lexicon, encoder=encoder, **settings)
-    labelled = set(labels.ids)
-    unlabelled = [text for item, text in texts.items() if item not in labelled]
-    model.fit([texts[item] for item in labels.ids], labels.y, unlabelled=unlabelled or None)
+    by_id = pd.Series(texts, dtype=object)
+    model.fit(by_id.loc[labels.ids], labels.y, unlabelled=by_id.drop(labels.ids))
     model.output_names_ = labels.names
     say(f"What counted: {_counted(model.shares_)}")
     moved = [

@@ -18,8 +18,9 @@ from el_keras.sources.vectors import WordVectors, read_vectors
 _FILE_OPTIONS = ("edges", "nodes", "texts", "vectors", "lexicon", "labels", "ids")
 
 
-def say(summary: str, notes: Iterable[str] = ()) -> None:
-    print(summary + "".join(f"\n  {note}" for note in notes), flush=True)
+def say(summary: str, notes: Iterable[str] = ()) -> str:
+    print(said := summary + "".join(f"\n  {note}" for note in notes), flush=True)
+    return said
 
 
 class Inputs:
@@ -28,6 +29,7 @@ class Inputs:
     def __init__(self, options: Namespace, known: Iterable[str] = ()) -> None:
         self.options, self.known = options, dict.fromkeys(known)
         self.paths = [path for name in _FILE_OPTIONS for path in self._option(name)]
+        self.said: list[str] = []  # of the files, for a report
         self._files: dict[Path, InputFile] = {}
         self.tables: dict[Path, Table] = {}  # those that gave texts or attributes, and may hold labels too
         self._separators = dict(options.separator)
@@ -35,6 +37,9 @@ class Inputs:
         for path in (*self._separators, *self._headers):
             if path is not None and path not in self.paths:
                 raise ValueError(f"A --header, --no-header or --separator names {path}, which is no input.")
+
+    def say(self, summary: str, notes: Iterable[str] = ()) -> None:
+        self.said.append(say(summary, notes))
 
     def _option(self, name: str) -> list[Any]:
         """All values of an option, which this command may lack."""
@@ -83,7 +88,7 @@ class Inputs:
         )
         graph = found.graph
         graph = graph if graph.item_set.named else Graph(graph.weights, list(map(str, graph.ids)))
-        say(
+        self.say(
             f"Read {path}: {len(graph):,} nodes, {found.edges:,} edges, "
             f"{'' if found.directed else 'un'}directed, {found.duplicates:,} duplicates merged",
             self._meet(file, list(map(str, graph.ids)), found.notes),
@@ -95,7 +100,7 @@ class Inputs:
         found = read_text_file(file, self.known, self._label_columns(path))
         if found.table:
             self.tables[path] = found.table
-        say(f"Read {path}: {len(found.texts):,} texts", self._meet(file, found.texts, found.notes))
+        self.say(f"Read {path}: {len(found.texts):,} texts", self._meet(file, found.texts, found.notes))
         return found
 
     def _label_columns(self, path: Path) -> list[str] | None:
@@ -109,13 +114,13 @@ class Inputs:
         if found.table:
             self.tables[path] = found.table
         size = "{:,} items, {:,} columns".format(*found.values.shape)
-        say(f"Read {path}: {size}", self._meet(file, found.ids, found.notes))
+        self.say(f"Read {path}: {size}", self._meet(file, found.ids, found.notes))
         return found
 
     def lexicon(self, path: Path) -> dict[str, Any]:
         notes: list[str] = []
         words = read_lexicon(self.file(path), notes)
-        say(f"Read {path}: {len(words):,} words", notes)
+        self.say(f"Read {path}: {len(words):,} words", notes)
         return words
 
     def vectors(self, path: Path, every: bool = False) -> WordVectors:
@@ -129,7 +134,7 @@ class Inputs:
                 f"It has {both_sides(vectors.examples, self.known)}."
             )
         self.known.update(dict.fromkeys(vectors.found))
-        say(
+        self.say(
             f"Read {path}: vectors of {vectors.dimension} dimensions for {len(vectors.found):,} of "
             f"{len(self.known):,} nodes",
             [

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.commands.inputs import Inputs, say
+from el_keras.commands.inputs import Inputs
 from el_keras.io.cells import is_number
 from el_keras.io.ids import both_sides, lookalikes
 from el_keras.io.labels import LabelFile, read_labels
@@ -39,7 +39,7 @@ def labels_from(inputs: Inputs, numeric: bool = False) -> LabelFile:
                 )
         unmatched = [f"unmatched: {both_sides(found.unmatched, inputs.known)}"] if found.unmatched else []
         about = [_describe(inputs, found, numeric, path)] if found.ids else []
-        say(
+        inputs.say(
             f"Read {path}: {len(found.ids):,} labels matched, {len(found.unmatched):,} unmatched",
             [*about, *unmatched, *found.notes],
         )

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from el_keras.commands.advice import check_tuned
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.new_items import by_name, extended
 from el_keras.commands.outputs import check_outputs
@@ -18,6 +19,8 @@ def run(options: Namespace) -> None:
     check_outputs([options.model, *inputs.paths], [options.predictions])
     check_table(options.predictions)
     model = load(options.model, encoder=options.encoder)
+    if options.coverage is not None:
+        check_tuned(model, options.model)
     items: dict[str, Any]  # what the model takes for each id: its own id, or the text
     if isinstance(model, TextEmbeddingClassifier):
         if not options.texts or options.edges or options.nodes or options.vectors:
@@ -29,5 +32,7 @@ def run(options: Namespace) -> None:
     else:
         ids = list(items := by_name(model))
     ids = read_ids(inputs.file(options.ids, "id"), items) if options.ids else ids
-    write_table(options.predictions, prediction_columns(model, ids, [items[name] for name in ids]))
+    write_table(
+        options.predictions, prediction_columns(model, ids, [items[name] for name in ids], options.coverage)
+    )
     say(f"Wrote {len(ids):,} predictions to {options.predictions}")

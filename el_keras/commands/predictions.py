@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from el_keras.commands.advice import cells
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.selection.samples import MULTILABEL, REGRESSION
 
 
-def prediction_columns(model: Any, ids: Sequence[Any], inputs: Sequence[Any]) -> dict[str, Any]:
+def prediction_columns(
+    model: Any, ids: Sequence[Any], inputs: Sequence[Any], coverage: float | None = None
+) -> dict[str, Any]:
     """`inputs` is what the model takes for each of `ids`: the id itself, or its text."""
     samples, scores = model._samples, model._scores(inputs)
     names = getattr(model, "output_names_", None) or [str(number) for number in range(scores.shape[1])]
@@ -36,5 +39,19 @@ def prediction_columns(model: Any, ids: Sequence[Any], inputs: Sequence[Any]) ->
         "label": label,
         "score": score,
         **{name: mark.astype(int) for name, mark in marks.items()},
+        **({} if coverage is None else _set_columns(model.predict_set(inputs, coverage), names)),
         **further,
+    }
+
+
+def _set_columns(found: Any, names: Sequence[str]) -> dict[str, Any]:
+    if isinstance(found, list):
+        return {"set": cells(found), "set_size": np.array([len(each) for each in found])}
+    if not np.isfinite(found).all():
+        raise ValueError("The model has too few labels to vouch for this --coverage; ask for less.")
+    ends = found.reshape(len(found), -1, 2)
+    return {
+        end + f"_{name}" * (len(names) > 1): ends[:, output, side]
+        for output, name in enumerate(names)
+        for side, end in enumerate(("low", "high"))
     }

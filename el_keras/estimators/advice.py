@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from el_keras.estimators.fitting import Fitted
@@ -14,6 +15,7 @@ from el_keras.labelling import sets
 from el_keras.labelling.audit import audit
 from el_keras.labelling.explain import Explanation, Output, explanation, parts_of, ridge_of
 from el_keras.labelling.posterior import HeldOut, Posterior
+from el_keras.labelling.report import Report
 from el_keras.labelling.suggest import suggest, suggest_first
 from el_keras.losses import QuadraticLoss
 from el_keras.priors.base import Prior, blocks_of
@@ -30,7 +32,12 @@ class Advice:
     _samples: Samples
     _scores: Callable[[Any], np.ndarray]
     _posterior: Callable[[], Posterior]
+    scoring: Any
     strength_: float
+    best_score_: float
+    constant_score_: float
+    shares_: Any
+    additions_: dict[str, float]
 
     def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
         """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
@@ -83,6 +90,23 @@ class Advice:
             return sets.label_sets(posterior, scores, coverage)
         ends = sets.intervals(posterior, scores, coverage)
         return ends[:, 0] if posterior.samples.flat else ends
+
+    def _report(self) -> Report:
+        posterior = self._posterior()
+        metric = self.scoring if isinstance(self.scoring, str) else "score"
+        scores = self.best_score_, self.constant_score_
+        return Report(posterior, metric, *scores, dict(self.shares_), self.additions_)
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows a fitted model's short report, and any other as scikit-learn does."""
+        if getattr(self, "_held_out", None) is None or get_config()["display"] != "diagram":
+            inherited = getattr(super(), "_repr_html_", None)
+            return inherited and inherited()
+        return self._report().short(type(self).__name__)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        shown = self._repr_html_()
+        return {"text/plain": repr(self)} | ({"text/html": shown} if shown else {})
 
     def _evidence(self) -> dict[str, Any]:
         """The fields of a `Posterior` that every tuned model holds under the same names."""

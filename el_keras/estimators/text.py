@@ -216,9 +216,12 @@ class TextEmbeddingClassifier(Advice, ScoreClassifier, TransformerMixin, BaseEst
         label : optional
             As for `EmbeddingClassifierCV.explain`. The result also has a DataFrame `words`.
         """
-        posterior, row = self._posterior(), self._corpus.row(id)
-        text = id if row is None else self._corpus.texts[row]
-        scores = self._scores([text])[0]
+        self._evidence()
+        row = self._corpus.row(id)
+        return self._explain_text(id if row is None else self._corpus.texts[row], label)
+
+    def _explain_text(self, text: str, label: Any) -> Explanation:
+        posterior, scores = self._posterior(), self._scores([text])[0]
         output = Output.of(posterior, scores, label)
         rows = np.union1d(self._samples.rows, np.flatnonzero(output(self._dual)))
         documents = Documents([text], self._pairs)

@@ -110,7 +110,8 @@ def record(
     verdict, constant, samples = tuned.verdict, search.judge.constant(), search.samples
     model.best_score_, model.constant_score_, model.strength_ = verdict.score, constant.score, chosen.strength
     model.additions_ = tuned.additions
-    model._held_out = HeldOut(search.held, tuned.held_scores + verdict.shift)
+    copies = np.unique(search.twins, return_inverse=True)[1]
+    model._held_out = HeldOut(search.held, tuned.held_scores + verdict.shift, copies, verdict.error)
     model.cv_results_ = {
         key: [repr(trial.candidate) for trial in trials],
         "strength": np.array([trial.strength for trial in trials]),

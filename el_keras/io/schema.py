@@ -127,7 +127,12 @@ _CLASSIFIER = {
     "calibration": _CALIBRATION.kept_as("_calibrated"),
     **_ON_IDS,
 }
-_HELD_OUT = {"positions": Array("i", "held", indexes="samples"), "scores": Array("f", "held outputs")}
+_HELD_OUT = {
+    "positions": Array("i", "held", indexes="samples"),
+    "scores": Array("f", "held outputs"),
+    "copies": Array("i", "samples", indexes="samples"),
+    "error": MEASURE,
+}
 _ADVICE = {
     "held_out": Section(_HELD_OUT, HeldOut).kept_as("_held_out").if_absent(None),
     "titles": Each(TEXT).kept_as("_titles").if_absent([]),

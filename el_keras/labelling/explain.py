@@ -51,14 +51,11 @@ class Explanation:
             lines.append(f"\nBy {title}:")
             shown = table.loc[table["contribution"].abs().nlargest(rows).index]
             for row in shown.to_dict("records"):
-                amount, cells = (
-                    row.pop("contribution"),
-                    [str(each) for each in row.values() if each is not None],
-                )
-                line = "  ".join("".join(c if c.isprintable() else " " for c in cell[:80]) for cell in cells)
-                lines.append(f"  {amount:+9.4g}  {line}")
+                amount = row.pop("contribution")
+                line = "  ".join(printable(cell, 80) for cell in row.values() if cell is not None)
+                lines.append(f"  {amount:+10.4g}  {line}")
             if len(rest := table.drop(shown.index)):
-                lines.append(f"  {rest['contribution'].sum():+9.4g}  the other {len(rest):,}")
+                lines.append(f"  {rest['contribution'].sum():+10.4g}  the other {len(rest):,}")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
@@ -84,6 +81,12 @@ class Output:
 
     def __call__(self, scores: np.ndarray) -> Any:
         return self.sign * scores[..., self.column]
+
+
+def printable(value: Any, longest: int) -> str:
+    """On one line, and without the control characters that a terminal would obey."""
+    text = "".join(character if character.isprintable() else " " for character in str(value)[: longest + 1])
+    return text if len(text) <= longest else text[:longest] + "..."
 
 
 def parts_of(loss: Any) -> list[tuple[float, Any]]:

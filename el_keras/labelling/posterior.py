@@ -14,6 +14,8 @@ from el_keras.selection.calibration import Calibration
 from el_keras.selection.samples import BINARY, MULTILABEL, REGRESSION, Samples
 from el_keras.sources.items import Items
 
+BUDGET = 3e10  # the multiplications that the columns of K may take in one block
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -21,6 +23,8 @@ class HeldOut:
 
     positions: np.ndarray
     scores: np.ndarray
+    copies: np.ndarray  # a number for every sample; those of one number have the same inputs
+    error: float  # the standard error of the metric; NaN if unknown
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class Posterior:
         if self.samples.kind in (MULTILABEL, REGRESSION):
             return list(self.output_names or range(self.samples.targets.shape[1]))
         return np.asarray(self.samples.classes).tolist()
+
+    def affordable_prior(self, columns: int) -> Prior | None:
+        prior = self.prior()
+        return prior if prior is not None and prior.column_cost * columns <= BUDGET else None
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         assert self.calibration is not None

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from el_keras import _checks
-from el_keras.labelling.posterior import Posterior
+from el_keras.labelling.posterior import BUDGET, Posterior
 from el_keras.priors.base import Prior, blocks_of
 from el_keras.priors.kernels import Radial
 from el_keras.priors.mixture import PriorSum
@@ -25,7 +25,6 @@ CANDIDATES = 1200
 ONLOOKERS = 600  # further items whose variance counts, though they cannot be chosen
 MOST_KNOWN = 1500  # labelled items that the variance is conditioned on
 BATCH = 400  # picks from one draw of candidates
-_BUDGET = 3e10  # the multiplications that the columns of K may take
 _FEWEST_COLUMNS = 200
 _FIRST_NOISE = 0.3
 _SCALING_ITEMS = 64
@@ -43,7 +42,7 @@ class Chooser:
         """Up to `count` rows outside `known`, best first; of those in `among`, if it is given."""
         random, chosen = np.random.default_rng(len(known)), np.zeros(0, np.intp)
         pool = np.setdiff1d(np.arange(len(self.doubt)) if among is None else among, known)
-        columns = int(min(_BUDGET / (self.prior.column_cost + 1), CANDIDATES + MOST_KNOWN))
+        columns = int(min(BUDGET / (self.prior.column_cost + 1), CANDIDATES + MOST_KNOWN))
         size = int(np.clip(columns - len(known), max(columns // 2, _FEWEST_COLUMNS), CANDIDATES))
         while len(pool) and len(chosen) < count:
             # An exponential race draws without replacement, in proportion to the doubt.
@@ -97,8 +96,8 @@ class Chooser:
 def suggest(posterior: Posterior, count: int, among: np.ndarray | None = None) -> pd.DataFrame:
     count, samples = _checks.count("The number of suggestions", count), posterior.samples
     scores = posterior.scores(np.arange(len(posterior.items)))
-    prior, noise = posterior.prior(), posterior.noise
-    if prior is None or prior.column_cost * _FEWEST_COLUMNS > _BUDGET:
+    prior, noise = posterior.affordable_prior(_FEWEST_COLUMNS), posterior.noise
+    if prior is None:
         # Without affordable columns of K, items of like scores count as alike.
         points = ((scores - scores.mean(axis=0)) / (scores.std() or 1.0)).astype(np.float32)
         prior = Radial(
@@ -114,7 +113,7 @@ def suggest_first(sources: Sequence[Any], count: int, among: Any = None, labelle
     count, items = _checks.count("The number of suggestions", count), items_of(sources)
     listed = Parts.of([on_items(source, items, linear=True) for source in sources], items).listed
     listed = [part for part in listed if isinstance(part.prior, Prior)]
-    listed = [part for part in listed if part.prior.column_cost * _FEWEST_COLUMNS <= _BUDGET] or listed
+    listed = [part for part in listed if part.prior.column_cost * _FEWEST_COLUMNS <= BUDGET] or listed
     rows, terms = np.random.default_rng(0).permutation(len(items))[:_SCALING_ITEMS], []
     for part, block in zip(listed, blocks_of([part.prior for part in listed], rows, rows), strict=True):
         if (variance := float(block.diagonal().mean() - block.mean())) > 1e-4 * abs(block.diagonal().mean()):

@@ -27,6 +27,12 @@ class Verdict:
     calibration: Calibration | None
     shift: np.ndarray  # adding this to the scores puts the decision threshold at zero
 
+    @property
+    def error(self) -> float:
+        """The standard error of the score."""
+        scores = self.by_block[np.isfinite(self.by_block)]
+        return float(scores.std(ddof=1) / np.sqrt(len(scores))) if len(scores) > 1 else np.nan
+
 
 @dataclass(frozen=True)
 class Trial:

@@ -1,0 +1,75 @@
+"""`el-keras suggest`."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from el_keras import _checks
+from el_keras.commands.advice import load_tuned, text_column
+from el_keras.commands.inputs import Inputs, say
+from el_keras.commands.labels import labels_from
+from el_keras.commands.outputs import check_outputs
+from el_keras.commands.sources import read_sources
+from el_keras.estimators.tuned import EmbeddingClassifierCV
+from el_keras.io.exports import check_table, write_table
+from el_keras.io.tables import open_table
+from el_keras.labelling.suggest import suggest_first
+
+
+def run(options: Namespace) -> None:
+    inputs = Inputs(options)
+    _checks.count("--count", options.count)
+    if bool(options.model) == bool(inputs.paths):
+        raise ValueError(
+            "Give either a model or, before there is one, the sources: --edges, --nodes or --texts. To count "
+            "new labels in, fit again with them."
+        )
+    check_outputs([options.model, *inputs.paths], [options.out])
+    check_table(options.out)
+    _check_unused(options.out, inputs)
+    if options.model:
+        model = load_tuned(options.model)
+        found = model.suggest(options.count)
+    else:
+        model, found = _from_sources(inputs, options.count)
+    if found.empty:
+        raise ValueError("Every item has a label; there is nothing to suggest.")
+    empty = dict.fromkeys(_label_columns(model), [""] * len(found))
+    write_table(
+        options.out, {"id": found["id"], **empty, **text_column(found, model), "reason": found["reason"]}
+    )
+    say(
+        f"Wrote {len(found):,} items to {options.out}",
+        [f"fill in the labels, then fit with --labels {options.out}, and --labels for each earlier file"],
+    )
+
+
+def _from_sources(inputs: Inputs, count: int) -> tuple[Any, pd.DataFrame]:
+    read = read_sources(inputs)
+    sources = [*read.graphs, *read.features]
+    inputs.options.classification = True  # only the labelled ids matter here
+    labelled = labels_from(inputs).ids if inputs.options.labels or inputs.options.label_column else []
+    return EmbeddingClassifierCV(sources), suggest_first(sources, count, labelled=labelled)
+
+
+def _label_columns(model: Any) -> list[str]:
+    outputs = model._posterior().names if hasattr(model, "_samples") and not model._samples.flat else []
+    return list(map(str, outputs)) if len(outputs) > 1 else ["label"]
+
+
+def _check_unused(path: Path, inputs: Inputs) -> None:
+    """The last round's file, under the same name, holds work that nothing could bring back."""
+    if not path.exists() or not path.stat().st_size:
+        return
+    try:
+        table = open_table(inputs.file(path), ("id", "label"))
+        written = ("id", "text", "reason")
+        filled = any(any(table.cells.texts(at)) for at in table.columns if table.name(at) not in written)
+    except ValueError:
+        filled = True
+    if filled:
+        raise ValueError(
+            f"{path} exists, and may hold your labels. Choose another --out, such as one for each round."
+        )

@@ -1,0 +1,184 @@
+"""One page on a tuned model, and its short form for a notebook."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from el_keras.labelling.audit import audit
+from el_keras.labelling.drawings import item_map
+from el_keras.labelling.markup import Markup, bar, fragment, joined, note, page, shown, table, tag
+from el_keras.labelling.outlook import learning_curve
+from el_keras.labelling.posterior import Posterior
+from el_keras.labelling.suggest import suggest
+from el_keras.selection.samples import MULTILABEL, REGRESSION
+
+ROWS = 10
+_LARGEST_MATRIX = 10  # classes
+_WORTHWHILE = 0.01  # the gain from a doubling of the labels
+
+
+@dataclass(frozen=True)
+class Report:
+    posterior: Posterior
+    metric: str
+    score: float
+    constant_score: float
+    shares: Mapping[str, float]
+    additions: Mapping[str, float]
+
+    def short(self, title: str) -> str:
+        """Only what is at hand, so that showing a model costs nothing."""
+        sources = [(name, bar(share)) for name, share in shares_by_source(self.shares)[:5]]
+        return fragment(tag("b", title), self._quality(), table(["Source", "Share"], sources))
+
+    def page(self, read: str) -> str:
+        """`read` says what the inputs were."""
+        posterior, suggested = self.posterior, suggest(self.posterior, ROWS)
+        sections = {
+            "How good it is": self._quality(),
+            "Where it errs": _errors(posterior),
+            "Which sources counted": self._sources(),
+            "Would more labels help?": _more_labels(posterior),
+            "Doubtful labels": _doubtful(posterior),
+            "What to label next": _next(suggested),
+            "A map of the items": item_map(posterior, posterior.items.rows(suggested["id"].tolist())),
+            "What was read": tag("pre", read),
+        }
+        return page("Model report", *(joined([tag("h2", title), part]) for title, part in sections.items()))
+
+    def _quality(self) -> Markup:
+        samples, error = self.posterior.samples, self.posterior.held_out.error
+        classes = "" if samples.kind == REGRESSION else f", in {len(self.posterior.names):,} classes"
+        size = (
+            f"{len(np.unique(samples.rows)):,} of {len(self.posterior.items):,} items are labelled{classes}. "
+        )
+        if math.isnan(self.score):
+            return tag("p", size, "That is too few to tell how good the model is.")
+        score = f"{self.score:.3f}" + ("" if math.isnan(error) else f" ± {2 * error:.3f}")
+        ahead = self.score - self.constant_score > 2 * np.nan_to_num(error)
+        verdict = "" if ahead else tag("b", " The model is not clearly better than that.")
+        against = f"; a constant prediction scores {self.constant_score:.3f}."
+        about = (
+            "The range is two standard errors. The score is a little optimistic, since the same labels tuned "
+            "the model. It is too low if the labels include suggested ones, which are the hard cases."
+        )
+        return joined(
+            [tag("p", size, f"Held-out {self.metric}: ", tag("b", score), against, verdict), note(about)]
+        )
+
+    def _sources(self) -> Markup:
+        largest = sorted(self.shares.items(), key=lambda pair: -pair[1])[:ROWS]
+        tables = [
+            table([title, "Share"], [(name, bar(share)) for name, share in shares[:ROWS]])
+            for title, shares in (("Source", shares_by_source(self.shares)), ("Largest parts", largest))
+        ]
+        added = [
+            f" The scores also have {name}, at a weight of {each:.2g}."
+            for name, each in self.additions.items()
+        ]
+        about = "A share is of the variance that the model expects. Sources that say the same divide theirs."
+        return joined(
+            [
+                *tables[: 1 + (len(shares_by_source(self.shares)) < len(self.shares))],
+                note(about + "".join(added)),
+            ]
+        )
+
+
+def shares_by_source(shares: Any) -> list[tuple[str, float]]:
+    """The shares of the parts of U, which are named "source: way", added up by source; largest first."""
+    sources: dict[str, float] = {}
+    for name, share in shares.items():
+        source = re.sub(r"(.*) over links( \d+)?", r"the neighbours' \1", name.rpartition(": ")[0] or name)
+        sources[source] = sources.get(source, 0.0) + share
+    return sorted(sources.items(), key=lambda pair: -pair[1])
+
+
+def _errors(posterior: Posterior) -> Markup:
+    held, scores, names = posterior.held, posterior.held_out.scores, posterior.names
+    if held.kind == REGRESSION:
+        errors = np.quantile(np.abs(held.targets - scores), [0.5, 0.9, 1], axis=0)
+        rows = np.vstack([errors, held.targets.std(axis=0)]).T.tolist()
+        header = [
+            "Output",
+            "Median error",
+            "9 in 10 are within",
+            "Largest",
+            "Standard deviation of the values",
+        ]
+        return table(header, [[name, *row] for name, row in zip(names, rows, strict=True)][: 2 * ROWS])
+    if held.kind == MULTILABEL:
+        truth, said = held.targets > 0, scores > 0
+        counts = np.array([truth, truth & ~said, said & ~truth]).sum(axis=1).T
+        worst = np.argsort(-counts[:, 1:].sum(axis=1), kind="stable")[:ROWS]
+        return table(
+            ["Label", "Items", "Missed", "Wrongly given"], [[names[at], *counts[at]] for at in worst]
+        )
+    pairs = Counter(zip(posterior.labels(held.targets), posterior.labels(scores), strict=True))
+    totals = Counter(posterior.labels(held.targets))
+    if len(names) <= _LARGEST_MATRIX and sum(len(str(name)) for name in names) <= 60:
+        lines = [
+            [
+                name,
+                *(
+                    tag("b", pairs[name, name]) if other == name else pairs[name, other] or ""
+                    for other in names
+                ),
+            ]
+            + [bar(pairs[name, name] / totals[name])]
+            for name in names
+            if totals[name]
+        ]
+        about = "Held-out items, with a row for their label and a column for their prediction."
+        return joined([table(["", *names, "Right"], lines), note(about)])
+    wrong = [
+        (*pair, f"{count:,} of {totals[pair[0]]:,}")
+        for pair, count in pairs.most_common()
+        if pair[0] != pair[1]
+    ]
+    weakest = sorted(totals, key=lambda name: (pairs[name, name] + 1) / (totals[name] + 2))[:ROWS]
+    right = [
+        (name, bar(pairs[name, name] / totals[name], f"{pairs[name, name]:,} of {totals[name]:,}"))
+        for name in weakest
+    ]
+    confusions = table(["Label", "Taken for", "Held-out items"], wrong[:ROWS]) if wrong else ""
+    return joined([confusions, table(["Weakest classes", "Right"], right)])
+
+
+def _more_labels(posterior: Posterior) -> Markup:
+    if len(curve := learning_curve(posterior)) < 2:
+        return tag("p", "This cannot be told here: the labels are too few, or refits would take too long.")
+    (fewer, before), (more, now) = list(curve.items())[-2:]
+    gain = (now - before) / math.log2(more / fewer)
+    metric = "R²" if posterior.samples.kind == REGRESSION else "Accuracy"
+    verdict = "Probably." if gain > _WORTHWHILE else "Probably not much."
+    evidence = f" From {fewer:,} labels to {more:,}, {metric.replace('A', 'a')} moved by {now - before:+.3f}."
+    rows = [(f"{count:,}", bar(quality, f"{quality:.3f}")) for count, quality in curve.items()]
+    about = "Refits on random parts of the labels, with the sources' shares kept as they are."
+    return joined([tag("p", tag("b", verdict), evidence), table(["Labels", metric], rows), note(about)])
+
+
+def _doubtful(posterior: Posterior) -> Markup:
+    found = audit(posterior).head(ROWS)
+    found = found.assign(doubt=[bar(doubt, f"{doubt:.3f}") for doubt in found["doubt"]])
+    about = "The labels that the others support least. Many are only unusual. el-keras audit lists them all."
+    return joined([_frame(found), note(about)])
+
+
+def _next(suggested: pd.DataFrame) -> Markup:
+    if suggested.empty:
+        return tag("p", "Every item has a label.")
+    return joined([_frame(suggested), note("el-keras suggest writes such a list as a file to fill in.")])
+
+
+def _frame(frame: pd.DataFrame) -> Markup:
+    rows = zip(*(map(str if name == "id" else shown, frame[name].tolist()) for name in frame), strict=True)
+    return table([str(name).capitalize() for name in frame], rows)
