@@ -21,7 +21,7 @@ CHECK_PYTHON := import platform, sys; here = platform.system(), platform.machine
 	sys.exit(0 if fits else "This is Python %d.%d on %s %s." % (sys.version_info[:2] + here))
 WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
 
-.PHONY: demo test reproduce-table2 reproduce-table3 compare benchmark figures notebooks lab data publish help
+.PHONY: demo test reproduce-table2 reproduce-table3 compare labelling benchmark figures notebooks lab data publish help
 
 demo: $(call installed) ## Table 2's pipeline on scikit-learn's digits; no download (the default)
 	$(REPRODUCE) demo $(RUNNING)
@@ -40,6 +40,9 @@ reproduce-table3: $(call installed) ## Table 3, in $(OUT)/table3; VECTORS=sample
 
 compare: $(call installed,peers gnn encoder setfit) ## The fair comparison, in $(OUT)/compare; TASKS=a,b for some tasks
 	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
+
+labelling: $(call installed,encoder cleanlab) ## The labelling loop over 10 splits, in $(OUT)/labelling
+	$(REPRODUCE) labelling --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) $(call option,tasks,TASKS)
 
 benchmark: $(call installed,peers) ## Time and memory, in $(OUT)/benchmark; the Keras layer, in $(OUT)/layer
 	$(REPRODUCE) benchmark --out "$(OUT)"

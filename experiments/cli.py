@@ -8,6 +8,8 @@ from typing import Any
 from el_keras._program import run_program
 from el_keras.cli import add_running, names
 
+from .labelling import SPLITS
+
 DEMO_SPLITS, DEMO_DIMENSIONS = 3, (5, 50)
 _PAPER_LABEL = 8
 
@@ -73,6 +75,14 @@ def compare(options: argparse.Namespace) -> None:
     _show(compare(folder, request, options.splits, options.tasks, options.scheduler), folder)
 
 
+def labelling(options: argparse.Namespace) -> None:
+    """Suggestions, audits, explanations and prediction sets, beside their rivals."""
+    from .labelling.report import run_labelling
+
+    document = run_labelling(options.out, options.splits, options.jobs, options.tasks)
+    print(f"{document.text()}\nWrote {options.out / 'labelling'}")
+
+
 def benchmark(options: argparse.Namespace) -> None:
     """Time and memory, beside the peers. Run it on an idle machine."""
     from .speed.report import run_benchmarks
@@ -132,7 +142,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     sub = {}
     work: Callable[[argparse.Namespace], None]
-    for work in (demo, table2, table3, compare, benchmark, layer, figures, data, publish):
+    for work in (demo, table2, table3, compare, labelling, benchmark, layer, figures, data, publish):
         sub[work] = commands.add_parser(
             work.__name__, help=work.__doc__, description=work.__doc__, allow_abbrev=False
         )
@@ -164,7 +174,11 @@ def make_parser() -> argparse.ArgumentParser:
     sub[table2].add_argument(
         "--label", type=int, default=_PAPER_LABEL, help="the label's column (default: 8, the authors')"
     )
-    sub[compare].add_argument("--tasks", type=names, metavar="A,B", help="only these tasks")
+    for work in (compare, labelling):
+        sub[work].add_argument("--tasks", type=names, metavar="A,B", help="only these tasks")
+    add = sub[labelling].add_argument
+    add("--splits", type=int, default=SPLITS, metavar="N", help=f"random splits (default: {SPLITS})")
+    add("--jobs", type=int, metavar="N", help="processes (default: one for each core)")
     sub[benchmark].add_argument(
         "--nodes",
         type=int,

@@ -9,8 +9,14 @@ from pathlib import Path
 from el_keras.evaluation.report import FULL_SPLITS, RESULT_FILES
 from el_keras.storage.atomic import replacing
 
-STUDIES = ("table2", "table2-label0", "table3", "compare", "benchmark")
-_FILES = {"benchmark": ("records.csv", "table.png", "run.json")}  # its table stands in docs/performance.md
+from .labelling import FILES, SPLITS
+
+STUDIES = ("table2", "table2-label0", "table3", "compare", "labelling", "benchmark")
+_FILES = {
+    "benchmark": ("records.csv", "table.png", "run.json"),  # its table stands in docs/performance.md
+    "labelling": FILES,
+}
+_SPLITS = {"labelling": SPLITS}
 
 
 def publish(results: Path, docs: Path) -> Iterator[str]:
@@ -18,7 +24,7 @@ def publish(results: Path, docs: Path) -> Iterator[str]:
     copies = {}
     for name in (name for name in STUDIES if (results / name / "run.json").exists()):
         details = json.loads((results / name / "run.json").read_text(encoding="utf-8"))
-        if details["all_methods"] and details.get("splits", FULL_SPLITS) >= FULL_SPLITS:
+        if details["all_methods"] and details.get("splits", FULL_SPLITS) >= _SPLITS.get(name, FULL_SPLITS):
             copies[docs / "results" / name] = [
                 results / name / file for file in _FILES.get(name, RESULT_FILES)
             ]

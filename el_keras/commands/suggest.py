@@ -40,10 +40,10 @@ def run(options: Namespace) -> None:
     write_table(
         options.out, {"id": found["id"], **empty, **text_column(found, model), "reason": found["reason"]}
     )
-    say(
-        f"Wrote {len(found):,} items to {options.out}",
-        [f"fill in the labels, then fit with --labels {options.out}, and --labels for each earlier file"],
-    )
+    notes = [f"fill in the labels, then fit with --labels {options.out}, and --labels for each earlier file"]
+    if options.model:
+        notes.append("these are hard cases, so the cross-validated score may fall while the model improves")
+    say(f"Wrote {len(found):,} items to {options.out}", notes)
 
 
 def _from_sources(inputs: Inputs, count: int) -> tuple[Any, pd.DataFrame]:

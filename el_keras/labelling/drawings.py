@@ -52,8 +52,8 @@ def item_map(posterior: Posterior, suggested: np.ndarray) -> Markup:
     ]
     about = (
         f"{len(rows):,} of the {len(posterior.items):,} items, laid out by t-SNE so that like items "
-        "are near. The colour is the prediction. Labelled items are solid, and suggested ones have "
-        "a black ring. Point at a dot for its id."
+        "are near. The colour is the prediction. Labelled items are solid, and suggested ones "
+        "have a black ring. Point at a dot for its id."
     )
     figure = tag("svg", *dots, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label="A map of the items")
     return joined([figure, tag("div", *legend), note(about)])

@@ -13,7 +13,7 @@ _STYLE = """
 .el-keras h2 {margin: 1.8em 0 .4em; font-size: 1.2em}
 .el-keras table {border-collapse: collapse; margin: .6em 0}
 .el-keras th, .el-keras td {padding: .2em .7em; text-align: left; vertical-align: top;
-  border-bottom: 1px solid #8884; unicode-bidi: plaintext; overflow-wrap: break-word; max-width: 24em}
+  border-bottom: 1px solid #8884; unicode-bidi: plaintext; overflow-wrap: break-word; max-width: 28em}
 .el-keras pre {white-space: pre-wrap; font-size: .85em; background: #8881; padding: .7em}
 .el-keras .scroll {overflow-x: auto}
 .el-keras .note {opacity: .75; font-size: .9em}

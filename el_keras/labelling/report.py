@@ -162,13 +162,13 @@ def _more_labels(posterior: Posterior) -> Markup:
     verdict = "Probably." if gain > _WORTHWHILE else "Probably not much."
     evidence = f" From {fewer:,} labels to {more:,}, {metric.replace('A', 'a')} moved by {now - before:+.3f}."
     rows = [(f"{count:,}", bar(quality, f"{quality:.3f}")) for count, quality in curve.items()]
-    about = "Refits on random parts of the labels, with the sources' shares kept as they are."
+    about = "Refits on random parts of the labels, at the same shares, without self-training or a head."
     return joined([tag("p", tag("b", verdict), evidence), table(["Labels", metric], rows), note(about)])
 
 
 def _doubtful(posterior: Posterior) -> Markup:
     found = audit(posterior).head(ROWS)
-    found = found.assign(doubt=[bar(doubt, f"{doubt:.3f}") for doubt in found["doubt"]])
+    found = found.assign(doubt=found["doubt"].map("{:.3f}".format))
     about = "The labels that the others support least. Many are only unusual. el-keras audit lists them all."
     return joined([_frame(found), note(about)])
 
