@@ -12,12 +12,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from el_keras import _checks
-from el_keras.estimators.advice import Advice
 from el_keras.estimators.base import ScoreClassifier, seed_of
+from el_keras.estimators.text_advice import AdviceOnTexts
 from el_keras.estimators.tuning import Learner, finish, record, stages
-from el_keras.labelling.corpus import Corpus, TermFactor, TermKernels
-from el_keras.labelling.explain import Explanation, Output, explanation
-from el_keras.labelling.posterior import Posterior
+from el_keras.labelling.corpus import Corpus, TermFactor
 from el_keras.priors.mixture import PriorSum
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.candidates import candidates_for
@@ -37,7 +35,7 @@ TILTS = (1.0, -1.0)  # tried beside none
 MAX_TILT = 20.0
 
 
-class TextEmbeddingClassifier(Advice, ScoreClassifier, TransformerMixin, BaseEstimator):
+class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, BaseEstimator):
     """Classifies texts by their words, their letters and, with an encoder, their meaning; nothing to tune.
 
     It learns embeddings of words and word pairs together with a linear classifier. A document's vector is
@@ -189,11 +187,16 @@ class TextEmbeddingClassifier(Advice, ScoreClassifier, TransformerMixin, BaseEst
             bags = documents.bags(self.ids_ + unseen, self.tilt_, rarity)[:, len(self.ids_) :]
             vectors += bags @ self._spelling.factor(unseen) @ self._spelling.embedding
         if self._meaning is not None and (filled := [row for row, text in enumerate(texts) if text.strip()]):
-            known = self._meaning.item_set
-            ids: list[Any] = list(range(len(known), len(known) + len(filled)))
-            new = NewItems.unlinked(ids, known, [_table([texts[row] for row in filled], ids)])
-            vectors[filled] += self._meaning.product_at_new(new, self._dual)
+            vectors[filled] += self._meaning.product_at_new(
+                self._as_new([texts[row] for row in filled]), self._dual
+            )
         return vectors
+
+    def _as_new(self, texts: list[str]) -> NewItems:
+        assert self._meaning is not None
+        known = self._meaning.item_set
+        ids: list[Any] = list(range(len(known), len(known) + len(texts)))
+        return NewItems.unlinked(ids, known, [_table(texts, ids)])
 
     def moved_most(self, n: int = 20) -> list[tuple[str, Any, float]]:
         """The terms that training moved farthest: (term, the class that it speaks for, the distance)."""
@@ -205,58 +208,6 @@ class TextEmbeddingClassifier(Advice, ScoreClassifier, TransformerMixin, BaseEst
             (self.ids_[row], self.classes_.tolist()[toward[row].argmax()], float(toward[row].max()))
             for row in rows
         ]
-
-    def explain(self, id: Any, label: Any = None) -> Explanation:
-        """A text's score, split by source, by training text and by word.
-
-        Parameters
-        ----------
-        id
-            The position or id of a training or unlabelled text, or a new text.
-        label : optional
-            As for `EmbeddingClassifierCV.explain`. The result also has a DataFrame `words`.
-        """
-        self._evidence()
-        row = self._corpus.row(id)
-        return self._explain_text(id if row is None else self._corpus.texts[row], label)
-
-    def _explain_text(self, text: str, label: Any) -> Explanation:
-        posterior, scores = self._posterior(), self._scores([text])[0]
-        output = Output.of(posterior, scores, label)
-        rows = np.union1d(self._samples.rows, np.flatnonzero(output(self._dual)))
-        documents = Documents([text], self._pairs)
-        terms, effects = self.ids_, output(self.embedding_)
-        if self._spelling is not None and (unseen := sorted(set(documents.terms()).difference(terms))):
-            guessed = self._spelling.factor(unseen) @ output(self._spelling.embedding)
-            terms, effects = terms + unseen, np.concatenate([effects, guessed])
-        rarity = np.pad(self._rarity, (0, len(terms) - len(self.ids_)), "maximum")
-        bag = documents.bags(terms, self.tilt_, rarity)
-        words = {
-            terms[term]: weight * effects[term] for term, weight in zip(bag.indices, bag.data, strict=True)
-        }
-        lines = self._kernels().lines(bag[:, : len(self.ids_)], rows)
-        if self._meaning is not None and text.strip():
-            place: list[Any] = [len(self._texts)]
-            new = NewItems.unlinked(place, self._meaning.item_set, [_table([text], place)])
-            for title, (weight, prior) in zip(self._titles, self._meaning.terms, strict=True):
-                lines.append((title, weight * prior.extended(new).block(rows, np.array(place))[:, 0]))
-        # A text of which nothing is known has the labels' mean, and not the intercept.
-        baseline = output(scores if np.array_equal(scores, self._samples.mean) else self._intercepts)
-        dual = output(self._dual)[rows]
-        return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, words=words)
-
-    def _kernels(self) -> TermKernels:
-        return self._corpus.kernels(self.ids_, self._rarity, self.tilt_, self._pairs)
-
-    def _posterior(self) -> Posterior:
-        def prior() -> PriorSum:
-            return PriorSum([*self._kernels().terms, *(() if self._meaning is None else self._meaning.terms)])
-
-        def scores(rows: np.ndarray) -> np.ndarray:
-            return prior().product(self._dual, rows) + self._intercepts
-
-        evidence, corpus = self._evidence(), self._corpus
-        return Posterior(corpus.items, prior=prior, scores=scores, texts=corpus.texts, **evidence)
 
     def _scores(self, X: Any) -> np.ndarray:
         vectors = self.transform(X)

@@ -138,7 +138,7 @@ def explanation(
     by_word = None
     if words is not None:
         by_word = _largest_first(pd.DataFrame(list(words.items()), columns=["word", "contribution"]))
-        by_word = _completed(by_word, whole, scale, {}, "(the meaning of the whole text)")
+        by_word = _completed(by_word, whole, scale, {}, "(the text as a whole)")
     rest = "(approximation)" if words is None else "(words that no fitted text has)"
     return Explanation(
         label,

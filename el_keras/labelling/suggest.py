@@ -42,7 +42,9 @@ class Chooser:
         """Up to `count` rows outside `known`, best first; of those in `among`, if it is given."""
         random, chosen = np.random.default_rng(len(known)), np.zeros(0, np.intp)
         pool = np.setdiff1d(np.arange(len(self.doubt)) if among is None else among, known)
-        columns = int(min(BUDGET / (self.prior.column_cost + 1), CANDIDATES + MOST_KNOWN))
+        # Costly columns are spared unless the labels are many, so that this stays quicker than their fit.
+        affordable = BUDGET / (self.prior.column_cost + 1)
+        columns = int(np.clip(len(known) + _FEWEST_COLUMNS, affordable / 6, affordable))
         size = int(np.clip(columns - len(known), max(columns // 2, _FEWEST_COLUMNS), CANDIDATES))
         while len(pool) and len(chosen) < count:
             # An exponential race draws without replacement, in proportion to the doubt.

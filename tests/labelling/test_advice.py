@@ -209,6 +209,16 @@ def test_a_text_model_advises_by_id_also_after_loading(reviews, encoder, tmp_pat
         model.explain("t999")
 
 
+def test_a_word_that_only_the_encoder_knows_is_credited(reviews):
+    class Synonyms(Hashing):
+        def encode(self, texts):
+            return super().encode([text.replace("superb", "great") for text in texts])
+
+    model = el.TextEmbeddingClassifier(encoder=Synonyms()).fit(reviews[0][:60], reviews[1][:60])
+    words = model.explain("w1 superb w2").words.set_index("word")["contribution"]
+    assert words["superb"] > 0.01
+
+
 def test_a_loaded_model_gives_the_same_advice(model, tmp_path):
     el.save(model, tmp_path / "model.elk")
     loaded = el.load(tmp_path / "model.elk")

@@ -1,0 +1,100 @@
+"""The advice of a text model, which keeps its texts in place of K."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from el_keras.estimators.advice import Advice
+from el_keras.labelling.corpus import Corpus, TermKernels
+from el_keras.labelling.explain import Explanation, Output, explanation
+from el_keras.labelling.posterior import Posterior
+from el_keras.priors.mixture import PriorSum
+from el_keras.priors.terms import Spelling
+from el_keras.sources.bags import Documents
+from el_keras.sources.new_items import NewItems
+from el_keras.sources.tokens import tokenize
+
+MOST_WORDS = 64  # a text is encoded again for each of its words, unless it has more
+
+
+class AdviceOnTexts(Advice):
+    _corpus: Corpus
+    _meaning: PriorSum | None
+    _spelling: Spelling | None
+    _dual: np.ndarray
+    _rarity: np.ndarray
+    _intercepts: np.ndarray
+    _pairs: bool
+    _as_new: Callable[[list[str]], NewItems]
+    ids_: list[str]
+    embedding_: np.ndarray
+    tilt_: float
+
+    def explain(self, id: Any, label: Any = None) -> Explanation:
+        """A text's score, split by source, by training text and by word.
+
+        Parameters
+        ----------
+        id
+            The position or id of a training or unlabelled text, or a new text.
+        label : optional
+            As for `EmbeddingClassifierCV.explain`. The result also has a DataFrame `words`.
+        """
+        self._evidence()
+        row = self._corpus.row(id)
+        return self._explain_text(id if row is None else self._corpus.texts[row], label)
+
+    def _explain_text(self, text: str, label: Any) -> Explanation:
+        posterior, scores = self._posterior(), self._scores([text])[0]
+        output = Output.of(posterior, scores, label)
+        rows = np.union1d(self._samples.rows, np.flatnonzero(output(self._dual)))
+        documents = Documents([text], self._pairs)
+        terms, effects = self.ids_, output(self.embedding_)
+        if self._spelling is not None and (unseen := sorted(set(documents.terms()).difference(terms))):
+            guessed = self._spelling.factor(unseen) @ output(self._spelling.embedding)
+            terms, effects = terms + unseen, np.concatenate([effects, guessed])
+        rarity = np.pad(self._rarity, (0, len(terms) - len(self.ids_)), "maximum")
+        bag = documents.bags(terms, self.tilt_, rarity)
+        words = {
+            terms[term]: weight * effects[term] for term, weight in zip(bag.indices, bag.data, strict=True)
+        }
+        lines = self._kernels().lines(bag[:, : len(self.ids_)], rows)
+        if self._meaning is not None and text.strip():
+            new, place = self._as_new([text]), np.array([len(self._corpus.texts)])
+            for title, (weight, prior) in zip(self._titles, self._meaning.terms, strict=True):
+                lines.append((title, weight * prior.extended(new).block(rows, place)[:, 0]))
+            for word, added in self._meaning_by_word(text, output).items():
+                words[word] = words.get(word, 0.0) + added
+        # A text of which nothing is known has the labels' mean, and not the intercept.
+        baseline = output(scores if np.array_equal(scores, self._samples.mean) else self._intercepts)
+        dual = output(self._dual)[rows]
+        return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, words=words)
+
+    def _meaning_by_word(self, text: str, output: Output) -> dict[str, float]:
+        """How far the encoder's part of the score falls without each word."""
+        tokens = tokenize(text)
+        distinct = list(dict.fromkeys(tokens))
+        if self._meaning is None or not 1 < len(distinct) <= MOST_WORDS:
+            return {}
+        variants = [" ".join(token for token in tokens if token != word) for word in [None, *distinct]]
+        try:
+            whole, *without = output(self._meaning.product_at_new(self._as_new(variants), self._dual))
+        except LookupError:  # an encoder that looks vectors up knows only whole texts
+            return {}
+        return {word: whole - rest for word, rest in zip(distinct, without, strict=True)}
+
+    def _kernels(self) -> TermKernels:
+        return self._corpus.kernels(self.ids_, self._rarity, self.tilt_, self._pairs)
+
+    def _posterior(self) -> Posterior:
+        def prior() -> PriorSum:
+            return PriorSum([*self._kernels().terms, *(() if self._meaning is None else self._meaning.terms)])
+
+        def scores(rows: np.ndarray) -> np.ndarray:
+            return prior().product(self._dual, rows) + self._intercepts
+
+        evidence, corpus = self._evidence(), self._corpus
+        return Posterior(corpus.items, prior=prior, scores=scores, texts=corpus.texts, **evidence)
