@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -16,12 +17,15 @@ from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.text_advice import AdviceOnTexts
 from el_keras.estimators.tuning import Learner, finish, record, stages
 from el_keras.labelling.corpus import Corpus, TermFactor
+from el_keras.priors.base import Prior
 from el_keras.priors.mixture import PriorSum
+from el_keras.priors.texts import Words
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.candidates import candidates_for
+from el_keras.selection.candidates import mixtures
 from el_keras.selection.parts import Parts
 from el_keras.selection.samples import class_samples
 from el_keras.selection.search import Search, prepared
+from el_keras.selection.shares import Shares, learn_shares
 from el_keras.selection.supervised import with_supervised
 from el_keras.selection.term_parts import TermParts
 from el_keras.sources.bags import Documents
@@ -40,8 +44,8 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
 
     It learns embeddings of words and word pairs together with a linear classifier. A document's vector is
     the sum of its distinct terms' vectors, with weights that grow with their rarity and whose squares sum
-    to one, plus what its meaning adds. The share of each part of U, the strength, the tilt and the
-    threshold are learned as in `EmbeddingClassifierCV`.
+    to one, plus what its likeness to the fitted texts adds. The share of each part of U, the strength, the
+    tilt and the threshold are learned as in `EmbeddingClassifierCV`.
 
     Parameters
     ----------
@@ -129,11 +133,13 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             terms = TermParts(
                 texts, search, bool(self.pairs), self._tilts(), self.vectors, self.lexicon, graphs
             )
-            parts = Parts(terms.items, terms.parts)
+            parts, table = Parts(terms.items, len(labelled), terms.parts), _table(texts, encoder=self.encoder)
+            parts.add_wording("", table, 0, Words(table, terms.items, 0) if self.pairs else None)
             if self.encoder is not None:
-                parts.add_meaning("", _table(texts, encoder=self.encoder), 0)
+                parts.add_meaning("", table, 0)
             progress.update()
-            trials = search.run(candidates_for([], parts, samples, twins, mix=True))
+            learned = _without_idle_wording(learn_shares(parts.listed, samples, twins), terms)
+            trials = search.run(mixtures(learned, len(samples.rows)))
             chosen = plain = search.choose(trials)
             progress.update()
             if self.count_ratios:
@@ -141,19 +147,19 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
                 trials += [chosen] * (chosen is not plain)
             progress.update()
             # The ratios have seen every label, so no held-out label could vouch for self-training under them.
-            tuned = finish(search, chosen, learner, Parts(terms.items) if chosen is plain else None)
+            tuned = finish(search, chosen, learner, parts if chosen is plain else None)
         record(self, search, trials, chosen, tuned, "shares")
         assert tuned.fitted.dual is not None
         self._dual, weighed = tuned.fitted.dual.toarray() * tuned.fitted.scale, chosen.candidate.parts
         weights = {name: weight for name, weight, _ in weighed}
         self.embedding_, self._spelling = terms.embedding(weights, self._dual)
-        meaning = [(weight, prior) for name, weight, prior in weighed if not terms.embeds(name)]
-        self._texts, self._meaning = terms.items, PriorSum(meaning) if meaning else None
         factors = [
             TermFactor(name, weights[name], terms.factor(name)) for name in weights if terms.embeds(name)
         ]
         self._corpus = Corpus(_items_of(len(texts), X, unlabelled), texts, factors)
         self._titles = [name for name in weights if not terms.embeds(name)]
+        of_wholes = [(weight, prior) for name, weight, prior in weighed if not terms.embeds(name)]
+        self._texts, self._of_wholes = terms.items, PriorSum(of_wholes) if of_wholes else None
         self.ids_, self._rarity, self.tilt_ = terms.vocabulary, terms.rarity, terms.tilt
         self.shares_ = dict(sorted(chosen.candidate.shares.items(), key=lambda pair: -pair[1]))
         self._samples, self._intercepts, self._pairs = samples, tuned.fitted.head[-1], bool(self.pairs)
@@ -186,15 +192,27 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             rarity = np.pad(self._rarity, (0, len(unseen)), "maximum")
             bags = documents.bags(self.ids_ + unseen, self.tilt_, rarity)[:, len(self.ids_) :]
             vectors += bags @ self._spelling.factor(unseen) @ self._spelling.embedding
-        if self._meaning is not None and (filled := [row for row, text in enumerate(texts) if text.strip()]):
-            vectors[filled] += self._meaning.product_at_new(
-                self._as_new([texts[row] for row in filled]), self._dual
+        return vectors if self._of_wholes is None else vectors + self._by_likeness(self._of_wholes, texts)
+
+    def _by_likeness(self, prior: Prior, texts: list[str]) -> np.ndarray:
+        """What the parts that compare whole texts add. A text that the fit has seen is not encoded again."""
+        row_of = {text: row for row, text in enumerate(self._corpus.texts)}
+        distinct = [text for text in dict.fromkeys(texts) if text.strip()]
+        seen, unseen = [text for text in distinct if text in row_of], [t for t in distinct if t not in row_of]
+        found = {}
+        if seen:
+            found.update(
+                zip(seen, prior.product(self._dual, np.array([row_of[t] for t in seen])), strict=True)
             )
-        return vectors
+        if unseen:
+            new = self._as_new(unseen)
+            found.update(zip(unseen, prior.product_at_new(new, self._dual), strict=True))
+        nothing = np.zeros(self._dual.shape[1])
+        return np.reshape([found.get(text, nothing) for text in texts], (len(texts), len(nothing)))
 
     def _as_new(self, texts: list[str]) -> NewItems:
-        assert self._meaning is not None
-        known = self._meaning.item_set
+        assert self._of_wholes is not None
+        known = self._of_wholes.item_set
         ids: list[Any] = list(range(len(known), len(known) + len(texts)))
         return NewItems.unlinked(ids, known, [_table(texts, ids)])
 
@@ -240,6 +258,15 @@ def _items_of(size: int, *given: Any) -> Items:
     listed = [texts for texts in given if texts is not None]
     ids = [item for texts in listed if isinstance(texts, pd.Series) for item in texts.index.dropna().tolist()]
     return Items(size, ids if len(set(ids)) == size else None)
+
+
+def _without_idle_wording(learned: Shares, terms: TermParts) -> Shares:
+    """Unless comparing whole texts counts beside the terms, the model stays a plain embedding of terms."""
+    titles = [part.title for part in learned.parts]
+    wording, of_terms = np.isin(titles, ("wording", "spelling")), [terms.embeds(title) for title in titles]
+    if learned.shares[wording].sum() >= learned.shares[of_terms].sum() / 4:
+        return learned
+    return replace(learned, shares=learned.shares * ~wording)
 
 
 def _table(texts: list[str], ids: Any = None, encoder: Any = None) -> Features:

@@ -22,7 +22,7 @@ MOST_WORDS = 64  # a text is encoded again for each of its words, unless it has 
 
 class AdviceOnTexts(Advice):
     _corpus: Corpus
-    _meaning: PriorSum | None
+    _of_wholes: PriorSum | None
     _spelling: Spelling | None
     _dual: np.ndarray
     _rarity: np.ndarray
@@ -62,9 +62,9 @@ class AdviceOnTexts(Advice):
             terms[term]: weight * effects[term] for term, weight in zip(bag.indices, bag.data, strict=True)
         }
         lines = self._kernels().lines(bag[:, : len(self.ids_)], rows)
-        if self._meaning is not None and text.strip():
+        if self._of_wholes is not None and text.strip():
             new, place = self._as_new([text]), np.array([len(self._corpus.texts)])
-            for title, (weight, prior) in zip(self._titles, self._meaning.terms, strict=True):
+            for title, (weight, prior) in zip(self._titles, self._of_wholes.terms, strict=True):
                 lines.append((title, weight * prior.extended(new).block(rows, place)[:, 0]))
             for word, added in self._meaning_by_word(text, output).items():
                 words[word] = words.get(word, 0.0) + added
@@ -77,11 +77,11 @@ class AdviceOnTexts(Advice):
         """How far the encoder's part of the score falls without each word."""
         tokens = tokenize(text)
         distinct = list(dict.fromkeys(tokens))
-        if self._meaning is None or not 1 < len(distinct) <= MOST_WORDS:
+        if self._of_wholes is None or not 1 < len(distinct) <= MOST_WORDS:
             return {}
         variants = [" ".join(token for token in tokens if token != word) for word in [None, *distinct]]
         try:
-            whole, *without = output(self._meaning.product_at_new(self._as_new(variants), self._dual))
+            whole, *without = output(self._of_wholes.product_at_new(self._as_new(variants), self._dual))
         except LookupError:  # an encoder that looks vectors up knows only whole texts
             return {}
         return {word: whole - rest for word, rest in zip(distinct, without, strict=True)}
@@ -91,7 +91,7 @@ class AdviceOnTexts(Advice):
 
     def _posterior(self) -> Posterior:
         def prior() -> PriorSum:
-            return PriorSum([*self._kernels().terms, *(() if self._meaning is None else self._meaning.terms)])
+            return PriorSum([*self._kernels().terms, *(() if self._of_wholes is None else self._of_wholes.terms)])
 
         def scores(rows: np.ndarray) -> np.ndarray:
             return prior().product(self._dual, rows) + self._intercepts

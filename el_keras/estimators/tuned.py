@@ -49,7 +49,7 @@ def _tune(
         bool(hidden),
     )
     with stages(3, model.verbose) as progress:
-        parts = Parts.of(sources, items)
+        parts = Parts.of(sources, items, len(samples.rows))
         candidates = candidates_for(sources, parts, samples, twins, model.mix)
         progress.update()
         trials = search.run(candidates, model.mix)

@@ -15,6 +15,7 @@ from el_keras.estimators import fitting
 from el_keras.labelling.posterior import HeldOut
 from el_keras.linalg import selector
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
+from el_keras.selection.evening import evening_shift
 from el_keras.selection.head import fit_head
 from el_keras.selection.judging import Trial, Verdict, lead
 from el_keras.selection.parts import Parts
@@ -86,8 +87,8 @@ def finish(search: Search, chosen: Trial, learner: Learner, parts: Parts | None)
     fitted, scores, additions = fitting.fit(recipe, samples, solved), chosen.scores, {}
     del solved
     search.forget_block()
+    unlabelled = np.setdiff1d(np.flatnonzero(~fitted.unreachable), samples.rows)
     if parts is not None and fitted.dual is not None:
-        unlabelled = np.setdiff1d(np.flatnonzero(~fitted.unreachable), samples.rows)
         if trained := self_train(search, chosen, unlabelled):
             weight = additions["self-training"] = trained.weight
             dual = weight * (selector(trained.rows, len(loss.ids)) @ trained.dual)
@@ -99,7 +100,13 @@ def finish(search: Search, chosen: Trial, learner: Learner, parts: Parts | None)
             added = headed.head.scores(samples, np.arange(len(loss.ids)))
             fitted = replace(fitted.blended(1 - weight, added), trees=headed.head)
             scores = (1 - weight) * scores + weight * headed.held_scores
-    verdict = search.judge(scores, finely=True)
+    level = evening_shift(samples, fitted.scores(unlabelled[:: 1 + len(unlabelled) // 10_000]))
+    verdict = search.judge(scores + level, finely=True)
+    verdict = replace(
+        verdict,
+        shift=verdict.shift + level,
+        calibration=verdict.calibration and verdict.calibration.shifted(-level),
+    )
     return Tuned(recipe, fitted.shifted(verdict.shift), verdict, scores, additions)
 
 

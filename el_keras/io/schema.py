@@ -156,7 +156,7 @@ _TEXT = {
     "rarity": Array("f", "items").kept_as("_rarity").if_absent(None),
     "spelling": Section(_SPELLING, Spelling).kept_as("_spelling").if_absent(None),
     "texts": Value(Items, "texts").kept_as("_texts").if_absent(None),
-    "meaning": loss_on("texts", Prior).kept_as("_meaning").if_absent(None),
+    "of_wholes": loss_on("texts", Prior).kept_as("_of_wholes").if_absent(None),
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
     "corpus": Section(_CORPUS, Corpus).kept_as("_corpus").if_absent(None),
     **_ADVICE,
@@ -249,7 +249,7 @@ def _embedding_suits_ids(content: Content) -> bool:
 
 def _rows_suit_texts(content: Content) -> bool:
     rows, dual = content["samples"]["rows"], content.get("dual")
-    if dual is None and content.get("meaning") is not None:
+    if dual is None and content.get("of_wholes") is not None:
         return False
     return bool(rows.min() >= 0 and rows.max() < len(content.get("texts") or rows))
 

@@ -113,7 +113,7 @@ def suggest(posterior: Posterior, count: int, among: np.ndarray | None = None) -
 def suggest_first(sources: Sequence[Any], count: int, among: Any = None, labelled: Any = ()) -> pd.DataFrame:
     """Before there is a model: every part of U has the share that it is expected to have."""
     count, items = _checks.count("The number of suggestions", count), items_of(sources)
-    listed = Parts.of([on_items(source, items, linear=True) for source in sources], items).listed
+    listed = Parts.of([on_items(source, items, linear=True) for source in sources], items, 0).listed
     listed = [part for part in listed if isinstance(part.prior, Prior)]
     listed = [part for part in listed if part.prior.column_cost * _FEWEST_COLUMNS <= BUDGET] or listed
     rows, terms = np.random.default_rng(0).permutation(len(items))[:_SCALING_ITEMS], []

@@ -42,7 +42,7 @@ class Diffusion(Prior):
         nodes = chebyshev.chebpts1(self.steps + 1)
         root = chebyshev.chebfit(nodes, 1 / (1 - self.alpha * nodes), self.steps)
         square = chebyshev.chebmul(root, root)
-        return square / square.max()
+        return np.pad(square, (0, 2 * self.steps + 1 - len(square))) / square.max()
 
     @cached_property
     def _scale(self) -> np.ndarray:

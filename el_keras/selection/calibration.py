@@ -13,7 +13,7 @@ from scipy.special import expit, log_softmax, softmax
 
 from el_keras.selection.samples import BINARY, MULTICLASS, Samples
 
-_BIAS_VARIANCE = 0.1
+_BIAS_VARIANCE = 0.001  # for each sample and output
 _SLOPE_COUNT = 1.0
 
 
@@ -63,7 +63,7 @@ def calibrate(samples: Samples, scores: np.ndarray, trust: np.ndarray | None = N
     standard, slopes = (scores - centre) / scale, len(scale)
     weights = weights if trust is None else weights * trust
     level = (centre - shared * centre.mean()) / scale
-    firmness = 0.0 if trust is None else 1 / (size * _BIAS_VARIANCE * (1 + size / (100 * outputs)))
+    firmness = 0.0 if trust is None else outputs / (size**2 * _BIAS_VARIANCE)
 
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         slope, offset = parameters[:slopes], parameters[slopes:]

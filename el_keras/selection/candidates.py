@@ -67,13 +67,21 @@ def check_sources(sources: Any) -> list[Any]:
 def items_of(sources: Sequence[Any]) -> Items:
     """The items of all sources. Row numbers are positions, unless other sources use them as ids."""
     sets = [source.item_set for source in sources]
-    numbered = [each for each in sets if not each.named]
+    numbered = [source for source in sources if not source.item_set.named]
     if numbered and any(isinstance(source, Features) for source in sources):
-        numbers = set(numbered[0].ids)
-        named = [set(each.ids) for each in sets if each.named]
-        if named and all(ids <= numbers or ids >= numbers for ids in named):
-            rows = reduce(Items.union, numbered)
-            sets = [Items(len(rows), rows.ids), *(each for each in sets if each.named)]
+        rows = reduce(Items.union, (source.item_set for source in numbered))
+        numbers, named = set(rows.ids), [each for each in sets if each.named]
+        if overlapping := [ids for each in named if not numbers.isdisjoint(ids := set(each.ids))]:
+            table = any(isinstance(source, Features) for source in numbered)
+            if any(
+                len(ids) == len(rows) and ids != numbers and (table or ids - numbers == {len(rows)})
+                for ids in overlapping
+            ):
+                raise ValueError(
+                    f"{numbered[0]!r} has no ids, and another source has as many items, whose ids are only "
+                    "partly its row numbers. They could be matched by position or by number; give both ids."
+                )
+            sets = [Items(len(rows), rows.ids), *named]
     # A source may share items only with one that is listed after it.
     everything = Items(len(sets[0]), sets[0].given_ids) if len(sets) > 1 else sets[0]
     for number, other in enumerate(sets[1:], 1):

@@ -23,6 +23,7 @@ FEWEST_LABELS = 200
 MOST_OUTPUTS = 20
 MOST_SAMPLES = 30_000
 MOST_MESSAGES = 500_000  # links times outputs
+MOST_NEIGHBOURS = 16  # on average; among more, no single neighbour says much
 _WEIGHTS = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
 
 
@@ -160,7 +161,9 @@ def fit_head(search: Search, chosen: Trial, views: list[View], links: list[Links
     if not views or len(samples.rows) < FEWEST_LABELS * max(1, outputs / 4) or outputs > MOST_OUTPUTS:
         return None
     blank = Head(views, links, [], [], np.ones(outputs), np.zeros(outputs))
-    messages = bool(links) and links[0].weights.nnz * outputs <= MOST_MESSAGES
+    messages = bool(links) and links[0].weights.nnz <= min(
+        MOST_MESSAGES / outputs, MOST_NEIGHBOURS * len(links[0].item_set)
+    )
     calibration, found = chosen.verdict.calibration, list[np.ndarray]()
 
     def in_scores(head: Head, known: Samples) -> Head:

@@ -25,8 +25,8 @@ from el_keras.sources.graph import Graph
 from el_keras.sources.items import Items
 from el_keras.sources.letters import are_short
 
-# A diffusion's alpha and steps.
-DIFFUSIONS = {"near": (0.5, 2), "middle": (0.85, 4), "far": (0.97, 7), "opposite": (-0.6, 2)}
+# A diffusion's alpha, its steps, and its expected share: linked items are more often alike than not.
+DIFFUSIONS = {"near": (0.5, 2, 0.5), "middle": (0.85, 4, 2), "far": (0.97, 7, 5), "opposite": (-0.6, 2, 0.3)}
 CONTEXT_LIMIT = 100_000  # items; above it the context has to be asked for
 NEAREST_LIMIT = 100_000  # items; the search for the nearest compares all pairs
 HUBS = 1024
@@ -35,12 +35,14 @@ SMOOTHED_ENTRIES = 32_000_000  # of one view; a large graph's are narrower
 MAIN_DIRECTIONS = 48
 MOST_SINGLE_COLUMNS = 24
 HEAD_WIDTH = 32
+MEANING = 30.0  # an encoder has learned from far more than the labels, and is expected to count more
 
 
 class Part(NamedTuple):
     title: str  # "source: how it is compared"
     prior: Prior
     expected: float = 1.0  # its share before any label is seen, beside the others'
+    family: str = ""  # parts that stand or fall together, since they come from the same data
 
 
 @dataclass
@@ -48,14 +50,15 @@ class Parts:
     """The parts of U, and what a nonlinear head may look at."""
 
     items: Items
+    labels: int  # how many of them are labelled
     listed: list[Part] = field(default_factory=list)
     head_views: list[View] = field(default_factory=list)
     graphs: dict[str, list[Links]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, sources: Sequence[Any], items: Items) -> Parts:
+    def of(cls, sources: Sequence[Any], items: Items, labels: int) -> Parts:
         """Graphs and priors must be on `items` already."""
-        parts = cls(items)
+        parts = cls(items, labels)
         for suffix, graph in _numbered([each for each in sources if isinstance(each, Graph)]):
             parts.add_graph(f"links{suffix}", graph)
         for suffix, features in _numbered([each for each in sources if isinstance(each, Features)]):
@@ -63,33 +66,40 @@ class Parts:
         priors = [each for each in sources if isinstance(each, Prior)]
         for number, prior in enumerate(priors):
             earlier = sum(repr(each) == repr(prior) for each in priors[:number])
-            parts.listed.append(Part(repr(prior) + f" {earlier + 1}" * bool(earlier), prior))
+            parts.listed.append(
+                Part(repr(prior) + f" {earlier + 1}" * bool(earlier), prior, family=f"prior {number}")
+            )
         return parts
 
     @property
     def links(self) -> list[Links]:
         return [links for directions in self.graphs.values() for links in directions]
 
-    def add(self, source: str, how: str, prior: Prior, expected: float = 1.0) -> None:
-        self.listed.append(Part(f"{source}: {how}" if source else how, prior, expected))
+    def add(self, source: str, how: str, prior: Prior, expected: float = 1.0, family: str = "") -> None:
+        self.listed.append(Part(f"{source}: {how}" if source else how, prior, expected, f"{source} {family}"))
 
-    def add_kernels(self, source: str, how: str, view: View) -> None:
-        self.add(source, f"{how}linear", Linear(view))
-        self.add(source, f"{how}radial", Radial(view))
+    def add_kernels(self, source: str, how: str, view: View, expected: float = 1.0) -> None:
+        self.add(source, f"{how}linear", Linear(view), expected)
+        self.add(source, f"{how}radial", Radial(view), expected)
 
     def add_graph(self, name: str, graph: Graph) -> None:
         links = self.graphs[name] = [
             Links(graph, way) for way in ("both", "out", "in")[: 1 + 2 * graph.directed]
         ]
-        for reach, (alpha, steps) in DIFFUSIONS.items():
-            self.add(name, reach, Diffusion(links[0], alpha, steps))
+        for reach, (alpha, steps, expected) in DIFFUSIONS.items():
+            self.add(name, reach, Diffusion(links[0], alpha, steps), expected)
         self.head_views.append(position := Position(links))
-        self.add(name, "position", Radial(position))
+        self.add(name, "position", Radial(position), family="position")
         if len(graph) <= CONTEXT_LIMIT:
-            self.add(name, "context", Radial(context := Profiles(graph, hubs=HUBS)))
-            self.add(name, "broad context", Radial(context, 0.5))
+            self.add(name, "context", Radial(context := Profiles(graph, hubs=HUBS)), family="context")
+            self.add(name, "broad context", Radial(context, 0.5), family="context")
             for way in (each.direction for each in links[1:]):
-                self.add(name, f"context of {way}-links", Radial(Profiles(graph, direction=way, hubs=HUBS)))
+                self.add(
+                    name,
+                    f"context of {way}-links",
+                    Radial(Profiles(graph, direction=way, hubs=HUBS)),
+                    family="context",
+                )
 
     def add_features(self, suffix: str, features: Features) -> None:
         for name, group in features.groups.items():
@@ -101,26 +111,35 @@ class Parts:
             if isinstance(group, Table) and 1 < len(group.columns) <= MOST_SINGLE_COLUMNS:
                 for column in group.columns:
                     alone = Radial(Column(features, self.items, column), 0.75)
-                    self.add(name + suffix, f"{column} alone", alone, 2 / len(group.columns))
+                    self.add(name + suffix, f"{column} alone", alone, 2 / len(group.columns), str(column))
         for column in features.text:
             name, words = f"{column}{suffix}", Words(features, self.items, column)
             if words.points.variance:
                 self.add(name, "words", Linear(words))
                 self.add_smoothed(f"words of {name}", words, True)
-                if are_short(texts_in(features.table[column])):
-                    self.add(name, "letters", Linear(Letters(features, self.items, column)))
+                self.add_wording(name, features, column, words)
                 if features.encoder is not None:
                     self.add_meaning(name, features, column)
+
+    def add_wording(self, name: str, features: Features, column: Any, words: View | None) -> None:
+        """Short texts are also compared as wholes, which tells many like classes apart better than a sum of
+        their terms can."""
+        if are_short(texts_in(features.table[column])):
+            if words is not None:
+                self.add(name, "wording", Radial(words))
+            self.add(name, "spelling", Radial(Letters(features, self.items, column)))
 
     def add_meaning(self, name: str, features: Features, column: Any) -> None:
         assert features.encoder is not None
         meaning = Meaning(features, self.items, column, features.encoder)
-        self.add_kernels(name, "meaning, ", meaning)
-        self.add_smoothed(f"meaning of {name}", meaning, True)
-        if len(self.items) <= NEAREST_LIMIT:
+        self.add_kernels(name, "meaning, ", meaning, MEANING)
+        if name:  # a text model has neither links nor a head
+            self.add_smoothed(f"meaning of {name}", meaning, True)
+        # Among few unlabelled texts the nearest are too far away, and averaging over them only blurs.
+        if 2 * self.labels < len(self.items) <= NEAREST_LIMIT:
             nearest = Nearest(meaning)
             smoothed = Smoothed(Smoothed(meaning, nearest, "step"), nearest, "step")
-            self.add_kernels(name, "meaning of like texts, ", Directions(smoothed))
+            self.add_kernels(name, "meaning of like texts, ", Directions(smoothed), MEANING / 2)
 
     def add_smoothed(self, source: str, view: View, directional: bool) -> None:
         """The same attributes of an item's neighbours, over each graph."""

@@ -48,6 +48,14 @@ class Samples:
         squares = np.mean(((self.targets - self.mean) / largest) ** 2, axis=1)
         return self.mean, largest * (float(np.sqrt(np.average(squares, weights=self.weights))) or 1.0)
 
+    def trust(self, twins: np.ndarray | None = None) -> np.ndarray:
+        """How much each sample's held-out score can tell. A class's only example cannot be predicted without
+        itself, and tells nothing; samples with one number in `twins` are one example."""
+        if self.kind not in (BINARY, MULTICLASS):
+            return np.ones(len(self.rows))
+        examples = np.unique(np.column_stack([self.codes, self.rows if twins is None else twins]), axis=0)
+        return 1 - 1 / np.bincount(examples[:, 0])[self.codes]
+
     def take(self, chosen: np.ndarray) -> Samples:
         return replace(
             self, rows=self.rows[chosen], targets=self.targets[chosen], weights=self.weights[chosen]

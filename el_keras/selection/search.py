@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -16,7 +15,7 @@ from el_keras.priors.base import LARGEST_BLOCK, symmetric_block
 from el_keras.selection.candidates import Candidate
 from el_keras.selection.judging import Judge, Trial, winner
 from el_keras.selection.paths import Folds, enough, linear_path, walk
-from el_keras.selection.samples import BINARY, MULTICLASS, Samples
+from el_keras.selection.samples import Samples
 from el_keras.solvers.dense import DenseFit, precision_for, scores_without
 from el_keras.solvers.spaces import make_space
 from el_keras.surrogates import ConvexSurrogate, Surrogate
@@ -58,22 +57,13 @@ class Search:
             )
         self.folds: Folds = enough(folds)
         self.held = np.concatenate([held for _, held in self.folds])
-        self.judge = Judge(samples.take(self.held), scoring, self._trust[self.held])
+        self.judge = Judge(samples.take(self.held), scoring, samples.trust(twins)[self.held])
         self.given = None
         if strengths is not None:
             self.given = sorted((_checks.positive("A strength", each) for each in strengths), reverse=True)
             _checks.count("The number of strengths", len(self.given))
         self._block: tuple[EmbeddingLoss, np.ndarray] | None = None
         self._solved: dict[tuple[EmbeddingLoss, float], DenseFit] = {}
-
-    @cached_property
-    def _trust(self) -> np.ndarray:
-        """A class's only example cannot be predicted without itself, so its held-out score tells nothing."""
-        if self.samples.kind not in (BINARY, MULTICLASS):
-            return np.ones(len(self.twins))
-        codes = self.samples.codes
-        examples = np.bincount(np.unique(np.column_stack([codes, self.twins]), axis=0)[:, 0])
-        return 1 - 1 / examples[codes]
 
     def noise(self, strength: float) -> np.ndarray:
         return strength / 2 * self.samples.weights.mean() / self.samples.weights
@@ -138,7 +128,7 @@ class Search:
             return list(float(np.median(1 / candidate.loss.precision_diagonal)) * self._steepness * STRENGTHS)
         # The more labels, the dearer a solve, and the better the strength that they suggest.
         size = len(self.samples.rows)
-        factors = (16, 4, 1, 1 / 4, 1 / 16) if size <= 2000 else (5, 1.5, 0.4) if size <= 6000 else (1.5,)
+        factors = (9, 3, 1, 1 / 3, 1 / 9) if size <= 2000 else (3, 1, 1 / 3) if size <= 5000 else (1,)
         return [candidate.strength * self._steepness * factor for factor in factors]
 
     def _dense_path(
@@ -198,7 +188,7 @@ class Search:
 
     def choose(self, trials: Sequence[Trial]) -> Trial:
         """The judge's winner. A few labels cannot move the strength far from the one that they suggested."""
-        size = self._trust[self.held].sum() + 1
+        size = self.judge.trust.sum() + 1
 
         def handicap(trial: Trial) -> float:
             usual = trial.candidate.strength

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from el_keras.priors.base import symmetric_block
+from el_keras.selection.evening import class_frequencies, evening_shift
 from el_keras.selection.judging import Trial
 from el_keras.selection.samples import BINARY, MULTICLASS, Samples, decide
 from el_keras.selection.search import Search
@@ -68,14 +69,17 @@ def _rounds(
     def scores_of(fit: DenseFit, positions: np.ndarray) -> np.ndarray:
         return (fit.dual.T.astype(np.float32) @ block[positions]).T + fit.intercept
 
+    def evened(scores: np.ndarray) -> np.ndarray:
+        return scores + evening_shift(known, scores[pool])
+
     known, pool = samples.take(train), np.setdiff1d(np.arange(len(block)), train)
     variance = float(block.diagonal().mean() - block.mean())
     classes = np.array([[-1.0], [1.0]]) if known.kind == BINARY else 2 * np.eye(len(known.mean)) - 1
-    frequencies = np.bincount(known.codes, known.weights, len(classes)) / known.weights.sum()
+    frequencies, seen = class_frequencies(known), np.unique(known.codes)
     positions, fit = train, DenseFit(block[np.ix_(train, train)], noise[train], known.targets)
     first = scores = scores_of(fit, positions)
     for _ in range(ROUNDS):
-        added, codes = _confident(scores[pool] @ classes.T, frequencies > 0)
+        added, codes = _confident(evened(scores)[pool] @ classes.T, seen)
         # Each class weighs as much as among the labels, so that a large one cannot swallow the others.
         crowding = np.bincount(codes)[codes] / (len(codes) * frequencies[codes])
         positions = np.concatenate([train, pool[added]])
@@ -92,6 +96,6 @@ def _confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.n
     """Of the items predicted to be in each class, the half of widest margin, and their classes."""
     ordered, codes = np.sort(by_class, axis=1), by_class.argmax(axis=1)
     order = np.argsort(ordered[:, -2] - ordered[:, -1], kind="stable")
-    by_code = [order[codes[order] == code] for code in np.flatnonzero(seen)]
+    by_code = [order[codes[order] == code] for code in seen]
     added = np.concatenate([members[: len(members) // 2] for members in by_code])
     return added, codes[added]

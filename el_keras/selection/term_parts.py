@@ -115,5 +115,5 @@ def _best_tilt(bags: dict[float, sparse.csr_array], search: Search) -> float:
         losses[tilt] = trying.judge.losses(trying.run([Candidate(loss, {}, 0.5)])[0].scores)
     plain, best = next(iter(losses)), min(losses, key=lambda tilt: losses[tilt].mean())
     gains = losses[plain] - losses[best]
-    needed = max(TILTING_GAIN * losses[plain].mean(), gains.std() / np.sqrt(len(gains)))
+    needed = max(TILTING_GAIN * losses[plain].mean(), gains.std() / np.sqrt(len(gains)), 2 / len(gains))
     return best if gains.mean() > needed else plain

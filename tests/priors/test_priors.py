@@ -1,0 +1,153 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+import el_keras as el
+from el_keras.priors.attributes import Attributes
+from el_keras.priors.base import blocks_of, symmetric_block
+from el_keras.priors.diffusion import Diffusion
+from el_keras.priors.kernels import Radial
+from el_keras.priors.links import Links
+from el_keras.priors.low_rank import LowRank
+from el_keras.priors.position import _closed_paths
+from el_keras.selection.parts import Parts
+from el_keras.sources.new_items import NewItems
+
+SIZE = 45
+ALL = np.arange(SIZE)
+
+
+class Hashing:
+    def encode(self, texts):
+        return np.array([[text.count(letter) + 0.1 for letter in "abcdef"] for text in texts])
+
+
+def sources(seed=0, size=SIZE):
+    random = np.random.default_rng(seed)
+    weights = random.random((size, size)) * (random.random((size, size)) < 0.1)
+    weights[-1] = weights[:, -1] = 0
+    table = pd.DataFrame(
+        {
+            "number": random.normal(size=size),
+            "kind": random.choice(list("xyz"), size),
+            "note": [" ".join(random.choice(["ab", "cad", "bee", "fad"], 3)) for _ in range(size)],
+        }
+    )
+    counts = sparse.random_array((size, 40), density=0.2, rng=random)
+    return [el.Graph(weights), el.Features(table, text="note", encoder=Hashing()), el.Features(counts)]
+
+
+@pytest.fixture(scope="module")
+def priors():
+    graph, *tables = sources()
+    found = {part.title: part.prior for part in Parts.of([graph, *tables], graph.item_set, 5).listed}
+    radial, diffusion = found["attributes 1: radial"], found["links: far"]
+    return found | {
+        "low rank": LowRank(radial, 10),
+        "lle": el.LLE(graph),
+        "sum": el.LLE(graph) + el.Laplacian(graph),
+        "context": el.Context(graph),
+        "context at low rank": el.Context(graph, rank=9),
+        "mixture": el.Mixture([(2.0, radial), (0.5, diffusion), (0.1, el.Laplacian(graph))]),
+    }
+
+
+def test_every_prior_is_a_covariance_whose_blocks_products_and_operator_agree(priors):
+    random = np.random.default_rng(0)
+    weights, rows = random.normal(size=(SIZE, 3)) * (ALL % 3 > 0)[:, None], np.array([7, 3, 3, 44, 20])
+    for (name, prior), whole in zip(priors.items(), blocks_of([*priors.values()], ALL, ALL), strict=True):
+        close = {"atol": 1e-4 * np.abs(whole).max(), "err_msg": name}
+        np.testing.assert_allclose(whole, whole.T, **close)
+        assert np.linalg.eigvalsh(whole.astype(float))[0] > -close["atol"], name
+        np.testing.assert_allclose(prior.block(rows, ALL[::2]), whole[rows, ::2], **close)
+        np.testing.assert_allclose(prior.product(weights), whole @ weights, **close)
+        np.testing.assert_allclose(prior.product(weights, rows), whole[rows] @ weights, **close)
+        image = prior.operator(rows, rough=False)(weights[:5])
+        np.testing.assert_allclose(image, whole[np.ix_(rows, rows)] @ weights[:5], **close)
+
+
+def test_an_extended_prior_keeps_its_old_block_and_agrees_with_its_product_at_new_items(priors):
+    _, table, counts = sources(1, 2)
+    tables = [el.Features(each.table, ["p", "q"]) for each in (table, counts)]
+    known = priors["lle"].item_set
+    new = NewItems.of([("p", 3), (5, "p", 2.0), ("r", 8)], tables, known, known)
+    weights, more = np.random.default_rng(0).normal(size=(SIZE, 2)), np.arange(SIZE + 3)
+    for name, prior in priors.items():
+        old, larger = prior.block(ALL, ALL), prior.extended(new).block(more, more)
+        close = {"atol": 1e-4 * np.abs(old).max(), "err_msg": name}
+        np.testing.assert_allclose(
+            np.tril(larger[:SIZE, :SIZE], -1), np.tril(old, -1), **close
+        )  # but for a ridge
+        np.testing.assert_allclose(
+            prior.product_at_new(new, weights), larger[SIZE:, :SIZE] @ weights, **close
+        )
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 1000), st.floats(-0.6, 0.6), st.floats(1e-6, 1e6))
+def test_a_diffusion_is_the_squared_resolvent_in_any_unit_of_weight(seed, alpha, unit):
+    upper = np.triu(np.random.default_rng(seed).random((20, 20)) < 0.4, 1) | np.eye(20, k=1, dtype=bool)
+    weights = (upper | upper.T) * 1.0
+    degrees = weights.sum(axis=1)
+    values, vectors = np.linalg.eigh(weights / np.sqrt(np.outer(degrees, degrees)))
+    factor = vectors[:, :-1] / (1 - alpha * values[:-1]) * degrees[:, None] ** -0.25
+    block = Diffusion(Links(el.Graph(unit * weights)), alpha, 12).block(ALL[:20], ALL[:20])
+    np.testing.assert_allclose(block / block.trace(), factor @ factor.T / np.sum(factor**2), atol=1e-5)
+
+
+def test_a_radial_kernel_is_scaled_by_the_mean_squared_distance(monkeypatch):
+    features = sources()[2]
+    view = Attributes(features, features.item_set, "sparse attributes")
+    distances = cdist(*[view.points.thin.toarray()] * 2, "sqeuclidean")
+    monkeypatch.setattr("el_keras.priors.base._BLOCK_ENTRIES", 200)  # several strips
+    found = symmetric_block(Radial(view, 2.0), ALL, np.float64)
+    np.testing.assert_allclose(found, np.exp(-2 * distances / distances.mean()), atol=1e-5)
+    np.testing.assert_allclose(LowRank(Radial(view, 2.0), SIZE).block(ALL, ALL), found, atol=1e-3)
+
+
+def test_triangles_are_the_diagonal_of_the_cube():
+    upper = np.triu(np.random.default_rng(0).random((30, 30)) < 0.3, 1)
+    links = sparse.csr_array((upper | upper.T) * 1.0)
+    found = _closed_paths(links.indptr, links.indices, links.indptr, links.indices)
+    np.testing.assert_array_equal(found, (links @ links @ links).diagonal())
+
+
+def test_a_mixture_is_the_cheapest_split_of_the_embedding(communities):
+    graph = communities(30)[0]
+    first, second, point = el.LLE(graph), el.Laplacian(graph), np.random.default_rng(0).normal(size=(30, 2))
+    near, far = first.gradient(np.eye(30)) / 2, second.gradient(np.eye(30)) / 0.5
+    part = np.linalg.solve(near + far, far @ point)
+    cheapest = first.value(part) / 2 + second.value(point - part) / 0.5
+    mixture = el.Mixture([(2.0, first), (0.5, second)])
+    assert mixture.value(point) == pytest.approx(cheapest)
+    assert mixture.check_gradient() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [
+        (lambda rows, columns: np.ones((2, 2)), "Expected a block of shape"),
+        (lambda rows, columns: rows[:, None] * 1.0 + 0 * columns, "finite and symmetric"),
+        (lambda rows, columns: np.abs(rows[:, None] - columns) * 1.0, "positive semi-definite"),
+    ],
+)
+def test_a_prior_that_is_no_covariance_is_refused(block, message):
+    prior = type("Mine", (el.Prior,), {"block": staticmethod(block)})(range(30))
+    with pytest.raises(ValueError, match=message):
+        el.EmbeddingRegressorCV(prior).fit(range(20), np.arange(20.0))
+
+
+def test_the_gradient_check_finds_a_wrong_factor():
+    class Halved(el.EmbeddingLoss):
+        def value(self, embedding):
+            return float(np.sum(embedding**2))
+
+        def gradient(self, embedding):
+            return embedding
+
+    with pytest.raises(ValueError, match="differs from its value's slope"):
+        Halved(range(5)).check_gradient()
