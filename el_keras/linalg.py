@@ -111,10 +111,11 @@ def conjugate_gradients(
 
 
 def invert(matrix: np.ndarray) -> np.ndarray:
-    """Invert a symmetric positive definite matrix, reusing its memory."""
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    """Invert a symmetric positive definite matrix in its precision, reusing its memory."""
+    factorise, finish = lapack.get_lapack_funcs(["potrf", "potri"], [matrix])
+    factor, failed = factorise(matrix.T, lower=True, overwrite_a=True)
     if not failed:
-        factor, failed = lapack.dpotri(factor, lower=True, overwrite_c=True)
+        factor, failed = finish(factor, lower=True, overwrite_c=True)
     if failed:
         raise ValueError("Q is singular to working precision; give the loss a larger ridge.")
     factor += np.tril(factor, -1).T

@@ -233,7 +233,7 @@ def _advice_is_whole(content: Content) -> bool:
         return False
     heights = {each["factor"].shape[0] for each in content["corpus"]["factors"]}
     fit = len(heights) <= 1 and max(heights, default=0) <= len(attributes["ids_"])
-    return fit and titles == len(getattr(content.get("meaning"), "terms", ()))
+    return fit and titles == len(getattr(content.get("of_wholes"), "terms", ()))
 
 
 def _calibration_suits_samples(content: Content) -> bool:

@@ -17,7 +17,7 @@ from el_keras.products import multiply
 from el_keras.sources.graph import reciprocal, row_normalized
 from el_keras.sources.new_items import NewItems
 
-_COLUMNS = 64  # as many as stay in the cache while the polynomial is summed
+_COLUMNS = 128  # as many as stay in the cache while the polynomial is summed
 
 
 class Diffusion(Prior):

@@ -128,7 +128,7 @@ class Search:
             return list(float(np.median(1 / candidate.loss.precision_diagonal)) * self._steepness * STRENGTHS)
         # The more labels, the dearer a solve, and the better the strength that they suggest.
         size = len(self.samples.rows)
-        factors = (9, 3, 1, 1 / 3, 1 / 9) if size <= 2000 else (3, 1, 1 / 3) if size <= 5000 else (1,)
+        factors = (9, 3, 1, 1 / 3, 1 / 9) if size <= 2000 else (1.7, 0.6) if size <= 5000 else (1,)
         return [candidate.strength * self._steepness * factor for factor in factors]
 
     def _dense_path(

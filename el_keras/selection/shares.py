@@ -102,13 +102,14 @@ class _Weighing:
     def _covariance(self, weights: np.ndarray, noise: float) -> np.ndarray:
         """G. A constant in it stands for the intercept."""
         size = len(self._own)
-        covariance = (weights.astype(np.float32) @ self._flat).reshape(size, size).astype(np.float64) + 1
+        covariance = (weights.astype(np.float32) @ self._flat).reshape(size, size) + 1
+        covariance = covariance.astype(np.float64 if size < 500 else np.float32, copy=False)
         covariance[np.diag_indices(size)] += noise * self._own + RIDGE * weights.sum()
         return covariance
 
     def _inverse(self, weights: np.ndarray, noise: float) -> np.ndarray:
         try:
-            return invert(self._covariance(weights, noise)).astype(np.float32)
+            return invert(self._covariance(weights, noise)).astype(np.float32, copy=False)
         except ValueError:
             raise ValueError("A prior's block is no covariance: it must be positive semi-definite.") from None
 
