@@ -105,7 +105,7 @@ def fit(recipe: Recipe, samples: Samples, solved: DenseFit | None = None) -> Fit
         f"embedding_dim={max(1, _memory.available() // (64 * len(loss.ids)))} would fit",
     )
     unbiased = recipe.fit_intercept or recipe.hidden_layers
-    lost, fallback = unreachable(loss, used.rows), used.mean if unbiased else np.zeros(outputs)
+    lost, fallback = unreachable(loss, used.rows), samples.mean if unbiased else np.zeros(outputs)
     if recipe.hidden_layers:
         return Fitted(*fit_network(recipe, used, dimension), lost, fallback)
     # Values are fitted in their own units. With y = centre + spread * y', beta is spread * beta' and X stays.

@@ -63,9 +63,12 @@ class AdviceOnTexts(Advice):
         }
         lines = self._kernels().lines(bag[:, : len(self.ids_)], rows)
         if self._of_wholes is not None and text.strip():
-            new, place = self._as_new([text]), np.array([len(self._corpus.texts)])
+            # A text that the fit has seen is scored at its last place among the fitted ones.
+            places = [row for row, each in enumerate(self._corpus.texts) if each == text]
+            new, place = self._as_new([text]), np.array(places[-1:] or [len(self._corpus.texts)])
             for title, (weight, prior) in zip(self._titles, self._of_wholes.terms, strict=True):
-                lines.append((title, weight * prior.extended(new).block(rows, place)[:, 0]))
+                whole = prior if places else prior.extended(new)
+                lines.append((title, weight * whole.block(rows, place)[:, 0]))
             for word, added in self._meaning_by_word(text, output).items():
                 words[word] = words.get(word, 0.0) + added
         # A text of which nothing is known has the labels' mean, and not the intercept.
@@ -74,7 +77,7 @@ class AdviceOnTexts(Advice):
         return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, words=words)
 
     def _meaning_by_word(self, text: str, output: Output) -> dict[str, float]:
-        """How far the encoder's part of the score falls without each word."""
+        """How far the part of the score that comes from whole texts falls without each word."""
         tokens = tokenize(text)
         distinct = list(dict.fromkeys(tokens))
         if self._of_wholes is None or not 1 < len(distinct) <= MOST_WORDS:
@@ -91,7 +94,9 @@ class AdviceOnTexts(Advice):
 
     def _posterior(self) -> Posterior:
         def prior() -> PriorSum:
-            return PriorSum([*self._kernels().terms, *(() if self._of_wholes is None else self._of_wholes.terms)])
+            return PriorSum(
+                [*self._kernels().terms, *(() if self._of_wholes is None else self._of_wholes.terms)]
+            )
 
         def scores(rows: np.ndarray) -> np.ndarray:
             return prior().product(self._dual, rows) + self._intercepts

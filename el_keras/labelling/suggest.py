@@ -137,7 +137,9 @@ def _doubt(posterior: Posterior, scores: np.ndarray) -> np.ndarray:
     probabilities = posterior.probabilities(scores)
     if posterior.samples.kind == MULTILABEL:
         return 1.001 - np.abs(2 * probabilities - 1).mean(axis=1)
-    return 1.001 - np.ptp(np.partition(probabilities, -2, axis=1)[:, -2:], axis=1)
+    # An item that no label reaches has the labels' mean for its score, and nothing is known of it.
+    reached = np.any(scores != posterior.samples.mean, axis=1)
+    return 1.001 - reached * np.ptp(np.partition(probabilities, -2, axis=1)[:, -2:], axis=1)
 
 
 def _reasons(posterior: Posterior, scores: np.ndarray) -> list[str]:

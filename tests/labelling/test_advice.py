@@ -165,7 +165,9 @@ def test_values_get_intervals_and_an_outlier_is_doubted(world):
     given = y[:300] + 400 * (np.arange(300) == 7)
     model = el.EmbeddingRegressorCV(el.Features(table)).fit(ids[:300], given)
     low, high = model.predict_set(ids[300:], 0.8).T
-    assert np.mean((low <= y[300:]) & (y[300:] <= high)) == pytest.approx(0.8, abs=0.07)
+    assert np.mean((low <= y[300:]) & (y[300:] <= high)) == pytest.approx(
+        0.8, abs=2.5 * np.sqrt(0.16 / len(low) + 0.16 / 300)
+    )
     assert np.mean(high - low) == pytest.approx(2 * 1.28 * 30, rel=0.25)
     assert model.audit()["id"][0] == "n7" and len(model.suggest(3)) == 3
     assert np.isinf(model.predict_set(ids[:1], 0.999)).all()
