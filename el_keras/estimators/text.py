@@ -199,7 +199,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         row_of = {text: row for row, text in enumerate(self._corpus.texts)}
         distinct = [text for text in dict.fromkeys(texts) if text.strip()]
         seen, unseen = [text for text in distinct if text in row_of], [t for t in distinct if t not in row_of]
-        found = {}
+        found: dict[str, np.ndarray] = {}
         if seen:
             found.update(
                 zip(seen, prior.product(self._dual, np.array([row_of[t] for t in seen])), strict=True)

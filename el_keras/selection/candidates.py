@@ -96,8 +96,8 @@ def items_of(sources: Sequence[Any]) -> Items:
             )
         )
         if bridged:
-            ids = list(dict.fromkeys(everything.ids + other.ids))
-            everything = Items(len(ids), ids)
+            joined = list(dict.fromkeys(everything.ids + other.ids))
+            everything = Items(len(joined), joined)
         else:
             everything = everything.union(other)
     return everything
