@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count, pairwise
+from itertools import count, pairwise, repeat
 
 import numpy as np
 from scipy import sparse
@@ -34,6 +34,7 @@ class Documents:
         starts = np.cumsum([len(each) for each in columns])
         self._numbers, self._starts = dict(numbers), starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
         self._columns, (self._first, self._last) = np.concatenate(columns), np.hstack(places)
+        self._looked_up: tuple[Sequence[str] | None, np.ndarray] = None, np.zeros(0, np.int64)
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -58,7 +59,10 @@ class Documents:
             shape=(len(self), len(self._numbers) + 1),
         )
         absent = len(self._numbers)  # the last column, which is empty
-        columns = [self._numbers.get(term, absent) for term in vocabulary]
+        if self._looked_up[0] is not vocabulary:  # looking a million terms up takes longer than all the rest
+            found = map(self._numbers.get, vocabulary, repeat(absent))
+            self._looked_up = vocabulary, np.fromiter(found, np.int64, len(vocabulary))
+        columns = self._looked_up[1]
         factors = np.full(absent + 1, 1.0 if rarity is None else rarity.max(initial=1.0))
         factors[columns] = 1.0 if rarity is None else rarity
         weights = weights @ sparse.diags_array(factors)

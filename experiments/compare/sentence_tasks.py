@@ -87,6 +87,7 @@ METHODS: dict[str, Method] = {
     "fasttext-style": rivals.fasttext_style,
     **_TEXT_RIVALS,
 }
+_VARIANT_SPLITS = {"el-without-unlabelled": 5, "el-without-encoder": 5}
 _SETFIT = FromExtra("el_keras_experiments.rivals.few_shot", "setfit", "setfit", ("setfit", "torch"))
 
 Read = Callable[[], collections.Collection]
@@ -119,14 +120,20 @@ def _few(read: Read, count: int, fasttext_splits: int = 10) -> Task:
     return Task(
         partial(_load, read, PerClass(count)),
         {**METHODS, "setfit": _SETFIT},
-        fewer={"setfit": 1, "fasttext-style": fasttext_splits},
+        fewer={"setfit": 1, "fasttext-style": fasttext_splits, **_VARIANT_SPLITS},
         notes=[_ENCODER_NOTE, _TEXTS_NOTE, _SETFIT_NOTE],
     )
 
 
 def _many(read: Read, share: float) -> Task:
     splits = 1 if share == 1 else 10
-    return Task(partial(_load, read, Share(share)), METHODS, splits, notes=[_ENCODER_NOTE, _TEXTS_NOTE])
+    return Task(
+        partial(_load, read, Share(share)),
+        METHODS,
+        splits,
+        fewer=_VARIANT_SPLITS,
+        notes=[_ENCODER_NOTE, _TEXTS_NOTE],
+    )
 
 
 def _abstracts() -> Task:
@@ -142,7 +149,7 @@ def _abstracts() -> Task:
 
 TASKS = {
     "abstracts": _abstracts(),
-    "banking77-few": _few(collections.banking77, 10, fasttext_splits=3),
+    "banking77-few": _few(collections.banking77, 10, fasttext_splits=1),
     "banking77": _many(collections.banking77, 1),
     "trec-few": _few(collections.trec, 10),
     "trec": _many(collections.trec, 1),
