@@ -26,10 +26,11 @@ WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
 demo: $(call installed) ## Table 2's pipeline on scikit-learn's digits; no download (the default)
 	$(REPRODUCE) demo $(RUNNING)
 
-test: $(call installed,test encoder dask notebooks peers) ## The linter, the type checker and the tests
+test: $(call installed,test encoder dask notebooks peers) ## The linters, the type checker and the tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 reproduce-table2: $(call installed) ## Table 2, in $(OUT)/table2; LABEL=0 for another label

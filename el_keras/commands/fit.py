@@ -35,7 +35,8 @@ def run(options: Namespace) -> None:
     inputs = Inputs(options)
     check_outputs(inputs.paths, outputs)
     check_suffix(options.report or "", (".html", ".htm"))
-    check_suffix(options.model or "", (".elk", ".zip"))
+    if options.model and options.model.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx", ".gz"):
+        check_suffix(options.model, (".elk", ".zip"))
     check_table(options.predictions or "")
     settings = {
         "scoring": options.scoring or ("r2" if options.regression else "accuracy"),

@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-import el_keras as el
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.protocol import Known
@@ -20,6 +19,7 @@ from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.linalg import selector
 from el_keras.losses import LLE, Laplacian
 from el_keras.selection.samples import REGRESSION, Samples
+from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, reciprocal
 
 DIMENSION = 128
@@ -27,7 +27,7 @@ DIMENSION = 128
 
 def all_sources(resources: Resources) -> list[Any]:
     """The links, and the attributes if there are any."""
-    return [resources.data] + ([] if resources.attributes is None else [el.Features(resources.attributes)])
+    return [resources.data] + ([] if resources.attributes is None else [Features(resources.attributes)])
 
 
 def embedding_learner(

@@ -26,7 +26,7 @@ from el_keras.sources.items import Items
 SHARPNESS = (1.5, 0.75)
 # The multiplications that the blocks for learning the shares may take. A loss that needs solves for them
 # gets less, since its own path of strengths is cheap.
-_DIFFUSION_BUDGET, _SOLVING_BUDGET = 1e11, 1e10
+_DIFFUSION_BUDGET, _SOLVING_BUDGET = 2.5e10, 1e10
 _LARGEST_PRODUCT = 2e9  # items times labels; beyond it the kernels of points are taken at low rank
 _LOW_RANK_ENTRIES = 500_000_000
 _SINGLE_PARTS = 3

@@ -35,6 +35,36 @@ def test_a_model_file(name, saved_again, tmp_path):
         )
 
 
+class Letters:
+    """The encoder of the files of version 3."""
+
+    def encode(self, texts):
+        return np.array([[text.count(letter) + 0.1 for letter in "abcdefgn"] for text in texts])
+
+
+def newcomers(name):
+    edges = [("p", 1), (2, "p"), ("q", 3, 2.0)]
+    if name == "head":
+        return edges, pd.DataFrame({"around": [1, 2]}, ["q", "r"])
+    columns = {"size": [0.5, None], "town": ["a", "z"], "since": pd.to_datetime(["2021-02-03", None])}
+    table = pd.DataFrame({**columns, "note": ["a new cafe", "beads"]}, ["q", "r"])
+    return edges, [table, el.Features(np.eye(2, 36), ["p", "r"])]
+
+
+@pytest.mark.parametrize("name", ["sources", "head", "text"])
+def test_a_model_file_of_version_3_also_scores_new_items_as_it_did(name):
+    """`sources` holds every kind of part, and `head` has trees."""
+    model = el.load(HERE / f"v3/{name}.elk", encoder=None if name == "head" else Letters())
+    expected = expected_of(HERE / "v3" / name)
+    np.testing.assert_allclose(
+        model.decision_function(expected["inputs"]), expected["decision_function"], atol=1e-4
+    )
+    assert len(model.suggest(2)) == 2
+    if name != "text":
+        scores = model.extend(*newcomers(name)).decision_function(["p", "q", "r"])
+        np.testing.assert_allclose(scores.ravel(), expected_of(HERE / f"v3/{name} extended"), atol=1e-3)
+
+
 def test_a_text_model_of_version_1_has_no_tilt_and_is_saved_again_whole(tmp_path):
     el.save(el.load(V1 / "text.elk"), tmp_path / "again.elk")
     model, expected = el.load(tmp_path / "again.elk"), expected_of(V1 / "text")
