@@ -17,7 +17,7 @@ from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.text_advice import AdviceOnTexts
 from el_keras.estimators.tuning import Learner, finish, record, stages
 from el_keras.labelling.corpus import Corpus, TermFactor
-from el_keras.priors.base import Prior
+from el_keras.priors.base import LARGEST_BLOCK, Prior
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.texts import Words
 from el_keras.selection.calibration import Calibration
@@ -134,7 +134,8 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
                 texts, search, bool(self.pairs), self._tilts(), self.vectors, self.lexicon, graphs
             )
             parts, table = Parts(terms.items, len(labelled), terms.parts), _table(texts, encoder=self.encoder)
-            parts.add_wording("", table, 0, Words(table, terms.items, 0) if self.pairs else None)
+            if len(labelled) <= LARGEST_BLOCK:  # with more labels it adds little, and would cost the most
+                parts.add_wording("", table, 0, Words(table, terms.items, 0) if self.pairs else None)
             if self.encoder is not None:
                 parts.add_meaning("", table, 0)
             progress.update()

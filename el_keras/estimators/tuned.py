@@ -12,7 +12,6 @@ from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegre
 from el_keras.estimators.learners import hidden_widths
 from el_keras.estimators.tuning import Learner, Tuned, finish, record, stages
 from el_keras.labelling.explain import parts_of
-from el_keras.priors.low_rank import LowRank
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.candidates import candidates_for, check_sources, items_of, on_items
 from el_keras.selection.leaks import warn_of_leaks
@@ -64,10 +63,7 @@ def _tune(
     )
     model.best_params_ = {name: getattr(tuned.recipe, name) for name in ("lambda1", "lambda2", "budget")}
     titles = {id(prior): title for candidate in candidates for title, _, prior in candidate.parts}
-    model._titles = [
-        "the radial parts together" if isinstance(prior, LowRank) else titles.get(id(prior), repr(prior))
-        for _, prior in parts_of(chosen.candidate.loss)
-    ]
+    model._titles = [titles.get(id(prior), repr(prior)) for _, prior in parts_of(chosen.candidate.loss)]
     model._adopt(chosen.candidate.loss, samples, tuned.fitted)
     return tuned
 

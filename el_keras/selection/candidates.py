@@ -123,6 +123,10 @@ def candidates_for(
     alone += [
         loss for links in large for name in ("laplacian", "lle") for loss in named_losses(name, links.graph)
     ]
+    if not weighed and not alone:
+        raise ValueError(
+            "There is nothing to learn from: every column is constant, empty, or different for all."
+        )
     learned = mixtures(learn_shares(weighed, samples, twins), len(samples.rows), mix) if weighed else []
     return learned + [Candidate(loss, {repr(loss): 1.0}) for loss in alone]
 
@@ -164,10 +168,14 @@ def _mixture(learned: Shares, chosen: Sequence[int], labels: int) -> Candidate:
         (title, share / learned.variances[m], learned.parts[m].prior)
         for m, (title, share) in zip(chosen, shares.items(), strict=True)
     )
-    terms, size = [(weight, prior) for _, weight, prior in parts], len(learned.parts[0].prior.item_set)
-    if labels > LARGEST_BLOCK or labels * size > _LARGEST_PRODUCT:
-        dense = [term for term in terms if term[1].needs_blocks]
-        rank = int(np.clip(_LOW_RANK_ENTRIES // size, 256, 2048))
-        terms = [term for term in terms if term not in dense]
-        terms += [(1.0, LowRank(PriorSum(dense), rank))] if dense else []
-    return Candidate(Mixture(terms, RIDGE), shares, 2 * noise, parts)
+    size = len(learned.parts[0].prior.item_set)
+    dense = [(weight, prior) for _, weight, prior in parts if prior.needs_blocks]
+    if dense and (labels > LARGEST_BLOCK or labels * size > _LARGEST_PRODUCT):
+        together = LowRank(PriorSum(dense), int(np.clip(_LOW_RANK_ENTRIES // size, 256, 2048)))
+        parts = (
+            *(part for part in parts if not part[2].needs_blocks),
+            ("the radial parts together", 1.0, together),
+        )
+    return Candidate(
+        Mixture([(weight, prior) for _, weight, prior in parts], RIDGE), shares, 2 * noise, parts
+    )

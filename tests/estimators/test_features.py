@@ -195,6 +195,10 @@ def test_texts_beside_links_for_values_and_for_an_item_with_nothing_but_its_text
         (lambda: el.Features(sparse.eye_array(40) * np.inf), "0 is infinite for the item 0"),
         (lambda: el.Features(pd.DataFrame({"a": [[1], [2]]})), "'a' holds lists"),
         (lambda: el.Features(pd.DataFrame([[1, 2]], columns=["a", "a"])), "Two columns are named 'a'"),
+        (
+            lambda: el.EmbeddingClassifierCV(el.Features(np.ones((4, 2)))).fit([0, 1], [0, 1]),
+            "every column is",
+        ),
         (lambda: el.Features(np.ones(3)), "a row for each item"),
         (lambda: el.Features(people(3), text="bio"), "text column 'bio'"),
         (lambda: el.Features(people(3), encoder="a/model"), "An encoder needs texts"),

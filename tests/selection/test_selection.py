@@ -92,3 +92,18 @@ def test_the_ways_for_large_data_learn_as_the_dense_one_does(limits, communities
     edges = [("new", int(other)) for other in np.flatnonzero(group)[:10]]
     extended = el.load(tmp_path / "model.elk").extend(edges, el.Features(table[240:], ["new"]))
     assert extended.predict(["new"])[0] == pytest.approx(2 + table[240, 0], abs=0.6)
+
+
+def test_a_text_model_at_low_rank_scores_new_texts_as_it_was_fitted(monkeypatch):
+    class Counting:
+        def encode(self, texts):
+            return np.array([[text.count(letter) + 0.1 for letter in "abcd"] for text in texts])
+
+    random = np.random.default_rng(0)
+    texts = ["".join(random.choice(list("abcd"), 12)) for _ in range(150)]
+    y = [abs(text.count("a") - 3) > 1 for text in texts]
+    monkeypatch.setattr(search, "LARGEST_BLOCK", 0)
+    monkeypatch.setattr(candidates, "LARGEST_BLOCK", 0)
+    model = el.TextEmbeddingClassifier(encoder=Counting()).fit(texts[:100], y[:100])
+    assert "the radial parts together" in model.explain(texts[120]).sources["source"].tolist()
+    assert model.score(texts[100:], y[100:]) > 0.8
