@@ -2,7 +2,7 @@
 
 import operator
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -39,34 +39,73 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
 
 
-@numba.njit(cache=True, nogil=True)
-def add_scaled(target: np.ndarray, factors: np.ndarray, source: np.ndarray) -> None:
-    """target += factors * source, with a factor for each column and no temporary array."""
-    for row in range(len(target)):
-        for j in range(len(factors)):
-            target[row, j] += factors[j] * source[row, j]
+def conjugate_gradients(
+    apply: Callable[[np.ndarray], np.ndarray],
+    diagonal: np.ndarray,
+    right: np.ndarray,
+    tol: float,
+    shift: float = 0.0,
+) -> np.ndarray:
+    """Solve (A + shift I) Z = `right` in its precision, preconditioned by the diagonal; `diagonal` is A's."""
+    (solution,), solved = descend(apply, 1 / (diagonal + shift), right, tol**2, float(shift))
+    if not solved:
+        warnings.warn(
+            f"Conjugate gradients ran out of its {MAX_CG_STEPS} iterations; a larger ridge would help.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return solution
 
 
-@numba.njit(cache=True, nogil=True)
-def scale_and_add(target: np.ndarray, factors: np.ndarray, source: np.ndarray) -> None:
-    """target = factors * target + source."""
-    for row in range(len(target)):
-        for j in range(len(factors)):
-            target[row, j] = factors[j] * target[row, j] + source[row, j]
+def descend(
+    apply: Callable[..., np.ndarray],
+    preconditioner: np.ndarray | Callable[[np.ndarray], Sequence[np.ndarray]],
+    right: np.ndarray,
+    reduction: np.ndarray | float,
+    shift: float = 0.0,
+) -> tuple[list[np.ndarray], bool]:
+    """The loop of conjugate gradients, until each column's energy has fallen by the factor `reduction`.
+
+    `preconditioner` is a factor for each row, or a function of the residual. A function may return, after the
+    direction, linear images of it. Those are passed on to `apply`, and the solution comes with its own.
+    """
+    residual = np.array(right, dtype=np.float32 if right.dtype == np.float32 else np.float64, order="C")
+    if callable(preconditioner):
+        scale, directions = (
+            np.ones(len(residual)),
+            [np.ascontiguousarray(each) for each in preconditioner(residual)],
+        )
+    else:
+        scale, directions = preconditioner, [residual * preconditioner[:, None].astype(residual.dtype)]
+    solutions = [np.zeros_like(residual) for _ in directions]
+    energy = column_dots(residual, directions[0]).astype(np.float64)
+    goal = reduction * energy
+    for _ in range(MAX_CG_STEPS):
+        if not np.any(active := energy > goal):
+            return solutions, True
+        image = np.ascontiguousarray(apply(*directions), dtype=residual.dtype)
+        step, after = _lower_residual(residual, directions[0], image, scale, shift, energy * active)
+        smoothed: Sequence[np.ndarray] = [residual]
+        if callable(preconditioner):
+            smoothed = preconditioner(residual)
+            after = column_dots(residual, smoothed[0])
+        for solution, direction, fresh in zip(solutions, directions, smoothed, strict=True):
+            _advance(solution, direction, fresh, scale, step, ratio(after, energy) * active)
+        energy = after
+    return solutions, False
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
-def _cg_step(
-    solution: np.ndarray,
+def _lower_residual(
     residual: np.ndarray,
     direction: np.ndarray,
     image: np.ndarray,
     scale: np.ndarray,
     shift: float,
     energy: np.ndarray,
-) -> np.ndarray:
-    """All of one iteration but its product, in three passes. Returns the new energies."""
-    size, width = solution.shape
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's step, and its energy under `scale` after it, in two passes without a copy."""
+    size, width = residual.shape
     bend, after = np.zeros(width), np.zeros(width)
     for row in range(size):
         for j in range(width):
@@ -76,38 +115,22 @@ def _cg_step(
         for j in range(width):
             residual[row, j] -= step[j] * (image[row, j] + shift * direction[row, j])
             after[j] += scale[row] * residual[row, j] ** 2
-    momentum = np.where(energy > 0, after / np.where(energy > 0, energy, 1.0), 0.0)
-    for row in range(size):
-        for j in range(width):
+    return step, after
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _advance(
+    solution: np.ndarray,
+    direction: np.ndarray,
+    fresh: np.ndarray,
+    scale: np.ndarray,
+    step: np.ndarray,
+    momentum: np.ndarray,
+) -> None:
+    for row in range(len(solution)):
+        for j in range(len(step)):
             solution[row, j] += step[j] * direction[row, j]
-            direction[row, j] = scale[row] * residual[row, j] + momentum[j] * direction[row, j]
-    return after
-
-
-def conjugate_gradients(
-    apply: Callable[[np.ndarray], np.ndarray],
-    diagonal: np.ndarray,
-    right: np.ndarray,
-    tol: float,
-    shift: float = 0.0,
-) -> np.ndarray:
-    """Solve (A + shift I) Z = `right` in its precision, preconditioned by the diagonal; `diagonal` is A's."""
-    residual = np.array(right, dtype=np.float32 if right.dtype == np.float32 else np.float64, order="C")
-    solution, scale = np.zeros_like(residual), 1 / (diagonal + shift)
-    direction = residual * scale[:, None].astype(residual.dtype)
-    energy = column_dots(residual, direction).astype(np.float64)
-    goal = tol**2 * energy
-    for _ in range(MAX_CG_STEPS):
-        if not np.any(energy > goal):
-            return solution
-        image = np.ascontiguousarray(apply(direction), dtype=residual.dtype)
-        energy = _cg_step(solution, residual, direction, image, scale, float(shift), energy)
-    warnings.warn(
-        f"Conjugate gradients ran out of its {MAX_CG_STEPS} iterations; a larger ridge would help.",
-        ConvergenceWarning,
-        stacklevel=2,
-    )
-    return solution
+            direction[row, j] = scale[row] * fresh[row, j] + momentum[j] * direction[row, j]
 
 
 def invert(matrix: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from el_keras.linalg import MAX_CG_STEPS, add_scaled, column_dots, ratio, scale_and_add
+from el_keras.linalg import column_dots, descend, ratio
 from el_keras.solvers.spaces import Space, dual_norm
 from el_keras.surrogates import ConvexSurrogate, Hinge, Surrogate
 
@@ -154,26 +154,16 @@ class NewtonMachine:
 
         scaled, diagonal = curvature / rho, space.scatter(curvature / rho)
         residual = residual - space.scatter(scaled * (features @ linear_step(linear_residual)))
-        move, move_pull = np.zeros_like(residual), np.zeros_like(residual)
-        direction, pull = space.precondition(residual, diagonal)
-        energy = column_dots(residual, direction)
-        goal = np.maximum(forcing, 1e-26) * energy
-        for _ in range(MAX_CG_STEPS):
-            if not np.any(active := energy > goal):
-                break
+
+        def curved(direction: np.ndarray, pull: np.ndarray) -> np.ndarray:
             change = space.gather(direction)
-            image = pull + space.scatter(
+            return pull + space.scatter(
                 scaled * (change - features @ linear_step(features.T @ (curvature * change)))
             )
-            length = ratio(energy, column_dots(direction, image)) * active
-            add_scaled(move, length, direction)
-            add_scaled(move_pull, length, pull)
-            add_scaled(residual, -length, image)
-            smoothed, smoothed_pull = space.precondition(residual, diagonal)
-            energy, previous = column_dots(residual, smoothed), energy
-            momentum = ratio(energy, previous) * active
-            scale_and_add(direction, momentum, smoothed)
-            scale_and_add(pull, momentum, smoothed_pull)
+
+        (move, move_pull), _ = descend(
+            curved, lambda left: space.precondition(left, diagonal), residual, np.maximum(forcing, 1e-26)
+        )
         return move, move_pull, linear_step(linear_residual - features.T @ (curvature * space.gather(move)))
 
     def _line_search(

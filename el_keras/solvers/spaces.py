@@ -110,7 +110,7 @@ class SampleSpace:
         return per_sample
 
     def precondition(self, residual: np.ndarray, curvature: np.ndarray) -> Pair:
-        return self._multiply(residual), residual.copy()
+        return self._multiply(residual).astype(np.float64, copy=False), residual.copy()
 
     def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
         return column_dots(residual, self._multiply(residual))
