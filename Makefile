@@ -42,7 +42,7 @@ reproduce-table3: $(call installed) ## Table 3, in $(OUT)/table3; VECTORS=sample
 compare: $(call installed,peers gnn encoder setfit) ## The fair comparison, in $(OUT)/compare; TASKS=a,b for some tasks
 	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
 
-labelling: $(call installed,encoder cleanlab) ## The labelling loop over 10 splits, in $(OUT)/labelling
+labelling: $(call installed,encoder cleanlab) ## The labelling loop's measures, in $(OUT)/labelling
 	$(REPRODUCE) labelling --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) $(call option,tasks,TASKS)
 
 benchmark: $(call installed,peers) ## Time and memory, in $(OUT)/benchmark; the Keras layer, in $(OUT)/layer

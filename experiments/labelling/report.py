@@ -139,11 +139,12 @@ def document_of(records: pd.DataFrame) -> Document:
         *(largest(title, f"time, {name}", ".1%", values) for name, title in calls.items()),
         largest("Megabytes that the calls add", "megabytes", ".0f", values),
     ]
+    splits = ", ".join(f"{len(each)} of {task}" for task, each in values.items())
     about = "Processor time as a share of the fit's, in the worst split"
     return Document(
         "The labelling loop",
         [
-            f"Means over {records['split'].nunique()} random splits, with standard errors in brackets.",
+            f"Means over random splits ({splits}), with standard errors in brackets.",
             *(Table(caption, ["", *real], rows) for caption, rows in tables.items() if real),
             Table(about, ["", *values], costs),
             *_NOTES,

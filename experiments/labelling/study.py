@@ -29,6 +29,7 @@ from .rival import Rival, features_of
 ROUNDS = 3
 TEST_SHARE, TEXT_POOL = 0.3, 3000
 FLIPPED, COVERAGE = 0.1, 0.9
+TEXT_SPLITS = 3  # one takes a processor minute
 EXPLAINED, SUGGESTED = 10, 20
 
 Measures = Iterator[tuple[str, float]]
@@ -97,6 +98,9 @@ class Loop(Study):
 
     def settings(self) -> dict[str, Any]:
         return {"data_fingerprint": self.data.settings["data_fingerprint"], "labels": self.labels}
+
+    def splits_of(self, method: str, splits: int) -> int:
+        return min(splits, TEXT_SPLITS) if self.training else splits
 
     @cached_property
     def _rival(self) -> Rival:
