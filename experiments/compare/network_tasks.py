@@ -21,7 +21,7 @@ from ..rivals import NETWORKS, NETWORKS_NOTE, links
 from .task import Data, Request, Task
 
 _NOTE = (
-    "The ablations run on the first few splits. el-training-labels-only never sees the validation part, so "
+    "The ablations run on the first two splits. el-training-labels-only never sees the validation part, so "
     "it learns from as many labels as the paper's figures do. On graphs each other variant has one loss: the "
     "context loss compares neighbours, then two-step contexts too, then degrees too (el-context)."
 )

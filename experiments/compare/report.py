@@ -42,6 +42,10 @@ def write_comparison(
         if (own & ~ablated).any():
             parts.append(standings_table(summary[own & ~ablated], caption))
             parts += _ladders_ends(run.records[run.records["task"] == name])
+            if absent := [
+                each for each in tasks[name].on_request if each not in {*summary.loc[own, "method"]}
+            ]:
+                parts.append(f"Not run here, for their cost: {', '.join(absent)}. METHODS= asks for them.")
         if (own & ablated).any():
             parts.append(_ablation(name, summary[own & ablated], run.records[run.records["task"] == name]))
     parts += dict.fromkeys(note for name in captions for note in tasks[name].notes)

@@ -47,7 +47,7 @@ def compare(
         )
     runs, captions = {}, {}
     for name, task in TASKS.items():
-        wanted = [method for method in task.table if not request.methods or method in request.methods]
+        wanted = [method for method in task.table if method in (request.methods or task.usual)]
         if wanted and (not tasks or name in tasks):
             data = task.load(request)
             runs[name] = run_study(make_study(name, data), folder, splits, request.jobs, wanted, scheduler)
@@ -58,7 +58,8 @@ def compare(
     details = {
         **{key: first[key] for key in ("format", "versions", "machine", "splits")},
         "study": "compare",
-        "all_methods": len(runs) == len(TASKS) and all(run.details["all_methods"] for run in runs.values()),
+        "all_methods": len(runs) == len(TASKS)
+        and all({*TASKS[name].usual} <= {*run.details["methods"]} for name, run in runs.items()),
         "tasks": {
             name: {key: run.details[key] for key in ("settings", "methods", "last_command")}
             for name, run in runs.items()

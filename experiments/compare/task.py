@@ -44,9 +44,8 @@ class Task:
     splits: int = 10
     metric: str = "accuracy"
     fewer: Mapping[str, int] = field(default_factory=dict)  # the splits of a slow rival
-    ablations: Mapping[str, Method] = field(
-        default_factory=dict
-    )  # variants of ours, on a tenth of the splits
+    on_request: Sequence[str] = ()  # rivals so slow on this task that they run only when they are named
+    ablations: Mapping[str, Method] = field(default_factory=dict)  # variants of ours, on two splits
     notes: Sequence[str] = ()  # paragraphs for the report; one that several tasks share stands once
     paper: tuple[float, float] = (np.nan, np.nan)  # the paper's best error, and its standard error
 
@@ -54,5 +53,9 @@ class Task:
     def table(self) -> dict[str, Method]:
         return {**self.methods, **self.ablations}
 
+    @property
+    def usual(self) -> list[str]:
+        return [method for method in self.table if method not in self.on_request]
+
     def splits_of(self, method: str) -> int:
-        return max(2, self.splits // 10) if method in self.ablations else self.fewer.get(method, self.splits)
+        return 2 if method in self.ablations else self.fewer.get(method, self.splits)
