@@ -24,6 +24,7 @@ class Slow:
     name, methods, groups = "slow", ["wait"], [["wait"]]
     settings = lambda self: {}
     splits_of = lambda self, method, splits: splits
+    stored_as = lambda self, method: method
 
     def run(self, split, methods):
         pathlib.Path(f"started{split}").touch()

@@ -19,6 +19,7 @@ from el_keras.selection.calibration import Calibration
 from el_keras.selection.candidates import check_sources
 from el_keras.selection.samples import MULTICLASS, MULTILABEL, Samples, decide
 from el_keras.sources.features import Features
+from el_keras.sources.graph import Graph, row_normalized
 from el_keras.sources.items import Items
 from el_keras.sources.new_items import NewItems
 
@@ -123,6 +124,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         """
         fit = self._fit
         new = NewItems.of(edges, self._new_tables(features), self.loss_.item_set, self._items)
+        new = replace(new, likeness=self._likeness() if new.links.nnz else 0.0)
         placed, new_ids = fit.placed(self.loss_, self._samples, new), new.ids
         described = {item for table in new.features for item in table.ids}
         informed = (new.links @ ~fit.unreachable[: len(new.known)] > 0) | [
@@ -136,6 +138,17 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
             fit, embedding=embedding, unreachable=np.concatenate([fit.unreachable, lost])
         )
         return extended
+
+    def _likeness(self) -> float:
+        """The slope of the fitted items' scores on their neighbours' mean, in a model of links and tables."""
+        sources = check_sources(getattr(self, "graph_or_losses", self.loss_))
+        graph = next((source for source in sources if isinstance(source, Graph)), None)
+        if graph is None or not any(isinstance(source, Features | Transfer) for source in sources):
+            return 0.0
+        scores = self._fit.scores(graph.item_set.positions_in(self.loss_.item_set))
+        scores -= scores.mean(axis=0)
+        around = row_normalized(graph.weights) @ scores
+        return float(np.clip(np.vdot(around, scores) / (np.vdot(around, around) or 1.0), -1, 1))
 
     def _new_tables(self, features: Any) -> list[Features]:
         given = [] if features is None else features if isinstance(features, list | tuple) else [features]

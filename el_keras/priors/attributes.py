@@ -12,6 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 from el_keras.linalg import selector
 from el_keras.priors.points import Derived, Points, View
 from el_keras.sources.features import Features
+from el_keras.sources.graph import row_normalized
 from el_keras.sources.items import Items
 from el_keras.sources.new_items import NewItems
 from el_keras.sources.over_items import star
@@ -45,14 +46,19 @@ class Described(View):
         rows, table = new.table_for(self.features)
         given = self.columns if sparse.issparse(table) else () if table is None else set(table.columns)
         absent = [] if given is self.columns else [name for name in self.columns if name not in given]
-        if len(absent) == len(self.columns):
-            return _placed(self.points[:0], rows[:0], len(new))
-        if absent:
+        if absent and len(absent) < len(self.columns):
             raise ValueError(
                 f"The new items lack the columns {absent[:8]}, which the model was fitted with; add them, "
                 "with gaps where nothing is known."
             )
-        return _placed(self.encode(table), rows, len(new))
+        rows = rows[: 0 if absent else None]
+        own = _placed(self.points[:0] if absent else self.encode(table), rows, len(new))
+        if not new.likeness:
+            return own
+        # An item with links alone borrows its neighbours' attributes, as far as neighbours are alike.
+        lacking = sparse.diags_array(new.likeness * ~np.isin(np.arange(len(new)), rows))
+        borrowed = (lacking @ row_normalized(new.links)).astype(np.float32)
+        return Points.of(own.dense + borrowed @ self.points.dense, own.thin + borrowed @ self.points.thin)
 
     def coupling(self) -> sparse.csr_array:
         return star(self.rows, len(self.item_set))

@@ -37,6 +37,7 @@ class NewItems:
     outgoing: sparse.csr_array
     incoming: sparse.csr_array
     features: Sequence[Features] = ()
+    likeness: float = 0.0  # how far an item follows the mean of its neighbours, from -1 to 1
     # Many priors share one view of the items, and a text must be encoded only once.
     computed: dict[Any, Any] = field(default_factory=dict, repr=False)
 

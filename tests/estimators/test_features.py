@@ -36,7 +36,7 @@ def people(size=240, seed=0):
         ("town", lambda values: values.isin(["Oslo", "Lima"])),
         ("member", lambda values: values),
         ("joined", lambda values: values > "2021-03-01"),
-        ("joined", lambda values: values.dt.dayofweek < 3),
+        ("joined", lambda values: values.dt.day_of_week < 3),
         ("visits", lambda values: values.isna()),
     ],
 )
@@ -229,3 +229,13 @@ def test_a_column_that_gives_the_label_away_brings_a_warning(leak):
     with pytest.warns(UserWarning, match="'outcome' alone gives the label away") as caught:
         el.EmbeddingClassifierCV(el.Features(table)).fit(table.index, y)
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize(("inside", "between", "joins"), [(0.3, 0.01, 1), (0.01, 0.3, 0)])
+def test_links_alone_place_a_new_item_although_the_attributes_explain_all(
+    inside, between, joins, communities
+):
+    graph, group = communities(60, inside=inside, between=between)
+    model = el.EmbeddingClassifierCV([graph, el.Features(group[:, None])]).fit(range(18), group[:18])
+    edges = [(name, old) for name, first in [("odd", 1), ("even", 0)] for old in range(first, 60, 10)]
+    assert model.extend(edges).predict(["odd", "even"]).tolist() == [joins, 1 - joins]
