@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -66,3 +67,12 @@ TASKS = {
     "tolokers": _task(partial(nodes.load_heterophilous, "tolokers"), None, 1, "roc_auc"),
     "traffic": _task(nodes.load_traffic, Share(0.7), 1, "r2"),
 }
+# Tuning one of these takes from several minutes to well over a quarter of an hour, for each split.
+for _name, _usual in {
+    "facebook": ["correct-and-smooth"],
+    "minesweeper": ["gradient-boosting"],
+    "tolokers": ["gcn"],
+}.items():
+    _slow = [rival for rival in [*NETWORKS, "gradient-boosting"] if rival not in _usual]
+    TASKS[_name] = replace(TASKS[_name], on_request=_slow)
+TASKS["tolokers"] = replace(TASKS["tolokers"], splits=5)

@@ -79,21 +79,22 @@ def _load(name: str, label: int, request: Request) -> Data:
     return Data(f"{network.title}, label {label}", Resources(graph, made), samples, settings)
 
 
-def _task(name: str, label: int, splits: int, gcn_splits: int, **options: Any) -> Task:
+def _task(name: str, label: int, splits: int, **options: Any) -> Task:
+    options = {"fewer": {"gcn": 1}, "on_request": ["gcn"], **options}
     return Task(
         partial(_load, name, label),
         METHODS,
         splits,
         ablations=ABLATIONS,
-        fewer={"gcn": gcn_splits},
         notes=[_NOTE, NETWORKS_NOTE],
         **options,
     )
 
 
+_LARGE = {"fewer": {"gcn": 1, "el-auto": 4}, "on_request": ["gcn", *ABLATIONS]}
 TASKS = {
-    "wikipedia-8": _task("wikipedia", 8, 50, 1, paper=(0.193, 0.002)),
-    "wikipedia-0": _task("wikipedia", 0, 50, 1),
-    "blogcatalog-7": _task("blogcatalog", 7, 10, 1),
-    "dblp-0": _task("dblp", 0, 10, 1),
+    "wikipedia-8": _task("wikipedia", 8, 50, paper=(0.193, 0.002)),
+    "wikipedia-0": _task("wikipedia", 0, 50),
+    "blogcatalog-7": _task("blogcatalog", 7, 10, **_LARGE),
+    "dblp-0": _task("dblp", 0, 10, **_LARGE),
 }

@@ -126,12 +126,12 @@ def _few(read: Read, count: int, fasttext_splits: int = 10) -> Task:
 
 
 def _many(read: Read, share: float) -> Task:
-    splits = 1 if share == 1 else 10
+    splits, variants = 1 if share == 1 else 10, {name: 1 for name in METHODS if "without" in name}
     return Task(
         partial(_load, read, Share(share)),
         METHODS,
         splits,
-        fewer=_VARIANT_SPLITS,
+        fewer=variants,
         notes=[_ENCODER_NOTE, _TEXTS_NOTE],
     )
 

@@ -44,7 +44,7 @@ class Task:
     splits: int = 10
     metric: str = "accuracy"
     fewer: Mapping[str, int] = field(default_factory=dict)  # the splits of a slow rival
-    on_request: Sequence[str] = ()  # rivals so slow on this task that they run only when they are named
+    on_request: Sequence[str] = ()  # methods so slow on this task that they run only when named
     ablations: Mapping[str, Method] = field(default_factory=dict)  # variants of ours, on two splits
     notes: Sequence[str] = ()  # paragraphs for the report; one that several tasks share stands once
     paper: tuple[float, float] = (np.nan, np.nan)  # the paper's best error, and its standard error

@@ -16,8 +16,9 @@ from ..rivals import reviews
 from .task import Data, Request, Task
 
 _REVIEWS_NOTE = (
-    "On the reviews each variant adds one part of U to the one above; el-without-tilt has them all, with the "
-    "lexicon. el-auto may also weigh a term by its place in the review, which is no part of U, so the rivals "
+    "On the reviews each variant that is asked for adds one part of U to the one above; el-without-tilt has "
+    "them all, with the lexicon. "
+    "el-auto may also weigh a term by its place in the review, which is no part of U, so the rivals "
     "tfidf-svm-tilted and nbsvm-tilted get the same choice."
 )
 
@@ -41,6 +42,7 @@ TASKS = {
         reviews.METHODS,
         50,
         ablations=reviews.ABLATIONS,
+        on_request=list(reviews.ABLATIONS),
         notes=[_REVIEWS_NOTE],
         paper=(0.188, 0.003),
     ),
