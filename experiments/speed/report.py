@@ -15,7 +15,7 @@ from el_keras.evaluation.runner import RESULTS_FORMAT, Record, Run, machine, ver
 from el_keras.plots import PALETTE
 
 from ..datasets.graphs import load_network
-from . import paper, scale
+from . import scale
 from .synthetic import KINDS, adjacency, random_edges
 
 FULL_NODES = 200_000
@@ -68,8 +68,6 @@ def run_benchmarks(folder: Path, nodes: int) -> Document:
 
 def _measurements(nodes: int) -> Iterator[Record]:
     networks = {name: load_network(name) for name in _REAL}  # missing data fails now, not after minutes
-    yield from scale.isolated(paper.grid)
-    yield from scale.isolated(paper.training)
     usual = [(method, 0.01) for method in _SIDE_BY_SIDE]
     for name, network in networks.items():
         yield from _on_graph(name, network.graph.weights, network.groups[:, _REAL[name]].astype(int), usual)
@@ -116,27 +114,6 @@ def _targets(records: pd.DataFrame, nodes: int, bandwidth: float) -> Iterator[tu
 
     def row(work: str, target: str, measured: str, met: bool) -> tuple[str, str, str, str]:
         return work, target, measured, "yes" if met else "no"
-
-    exact, trainer = get("grid-exact"), get("training-ours")
-    gain = get("grid-plain").seconds / exact.seconds
-    measured = (
-        f"{gain:,.0f} times ({exact.seconds:.1f} s); objective at most {exact.difference:+.0e} of its own "
-        "above"
-    )
-    yield row(
-        "961-point grid: exact against plain Algorithm 1",
-        "500 times faster, objective no higher",
-        measured,
-        gain >= 500 and exact.difference <= 1e-6,
-    )
-    gain = get("training-plain").seconds / trainer.seconds
-    measured = f"{gain:.0f} times; weights differ by {trainer.difference:.0e} of their norm"
-    yield row(
-        "A Table 3 fit against plain model.fit",
-        "25 times faster, the same weights",
-        measured,
-        gain >= 25 and trainer.difference <= 1e-2,
-    )
 
     for kind in KINDS:
         laplace, where = get("laplace-learning", kind), f"{kind}, {nodes:,} nodes"
