@@ -32,7 +32,14 @@ def _literal(name: Any) -> str:
 
 
 def plot_path(model: Any, ax: Any = None) -> Any:
-    """The cross-validated score of each loss that a tuned model tried, against its strength."""
+    """The cross-validated score of each loss that a tuned model tried, against its strength.
+
+    Parameters
+    ----------
+    model : fitted tuned estimator
+    ax : Matplotlib axes, optional
+        The default is a new figure.
+    """
     check_is_fitted(model)
     if not hasattr(model, "cv_results_"):
         raise ValueError(
@@ -56,9 +63,15 @@ def plot_path(model: Any, ax: Any = None) -> Any:
 def plot_embedding(model: Any, labels: Any = None, ax: Any = None) -> Any:
     """The items on the embedding's first two principal axes, 20,000 of them at most.
 
-    `model` is a fitted estimator or a `ConstrainedEmbedding`. `labels` holds a class or a value for each
-    item; an estimator's default is the predicted one. An embedding of rank one, as a linear binary model
-    has, is spread out at random along the second axis.
+    An embedding of rank one, as a linear binary model has, is spread out at random along the second axis.
+
+    Parameters
+    ----------
+    model : fitted estimator or ConstrainedEmbedding
+    labels : sequence, optional
+        A class or a value for each item. An estimator's default is the predicted one.
+    ax : Matplotlib axes, optional
+        The default is a new figure.
     """
     layer = hasattr(model, "embedding_loss")  # isinstance would load TensorFlow for every estimator
     if not layer:
@@ -105,7 +118,14 @@ def plot_embedding(model: Any, labels: Any = None, ax: Any = None) -> Any:
 
 
 def plot_history(model: Any, ax: Any = None) -> Any:
-    """An estimator's `history_`, or each series of the History that Keras's `fit` returned."""
+    """An estimator's `history_`, or each series of the History that Keras's `fit` returned.
+
+    Parameters
+    ----------
+    model : fitted estimator on ids, or Keras History
+    ax : Matplotlib axes, optional
+        The default is a new figure.
+    """
     if hasattr(model, "history_"):
         series, unit = (
             {"training loss" if len(model._fit.head) > 2 else "objective": model.history_},

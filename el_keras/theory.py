@@ -27,7 +27,17 @@ __all__ = ["Bound", "Spectrum", "bound", "spectrum"]
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Q's eigenvalues in rising order, and the two norms of its matrix of eigenvectors."""
+    """What the bounds need to know of Q.
+
+    Attributes
+    ----------
+    eigenvalues : array
+        In rising order.
+    norm_1 : float
+        The 1-norm of the matrix of eigenvectors.
+    norm_inf : float
+        Its infinity-norm.
+    """
 
     eigenvalues: np.ndarray
     norm_1: float
@@ -36,12 +46,24 @@ class Spectrum:
 
 @dataclass(frozen=True)
 class Bound:
-    """What the paper's theory says of one problem. The rates are of the regret, up to constants."""
+    """What the paper's theory says of one problem. The rates are of the regret, up to constants.
 
-    effective_dimension: int  # K*
-    rate: float  # delta^(2 mu) of (11) or (12)
-    one_hot_rate: float  # (|S| / n)^(mu / (2 - kappa))
-    threshold: float  # Table 1 prefers the embedding learner while K* is at most this
+    Attributes
+    ----------
+    effective_dimension : int
+        K*.
+    rate : float
+        delta^(2 mu) of (11) or (12).
+    one_hot_rate : float
+        (|S| / n)^(mu / (2 - kappa)).
+    threshold : float
+        Table 1 prefers the embedding learner while K* is at most this.
+    """
+
+    effective_dimension: int
+    rate: float
+    one_hot_rate: float
+    threshold: float
 
     @property
     def verdict(self) -> str:
@@ -50,7 +72,14 @@ class Bound:
 
 
 def spectrum(loss: QuadraticLoss, norm: str = "operator") -> Spectrum:
-    """The whole spectrum of a quadratic loss's Q, with its ridge. The time grows as the cube of the items."""
+    """The whole spectrum of a quadratic loss's Q, with its ridge. The time grows as the cube of the items.
+
+    Parameters
+    ----------
+    loss : quadratic embedding loss
+    norm : "operator" or "entrywise", default="operator"
+        How the norms of the matrix of eigenvectors are read; see the module's notes.
+    """
     _checks.one_of("norm", norm, ("operator", "entrywise"))
     if not isinstance(loss, QuadraticLoss):
         raise ValueError(
@@ -93,9 +122,10 @@ def bound(
     complexity : float, default=1
         J of the best classifier, taken as at least 1: the squared norm of beta, or a network's L1 norm.
     hidden_layers : sequence of int
+        The widths of a network's hidden layers.
     smoothness : float, default=1
         alpha, the Sobolev smoothness of the best classifier; for a network only.
-    kappa, mu : float, default=1 and 0.5
+    kappa, mu : float
         Of Assumptions A2 and A1. The defaults are the hinge's.
 
     Examples

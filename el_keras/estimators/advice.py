@@ -42,23 +42,12 @@ class Advice:
     def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
         """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
 
-        A model of ids that is not fitted yet suggests the first items to label.
-
         Parameters
         ----------
         n : int, default=20
-            Fewer come back if fewer items are unlabelled.
-        among : sequence of ids, optional
-            The items that can be labelled. The default is all that the model was fitted with.
-
-        Examples
-        --------
-        >>> import el_keras as el
-        >>> from sklearn.datasets import load_iris
-        >>> flowers, species = load_iris(return_X_y=True)
-        >>> first = el.EmbeddingClassifierCV(el.Features(flowers)).suggest(6)
-        >>> sorted(set(species[first["id"]].tolist()))
-        [0, 1, 2]
+            Fewer come back if fewer texts are unlabelled.
+        among : sequence of ids or positions, optional
+            The texts that can be labelled. The default is all that `fit` got as `unlabelled`.
         """
         posterior = self._posterior()
         return suggest(posterior, n, None if among is None else posterior.items.rows(among))
@@ -79,7 +68,7 @@ class Advice:
 
         Parameters
         ----------
-        X
+        X : sequence of ids, or of strings for a text model
             As for `predict`.
         coverage : float, default=0.9
             Below the model's accuracy, the least sure items get an empty list. With too few labels to
@@ -132,27 +121,46 @@ class AdviceOnIds(Advice):
     loss_: Any
 
     def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
+        """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
+
+        A model that is not fitted yet suggests the first items to label.
+
+        Parameters
+        ----------
+        n : int, default=20
+            Fewer come back if fewer items are unlabelled.
+        among : sequence of ids, optional
+            The items that can be labelled. The default is all that the model was fitted with.
+
+        Examples
+        --------
+        >>> import el_keras as el
+        >>> from sklearn.datasets import load_iris
+        >>> flowers, species = load_iris(return_X_y=True)
+        >>> first = el.EmbeddingClassifierCV(el.Features(flowers)).suggest(6)
+        >>> sorted(set(species[first["id"]].tolist()))
+        [0, 1, 2]
+        """
         if "_fitted" in vars(self):
             return super().suggest(n, among)
         return suggest_first(check_sources(self.graph_or_losses), n, among)
-
-    suggest.__doc__ = Advice.suggest.__doc__
 
     def explain(self, id: Any, label: Any = None) -> Explanation:
         """An item's score, split by source and by labelled item.
 
         Parameters
         ----------
-        id
+        id : hashable
             One of the items that the model was fitted with.
-        label : optional
+        label : hashable, optional
             The class, or the column of y, whose score to split. The default is the predicted class; with two
             classes it is the second, as in `decision_function`.
 
         Returns
         -------
-        An object whose DataFrames `sources` and `items` each have a column `contribution`, which with its
-        `baseline` sums to its `score`. Print it for a summary.
+        Explanation
+            Its DataFrames `sources` and `items` each have a column `contribution`, which with its `baseline`
+            sums to its `score`. Print it for a summary.
         """
         posterior, fitted, row = self._posterior(), self._fitted, self._items.rows([id])
         if len(fitted.head) > 2 or self._prior() is None:

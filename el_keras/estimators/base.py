@@ -61,6 +61,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
 
     @property
     def embedding_(self) -> np.ndarray:
+        """The learned X, of shape (items, p)."""
         return self._fit.embedding
 
     @property
@@ -77,6 +78,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
 
     @property
     def intercept_(self) -> float | np.ndarray:
+        """The last layer's bias, with a value for each output if there are several."""
         intercept = self._fit.head[-1]
         return float(intercept[0]) if len(intercept) == 1 else intercept
 
@@ -97,6 +99,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
 
     @property
     def n_iter_(self) -> int:
+        """The length of `history_`."""
         return len(self._fit.history)
 
     @property
@@ -105,10 +108,22 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         return self._fit.unreachable
 
     def transform(self, X: Any) -> np.ndarray:
-        """The embedding of each id in X."""
+        """The embedding of each id in X, as an array of shape (samples, p).
+
+        Parameters
+        ----------
+        X : sequence of ids
+        """
         return self._fit.embedding[self._items.rows(X)]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of `transform`'s columns: embedding0, embedding1 and so on.
+
+        Parameters
+        ----------
+        input_features : optional
+            Ignored; scikit-learn passes it.
+        """
         return np.array([f"embedding{column}" for column in range(self.embedding_.shape[1])], dtype=object)
 
     def extend(self, edges: Any = None, features: Any = None) -> Self:
@@ -190,16 +205,29 @@ class ScoreClassifier(ClassifierMixin):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The classes in sorted order; with several labels an item, the numbers of y's columns."""
         check_is_fitted(self)
         return np.asarray(self._samples.classes)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """With two classes one score a sample, where a larger one favours `classes_[1]`; else one a class."""
+        """With two classes one score a sample, where a larger one favours `classes_[1]`; else one a class.
+
+        Parameters
+        ----------
+        X : sequence of ids, or of strings for a text model
+        """
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        """A score of zero, or a tie, goes to the training majority."""
+        """The class of each sample, or a row of 0 and 1 if y was a matrix.
+
+        A score of zero, or a tie, goes to the training majority.
+
+        Parameters
+        ----------
+        X : sequence of ids, or of strings for a text model
+        """
         return self._decide(self._scores(X))
 
     def _decide(self, scores: np.ndarray) -> np.ndarray:
@@ -215,6 +243,10 @@ class ScoreClassifier(ClassifierMixin):
 
         Tuned for accuracy, `predict` gives the likeliest class. Under another metric, or at a fixed strength,
         the two may differ near the boundary.
+
+        Parameters
+        ----------
+        X : sequence of ids, or of strings for a text model
         """
         scores = self._scores(X)
         return self._calibration().probabilities(scores)
@@ -227,6 +259,12 @@ class ScoreClassifier(ClassifierMixin):
 
 class ScoreRegressor(RegressorMixin, EmbeddingModel):
     def predict(self, X: Any) -> np.ndarray:
+        """The value of each id, or a row of values if y had columns.
+
+        Parameters
+        ----------
+        X : sequence of ids
+        """
         scores = self._scores(X)
         return scores[:, 0] if self._samples.flat else scores
 

@@ -141,6 +141,7 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
         network 2 / samples; and a plain Laplacian whose median weight is beyond 0.01 to 100 is taken in
         units of that weight, as `loss_` shows.
     surrogate : "hinge", "logistic", "psi" or "squared", default="hinge"
+        V, the loss of a score given its label.
     solver : "exact", "bcd", "ibcd" or "gd", default="exact"
         For the linear model: the global optimum, Algorithm 1, Algorithm 1a, or gradient descent.
     fit_intercept : bool, default=True
@@ -148,6 +149,7 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
     hidden_layers : sequence of int, default=()
         The widths of ReLU layers. Any at all trains a Keras network by Algorithm 2.
     class_weight : dict or "balanced", optional
+        The weight of each class's samples; "balanced" makes all classes count alike.
     balance : bool, default=True
         Whether "bcd" rescales X against beta between sweeps.
     learning_rate : float, default=0.005
@@ -157,11 +159,14 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
     tol : float, optional
         The relative duality gap for "exact" (1e-7), or the relative decrease at which the others stop.
     random_state : int, RandomState or None, default=0
+        Seeds the folds, and the start of a network or of the paper's solvers.
 
     Attributes
     ----------
     embedding_ : array of shape (items, p)
-    coef_, intercept_, objective_, duality_gap_, rank_, history_, ids_, unreachable_, classes_
+        The learned X, with a row for each of `ids_`.
+    loss_ : embedding loss
+        The U of the fit.
 
     Examples
     --------
@@ -198,7 +203,17 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
         self.max_iter, self.tol, self.random_state = max_iter, tol, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X holds ids. y holds a label for each, or is a 0/1 matrix with a column for each label."""
+        """Learn the embedding and the last layer together.
+
+        Parameters
+        ----------
+        X : sequence of ids
+            The labelled items only.
+        y : array of shape (samples,) or (samples, labels)
+            A class for each, or a matrix of 0 and 1 with a column for each label.
+        sample_weight : array of shape (samples,), optional
+            How much each sample counts.
+        """
         samples = class_samples(as_loss(self.loss).item_set.rows(X), y, sample_weight, self.class_weight)
         self._calibrated = _DeferredCalibration(_fit(self, self.surrogate, samples), samples)
         return self
@@ -211,7 +226,14 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
 class EmbeddingRegressor(ScoreRegressor):
     """`EmbeddingClassifier` with the squared loss, for one or several real values an item.
 
-    The parameters and attributes are the classifier's, without `surrogate` and `class_weight`.
+    Parameters
+    ----------
+    loss : embedding loss or Prior
+        U. Its ids are what `fit` and `predict` take as X.
+    embedding_dim, lambda1, lambda2, budget, solver, fit_intercept, hidden_layers
+        As for `EmbeddingClassifier`.
+    balance, learning_rate, max_iter, tol, random_state
+        As for `EmbeddingClassifier`.
 
     Examples
     --------
@@ -245,7 +267,17 @@ class EmbeddingRegressor(ScoreRegressor):
         self.max_iter, self.tol, self.random_state = max_iter, tol, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X holds ids, and y a value or a row of values for each."""
+        """Learn the embedding and the last layer together.
+
+        Parameters
+        ----------
+        X : sequence of ids
+            The labelled items only.
+        y : array of shape (samples,) or (samples, outputs)
+            A value or a row of values for each.
+        sample_weight : array of shape (samples,), optional
+            How much each sample counts.
+        """
         samples = value_samples(as_loss(self.loss).item_set.rows(X), y, sample_weight)
         _fit(self, "squared", samples)
         return self

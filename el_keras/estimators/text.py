@@ -45,7 +45,8 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
     It learns embeddings of words and word pairs together with a linear classifier. A document's vector is
     the sum of its distinct terms' vectors, with weights that grow with their rarity and whose squares sum
     to one, plus what its likeness to the fitted texts adds. The share of each part of U, the strength, the
-    tilt and the threshold are learned as in `EmbeddingClassifierCV`.
+    tilt and the threshold are learned as in `EmbeddingClassifierCV`, whose attributes `strength_`,
+    `additions_`, `best_score_`, `constant_score_` and `cv_results_` it also has.
 
     Parameters
     ----------
@@ -76,7 +77,8 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         With beta scaled to the identity, so that a term's embedding is its effect on each score.
     shares_ : dict
         How much each part of U counts, summing to 1.
-    classes_, intercept_, strength_, tilt_, additions_, best_score_, constant_score_, cv_results_
+    tilt_ : float
+        The tilt that was chosen or given.
 
     Examples
     --------
@@ -112,11 +114,24 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, unlabelled: Any = None
     ) -> Self:
-        """X holds strings. y holds a label for each, or is a 0/1 matrix. `groups` goes to the splitter.
+        """Learn the terms' embeddings and the classifier. The model keeps all the texts that it is given.
 
-        `unlabelled` holds more texts of the same kind, such as those to be classified. They help the more,
-        the fewer the labels. The advice names a text by its position, counting on through `unlabelled`, or
-        by its index if both are pandas Series and no index repeats. The model keeps all these texts.
+        The advice names a text by its position, counting on through `unlabelled`, or by its index if both
+        are pandas Series and no index repeats.
+
+        Parameters
+        ----------
+        X : sequence of str
+            The labelled texts.
+        y : array of shape (samples,) or (samples, labels)
+            A class for each, or a matrix of 0 and 1 with a column for each label.
+        sample_weight : array of shape (samples,), optional
+            How much each sample counts.
+        groups : array of shape (samples,), optional
+            Passed to the splitter in `cv`.
+        unlabelled : sequence of str, optional
+            More texts of the same kind, such as those to be classified. They help the more, the fewer
+            the labels.
         """
         labelled, seed = _as_texts(X), seed_of(self.random_state)
         texts = labelled + ([] if unlabelled is None else _as_texts(unlabelled))
@@ -177,6 +192,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
 
     @property
     def intercept_(self) -> float | np.ndarray:
+        """The bias of the scores, with a value for each output if there are several."""
         check_is_fitted(self)
         return float(self._intercepts[0]) if len(self._intercepts) == 1 else self._intercepts
 
@@ -184,7 +200,12 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         return "_calibrated" in vars(self)
 
     def transform(self, X: Any) -> np.ndarray:
-        """Each document's vector."""
+        """Each document's vector.
+
+        Parameters
+        ----------
+        X : sequence of str
+        """
         check_is_fitted(self)
         texts = _as_texts(X)
         documents = Documents(texts, self._pairs)
@@ -218,7 +239,13 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         return NewItems.unlinked(ids, known, [_table(texts, ids)])
 
     def moved_most(self, n: int = 20) -> list[tuple[str, Any, float]]:
-        """The terms that training moved farthest: (term, the class that it speaks for, the distance)."""
+        """The terms that training moved farthest: (term, the class that it speaks for, the distance).
+
+        Parameters
+        ----------
+        n : int, default=20
+            How many terms.
+        """
         check_is_fitted(self)
         binary = self.embedding_.shape[1] == 1
         toward = np.hstack([-self.embedding_, self.embedding_]) if binary else self.embedding_

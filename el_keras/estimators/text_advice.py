@@ -38,9 +38,9 @@ class AdviceOnTexts(Advice):
 
         Parameters
         ----------
-        id
+        id : hashable
             The position or id of a training or unlabelled text, or a new text.
-        label : optional
+        label : hashable, optional
             As for `EmbeddingClassifierCV.explain`. The result also has a DataFrame `words`.
         """
         self._evidence()

@@ -92,6 +92,7 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
     mix : bool, default=True
         With False, U is the one best part, without self-training or a head.
     surrogate : "squared", "logistic", "hinge" or "psi", default="squared"
+        V, the loss of a score given its label.
     embedding_dim, hidden_layers, class_weight, random_state
         As for `EmbeddingClassifier`.
     verbose : bool, default=False
@@ -103,16 +104,20 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
         How much each part of U counts, largest first, summing to 1. A part is named "source: way".
     loss_ : embedding loss
         The learned U, which the fixed estimators and `ConstrainedEmbedding` take.
-    strength_, best_params_
+    strength_ : float
+        The chosen rho.
+    best_params_ : dict
         `EmbeddingClassifier(loss_, **best_params_)` is the refit, but for the threshold and `additions_`.
     additions_ : dict
         The weights in the scores of "self-training" and of the "head", if they have any. Both are part of
         `embedding_`; `objective_` and `duality_gap_` are those of the refit without them.
     threshold_ : float or array
         The score at which the prediction changes. It is already taken off `intercept_`.
-    best_score_, constant_score_ : float
-        The metric on the held-out samples. The first is a little optimistic, since the same labels chose
-        the shares and the strength.
+    best_score_ : float
+        The metric on the held-out samples. It is a little optimistic, since the same labels chose the
+        shares and the strength.
+    constant_score_ : float
+        The same metric for a constant prediction.
     cv_results_ : dict
         The loss, strength, score and deviance of each trial.
 
@@ -150,7 +155,19 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
         self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """X holds ids. y holds a label for each, or is a 0/1 matrix. `groups` goes to the splitter."""
+        """Learn U and its strength from the labels, and fit under them.
+
+        Parameters
+        ----------
+        X : sequence of ids
+            The labelled items only.
+        y : array of shape (samples,) or (samples, labels)
+            A class for each, or a matrix of 0 and 1 with a column for each label.
+        sample_weight : array of shape (samples,), optional
+            How much each sample counts.
+        groups : array of shape (samples,), optional
+            Passed to the splitter in `cv`.
+        """
         items = items_of(sources := check_sources(self.graph_or_losses))
         samples = class_samples(items.rows(X), y, sample_weight, self.class_weight)
         shift = _tune(self, sources, items, samples, self.surrogate, groups).verdict.shift
@@ -165,7 +182,18 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
 class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
     """Predicts one or several numbers for each item as `EmbeddingClassifierCV` predicts a class.
 
-    The parameters and attributes are the classifier's, without `surrogate`, `class_weight` and `threshold_`.
+    The attributes are the classifier's, without `threshold_`.
+
+    Parameters
+    ----------
+    graph_or_losses : Graph, Features, embedding loss or Prior, or a list of them
+        Items are matched by id, and may be missing from some sources.
+    scoring : str or callable, default="r2"
+        A scikit-learn scorer.
+    cv, strengths, mix, verbose
+        As for `EmbeddingClassifierCV`.
+    embedding_dim, hidden_layers, random_state
+        As for `EmbeddingClassifier`.
 
     Examples
     --------
@@ -196,7 +224,19 @@ class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
         self.random_state, self.verbose = random_state, verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """X holds ids, and y a value or a row of values for each. `groups` goes to the splitter."""
+        """Learn U and its strength from the labels, and fit under them.
+
+        Parameters
+        ----------
+        X : sequence of ids
+            The labelled items only.
+        y : array of shape (samples,) or (samples, outputs)
+            A value or a row of values for each.
+        sample_weight : array of shape (samples,), optional
+            How much each sample counts.
+        groups : array of shape (samples,), optional
+            Passed to the splitter in `cv`.
+        """
         items = items_of(sources := check_sources(self.graph_or_losses))
         _tune(self, sources, items, value_samples(items.rows(X), y, sample_weight), "squared", groups)
         return self

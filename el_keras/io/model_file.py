@@ -55,7 +55,7 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
     custom_objects : dict, optional
         Your own classes by name, such as {"Ridge": Ridge}, unless they are registered with
         `register` or with Keras.
-    encoder : name, folder, TextEncoder or object with `.encode`, or a list of them; optional
+    encoder : name, folder, TextEncoder or object with `.encode`, or a list of them, optional
         The encoder that the model was fitted with, if it was an object of your own or has moved.
         It is checked against the fingerprint in the file.
     """

@@ -26,13 +26,18 @@ class Explanation:
 
     Attributes
     ----------
-    label
+    label : hashable
         The class, or the column of y, that a larger score speaks for.
-    score, baseline : float
-        The item's score, and that of an item of which nothing is known.
-    sources : DataFrame of source, contribution
-    items : DataFrame of id, label, contribution, and for a text model text
-    words : DataFrame of word, contribution; None unless the model is a text model
+    score : float
+        The item's score.
+    baseline : float
+        The score of an item of which nothing is known.
+    sources : DataFrame
+        The columns source and contribution.
+    items : DataFrame
+        The columns id, label and contribution, and for a text model text.
+    words : DataFrame or None
+        For a text model, the columns word and contribution.
     """
 
     label: Any
@@ -43,7 +48,13 @@ class Explanation:
     words: pd.DataFrame | None = None
 
     def summary(self, rows: int = 8) -> str:
-        """The first rows of each table as text, with the sum of the others."""
+        """The first rows of each table as text, with the sum of the others.
+
+        Parameters
+        ----------
+        rows : int, default=8
+            How many rows of each table to show.
+        """
         lines = [f"Score for {self.label!r}: {self.score:.4g}, from a baseline of {self.baseline:.4g}"]
         for title, table in (("source", self.sources), ("labelled item", self.items), ("word", self.words)):
             if table is None:

@@ -35,6 +35,7 @@ class EmbeddingLoss(OverItems, ABC):
     Parameters
     ----------
     ids : sequence of hashable
+        One for each row of X.
 
     Examples
     --------
@@ -49,17 +50,35 @@ class EmbeddingLoss(OverItems, ABC):
 
     @abstractmethod
     def value(self, embedding: np.ndarray) -> float:
-        """U(X)."""
+        """U(X).
+
+        Parameters
+        ----------
+        embedding : array of shape (items, p)
+            X, with a row for each of `ids`.
+        """
 
     @abstractmethod
     def gradient(self, embedding: np.ndarray) -> np.ndarray:
-        """dU/dX."""
+        """dU/dX, in the shape of X.
+
+        Parameters
+        ----------
+        embedding : array of shape (items, p)
+            X, with a row for each of `ids`.
+        """
 
     def check_gradient(self, embedding: Any = None, tol: float = 1e-4) -> float:
         """Compare `gradient` with central differences of `value` along ten random directions.
 
-        Returns the largest error as a share of the gradient's length, and raises ValueError if that is
-        above `tol`. The default embedding is random.
+        Returns the largest error as a share of the gradient's length.
+
+        Parameters
+        ----------
+        embedding : array of shape (items, p), optional
+            Where to compare them. The default is a random point.
+        tol : float, default=1e-4
+            A larger error raises ValueError.
         """
         random, width = (
             np.random.default_rng(0),
@@ -87,6 +106,12 @@ class EmbeddingLoss(OverItems, ABC):
         """The proximal step (23): the Z that minimises |Z - point|^2 / 2 + strength * U(Z).
 
         Without a closed form it is approached by a few L-BFGS steps from `point`.
+
+        Parameters
+        ----------
+        point : array of shape (items, p)
+        strength : float
+            At least 0.
         """
         point = self._checked(point)
         if _checks.positive("strength", strength, or_zero=True) == 0:
@@ -106,7 +131,14 @@ class EmbeddingLoss(OverItems, ABC):
         return found.x.reshape(start.shape).astype(point.dtype)
 
     def project(self, point: np.ndarray, budget: float) -> np.ndarray:
-        """The projection (22): the nearest Z with U(Z) <= budget."""
+        """The projection (22): the nearest Z with U(Z) <= budget. Only the quadratic losses have it.
+
+        Parameters
+        ----------
+        point : array of shape (items, p)
+        budget : float
+            C, above the least value of U.
+        """
         raise ValueError(
             f"{self!r} is not convex, so it has no projection. Use lambda2, or train a network, "
             "which meets a budget by dual ascent on lambda2."

@@ -35,6 +35,7 @@ class Context(CovarianceLoss):
     graph : Graph
         In a directed graph both the links from an item and those to it count.
     ridge : float, default=0.01
+        Makes K invertible.
     sharpness : float, default=1.5
         How fast likeness falls with distance.
     steps : 1 or 2, default=2

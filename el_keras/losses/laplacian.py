@@ -22,6 +22,7 @@ class Laplacian(GraphLoss):
     Parameters
     ----------
     graph : Graph
+        Direction does not count.
     ridge : float, default=0.01
         Makes Q invertible.
     normalized : bool, default=False

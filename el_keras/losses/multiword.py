@@ -64,8 +64,19 @@ class MultiWord(TupleLoss):
     ) -> MultiWord:
         """Build the loss from lists of tokens: the `window` words before each word predict it.
 
-        Words outside `ids`, or without `ids` those seen fewer than `min_count` times, are dropped
-        first. Each tuple's weight is its share of all the tuples.
+        Each tuple's weight is its share of all the tuples.
+
+        Parameters
+        ----------
+        sentences : iterable of lists of tokens
+        ids : sequence of hashable, optional
+            The words to embed; all others are dropped first.
+        window : int, default=2
+            How many words predict the next.
+        min_count : int, default=1
+            Without `ids`, words seen fewer times are dropped first.
+        samples : int, None or "auto", default="auto"
+            As for `MultiWord`.
         """
         length = _checks.count("window", window) + 1
         corpus = list(sentences)

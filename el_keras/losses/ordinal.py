@@ -28,6 +28,7 @@ class Ordinal(TupleLoss):
     ids : sequence of hashable or int, optional
         All items, or their number. The default is those in the triplets.
     margin : float, default=1
+        The gap in squared distance beyond which a triplet costs nothing.
 
     Examples
     --------
@@ -47,12 +48,24 @@ class Ordinal(TupleLoss):
         """Build the loss from rows (a, b, c) that say: a is more like b than like c.
 
         Each triplet's weight is its share of all the comparisons.
+
+        Parameters
+        ----------
+        comparisons : iterable or DataFrame of (a, b, c) ids
+        ids, margin
+            As for `Ordinal`.
         """
         rows = comparisons.to_numpy() if hasattr(comparisons, "to_numpy") else comparisons
         return cls(*frequencies(tuple(row)[::-1] for row in rows), ids=ids, margin=margin)
 
     def violations(self, embedding: np.ndarray) -> float:
-        """The paper's form of the loss: the total weight of the triplets in the wrong order."""
+        """The paper's form of the loss: the total weight of the triplets in the wrong order.
+
+        Parameters
+        ----------
+        embedding : array of shape (items, p)
+            X, with a row for each of `ids`.
+        """
         return float(self.weights @ (self._gaps(self._checked(embedding))[0] >= 0))
 
     @cached_property

@@ -61,8 +61,10 @@ class ConstrainedEmbedding(keras.layers.Layer):
         With `pooling`, the input has a column for each item and holds its count or weight in the bag.
     embeddings_initializer : Keras initializer, optional
         The default is the loss's pretrained vectors, or else "uniform".
-    embeddings_regularizer, embeddings_constraint, weights : optional
+    embeddings_regularizer, embeddings_constraint, weights
         As in `keras.layers.Embedding`.
+    **kwargs
+        Those of any Keras layer, such as `name` and `trainable`.
 
     Examples
     --------
@@ -149,7 +151,13 @@ class ConstrainedEmbedding(keras.layers.Layer):
         return [*super().variables, self.training_state.lookups]
 
     def rows(self, ids: Any) -> np.ndarray:
-        """The row numbers of `ids`: the layer's input."""
+        """The row numbers of `ids`: the layer's input.
+
+        Parameters
+        ----------
+        ids : sequence of hashable
+            Items of the layer's loss.
+        """
         if isinstance(self.embedding_loss, stored_loss.MissingLoss) and not self.embedding_loss.knows_ids:
             self.embedding_loss.refuse()
         return self.embedding_loss.item_set.rows(ids)

@@ -43,13 +43,23 @@ class Prior(OverItems):
     """
 
     def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """K[rows, columns], for two arrays of row numbers."""
+        """K[rows, columns], as an array of shape (len(rows), len(columns)).
+
+        Parameters
+        ----------
+        rows, columns : array of int
+            Row numbers, which are positions in `ids`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define block(rows, columns).")
 
     def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """K @ weights, or only these rows of it. `weights` has a row for each item.
+        """K @ weights. By default it is computed from blocks, leaving out the items whose weights are zero.
 
-        By default it is computed from blocks, leaving out the items whose weights are zero.
+        Parameters
+        ----------
+        weights : array of shape (items, outputs)
+        rows : array of int, optional
+            Give only these rows of the product.
         """
         rows = np.arange(len(self.item_set)) if rows is None else rows
         used = np.flatnonzero(weights.any(axis=1))
@@ -60,7 +70,14 @@ class Prior(OverItems):
         return result
 
     def extended(self, new: NewItems) -> Prior:
-        """The same prior over its items followed by the new ones. By default it knows nothing of those."""
+        """The same prior over its items followed by the new ones. By default it knows nothing of those.
+
+        Parameters
+        ----------
+        new : object
+            `new.ids` lists the new items, `new.links` is the sparse matrix of their links to the known
+            ones, and `new.features` is a list of `Features` that describe some or all of them.
+        """
         return Mapped(self, sparse.eye_array(len(new.items), len(self.item_set), format="csr"), new.items)
 
     def product_at_new(self, new: NewItems, weights: np.ndarray) -> np.ndarray:

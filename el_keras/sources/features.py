@@ -66,6 +66,7 @@ class Features(Fixed):
 
     @property
     def ids(self) -> list[Hashable]:
+        """The items, in the order of the rows."""
         return self.item_set.ids
 
     def __len__(self) -> int:

@@ -60,6 +60,7 @@ class Graph:
 
     @property
     def ids(self) -> list[Hashable]:
+        """The nodes, in the order of the rows."""
         return self.item_set.ids
 
     @cached_property
@@ -211,7 +212,19 @@ class Graph:
     def from_features(
         cls, features: Any, ids: Any = None, *, n_neighbors: int = 10, metric: str = "euclidean"
     ) -> Graph:
-        """Link each row of `features`, both ways and with weight 1, to its nearest neighbours."""
+        """Link each row of `features`, both ways and with weight 1, to its nearest neighbours.
+
+        Parameters
+        ----------
+        features : array, sparse matrix or DataFrame of shape (items, columns)
+            Numbers, which are not scaled.
+        ids : sequence of hashable, optional
+            The default is a DataFrame's index, or else the row numbers.
+        n_neighbors : int, default=10
+            How many links each row starts.
+        metric : str, default="euclidean"
+            A distance that scikit-learn knows, such as "cosine".
+        """
         from sklearn.neighbors import kneighbors_graph
 
         if ids is None and hasattr(features, "columns"):

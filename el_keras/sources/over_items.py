@@ -31,6 +31,13 @@ class Fixed:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
+        """Rebuild the object. By default this calls the constructor with `config` as its arguments.
+
+        Parameters
+        ----------
+        config : dict
+            What `get_config` returned.
+        """
         return cls(**config)
 
 
@@ -43,6 +50,7 @@ class OverItems(Fixed):
 
     @property
     def ids(self) -> list[Any]:
+        """The items, in the order of the rows."""
         return self.item_set.ids
 
     def __repr__(self) -> str:

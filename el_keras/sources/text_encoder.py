@@ -65,7 +65,13 @@ class TextEncoder:
         self._runtime: Runtime | None = None
 
     def encode(self, texts: Iterable[str]) -> np.ndarray:
-        """Return a float32 array with a row for each text."""
+        """Return a float32 array with a row for each text.
+
+        Parameters
+        ----------
+        texts : iterable of str
+            Of any length; a long one is encoded in pieces.
+        """
         distinct, rows = distinct_texts(texts)
         if self._runtime is None:
             files = ModelFiles(self.name, self.revision)
