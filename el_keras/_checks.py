@@ -35,5 +35,5 @@ def optional(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError:
         raise ValueError(
-            f"This needs {module}, which is not installed; in the checkout run: pip install '.[{extra}]'"
+            f"This needs {module}, which is not installed. Add it with: pip install 'el_keras[{extra}]'"
         ) from None

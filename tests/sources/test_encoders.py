@@ -202,10 +202,10 @@ def test_each_missing_thing_has_its_remedy(tmp_path, monkeypatch):
         el.TextEncoder(tmp_path / "gone").encode(["a"])
     for module in ("onnxruntime", "sentence_transformers"):
         monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ValueError, match=r"pip install '.\[encoder\]'"):
+    with pytest.raises(ValueError, match=r"pip install 'el_keras\[encoder\]'"):
         el.TextEncoder(tiny(tmp_path)).encode(["a"])
     (tmp_path / "onnx/model.onnx").rename(tmp_path / "model.safetensors")
-    with pytest.raises(ValueError, match=r"pip install '.\[encoder-torch\]'"):
+    with pytest.raises(ValueError, match=r"pip install 'el_keras\[encoder-torch\]'"):
         el.TextEncoder(tmp_path).encode(["a"])
 
 
