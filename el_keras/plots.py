@@ -37,6 +37,7 @@ def plot_path(model: Any, ax: Any = None) -> Any:
     Parameters
     ----------
     model : fitted tuned estimator
+        Its `cv_results_` are drawn.
     ax : Matplotlib axes, optional
         The default is a new figure.
     """
@@ -68,6 +69,7 @@ def plot_embedding(model: Any, labels: Any = None, ax: Any = None) -> Any:
     Parameters
     ----------
     model : fitted estimator or ConstrainedEmbedding
+        Its embedding is drawn.
     labels : sequence, optional
         A class or a value for each item. An estimator's default is the predicted one.
     ax : Matplotlib axes, optional
@@ -123,6 +125,7 @@ def plot_history(model: Any, ax: Any = None) -> Any:
     Parameters
     ----------
     model : fitted estimator on ids, or Keras History
+        Its history is drawn.
     ax : Matplotlib axes, optional
         The default is a new figure.
     """

@@ -77,6 +77,7 @@ def spectrum(loss: QuadraticLoss, norm: str = "operator") -> Spectrum:
     Parameters
     ----------
     loss : quadratic embedding loss
+        Such as `Laplacian(graph)`.
     norm : "operator" or "entrywise", default="operator"
         How the norms of the matrix of eigenvectors are read; see the module's notes.
     """
@@ -113,6 +114,7 @@ def bound(
     Parameters
     ----------
     spectrum : Spectrum
+        What the function `spectrum` returned.
     n : int
         The number of labelled samples.
     budget : float
@@ -125,8 +127,10 @@ def bound(
         The widths of a network's hidden layers.
     smoothness : float, default=1
         alpha, the Sobolev smoothness of the best classifier; for a network only.
-    kappa, mu : float
-        Of Assumptions A2 and A1. The defaults are the hinge's.
+    kappa : float, default=1
+        Of Assumption A2. The default is the hinge's.
+    mu : float, default=0.5
+        Of Assumption A1. The default is the hinge's.
 
     Examples
     --------

@@ -113,6 +113,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : sequence of ids
+            Any of `ids_`.
         """
         return self._fit.embedding[self._items.rows(X)]
 
@@ -215,6 +216,7 @@ class ScoreClassifier(ClassifierMixin):
         Parameters
         ----------
         X : sequence of ids, or of strings for a text model
+            The samples. An id must be one of `ids_`, and a text may be new.
         """
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
@@ -227,6 +229,7 @@ class ScoreClassifier(ClassifierMixin):
         Parameters
         ----------
         X : sequence of ids, or of strings for a text model
+            The samples. An id must be one of `ids_`, and a text may be new.
         """
         return self._decide(self._scores(X))
 
@@ -247,6 +250,7 @@ class ScoreClassifier(ClassifierMixin):
         Parameters
         ----------
         X : sequence of ids, or of strings for a text model
+            The samples. An id must be one of `ids_`, and a text may be new.
         """
         scores = self._scores(X)
         return self._calibration().probabilities(scores)
@@ -264,6 +268,7 @@ class ScoreRegressor(RegressorMixin, EmbeddingModel):
         Parameters
         ----------
         X : sequence of ids
+            Any of `ids_`; `extend` adds new ones.
         """
         scores = self._scores(X)
         return scores[:, 0] if self._samples.flat else scores

@@ -230,9 +230,29 @@ class EmbeddingRegressor(ScoreRegressor):
     ----------
     loss : embedding loss or Prior
         U. Its ids are what `fit` and `predict` take as X.
-    embedding_dim, lambda1, lambda2, budget, solver, fit_intercept, hidden_layers
+    embedding_dim : int, optional
         As for `EmbeddingClassifier`.
-    balance, learning_rate, max_iter, tol, random_state
+    lambda1 : float, default=1e-3
+        As for `EmbeddingClassifier`.
+    lambda2 : float, optional
+        As for `EmbeddingClassifier`.
+    budget : float, optional
+        As for `EmbeddingClassifier`.
+    solver : "exact", "bcd", "ibcd" or "gd", default="exact"
+        As for `EmbeddingClassifier`.
+    fit_intercept : bool, default=True
+        As for `EmbeddingClassifier`.
+    hidden_layers : sequence of int, default=()
+        As for `EmbeddingClassifier`.
+    balance : bool, default=True
+        As for `EmbeddingClassifier`.
+    learning_rate : float, default=0.005
+        As for `EmbeddingClassifier`.
+    max_iter : int, optional
+        As for `EmbeddingClassifier`.
+    tol : float, optional
+        As for `EmbeddingClassifier`.
+    random_state : int, RandomState or None, default=0
         As for `EmbeddingClassifier`.
 
     Examples

@@ -66,7 +66,15 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
     tilt : float or "auto", default="auto"
         A term at the end of a document weighs exp(tilt) times as much as one at its start.
         "auto" chooses among 0, 1 and -1.
-    scoring, cv, class_weight, random_state, verbose
+    scoring : str or callable, default="accuracy"
+        As for `EmbeddingClassifierCV`.
+    cv : None, int, splitter or list of (train, held-out) positions, default=None
+        As for `EmbeddingClassifierCV`.
+    class_weight : dict or "balanced", optional
+        As for `EmbeddingClassifierCV`.
+    random_state : int, RandomState or None, default=0
+        As for `EmbeddingClassifierCV`.
+    verbose : bool, default=False
         As for `EmbeddingClassifierCV`.
 
     Attributes
@@ -205,6 +213,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         Parameters
         ----------
         X : sequence of str
+            Any texts.
         """
         check_is_fitted(self)
         texts = _as_texts(X)

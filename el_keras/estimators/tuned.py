@@ -93,7 +93,13 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
         With False, U is the one best part, without self-training or a head.
     surrogate : "squared", "logistic", "hinge" or "psi", default="squared"
         V, the loss of a score given its label.
-    embedding_dim, hidden_layers, class_weight, random_state
+    embedding_dim : int, optional
+        As for `EmbeddingClassifier`.
+    hidden_layers : sequence of int, default=()
+        As for `EmbeddingClassifier`.
+    class_weight : dict or "balanced", optional
+        As for `EmbeddingClassifier`.
+    random_state : int, RandomState or None, default=0
         As for `EmbeddingClassifier`.
     verbose : bool, default=False
         Show progress.
@@ -190,9 +196,19 @@ class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
         Items are matched by id, and may be missing from some sources.
     scoring : str or callable, default="r2"
         A scikit-learn scorer.
-    cv, strengths, mix, verbose
+    cv : None, int, splitter or list of (train, held-out) positions, default=None
         As for `EmbeddingClassifierCV`.
-    embedding_dim, hidden_layers, random_state
+    strengths : sequence of float, optional
+        As for `EmbeddingClassifierCV`.
+    mix : bool, default=True
+        As for `EmbeddingClassifierCV`.
+    verbose : bool, default=False
+        As for `EmbeddingClassifierCV`.
+    embedding_dim : int, optional
+        As for `EmbeddingClassifier`.
+    hidden_layers : sequence of int, default=()
+        As for `EmbeddingClassifier`.
+    random_state : int, RandomState or None, default=0
         As for `EmbeddingClassifier`.
 
     Examples

@@ -68,7 +68,7 @@ def read_graph(
         Whether the table's first row names its columns.
     separator : str, optional
         The character between cells.
-    form : {"edge-list", "adjacency-list", "matrix"}, optional
+    form : "edge-list", "adjacency-list" or "matrix", optional
         What a table's rows are.
 
     Examples

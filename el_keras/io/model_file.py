@@ -28,6 +28,7 @@ def save(model: Any, path: PathLike) -> None:
     model : fitted estimator of el_keras
         A loss or prior of your own in it needs `get_config`; see `register`.
     path : str or path
+        The file to write or replace, such as "model.elk".
 
     Examples
     --------
@@ -52,6 +53,7 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
     Parameters
     ----------
     path : str or path
+        The model file.
     custom_objects : dict, optional
         Your own classes by name, such as {"Ridge": Ridge}, unless they are registered with
         `register` or with Keras.

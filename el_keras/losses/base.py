@@ -110,6 +110,7 @@ class EmbeddingLoss(OverItems, ABC):
         Parameters
         ----------
         point : array of shape (items, p)
+            The embedding to start from.
         strength : float
             At least 0.
         """
@@ -136,6 +137,7 @@ class EmbeddingLoss(OverItems, ABC):
         Parameters
         ----------
         point : array of shape (items, p)
+            The embedding to project.
         budget : float
             C, above the least value of U.
         """

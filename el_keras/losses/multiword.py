@@ -28,6 +28,7 @@ class MultiWord(TupleLoss):
     Parameters
     ----------
     tuples : sequence of (context, ..., context, target) ids, all of one length
+        `from_corpus` makes them from sentences.
     weights : array of shape (tuples,), optional
         The default is 1 each.
     ids : sequence of hashable or int, optional
@@ -69,6 +70,7 @@ class MultiWord(TupleLoss):
         Parameters
         ----------
         sentences : iterable of lists of tokens
+            No window crosses from one into the next.
         ids : sequence of hashable, optional
             The words to embed; all others are dropped first.
         window : int, default=2

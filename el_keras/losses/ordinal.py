@@ -52,7 +52,10 @@ class Ordinal(TupleLoss):
         Parameters
         ----------
         comparisons : iterable or DataFrame of (a, b, c) ids
-        ids, margin
+            One that is repeated counts more.
+        ids : sequence of hashable or int, optional
+            As for `Ordinal`.
+        margin : float, default=1
             As for `Ordinal`.
         """
         rows = comparisons.to_numpy() if hasattr(comparisons, "to_numpy") else comparisons

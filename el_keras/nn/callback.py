@@ -85,6 +85,7 @@ class EmbeddingProjection(keras.callbacks.Callback):
         Parameters
         ----------
         model : Keras model or layer
+            It holds the `ConstrainedEmbedding` layers.
         optimizer : Keras optimiser, optional
             The default is the one that the model was compiled with, if any.
         """

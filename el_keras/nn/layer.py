@@ -61,7 +61,11 @@ class ConstrainedEmbedding(keras.layers.Layer):
         With `pooling`, the input has a column for each item and holds its count or weight in the bag.
     embeddings_initializer : Keras initializer, optional
         The default is the loss's pretrained vectors, or else "uniform".
-    embeddings_regularizer, embeddings_constraint, weights
+    embeddings_regularizer : Keras regulariser, optional
+        As in `keras.layers.Embedding`.
+    embeddings_constraint : Keras constraint, optional
+        As in `keras.layers.Embedding`.
+    weights : array of shape (items, p), optional
         As in `keras.layers.Embedding`.
     **kwargs
         Those of any Keras layer, such as `name` and `trainable`.

@@ -58,6 +58,7 @@ class Prior(OverItems):
         Parameters
         ----------
         weights : array of shape (items, outputs)
+            A row for each of `ids`.
         rows : array of int, optional
             Give only these rows of the product.
         """

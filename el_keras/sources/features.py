@@ -164,7 +164,9 @@ class Features(Fixed):
             An attribute that is a vector gives a column for each of its places.
         drop : str or list of str, optional
             Attributes to leave out, such as the one that is the label.
-        text, encoder
+        text : str or list of str, optional
+            As for `Features`.
+        encoder : TextEncoder, name or object with `.encode`, optional
             As for `Features`.
 
         Examples

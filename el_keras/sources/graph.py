@@ -144,6 +144,7 @@ class Graph:
         edge_index : tensor or array of shape (2, edges), or a `Data` object
             Row numbers: the sources, then the targets. A `Data` object also gives the next two.
         edge_weight : tensor or array of shape (edges,), optional
+            The default is 1 each.
         num_nodes : int, optional
             Needed where the last nodes have no edge.
         ids : sequence of hashable, optional
