@@ -21,17 +21,21 @@ CHECK_PYTHON := import platform, sys; here = platform.system(), platform.machine
 	sys.exit(0 if fits else "This is Python %d.%d on %s %s." % (sys.version_info[:2] + here))
 WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
 
-.PHONY: demo test reproduce-table2 reproduce-table3 compare labelling benchmark figures notebooks lab data publish help
+.PHONY: demo test docs reproduce-table2 reproduce-table3 compare labelling benchmark figures notebooks lab data publish help
 
-demo: $(call installed) ## Table 2's pipeline on scikit-learn's digits; no download (the default)
+demo: $(call installed) ## Table 2's pipeline on digits, and a fit on links, attributes and texts (the default)
 	$(REPRODUCE) demo $(RUNNING)
 
-test: $(call installed,test encoder dask notebooks peers) ## The linters, the type checker and the tests
+test: $(call installed,test docs encoder dask notebooks peers) ## The linters, the type checker and the tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+docs: $(call installed,docs) ## The manual as a site, in build/site; fails on a broken link
+	$(BIN)/mkdocs build --config-file docs/site/mkdocs.yml
+	@echo "Open build/site/index.html"
 
 reproduce-table2: $(call installed) ## Table 2, in $(OUT)/table2; LABEL=0 for another label
 	$(REPRODUCE) table2 $(RUNNING) $(call option,label,LABEL)

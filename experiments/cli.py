@@ -32,11 +32,13 @@ def _run_table2(options: argparse.Namespace, study: Any) -> None:
 
 
 def demo(options: argparse.Namespace) -> None:
-    """Table 2's pipeline, small, on scikit-learn's digits. Needs no download."""
+    """Table 2's pipeline on digits, then a fit on invented links, attributes and texts. No download."""
     from .datasets.graphs import load_digits
+    from .demo import sources_alone_and_together
     from .table2.study import Table2
 
     _run_table2(options, Table2("demo", load_digits(), 0, DEMO_DIMENSIONS))
+    print(f"\n{sources_alone_and_together().text()}", end="")
 
 
 def table2(options: argparse.Namespace) -> None:

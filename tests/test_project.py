@@ -24,7 +24,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
-def test_installed_from_a_git_url_it_runs_the_demo_outside_the_checkout(tmp_path):
+def test_installed_from_a_git_url_it_runs_the_readme_and_the_demo_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in ("el_keras", "experiments"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -53,15 +53,21 @@ def test_installed_from_a_git_url_it_runs_the_demo_outside_the_checkout(tmp_path
         wanted = {path.relative_to(source / name) for path in (source / name).rglob("*.*")}
         assert wanted <= {path.relative_to(site / installed) for path in (site / installed).rglob("*.*")}
     assert not (site / "experiments").exists()
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
     program = f"""
+{"".join(blocks(ROOT / "README.md", "python"))}
+assert el.__file__.startswith({str(site)!r})
 from el_keras_experiments import cli
 from el_keras_experiments.datasets.fetch import manifest
 assert cli.__file__.startswith({str(site)!r}) and "POS.mat" in manifest()
 raise SystemExit(cli.main("demo --splits 1 --jobs 1 --methods two-stage-lae,constant".split()))
 """
-    subprocess.run(
-        [sys.executable, "-c", program], cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)}, check=True
+    environment = {**os.environ, "PYTHONPATH": str(site)}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True
     )
+    *alone, together = map(float, re.findall(r"(?:Links|Attributes|Texts|All three) +\| ([\d.]+)", printed))
+    assert "synthetic" in printed and len(alone) == 3 and together > max(alone) and min(alone) > 50
     assert pd.read_csv(tmp_path / "results/demo/summary.csv")["error"].min() < 0.05
     assert (site / "bin/el-keras").exists() and (site / "bin/el-keras-reproduce").exists()
 
@@ -102,7 +108,9 @@ def test_links_lead_somewhere_and_the_api_page_is_whole():
     assert [name for name in el.__all__ if getattr(el, name) and name not in text] == []
 
 
-@pytest.mark.parametrize("name", ["1-first-model", "4-your-own-graph", "5-theory"])
+@pytest.mark.parametrize(
+    "name", ["1-first-model", "2-wikipedia", "4-your-own-graph", "5-theory", "7-other-inputs"]
+)
 def test_the_notebooks_that_need_no_download_run(name, monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
     monkeypatch.delenv("MPLBACKEND", raising=False)

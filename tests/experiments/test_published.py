@@ -27,6 +27,25 @@ def test_a_summary_is_that_of_its_records(name):
     assert summary["splits"].max() == json.loads((PUBLISHED / name / "run.json").read_text())["splits"]
 
 
+def readme_cells(task):
+    """The splits that ours shares with the best rival, and both scores and times on those."""
+    rival = pd.read_csv(PUBLISHED / "compare/summary.csv").query("task == @task")["best_rival"].iloc[0]
+    records = published("compare").query("task == @task and method in ('el-auto', @rival)")
+    shared = records.pivot(index="split", columns="method", values=["error", "seconds"]).dropna()
+    scores, seconds = (shared[name].mean()[["el-auto", rival]] for name in ("error", "seconds"))
+    ours, theirs = (("**{:.1f}**" if e == scores.min() else "{:.1f}").format(100 - 100 * e) for e in scores)
+    times = " / ".join(f"{each:.{int(each < 1)}f}" for each in seconds)
+    return f"| {len(shared)} | {ours} | {theirs} {rival} | {times} |"
+
+
+def test_the_readme_has_the_published_figures_of_every_task():
+    lines = (PUBLISHED.parents[1] / "README.md").read_text(encoding="utf-8").splitlines()
+    rows = {line.split("`")[1]: line for line in lines if line.startswith("| `")}
+    wanted = {task: readme_cells(task) for task in published("compare")["task"].unique()}
+    stale = [f"{task} {cells}" for task, cells in wanted.items() if not rows.get(task, "").endswith(cells)]
+    assert not stale, "\n".join(["The README's rows should end in:", *stale])
+
+
 @pytest.mark.real_data("POS.mat")
 def test_a_record_of_table_2_can_be_computed_again():
     record = next(Table2("table2-label0", load_network("wikipedia"), 0).run(7, ["el-bcd-lle"]))
