@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from el_keras.estimators.extension import Extension, Placer
 from el_keras.estimators.fitting import Fitted
-from el_keras.losses import EmbeddingLoss, Transfer
+from el_keras.losses import EmbeddingLoss
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.candidates import check_sources
 from el_keras.selection.samples import MULTICLASS, MULTILABEL, Samples, decide
-from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph, row_normalized
 from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
 
 
 def seed_of(random_state: Any) -> int:
@@ -32,12 +29,15 @@ def seed_of(random_state: Any) -> int:
 
 class EmbeddingModel(TransformerMixin, BaseEstimator):
     _fitted: Fitted
+    _extension: Extension | None = None
     _samples: Samples
     _items: Items
     loss_: EmbeddingLoss
 
     def _adopt(self, loss: EmbeddingLoss, samples: Samples, fitted: Fitted) -> None:
         self.loss_, self._items, self._samples, self._fitted = loss, loss.item_set, samples, fitted
+        for stale in ("_extension", "_placer"):
+            vars(self).pop(stale, None)
         if count := int(fitted.unreachable.sum()):
             warnings.warn(
                 f"{count} of the {len(self._items)} items are isolated or lie in a component without labels. "
@@ -51,7 +51,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
     @property
     def _fit(self) -> Fitted:
         check_is_fitted(self)
-        return self._fitted
+        return self._extension.whole if self._extension else self._fitted
 
     @property
     def ids_(self) -> list[Any]:
@@ -115,7 +115,8 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         X : sequence of ids
             Any of `ids_`.
         """
-        return self._fit.embedding[self._items.rows(X)]
+        fitted, rows = self._at(X)
+        return fitted.embedding[rows]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns: embedding0, embedding1 and so on.
@@ -138,56 +139,26 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         features : DataFrame, Features or a list of them, optional
             The new items' attributes or texts, by id, under the columns that the model was fitted with.
         """
-        fit = self._fit
-        new = NewItems.of(edges, self._new_tables(features), self.loss_.item_set, self._items)
-        new = replace(new, likeness=self._likeness() if new.links.nnz else 0.0)
-        placed, new_ids = fit.placed(self.loss_, self._samples, new), new.ids
-        described = {item for table in new.features for item in table.ids}
-        informed = (new.links @ ~fit.unreachable[: len(new.known)] > 0) | [
-            item in described for item in new_ids
-        ]
-        lost = ~informed | ~placed.any(axis=1)
-        extended = copy.copy(self)
-        extended._items = Items(len(self._items) + len(new_ids), self._items.ids + new_ids)
-        embedding = np.vstack([fit.embedding, placed], dtype=fit.embedding.dtype)
-        extended._fitted = replace(
-            fit, embedding=embedding, unreachable=np.concatenate([fit.unreachable, lost])
-        )
+        check_is_fitted(self)
+        ids, added = self._placer.place(edges, features, self._items)
+        extended, earlier = copy.copy(self), self._extension
+        extended._items = self._items.followed_by(ids)
+        extended._extension = earlier.followed_by(added) if earlier else Extension(self._fitted, added)
         return extended
 
-    def _likeness(self) -> float:
-        """The slope of the fitted items' scores on their neighbours' mean, in a model of links and tables."""
-        sources = check_sources(getattr(self, "graph_or_losses", self.loss_))
-        graph = next((source for source in sources if isinstance(source, Graph)), None)
-        if graph is None or not any(isinstance(source, Features | Transfer) for source in sources):
-            return 0.0
-        scores = self._fit.scores(graph.item_set.positions_in(self.loss_.item_set))
-        scores -= scores.mean(axis=0)
-        around = row_normalized(graph.weights) @ scores
-        return float(np.clip(np.vdot(around, scores) / (np.vdot(around, around) or 1.0), -1, 1))
+    @cached_property
+    def _placer(self) -> Placer:
+        return Placer(self.loss_, self._samples, self._fitted, getattr(self, "graph_or_losses", None))
 
-    def _new_tables(self, features: Any) -> list[Features]:
-        given = [] if features is None else features if isinstance(features, list | tuple) else [features]
-        tables = [each if isinstance(each, Features) else Features.unchecked(each) for each in given]
-        if tables and (sources := getattr(self, "graph_or_losses", None)) is not None:
-            listed = check_sources(sources)
-            fitted = [each for each in listed if isinstance(each, Features)]
-            fitted += [Features.unchecked(each.vectors) for each in listed if isinstance(each, Transfer)]
-            for table in tables:
-                alike = [each for each in fitted if each.describes_like(table)]
-                if not alike:
-                    had = " or ".join(str(each.columns[:8]) for each in fitted) or "no features"
-                    raise ValueError(
-                        f"The new items have the columns {table.columns[:8]}; the model had {had}."
-                    )
-                if len(alike) > 1 and not table.headed:
-                    raise ValueError(
-                        "The model had two arrays of this width; fit on DataFrames with distinct columns."
-                    )
-        return tables
+    def _at(self, X: Any) -> tuple[Fitted, np.ndarray]:
+        """A fit that holds these ids, and their rows in it."""
+        check_is_fitted(self)
+        rows = self._items.rows(X)
+        return (self._extension.at(rows), np.arange(len(rows))) if self._extension else (self._fitted, rows)
 
     def _scores(self, X: Any) -> np.ndarray:
-        return self._fit.scores(self._items.rows(X))
+        fitted, rows = self._at(X)
+        return fitted.scores(rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

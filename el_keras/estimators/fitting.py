@@ -14,14 +14,12 @@ from el_keras import _memory
 from el_keras.estimators.network import fit_network
 from el_keras.linalg import selector
 from el_keras.losses import EmbeddingLoss, Mixture, QuadraticLoss
-from el_keras.losses.base import padded
 from el_keras.nn.forward import forward
 from el_keras.selection.head import Head
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.solvers import Problem, Settings, Solution, solve
 from el_keras.solvers.dense import DenseFit
 from el_keras.solvers.exact import from_dual, solve_outputs
-from el_keras.sources.new_items import NewItems
 from el_keras.surrogates import ConvexSurrogate, Surrogate
 
 DEFAULT_DIMENSION = 10
@@ -78,15 +76,6 @@ class Fitted:
         embedding[:, : len(scale)] += scores / scale
         both = kept * self.dual if dual is None else kept * self.dual + sparse.csr_array(dual / scale)
         return replace(self, embedding=embedding, head=[coef, kept * self.head[1] + intercept], dual=both)
-
-    def placed(self, loss: Any, samples: Samples, new: NewItems) -> np.ndarray:
-        """The embedding of new items."""
-        if self.dual is None:
-            return loss.place_new(new, self.embedding[: len(new.known)].astype(np.float64))
-        columns = loss.product_at_new(new, self.dual.toarray())
-        if self.trees is not None:
-            columns += self.trees.scores_of_new(samples, new) / self.scale
-        return padded(columns, self.embedding.shape[1])
 
 
 def fit(recipe: Recipe, samples: Samples, solved: DenseFit | None = None) -> Fitted:

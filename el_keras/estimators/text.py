@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from el_keras import _checks
 from el_keras.estimators.base import ScoreClassifier, seed_of
+from el_keras.estimators.extension import TextPlacer
 from el_keras.estimators.text_advice import AdviceOnTexts
 from el_keras.estimators.tuning import Learner, finish, record, stages
 from el_keras.labelling.corpus import Corpus, TermFactor
@@ -187,6 +189,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         self.ids_, self._rarity, self.tilt_ = terms.vocabulary, terms.rarity, terms.tilt
         self.shares_ = dict(sorted(chosen.candidate.shares.items(), key=lambda pair: -pair[1]))
         self._samples, self._intercepts, self._pairs = samples, tuned.fitted.head[-1], bool(self.pairs)
+        vars(self).pop("_placer", None)
         return self
 
     def _tilts(self) -> list[float]:
@@ -227,7 +230,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
 
     def _by_likeness(self, prior: Prior, texts: list[str]) -> np.ndarray:
         """What the parts that compare whole texts add. A text that the fit has seen is not encoded again."""
-        row_of = {text: row for row, text in enumerate(self._corpus.texts)}
+        row_of = self._placer.row_of
         distinct = [text for text in dict.fromkeys(texts) if text.strip()]
         seen, unseen = [text for text in distinct if text in row_of], [t for t in distinct if t not in row_of]
         found: dict[str, np.ndarray] = {}
@@ -236,10 +239,14 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
                 zip(seen, prior.product(self._dual, np.array([row_of[t] for t in seen])), strict=True)
             )
         if unseen:
-            new = self._as_new(unseen)
-            found.update(zip(unseen, prior.product_at_new(new, self._dual), strict=True))
+            found.update(zip(unseen, self._placer.scores(self._as_new(unseen)), strict=True))
         nothing = np.zeros(self._dual.shape[1])
         return np.reshape([found.get(text, nothing) for text in texts], (len(texts), len(nothing)))
+
+    @cached_property
+    def _placer(self) -> TextPlacer:
+        assert self._of_wholes is not None
+        return TextPlacer(self._of_wholes, self._dual, self._corpus.texts)
 
     def _as_new(self, texts: list[str]) -> NewItems:
         assert self._of_wholes is not None

@@ -22,6 +22,7 @@ MOST_WORDS = 64  # a text is encoded again for each of its words, unless it has 
 
 class AdviceOnTexts(Advice):
     _corpus: Corpus
+    _placer: Any
     _of_wholes: PriorSum | None
     _spelling: Spelling | None
     _dual: np.ndarray
@@ -84,7 +85,7 @@ class AdviceOnTexts(Advice):
             return {}
         variants = [" ".join(token for token in tokens if token != word) for word in [None, *distinct]]
         try:
-            whole, *without = output(self._of_wholes.product_at_new(self._as_new(variants), self._dual))
+            whole, *without = output(self._placer.scores(self._as_new(variants)))
         except LookupError:  # an encoder that looks vectors up knows only whole texts
             return {}
         return {word: whole - rest for word, rest in zip(distinct, without, strict=True)}

@@ -91,7 +91,7 @@ def _content(model: Any) -> schema.Content:
     if "calibration" in layout.fields:
         state["_calibrated"] = model._calibration()  # it may have been put off until now
     if "added_ids" in layout.fields:
-        state["added_ids"] = model.ids_[len(model.loss_.ids) :]
+        state["_fitted"], state["added_ids"] = model._fit, model.ids_[len(model.loss_.ids) :]
     kept = [field.attribute or key for key, field in layout.fields.items()]
     content = layout.stored({key: state[key] for key in kept if key in state})
     try:

@@ -16,7 +16,7 @@ from el_keras import _checks
 from el_keras.linalg import total
 from el_keras.sources.graph import reciprocal
 from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 from el_keras.sources.over_items import OverItems
 
 PROX_STEPS = 15
@@ -187,6 +187,10 @@ class EmbeddingLoss(OverItems, ABC):
         """The cheapest embedding of new items, all others held still."""
         pull, stiffness = self.attachment(new, embedding)
         return pull * reciprocal(stiffness)[:, None]
+
+    def placing(self, embedding: np.ndarray) -> AtNew:
+        """`place_new` for many calls with one embedding."""
+        return lambda new: self.place_new(new, embedding)
 
     def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(pull, stiffness) such that pull / stiffness is the cheapest embedding of new items."""

@@ -18,7 +18,7 @@ from el_keras.priors.profiles import Profiles
 from el_keras.products import multiply_dense
 from el_keras.sources.graph import Graph, check_graph, widened
 from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 
 DEFAULT_RANK = 512
 
@@ -143,8 +143,11 @@ class Context(CovarianceLoss):
         return lambda weights: multiply_dense(block, weights) + own @ weights
 
     def extended(self, new: NewItems) -> Prior:
-        """A new node's links are taken to run both ways."""
-        return self._kernel.extended(NewItems(new.ids, new.known, new.links, new.links))
+        return self._kernel.extended(_both_ways(new))
+
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        product = self._kernel.at_new(weights)
+        return lambda new: product(_both_ways(new))
 
     def coupling(self) -> sparse.csr_array:
         return self._kernel.coupling()
@@ -156,3 +159,8 @@ class Context(CovarianceLoss):
         return {
             name: getattr(self, name) for name in ("graph", "ridge", "sharpness", "steps", "degree", "rank")
         }
+
+
+def _both_ways(new: NewItems) -> NewItems:
+    """A new node's links are taken to run both ways."""
+    return NewItems(new.ids, new.known, new.links, new.links)

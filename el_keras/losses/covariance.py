@@ -11,7 +11,7 @@ from scipy import linalg
 from el_keras.linalg import conjugate_gradients
 from el_keras.losses.quadratic import DENSE_LIMIT, INVERTED_LIMIT, QuadraticLoss
 from el_keras.priors.base import Operator, Prior, symmetric_block
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 
 
 class CovarianceLoss(QuadraticLoss):
@@ -21,15 +21,18 @@ class CovarianceLoss(QuadraticLoss):
     def column_cost(self) -> float:
         return 0.0
 
-    def product_at_new(self, new: NewItems, weights: np.ndarray) -> np.ndarray:
-        return Prior.product_at_new(self, new, weights)
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        return Prior.at_new(self, weights)
 
     def extended(self, new: NewItems) -> Prior:
         return Prior.extended(self, new)
 
-    def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def placing(self, embedding: np.ndarray) -> AtNew:
         """The conditional mean K[new, known] Q X."""
-        return self.product_at_new(new, self.precision_product(embedding)), np.ones(len(new))
+        return self.at_new(self.precision_product(embedding))
+
+    def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.placing(embedding)(new), np.ones(len(new))
 
     @cached_property
     def _multiply(self) -> Operator:

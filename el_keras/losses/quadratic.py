@@ -12,7 +12,7 @@ from el_keras import _checks
 from el_keras.linalg import conjugate_gradients, invert, selector, total
 from el_keras.losses.base import EmbeddingLoss, Sum, padded
 from el_keras.priors.base import Mapped, Prior, chunks
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 
 SPECTRAL_LIMIT = 400  # up to here, one eigendecomposition of Q serves every strength
 DENSE_LIMIT = 6000  # up to here, the dual solvers may invert Q (290 MB)
@@ -137,8 +137,8 @@ class QuadraticLoss(EmbeddingLoss, Prior):
         size = len(self.item_set)
         return 0.0 if size <= INVERTED_LIMIT else _SOLVE_COST * (self.coupling().nnz + 5 * size)
 
-    def product_at_new(self, new: NewItems, weights: np.ndarray) -> np.ndarray:
-        return self.place_new(new, self.product(weights))
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        return self.placing(np.ascontiguousarray(self.product(weights)))
 
     def extended(self, new: NewItems) -> Prior:
         """A new item's cheapest embedding is a linear function of the others'."""

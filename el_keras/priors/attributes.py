@@ -14,7 +14,7 @@ from el_keras.priors.points import Derived, Points, View
 from el_keras.sources.features import Features
 from el_keras.sources.graph import row_normalized
 from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import NewItems, over_links
 from el_keras.sources.over_items import star
 
 _MOST_COLUMNS = 20_000  # of a sparse view, the commonest ones take part in its reduction
@@ -53,12 +53,13 @@ class Described(View):
             )
         rows = rows[: 0 if absent else None]
         own = _placed(self.points[:0] if absent else self.encode(table), rows, len(new))
-        if not new.likeness:
+        if not new.likeness or len(rows) == len(new):
             return own
         # An item with links alone borrows its neighbours' attributes, as far as neighbours are alike.
         lacking = sparse.diags_array(new.likeness * ~np.isin(np.arange(len(new)), rows))
         borrowed = (lacking @ row_normalized(new.links)).astype(np.float32)
-        return Points.of(own.dense + borrowed @ self.points.dense, own.thin + borrowed @ self.points.thin)
+        dense, thin = (over_links(borrowed, each) for each in (self.points.dense, self.points.thin))
+        return Points.of(own.dense + dense, own.thin + thin)
 
     def coupling(self) -> sparse.csr_array:
         return star(self.rows, len(self.item_set))

@@ -12,7 +12,7 @@ from scipy import sparse
 from el_keras.linalg import selector
 from el_keras.products import multiply_dense
 from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 from el_keras.sources.over_items import OverItems
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -81,10 +81,17 @@ class Prior(OverItems):
         """
         return Mapped(self, sparse.eye_array(len(new.items), len(self.item_set), format="csr"), new.items)
 
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        """A function that gives K[new, known] @ weights. It keeps what all new items share."""
+
+        def product(new: NewItems) -> np.ndarray:
+            padded = np.pad(weights, ((0, len(new)), (0, 0)))
+            return self.extended(new).product(padded, np.arange(len(weights), len(padded)))
+
+        return product
+
     def product_at_new(self, new: NewItems, weights: np.ndarray) -> np.ndarray:
-        """K[new, known] @ weights."""
-        padded = np.pad(weights, ((0, len(new)), (0, 0)))
-        return self.extended(new).product(padded, np.arange(len(weights), len(padded)))
+        return self.at_new(weights)(new)
 
     @property
     def needs_blocks(self) -> bool:
@@ -154,6 +161,10 @@ class Mapped(Prior):
     def extended(self, new: NewItems) -> Prior:
         inner = self.prior.extended(new.seen_from(self.prior.item_set, self.mapping))
         return Mapped(inner, sparse.block_diag([self.mapping, sparse.eye_array(len(new))], "csr"), new.items)
+
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        inner = self.prior.at_new(self._transposed @ weights)
+        return lambda new: inner(new.seen_from(self.prior.item_set, self.mapping))
 
     @property
     def column_cost(self) -> float:

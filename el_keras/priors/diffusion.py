@@ -14,8 +14,8 @@ from el_keras import _checks
 from el_keras.priors.base import Mapped, Prior
 from el_keras.priors.links import Links, scaled
 from el_keras.products import multiply
-from el_keras.sources.graph import reciprocal, row_normalized
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.graph import reciprocal
+from el_keras.sources.new_items import AtNew, NewItems, over_links
 
 _COLUMNS = 128  # as many as stay in the cache while the polynomial is summed
 
@@ -116,9 +116,17 @@ class Diffusion(Prior):
     def column_cost(self) -> float:
         return 2.0 * self.steps * (self.links.weights.nnz + 2 * len(self.item_set))
 
-    def extended(self, new: NewItems) -> Prior:
+    def _placement(self, new: NewItems) -> sparse.csr_array:
         """A new item lies at the mean of its neighbours, or opposite to it."""
-        return Mapped.placed(self, self.alpha * row_normalized(self.links.of_new(new)), new)
+        links = self.links.of_new(new)
+        return scaled(links, self.alpha * reciprocal(links.sum(axis=1)))
+
+    def extended(self, new: NewItems) -> Prior:
+        return Mapped.placed(self, self._placement(new), new)
+
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        at_known = self.product(weights)
+        return lambda new: over_links(self._placement(new), at_known)
 
     def coupling(self) -> sparse.csr_array:
         return self.links.graph.weights

@@ -12,7 +12,7 @@ from el_keras import _checks
 from el_keras.priors.base import Operator, Prior, chunks
 from el_keras.priors.points import Points, View
 from el_keras.products import multiply, multiply_dense
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 
 
 class Kernel(Prior):
@@ -54,6 +54,18 @@ class Kernel(Prior):
         larger.item_set, larger._added = new.items, self.view.points_of(new)
         return larger
 
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        used = np.flatnonzero(weights.any(axis=1))
+        known, weights = self._at(used), weights[used]
+
+        def product(new: NewItems) -> np.ndarray:
+            points, result = self.view.points_of(new), np.zeros((len(new), weights.shape[1]))
+            for part in chunks(len(new) * bool(len(used)), len(used)):
+                result[part] = multiply_dense(self.between(points[part], known), weights)
+            return result
+
+        return product
+
     def coupling(self) -> sparse.csr_array:
         return self.view.coupling()
 
@@ -76,6 +88,17 @@ class Linear(Kernel):
             wanted = self._at(rows[part])
             result[part] = wanted.dense @ dense + wanted.thin @ thin
         return result
+
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        used = np.flatnonzero(weights.any(axis=1))
+        known = self._at(used)
+        dense, thin = known.dense.T @ weights[used], known.thin.T @ weights[used]
+
+        def product(new: NewItems) -> np.ndarray:
+            points = self.view.points_of(new)
+            return points.dense @ dense + points.thin @ thin
+
+        return product
 
     def holds_block(self, size: int) -> bool:
         return size <= 2000

@@ -38,7 +38,10 @@ class Links(Fixed):
 
     def of_new(self, new: NewItems) -> sparse.csr_array:
         """A row for each new item, and a column for each fitted one."""
-        return self._in_units({"both": new.links, "out": new.outgoing, "in": new.incoming}[self.direction])
+        if self not in new.computed:
+            given = {"both": new.links, "out": new.outgoing, "in": new.incoming}[self.direction]
+            new.computed[self] = self._in_units(given)
+        return new.computed[self]
 
     def _in_units(self, weights: sparse.csr_array) -> sparse.csr_array:
         scaled = np.clip(weights.data / self._unit, 1e-15, 1e15).astype(np.float32)
@@ -58,5 +61,5 @@ def scaled(
     """diag(by_row) @ weights @ diag(by_column), in single precision and sharing the indices."""
     data = weights.data * np.repeat(by_row.astype(np.float32), np.diff(weights.indptr))
     if by_column is not None:
-        data *= by_column.astype(np.float32)[weights.indices]
+        data *= by_column.astype(np.float32, copy=False)[weights.indices]
     return sparse.csr_array((data, weights.indices, weights.indptr), weights.shape)

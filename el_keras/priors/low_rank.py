@@ -11,7 +11,7 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras.priors.base import Operator, Prior, chunks
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 
 
 class LowRank(Prior):
@@ -68,6 +68,15 @@ class LowRank(Prior):
         larger = copy.copy(self)
         larger.item_set, larger.factor = new.items, np.vstack([self.factor, added])
         return larger
+
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        """The weights are moved to the landmarks, which needs no factor of the items without a weight."""
+        (landmarks, whitening), used = self._landmarks, np.flatnonzero(weights.any(axis=1))
+        pulls, moved = np.zeros((self.rank, weights.shape[1])), np.zeros(weights.shape)
+        for part in chunks(len(used), self.rank):
+            pulls += self.prior.block(used[part], landmarks).T @ weights[used[part]]
+        moved[landmarks] = whitening @ (whitening.T @ pulls)
+        return self.prior.at_new(moved)
 
     def coupling(self) -> sparse.csr_array:
         return self.prior.coupling()

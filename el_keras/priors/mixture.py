@@ -13,7 +13,7 @@ from el_keras import _checks
 from el_keras.linalg import total
 from el_keras.priors.base import Operator, Prior, blocks_of, chunks
 from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 
 
 class PriorSum(Prior):
@@ -53,8 +53,9 @@ class PriorSum(Prior):
             operators.append((1.0, Prior.operator(PriorSum(dense), rows, rough)))
         return lambda weights: total(weight * multiply(weights) for weight, multiply in operators)
 
-    def product_at_new(self, new: NewItems, weights: np.ndarray) -> np.ndarray:
-        return total(weight * prior.product_at_new(new, weights) for weight, prior in self.terms)
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        products = [(weight, prior.at_new(weights)) for weight, prior in self.terms]
+        return lambda new: total(weight * product(new) for weight, product in products)
 
     def extended(self, new: NewItems) -> Prior:
         return PriorSum([(weight, prior.extended(new)) for weight, prior in self.terms])

@@ -27,19 +27,30 @@ class Position(View):
     def __init__(self, links: Sequence[Links]) -> None:
         self.links, self.item_set = list(links), links[0].item_set
 
+    @cached_property
+    def _of_neighbours(self) -> tuple[np.ndarray, ...]:
+        """What each fitted item gives to those that link to it."""
+        both, log_degrees = self.links[0], np.log1p(self.links[0].degrees)
+        return (
+            log_degrees,
+            log_degrees**2,
+            row_normalized(both.weights) @ log_degrees,
+            reciprocal(both.degrees),
+        )
+
     def _measures(self, weights: Sequence[sparse.csr_array]) -> np.ndarray:
-        measures = []
+        measures, (log_degrees, squares, farther, shares) = [], self._of_neighbours
         for links, rows in zip(self.links, weights, strict=True):
-            mean, log_degrees = row_normalized(rows), np.log1p(self.links[0].degrees)
+            mean = row_normalized(rows)
             measures += [np.log1p(rows.sum(axis=1)), mean @ log_degrees, np.log1p(rows @ links.degrees)]
         both, rows = self.links[0].weights, weights[0]
         mean, counts = row_normalized(rows), np.diff(rows.indptr)
         closed = _closed_paths(rows.indptr, rows.indices, both.indptr, both.indices)
         measures += [
             np.log1p(counts),
-            mean @ (row_normalized(both) @ log_degrees),
-            np.sqrt(np.maximum(mean @ log_degrees**2 - measures[1] ** 2, 0)),
-            np.log1p(rows @ reciprocal(self.links[0].degrees)),
+            mean @ farther,
+            np.sqrt(np.maximum(mean @ squares - measures[1] ** 2, 0)),
+            np.log1p(rows @ shares),
             np.log1p(closed),
             np.minimum(closed * reciprocal(counts * (counts - 1.0)), 1),
         ]
@@ -49,9 +60,14 @@ class Position(View):
     def _fitted(self) -> np.ndarray:
         return self._measures([links.weights for links in self.links])
 
-    def _standardised(self, measures: np.ndarray) -> Points:
+    @cached_property
+    def _scaling(self) -> tuple[np.ndarray, np.ndarray]:
         spread = self._fitted.std(axis=0)
-        return Points.of((measures - self._fitted.mean(axis=0)) * reciprocal(spread * (spread > 1e-3)))
+        return self._fitted.mean(axis=0), reciprocal(spread * (spread > 1e-3))
+
+    def _standardised(self, measures: np.ndarray) -> Points:
+        centre, scale = self._scaling
+        return Points.of((measures - centre) * scale)
 
     def fitted_points(self) -> Points:
         return self._standardised(self._fitted)

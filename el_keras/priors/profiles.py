@@ -65,17 +65,20 @@ class Profiles(View):
         shares = _SHARES * [1, 1, 1, self.degree] * (spreads > 1e-4)
         return np.sqrt(shares / (shares.sum() or 1) * reciprocal(spreads)), parts[3].mean()
 
+    @cached_property
+    def _unit(self) -> float:
+        return self._links.data.mean() if self._links.nnz else 1.0
+
     def _parts(self, links: sparse.csr_array) -> list[np.ndarray]:
         walk = row_normalized(links)
         reached = (walk.astype(np.float32) @ self._to_hubs).toarray()
         reached *= reciprocal(reached.sum(axis=1, keepdims=True)).astype(np.float32)
         plain = sparse.diags_array(reciprocal(np.sqrt(walk.power(2).sum(axis=1)))) @ walk
-        unit = self._links.data.mean() if self._links.nnz else 1.0
         return [
             plain,
             walk.sqrt(),
             np.sqrt(reached, out=reached),
-            np.log1p(links.sum(axis=1) / unit)[:, None],
+            np.log1p(links.sum(axis=1) / self._unit)[:, None],
         ]
 
     def _describe(self, links: sparse.csr_array) -> Points:

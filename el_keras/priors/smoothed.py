@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from el_keras.priors.links import Links, scaled
 from el_keras.priors.points import Points, View
 from el_keras.products import multiply
 from el_keras.sources.graph import reciprocal
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import NewItems, over_links
 
 RESTART = 0.1
 _WALK_STEPS = 10
@@ -32,12 +33,16 @@ class Smoothed(View):
             raise ValueError("The view and the links are over different items.")
         self.view, self.links, self.kind, self.item_set = view, links, kind, view.item_set
 
+    @cached_property
+    def _by_neighbour(self) -> np.ndarray:
+        return ((self.links.degrees + 1) ** -0.5).astype(np.float32)
+
     def _step(self, weights: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
         """What items with these links take from each fitted item, and from themselves."""
         degrees = weights.sum(axis=1, dtype=np.float64)
         if self.kind == "mean":
             return scaled(weights, reciprocal(degrees)), (degrees == 0).astype(np.float32)[:, None]
-        neighbours = scaled(weights, (degrees + 1) ** -0.5, (self.links.degrees + 1) ** -0.5)
+        neighbours = scaled(weights, (degrees + 1) ** -0.5, self._by_neighbour)
         return neighbours, (1 / (degrees + 1)).astype(np.float32)[:, None]
 
     def fitted_points(self) -> Points:
@@ -54,8 +59,8 @@ class Smoothed(View):
     def new_points(self, new: NewItems) -> Points:
         (neighbours, own), start = self._step(self.links.of_new(new)), self.view.points_of(new).dense
         if self.kind != "walk":
-            return Points.of(neighbours @ self.view.points.dense + own * start)
-        pulled = (1 - RESTART) * (neighbours @ self.points.dense) + RESTART * start
+            return Points.of(over_links(neighbours, self.view.points.dense) + own * start)
+        pulled = (1 - RESTART) * over_links(neighbours, self.points.dense) + RESTART * start
         return Points.of(pulled / (1 - (1 - RESTART) * own))  # where the walk would come to rest
 
     def coupling(self) -> sparse.csr_array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from el_keras.selection.samples import MULTICLASS, REGRESSION, Samples
 from el_keras.selection.search import Search
 from el_keras.selection.trees import Trees
 from el_keras.sources.graph import reciprocal
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import AtNew, NewItems
 
 FEWEST_LABELS = 200
 MOST_OUTPUTS = 20
@@ -47,11 +48,15 @@ class Head:
     def scores(self, samples: Samples, rows: np.ndarray) -> np.ndarray:
         return self.scale * self._outputs(samples, self._inputs(_Labels(samples, self), rows)) + self.offset
 
-    def scores_of_new(self, samples: Samples, new: NewItems) -> np.ndarray:
-        labels, links = _Labels(samples, self), [each.of_new(new) for each in self.links]
-        points = [view.points_of(new).dense for view in self.views]
-        inputs = self._joined(labels, points, links, None)
-        return self.scale * self._outputs(samples, inputs) + self.offset
+    def at_new(self, samples: Samples) -> AtNew:
+        labels = _Labels(samples, self)
+
+        def scores(new: NewItems) -> np.ndarray:
+            points = [view.points_of(new).dense for view in self.views]
+            inputs = self._joined(labels, points, [each.of_new(new) for each in self.links], None)
+            return self.scale * self._outputs(samples, inputs) + self.offset
+
+        return scores
 
     def _outputs(self, samples: Samples, inputs: np.ndarray) -> np.ndarray:
         outputs = np.column_stack([trees(inputs) for trees in self.nodes])
@@ -86,7 +91,7 @@ class Head:
     ) -> tuple[np.ndarray, np.ndarray]:
         """A row for each link, and the item that it is for. `own` has their labels; None for new ones."""
         links = weights.tocoo()
-        around, others = (labels.links[0] @ labels.table)[links.col], self.links[0].degrees[links.col]
+        around, others = labels.around[links.col], self.links[0].degrees[links.col]
         if own is not None:
             around, others = around - links.data[:, None] * own[links.row], others - links.data
         neighbour = [self.views[0].points.dense[links.col], labels.table[links.col]]
@@ -127,6 +132,10 @@ class _Labels:
         )
         self.table = table * reciprocal(table[:, :1])
         self.links = [_without_loops(each.weights) for each in head.links]
+
+    @cached_property
+    def around(self) -> np.ndarray:
+        return self.links[0] @ self.table
 
 
 def _without_loops(weights: sparse.csr_array) -> sparse.csr_array:

@@ -107,6 +107,8 @@ class Features(Fixed):
             cells = self.table.tocoo()
             infinite = np.isinf(cells.data)
             found = [(cells.col[infinite][0], cells.row[infinite])] if infinite.any() else []
+        elif self._is_one_finite_block():
+            return
         else:
             found = [
                 (name, rows)
@@ -120,6 +122,12 @@ class Features(Fixed):
             raise ValueError(
                 f"The column {column} is infinite for the item {self.ids[rows[0]]!r}; use NaN for a gap."
             )
+
+    def _is_one_finite_block(self) -> bool:
+        """A pass over each column would take longer than all else that one new item needs."""
+        first, *others = set(self.table.dtypes)
+        plain = not others and isinstance(first, np.dtype) and first.kind in "biuf"
+        return plain and not np.isinf(self.table.to_numpy()).any()
 
     def _warn_of_ids(self) -> None:
         for name, column in self.table.items():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections import ChainMap
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -60,7 +61,7 @@ class Items:
             raise ValueError(f"Ids must be distinct; {repeated!r} is a duplicate.")
 
     @cached_property
-    def _row_of(self) -> dict[Hashable, int]:
+    def _row_of(self) -> Mapping[Hashable, int]:
         return {item: row for row, item in enumerate(self.ids)}
 
     @property
@@ -121,6 +122,30 @@ class Items:
     def positions_in(self, union: Items) -> np.ndarray:
         """Where these items stand in a result of `union`."""
         return union.rows(self.ids) if self.named else np.arange(len(self))
+
+    def followed_by(self, ids: list[Hashable]) -> Items:
+        """These items and then some others, without a copy of these."""
+        return _Followed(self, ids)
+
+
+class _Followed(Items):
+    def __init__(self, first: Items, later: list[Hashable]) -> None:
+        self.named, self._first, self._later = True, first, later
+
+    @cached_property
+    def ids(self) -> list[Hashable]:  # type: ignore[override]
+        return self._first.ids + self._later
+
+    @cached_property
+    def _row_of(self) -> Mapping[Hashable, int]:
+        later = {item: row for row, item in enumerate(self._later, len(self._first))}
+        return ChainMap(self._first._row_of, later)  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return len(self._first) + len(self._later)
+
+    def followed_by(self, ids: list[Hashable]) -> Items:
+        return _Followed(self._first, self._later + ids)
 
 
 def is_missing(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -92,14 +92,21 @@ class NewItems:
                 "features of new items only, and give them ids."
             )
         ends = [end for pair in zip(sources, targets, strict=True) for end in pair if end not in known]
-        ids, size = list(dict.fromkeys(ends + described)), len(known)
+        ids = list(dict.fromkeys(ends + described))
         if not ids:
             raise ValueError("There is no new item; pass edges, features or both.")
         if not sources:
             return cls.unlinked(ids, known, features)
         listed = list(zip(sources, targets, weights, strict=True))
-        both = Graph.from_edges(listed, known.ids + ids, directed=True).weights
-        new = cls(ids, known, both[size:, :size], sparse.csr_array(both[:size, size:].T), features)
+        # The graph holds only the neighbours and the new items.
+        rows = np.unique(known.rows([end for end in (*sources, *targets) if end in known]))
+        size = len(rows)
+        both = Graph.from_edges(listed, [known.ids[row] for row in rows] + ids, directed=True).weights
+        outgoing, incoming = (
+            sparse.csr_array((each.data, rows[each.indices], each.indptr), (len(ids), len(known)))
+            for each in (both[size:, :size], sparse.csr_array(both[:size, size:].T))
+        )
+        new = cls(ids, known, outgoing, incoming, features)
         among = both[size:, size:].tocoo()
         placed = {
             *described,
@@ -114,3 +121,12 @@ class NewItems:
         if among.nnz:
             warnings.warn(f"{among.nnz} edges between two new items are not used.", stacklevel=3)
         return new
+
+
+AtNew = Callable[[NewItems], np.ndarray]  # gives a row for each new item
+
+
+def over_links(links: sparse.csr_array, values: Any) -> Any:
+    """links @ values, which reads only the linked rows. SciPy would first convert or reorder all of them."""
+    rows, columns = np.unique(links.indices, return_inverse=True)
+    return sparse.csr_array((links.data, columns, links.indptr), (links.shape[0], len(rows))) @ values[rows]

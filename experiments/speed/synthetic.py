@@ -33,3 +33,16 @@ def random_edges(kind: str, nodes: int, degree: int) -> tuple[np.ndarray, np.nda
 def adjacency(edges: np.ndarray, nodes: int) -> sparse.csr_array:
     upper = sparse.csr_array((np.ones(len(edges)), tuple(edges.T.astype(np.int32))), shape=(nodes, nodes))
     return upper + upper.T
+
+
+def attributes(classes: np.ndarray, columns: int) -> np.ndarray:
+    """Normal noise around a random centre for each class.
+
+    Two centres lie about 1.7 apart at any width, so that two classes can be told apart four times in five.
+    """
+    random = np.random.default_rng(2)
+    centres = random.normal(size=(classes.max() + 1, columns))
+    centres *= 1.2 / np.linalg.norm(centres, axis=1, keepdims=True)
+    values = random.standard_normal((len(classes), columns), np.float32)
+    values += centres.astype(np.float32)[classes]
+    return values
