@@ -37,7 +37,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
     def _adopt(self, loss: EmbeddingLoss, samples: Samples, fitted: Fitted) -> None:
         self.loss_, self._items, self._samples, self._fitted = loss, loss.item_set, samples, fitted
         for stale in ("_extension", "_placer"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if count := int(fitted.unreachable.sum()):
             warnings.warn(
                 f"{count} of the {len(self._items)} items are isolated or lie in a component without labels. "

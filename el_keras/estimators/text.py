@@ -14,10 +14,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from el_keras import _checks
+from el_keras._progress import stages
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.extension import TextPlacer
 from el_keras.estimators.text_advice import AdviceOnTexts
-from el_keras.estimators.tuning import Learner, finish, record, stages
+from el_keras.estimators.tuning import Learner, finish, record
 from el_keras.labelling.corpus import Corpus, TermFactor
 from el_keras.priors.base import LARGEST_BLOCK, Prior
 from el_keras.priors.mixture import PriorSum
@@ -152,7 +153,8 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         samples, twins, folds = prepared(samples, copies, self.cv, seed, groups)
         learner = Learner(Squared(), seed, samples.targets.shape[1])
         search = Search(samples, twins, folds, self.scoring, learner.surrogate, seed)
-        with stages(4, self.verbose) as progress:
+        with stages(self.verbose) as begin:
+            begin("Counting words and letters")
             listed = self.word_graphs if isinstance(self.word_graphs, Sequence) else [self.word_graphs]
             graphs = [check_graph(graph) for graph in listed if graph is not None]
             terms = TermParts(
@@ -162,18 +164,19 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             if len(labelled) <= LARGEST_BLOCK:  # with more labels it adds little, and would cost the most
                 parts.add_wording("", table, 0, Words(table, terms.items, 0) if self.pairs else None)
             if self.encoder is not None:
+                begin("Encoding the texts")
                 parts.add_meaning("", table, 0)
-            progress.update()
+            begin("Learning how much each part counts")
             learned = _without_idle_wording(learn_shares(parts.listed, samples, twins), terms)
+            begin("Choosing the strength")
             trials = search.run(mixtures(learned, len(samples.rows)))
             chosen = plain = search.choose(trials)
-            progress.update()
             if self.count_ratios:
+                begin("Trying the count ratios")
                 chosen = with_supervised(search, plain, "ratios", terms.ratios)
                 trials += [chosen] * (chosen is not plain)
-            progress.update()
             # The ratios have seen every label, so no held-out label could vouch for self-training under them.
-            tuned = finish(search, chosen, learner, parts if chosen is plain else None)
+            tuned = finish(search, chosen, learner, parts if chosen is plain else None, begin)
         record(self, search, trials, chosen, tuned, "shares")
         assert tuned.fitted.dual is not None
         self._dual, weighed = tuned.fitted.dual.toarray() * tuned.fitted.scale, chosen.candidate.parts
@@ -189,7 +192,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         self.ids_, self._rarity, self.tilt_ = terms.vocabulary, terms.rarity, terms.tilt
         self.shares_ = dict(sorted(chosen.candidate.shares.items(), key=lambda pair: -pair[1]))
         self._samples, self._intercepts, self._pairs = samples, tuned.fitted.head[-1], bool(self.pairs)
-        vars(self).pop("_placer", None)
+        self.__dict__.pop("_placer", None)
         return self
 
     def _tilts(self) -> list[float]:

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import pandas as pd
 
+from el_keras._progress import stages
 from el_keras.estimators.advice import AdviceOnIds
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
 from el_keras.estimators.learners import hidden_widths
-from el_keras.estimators.tuning import Learner, Tuned, finish, record, stages
+from el_keras.estimators.tuning import Learner, Tuned, finish, record
 from el_keras.labelling.explain import parts_of
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.candidates import candidates_for, check_sources, items_of, on_items
@@ -47,16 +48,17 @@ def _tune(
         learner.scores,
         bool(hidden),
     )
-    with stages(3, model.verbose) as progress:
+    with stages(model.verbose) as begin:
+        begin("Preparing the sources")
         parts = Parts.of(sources, items, len(samples.rows))
+        begin("Learning how much each part counts")
         candidates = candidates_for(sources, parts, samples, twins, model.mix)
-        progress.update()
+        begin("Choosing the strength")
         trials = search.run(candidates, model.mix)
         chosen = search.choose(trials)
-        progress.update()
         # Losses that the user wrote out are fitted as they stand.
         free = model.mix and any(isinstance(source, Graph | Features) for source in sources)
-        tuned = finish(search, chosen, learner, parts if free else None)
+        tuned = finish(search, chosen, learner, parts if free else None, begin)
     record(model, search, trials, chosen, tuned, "loss")
     model.shares_ = pd.Series(chosen.candidate.shares, name="share").sort_values(
         ascending=False, kind="stable"
@@ -102,7 +104,7 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
     random_state : int, RandomState or None, default=0
         As for `EmbeddingClassifier`.
     verbose : bool, default=False
-        Show progress.
+        Once a fit has taken five seconds, name each of its stages on standard error.
 
     Attributes
     ----------

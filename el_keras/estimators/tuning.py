@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from el_keras import _checks
+from el_keras._progress import Begin
 from el_keras.estimators import fitting
 from el_keras.labelling.posterior import HeldOut
 from el_keras.linalg import selector
@@ -75,12 +75,9 @@ class Tuned:
     additions: dict[str, float]  # the weights of self-training and of the head, if they have any
 
 
-def stages(count: int, verbose: bool) -> tqdm:
-    return tqdm(total=count, desc="fitting", unit="stage", disable=not verbose, delay=2, leave=False)
-
-
-def finish(search: Search, chosen: Trial, learner: Learner, parts: Parts | None) -> Tuned:
+def finish(search: Search, chosen: Trial, learner: Learner, parts: Parts | None, begin: Begin) -> Tuned:
     """Refit the winner on all labels. With `parts`, also try self-training and a head."""
+    begin("Fitting on all labels")
     samples, loss = search.samples, chosen.candidate.loss
     recipe = learner.recipe(loss, chosen.strength, samples)
     solved = search.dense_fit(loss, chosen.strength) if search.is_dense(chosen.candidate) else None
@@ -89,6 +86,7 @@ def finish(search: Search, chosen: Trial, learner: Learner, parts: Parts | None)
     search.forget_block()
     unlabelled = np.setdiff1d(np.flatnonzero(~fitted.unreachable), samples.rows)
     if parts is not None and fitted.dual is not None:
+        begin("Trying self-training and a nonlinear head")
         if trained := self_train(search, chosen, unlabelled):
             weight = additions["self-training"] = trained.weight
             dual = weight * (selector(trained.rows, len(loss.ids)) @ trained.dual)

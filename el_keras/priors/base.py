@@ -90,9 +90,6 @@ class Prior(OverItems):
 
         return product
 
-    def product_at_new(self, new: NewItems, weights: np.ndarray) -> np.ndarray:
-        return self.at_new(weights)(new)
-
     @property
     def needs_blocks(self) -> bool:
         """Whether a product has to compute the entries of K."""

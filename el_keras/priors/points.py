@@ -68,7 +68,8 @@ class Points:
 
     def at_unit_length(self) -> Points:
         scale = reciprocal(np.sqrt(self.squares)).astype(np.float32)
-        return Points(self.dense * scale[:, None], sparse.csr_array(sparse.diags_array(scale) @ self.thin))
+        thin = sparse.csr_array(sparse.diags_array(scale) @ self.thin) if self.thin.nnz else self.thin
+        return Points(self.dense * scale[:, None], thin)
 
     @cached_property
     def _across(self) -> sparse.csr_array:

@@ -45,5 +45,5 @@ def test_the_command_shows_its_stages_on_standard_error(tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     (tmp_path / "edges.csv").write_text("source,target\na,b\nb,c\nc,d\n")
     (tmp_path / "labels.csv").write_text("id,label\na,left\nd,right\n")
-    assert main("fit --edges edges.csv --labels labels.csv --model model.elk".split()) == 0
+    assert main(["fit", "--edges", "edges.csv", "--labels", "labels.csv", "--model", "model.elk"]) == 0
     assert "Fitting on all labels" in said(capsys)

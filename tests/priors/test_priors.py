@@ -82,9 +82,7 @@ def test_an_extended_prior_keeps_its_old_block_and_agrees_with_its_product_at_ne
         np.testing.assert_allclose(
             np.tril(larger[:SIZE, :SIZE], -1), np.tril(old, -1), **close
         )  # but for a ridge
-        np.testing.assert_allclose(
-            prior.product_at_new(new, weights), larger[SIZE:, :SIZE] @ weights, **close
-        )
+        np.testing.assert_allclose(prior.at_new(weights)(new), larger[SIZE:, :SIZE] @ weights, **close)
 
 
 @settings(max_examples=15)
