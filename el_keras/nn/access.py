@@ -32,6 +32,12 @@ class Access:
         """A variable's value, or another tensor of `owner`, such as an optimiser's "iterations"."""
         return as_array(getattr(owner, name) if self._lent is None else self._lent[id(owner), name])
 
+    def borrow(self, variable: Any) -> np.ndarray:
+        """The value of a variable that was just updated, for one who may overwrite it and then `write`."""
+        lent = None if self._lent is None else self._lent[id(variable), "value"]
+        usable = lent is not None and lent.flags.writeable and lent.itemsize >= 4
+        return lent if lent is not None and usable else self.read(variable)
+
     def write(self, variable: Any, values: Any) -> None:
         if self._lent is None:
             variable.assign(values)

@@ -153,7 +153,7 @@ class EmbeddingProjection(keras.callbacks.Callback):
         for step in self._steps:
             value = step.value()
             logs["embedding_loss"] = logs.get("embedding_loss", 0.0) + value
-            if self._several:
+            if len(self._layers) > 1:
                 logs[f"{step.layer.name}_embedding_loss"] = value
 
     def on_train_end(self, logs: Any = None) -> None:
@@ -161,6 +161,7 @@ class EmbeddingProjection(keras.callbacks.Callback):
         self._forget()
 
     def _forget(self) -> None:
+        self._layers: list[ConstrainedEmbedding] = []
         self._steps: list[Step] = []
         self._penalized: dict[Any, list[Any]] = {}  # an optimiser's kernels and biases
         self._updates: dict[Any, int] = {}
@@ -179,7 +180,7 @@ class EmbeddingProjection(keras.callbacks.Callback):
         wanted = [layer.name for layer in found] if self._wanted is None else self._wanted
         for name in wanted:
             _checks.one_of("layers", name, [layer.name for layer in found])
-        self._several, trainable = len(found) > 1, {id(each) for each in model.trainable_variables}
+        self._layers, trainable = found, {id(each) for each in model.trainable_variables}
         for layer in found:
             if id(layer.embeddings) not in trainable or layer.name not in wanted:
                 continue
@@ -204,7 +205,9 @@ class EmbeddingProjection(keras.callbacks.Callback):
                     f"Two EmbeddingProjection callbacks constrain {step.layer.name}; "
                     "give each its own `layers`."
                 )
-            state.constrained, state.calls_python = following, following and self._in_graph
+            state.constrained = following
+        for layer in self._layers:
+            layer.training_state.calls_python = following and self._in_graph
 
     def _synchronize(self) -> None:
         """Under JAX the variables are empty during an epoch, until a callback asks for its model."""

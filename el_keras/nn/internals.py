@@ -29,6 +29,12 @@ def moving_average(optimizer: Any, variable: Any) -> Any:
     return optimizer._model_variables_moving_average[optimizer._get_variable_index(variable)]
 
 
+def adam_moments(optimizer: Any, variable: Any) -> tuple[Any, Any]:
+    """The variables in which Adam averages the gradient of `variable` and its square."""
+    index = optimizer._get_variable_index(variable)
+    return optimizer._momentums[index], optimizer._velocities[index]
+
+
 def train_function_with(model: Any, after_update: Callable[[], None]) -> Any:
     """A second train function of a TensorFlow model, into which `after_update` is traced."""
 

@@ -15,6 +15,7 @@ from el_keras.losses.base import EmbeddingLoss, padded
 from el_keras.losses.mixture import as_loss
 from el_keras.nn import ids as id_tensors
 from el_keras.nn import stored_loss
+from el_keras.nn.bags import bag_sums, fast_bag_sums, has_fast_sums
 from el_keras.nn.projection import FIRST_MULTIPLIER
 
 if TYPE_CHECKING:
@@ -186,8 +187,8 @@ class ConstrainedEmbedding(keras.layers.Layer):
         sizes = ops.sum(ops.cast(present, "float32"), axis=-1)
         return self._pooled(ops.sum(ops.cast(vectors, self.variable_dtype), axis=-2), sizes)
 
-    def _look_up(self, inputs: Any, mask: Any, learning: bool) -> tuple[Any, Any]:
-        """The vectors of a dense tensor of ids, with zeros where none is present, and where one is."""
+    def _checked_rows(self, inputs: Any, mask: Any, learning: bool) -> tuple[Any, Any, Any]:
+        """The rows of a dense tensor of ids, where an id is bad, and where one is present (None for all)."""
         ids = id_tensors.widened(inputs, self.input_dim, self.name)
         filler = 0 if self.mask_zero and self.pooling else self.padding_id
         present = None if mask is None else ops.cast(mask, "bool")
@@ -198,9 +199,16 @@ class ConstrainedEmbedding(keras.layers.Layer):
             self._count(
                 ops.where(bad, self.input_dim, rows), ops.ones_like(bad) if present is None else present
             )
+        return rows, bad, present
+
+    def _look_up(self, inputs: Any, mask: Any, learning: bool) -> tuple[Any, Any]:
+        """The vectors of a dense tensor of ids, with zeros where none is present, and where one is."""
+        rows, bad, present = self._checked_rows(inputs, mask, learning)
         vectors = ops.cast(ops.take(self._table(), rows, axis=0), self.compute_dtype)
         if present is not None:
             vectors = vectors * ops.expand_dims(ops.cast(present, self.compute_dtype), -1)
+        if self.training_state.calls_python:  # such a graph keeps the assertion on the ids
+            return vectors, present
         return ops.where(ops.expand_dims(bad, -1), ops.cast(np.nan, self.compute_dtype), vectors), present
 
     def _table(self) -> Any:
@@ -217,10 +225,16 @@ class ConstrainedEmbedding(keras.layers.Layer):
                 f"{self.name} received a sparse matrix with a column for each item. If it holds counts or "
                 "weights, set multi_hot=True; if it holds ids, pass them as integers."
             )
-        vectors, present = self._look_up(ids, None, learning)
+        rows, bad, present = self._checked_rows(ids, None, learning)
         counted = ops.ones_like(ids, "float32") if present is None else ops.cast(present, "float32")
-        sums = ops.segment_sum(ops.cast(vectors, self.variable_dtype), bags, count)
+        weights = ops.cast(ops.where(bad, np.nan, counted), self.variable_dtype)
+        sums = self._sums(rows, weights, bags, count, learning)
         return self._pooled(sums, ops.segment_sum(counted, bags, count))
+
+    def _sums(self, rows: Any, weights: Any, bags: Any, count: Any, learning: bool) -> Any:
+        table = self._table()
+        fast = learning and self.training_state.calls_python and has_fast_sums(table)
+        return (fast_bag_sums if fast else bag_sums)(table, rows, weights, bags, count)
 
     def _pool_counts(self, inputs: Any, learning: bool) -> Any:
         if id_tensors.is_ragged(inputs) or len(inputs.shape) != 2 or inputs.shape[1] != self.input_dim:
@@ -231,7 +245,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
             values, bags, columns, count = id_tensors.entries(inputs)
             values = ops.cast(values, self.variable_dtype)
             rows = ops.minimum(columns, self.input_dim - 1)  # JAX pads with zeros beyond the last column
-            sums = ops.segment_sum(ops.take(self._table(), rows, axis=0) * values[:, None], bags, count)
+            sums = self._sums(rows, values, bags, count, learning)
             sizes, used = ops.segment_sum(ops.abs(values), bags, count), values != 0
         else:
             values, rows = ops.cast(inputs, self.variable_dtype), ops.arange(self.input_dim)
@@ -252,6 +266,9 @@ class ConstrainedEmbedding(keras.layers.Layer):
         lookups.assign_add(counts)
 
     def _watch_for_callback(self) -> None:
+        loop = self.training_state.loop
+        if loop is not None and loop.running:  # only the callback ever runs that loop's trace
+            return
         if self.training_state.calls_python:
             import tensorflow as tf
 

@@ -21,7 +21,7 @@ class Step(ABC):
     """`prepare` comes before the optimiser's updates, and `take` after them."""
 
     def __init__(self, layer: Any, optimizer: Any, access: Access) -> None:
-        self._read, self._write = access.read, access.write
+        self._read, self._borrow, self._write = access.read, access.borrow, access.write
         self.layer, self.loss, self.optimizer = layer, layer.embedding_loss, optimizer
         if isinstance(self.loss, MissingLoss):
             self.loss.refuse()
@@ -48,7 +48,7 @@ class Step(ABC):
                 f"{self.layer.name} expected ids that are whole numbers from 0 to {len(lookups) - 2}, and "
                 f"training gave it {lookups[-1]:,.0f} others."
             )
-        table = self._constrain(self._read(self.layer.embeddings), lookups[:-1] > 0)
+        table = self._constrain(self._borrow(self.layer.embeddings), lookups[:-1] > 0)
         if table is None:
             return
         self._write(self.layer.embeddings, table)
@@ -72,7 +72,9 @@ class Step(ABC):
         """The table under the constraint, or None to leave it."""
 
     def _check_finite(self, values: np.ndarray) -> None:
-        if not np.isfinite(values).all():
+        with np.errstate(over="ignore", invalid="ignore"):
+            quick = np.isfinite(np.vdot(values, values))  # several times faster, but it may overflow
+        if not (quick or np.isfinite(values).all()):
             raise ValueError(f"Training diverged: {self.layer.name} holds a NaN or an infinite value.")
 
 

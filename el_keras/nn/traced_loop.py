@@ -37,6 +37,10 @@ class TracedLoop:
         self._work: tuple[Access, Callable[[], None]] | None = None
         self._error: Exception | None = None
 
+    @property
+    def running(self) -> bool:
+        return self._work is not None
+
     def serves(self, model: Any, sources: Sequence[tuple[Any, str]]) -> bool:
         mine, wanted = ([(id(owner), name) for owner, name in each] for each in (self._sources, sources))
         return model.train_function is self._plain and mine == wanted

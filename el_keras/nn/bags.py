@@ -1,0 +1,90 @@
+"""Weighted sums of a table's rows, for bags that come as a list of entries."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+from keras import ops
+
+from el_keras.products import add_rows
+
+
+def bag_sums(table: Any, rows: Any, weights: Any, bags: Any, count: Any) -> Any:
+    """For each of `count` bags, the sum over its entries of weight * table[row]."""
+    return ops.segment_sum(ops.take(table, rows, axis=0) * weights[:, None], bags, count)
+
+
+def has_fast_sums(table: Any) -> bool:
+    """On a GPU the table would have to travel to the processor and back at each step."""
+    import tensorflow as tf
+
+    return table.dtype in ("float32", "float64") and not tf.config.list_logical_devices("GPU")
+
+
+def fast_bag_sums(table: Any, rows: Any, weights: Any, bags: Any, count: Any) -> Any:
+    """`bag_sums` in a TensorFlow graph that may call Python.
+
+    TensorFlow's own operations store a vector for each entry, or take ten times as long on a processor.
+    """
+    import tensorflow as tf
+
+    rows, bags = tf.cast(rows, tf.int64), tf.cast(bags, tf.int64)
+
+    def spread(source: Any, origins: Any, weights: Any, targets: Any, size: Any) -> Any:
+        arguments = [source, origins, weights, targets, tf.cast(size, tf.int64)]
+        sums = tf.numpy_function(_spread, arguments, source.dtype, stateful=False)
+        return tf.ensure_shape(sums, (None, source.shape[1]))
+
+    @tf.custom_gradient
+    def sums(table: Any, weights: Any) -> Any:
+        def gradients(above: Any) -> tuple[Any, Any]:
+            above = tf.convert_to_tensor(above)
+            by_row = tf.ensure_shape(spread(above, bags, weights, rows, table.shape[0]), table.shape)
+            return by_row, tf.reduce_sum(tf.gather(above, bags) * tf.gather(table, rows), axis=1)
+
+        return spread(table, rows, weights, bags, count), gradients
+
+    return sums(table, weights)
+
+
+def _spread(
+    source: np.ndarray, origins: np.ndarray, weights: np.ndarray, targets: np.ndarray, size: np.ndarray
+) -> np.ndarray:
+    """Row t of the result is the sum of weight * source[origin] over the entries whose target is t."""
+    # TensorFlow copies a result unless it starts at a multiple of 64 bytes.
+    length = int(size) * source.shape[1] * source.itemsize
+    memory = np.empty(length + 64, np.uint8)
+    result = memory[-memory.ctypes.data % 64 :][:length].view(source.dtype).reshape(-1, source.shape[1])
+    _fill(source, origins, weights, targets, result)
+    return result
+
+
+@numba.njit(cache=True, fastmath={"contract"}, nogil=True)
+def _fill(
+    source: np.ndarray, origins: np.ndarray, weights: np.ndarray, targets: np.ndarray, result: np.ndarray
+) -> None:
+    # Under the hinge most samples have no gradient, so rows of zeros are worth leaving out.
+    filled = np.zeros(len(source), np.bool_)
+    for row in range(len(source)):
+        for j in range(source.shape[1]):
+            if source[row, j] != 0:
+                filled[row] = True
+                break
+    # A counting sort by target lets each row of the result be written once.
+    ends = np.zeros(len(result) + 1, np.int64)
+    for entry in range(len(origins)):
+        if not (0 <= origins[entry] < len(source) and 0 <= targets[entry] < len(result)):
+            raise ValueError("A sparse tensor holds an index outside its shape.")
+        ends[targets[entry] + 1] += filled[origins[entry]] or np.isnan(weights[entry])
+    ends = np.cumsum(ends)
+    indices, data = np.empty(ends[-1], np.uint64), np.empty(ends[-1], weights.dtype)
+    for entry in range(len(origins)):
+        if filled[origins[entry]] or np.isnan(weights[entry]):
+            place = ends[targets[entry]]
+            indices[place], data[place], ends[targets[entry]] = origins[entry], weights[entry], place + 1
+    for row in range(len(result)):
+        for j in range(result.shape[1]):
+            result[row, j] = 0
+        add_rows(indices, data, ends[row - 1] if row else 0, ends[row], source, result, row)
