@@ -17,13 +17,15 @@ from el_keras.evaluation.report import (
 from el_keras.evaluation.runner import Run
 
 from ..beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside
-from .study import INTERCEPT_SPLITS, MAX_STEPS, Table2
+from .study import INTERCEPT_SPLITS, LAYER_STAGES, LAYER_STEPS, MAX_STEPS, Table2
 
 _SHARING = (
     "How the rows were run. The optimum depends on lambda1 and lambda2 through their product alone, so the "
     "961 grid points are 61 convex problems; the pair is chosen on their exact solutions, by validation "
-    "error. Each EL row then runs its own solver at that pair. It starts from X = 0, from where its scores "
-    "do not depend on p, so one run fills the row. A two-stage SVM leaves the grid once every sample is "
+    "error. Each EL row then runs its own solver at that pair: bcd, ibcd and gd are the paper's, layer is a "
+    "Keras model with ConstrainedEmbedding and EmbeddingProjection, and exact is the global optimum. The "
+    "optimum has rank one, and so has every iterate from X = 0: the scores do not depend on p, and one run "
+    "fills the row. A two-stage SVM leaves the grid once every sample is "
     "inside the margin, from where a larger penalty only scales its scores. The tests hold these "
     "equivalences against the plain algorithms. The two-stage rows follow the authors' script: no "
     "intercept, and balanced class weights for two-stage-lae."
@@ -134,10 +136,13 @@ def _convergence(records: pd.DataFrame) -> Iterator[str]:
         ours = records.dropna(subset="objective")
         excess = (ours["objective"] / ours["optimum"] - 1).groupby(ours["method"], sort=False).mean()
         listed = ", ".join(f"{name} {max(value, 0):.2%}" for name, value in excess.items())
-        runs = ours.drop_duplicates(["method", "split"]).groupby("method", sort=False)["converged"]
+        stopping = ours[~ours["method"].str.startswith("el-layer")]
+        runs = stopping.drop_duplicates(["method", "split"]).groupby("method", sort=False)["converged"]
         counts = ", ".join(f"{name} {int(flags.sum())} of {len(flags)}" for name, flags in runs)
         yield (
-            f"ibcd and gd stop after {MAX_STEPS:,} steps at most. Splits on which a solver converged, that "
-            f"is, met its own stopping rule first: {counts}. Mean excess of the objective over the global "
-            f"optimum: {listed}."
+            f"The layer takes {LAYER_STAGES * LAYER_STEPS} steps of Algorithm 2, and halves its rate after "
+            f"every {LAYER_STEPS}. ibcd and gd stop after {MAX_STEPS:,} steps at most. "
+            + f"Splits on which a solver converged, that is, met its own stopping rule first: {counts}. "
+            * bool(counts)
+            + f"Mean excess of the objective over the global optimum: {listed}."
         )

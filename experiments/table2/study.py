@@ -23,15 +23,16 @@ from el_keras.evaluation.rivals import (
 from el_keras.evaluation.runner import Record, Study, fingerprint
 from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.losses.graph_loss import GraphLoss
-from el_keras.solvers import ExactPath, Problem, Settings, solve
+from el_keras.solvers import ExactPath, Problem, Settings, Solution, solve
 from el_keras.sources.graph import row_normalized
 
 from ..datasets.graphs import Network
 
 DIMENSIONS = (5, 10, 50, 100, 200)
-SOLVERS = ("bcd", "ibcd", "gd")
+SOLVERS = ("bcd", "ibcd", "gd", "layer", "exact")
 RIDGE = 0.01
 MAX_STEPS = 3000
+LAYER_STAGES, LAYER_STEPS = 8, 20
 INTERCEPT_SPLITS = 5  # these also get an SVM with an intercept, which explains the paper's two-stage cells
 
 
@@ -53,6 +54,14 @@ def choose_penalties(problem: Problem, known: Known) -> Chosen:
 
     scores, chosen = choose(known, ((optimal_scores(**pair), pair) for pair in grid_pairs()))
     return scores, {**chosen, "optimum": path.point(chosen["lambda1"], chosen["lambda2"]).objective}
+
+
+def _solved(problem: Problem, solver: str, seed: int) -> Solution:
+    if solver == "layer":
+        from .by_layer import solve_by_layer  # it loads TensorFlow, which only the workers need
+
+        return solve_by_layer(problem, LAYER_STAGES, LAYER_STEPS)
+    return solve(problem, solver, Settings(max_iter=MAX_STEPS, seed=seed))
 
 
 class Table2(Study):
@@ -80,6 +89,9 @@ class Table2(Study):
             "ridge": RIDGE,
             "max_steps": MAX_STEPS,
         }
+
+    def stored_as(self, method: str) -> str:
+        return f"{method}-{LAYER_STAGES}x{LAYER_STEPS}" if method.startswith("el-layer") else method
 
     @cached_property
     def losses(self) -> dict[str, GraphLoss]:
@@ -131,7 +143,7 @@ class Table2(Study):
         chosen = choose_penalties(problem, known)[1]
         problem = replace(problem, lambda1=chosen["lambda1"], lambda2=chosen["lambda2"])
         for method in methods:
-            solution = solve(problem, method.split("-")[1], Settings(max_iter=MAX_STEPS, seed=seed))
+            solution = _solved(problem, method.split("-")[1], seed)
             scores = solution.scores(np.arange(len(self.targets)))
             outcome = {
                 "validation_error": validation_error(known, scores[known.validation.rows]),
