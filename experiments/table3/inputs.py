@@ -48,12 +48,11 @@ def lexicon_counts(reviews: Reviews) -> tuple[list[list[str]], list[str], sparse
 
 
 def gensim_models(method: str, dimensions: list[int]) -> list[tuple[str, int]]:
-    """The models that a row needs. At the largest p, el-lle starts from the pretrained vectors."""
-    if method == "el-lle":
+    """The models that a row needs. At the largest p, el-lle and its twin use the pretrained vectors."""
+    if method in ("el-lle", "two-stage-word2vec-tuned"):
         return [("word2vec", p) for p in dimensions[:-1]]
-    return [
-        (kind, p) for kind in ("word2vec", "doc2vec") if method == f"two-stage-{kind}" for p in dimensions
-    ]
+    kinds = [kind for kind in ("word2vec", "doc2vec") if method == f"two-stage-{kind}"]
+    return [(kind, p) for kind in kinds for p in dimensions]
 
 
 def prepare_reviews(

@@ -59,6 +59,7 @@ def write_table3(folder: Path, run: Run, pretrained_dimension: int) -> Document:
         "layers.",
         *grid_tables(summary, "depth"),
         *_twins(run.records, pretrained_dimension),
+        *_tuning(run.records, settings),
         *_against_paper(run.records, summary),
         f"The graph is two cliques: the {positive} reviews whose positive words outnumber the negative by "
         f"more than {POSITIVE_THRESHOLD}, and the {negative} whose negative words lead by more than "
@@ -80,17 +81,34 @@ def plot_title(details: dict[str, Any]) -> str:
 
 
 def _twins(records: pd.DataFrame, pretrained_dimension: int) -> Iterator[Table]:
-    cells, rows = dict(list(records.groupby(CELL, sort=False))), []
-    for (method, p, depth), part in cells.items():
-        twin = "two-stage-googlenews" if p == pretrained_dimension else "two-stage-word2vec"
-        if method in ("el-lle", "el-googlenews") and (twin, p, depth) in cells:
-            gap = with_error(*paired_difference(part, cells[twin, p, depth]), "+")
-            rows.append({"method": f"{method} minus {twin}", "p": p, "depth": depth, "gap": gap})
-    if rows:
-        caption = (
-            "Each EL cell minus its two-stage twin, paired by split (standard error); below zero, EL is ahead"
+    cells = dict(list(records.groupby(CELL, sort=False)))
+    for suffix, which in (("", "as in the paper, untuned"), ("-tuned", "tuned")):
+        rows = []
+        for (method, p, depth), part in cells.items():
+            twin = f"two-stage-{'googlenews' if p == pretrained_dimension else 'word2vec'}{suffix}"
+            if method in ("el-lle", "el-googlenews") and (twin, p, depth) in cells:
+                gap = with_error(*paired_difference(part, cells[twin, p, depth]), "+")
+                rows.append({"method": f"{method} minus {twin}", "p": p, "depth": depth, "gap": gap})
+        if rows:
+            caption = (
+                f"Each EL cell minus its two-stage twin, {which}: paired by split (standard error); below "
+                "zero, EL is ahead"
+            )
+            yield grid_table(pd.DataFrame(rows), "depth", caption, lambda row: row.gap)
+
+
+def _tuning(records: pd.DataFrame, settings: dict[str, Any]) -> Iterator[str]:
+    if "weight_decay" in records:
+        tuned, decays = records.dropna(subset="weight_decay"), settings["weight_decay"]
+        strongest = (tuned["weight_decay"] == max(decays)).mean()
+        longest = (tuned["steps"] == max(settings["twin_steps"])).mean()
+        yield (
+            "The paper's learner chooses lambda2 on validation, and its two-stage rivals choose nothing. The "
+            f"rows that end in -tuned are ours. They choose among {len(decays)} weight decays, as the "
+            f"learner does among {len(settings['lambda2'])} values of lambda2, and also their number of "
+            f"steps. The largest decay won in {strongest:.0%} of their fits, and the most steps in "
+            f"{longest:.0%}."
         )
-        yield grid_table(pd.DataFrame(rows), "depth", caption, lambda row: row.gap)
 
 
 def _against_paper(records: pd.DataFrame, summary: pd.DataFrame) -> Iterator[str | Table]:

@@ -13,14 +13,17 @@ from el_keras_experiments.rivals import reviews as review_methods
 from el_keras_experiments.table2 import study as table2
 from el_keras_experiments.table2.report import write_table2
 from el_keras_experiments.table3.inputs import prepare_reviews
+from el_keras_experiments.table3.protocol import Protocol
 from el_keras_experiments.table3.report import write_table3
-from el_keras_experiments.table3.study import Protocol, Table3
+from el_keras_experiments.table3.study import Table3
 
+import el_keras as el
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import make_split
-from el_keras.evaluation.rivals import PAPER_GRID
+from el_keras.evaluation.rivals import PAPER_GRID, hinge_problem, paper_split
 from el_keras.evaluation.runner import run_study
 from el_keras.selection.samples import class_samples
+from el_keras.solvers import Settings, solve
 
 FROM_TEST_LABELS = ["error", "auc", "error_with_intercept", "seconds"]
 WORDS = [f"{side}{number}" for side in ("good", "bad") for number in range(10)]
@@ -66,6 +69,8 @@ def small_table3(reviews, vectors, tmp_path_factory):
         word2vec_lambda2=(0.01,),
         random_linear_steps=8,
         random_steps=8,
+        weight_decay=(0, 1),
+        twin_steps=(8, 32, 64),
     )
     return Table3(inputs, reviews.targets, protocol)
 
@@ -128,6 +133,39 @@ def test_every_compared_method_learns_and_none_sees_the_test_labels(kind, commun
     assert first.loc[first["error"] > 0.2, "method"].tolist() == ["constant"]
 
 
+@pytest.mark.parametrize("method", ["el-googlenews", "el-lle", "el-lle-random"])
+def test_every_step_of_table_3_is_projected_by_the_callback(method, small_table3, monkeypatch):
+    """The callback's steps are counted; without them the same row must come out otherwise."""
+    from el_keras.nn.steps import ProximalStep
+
+    study = Table3(small_table3.inputs, small_table3.targets, replace(small_table3.protocol, depths=(2,)))
+    known, constrain, taken = paper_split(study.targets, 0)[0], ProximalStep._constrain, []
+    monkeypatch.setattr(ProximalStep, "_constrain", lambda *given: taken.append(1) or constrain(*given))
+    fits = list(study.fits(known, [method], 0))
+    assert len(taken) >= sum(chosen["steps"] + chosen.get("transfer_steps", 0) for *_, chosen in fits) > 0
+    monkeypatch.setattr(el.EmbeddingProjection, "_after_update", lambda self: None)
+    monkeypatch.setattr(el.EmbeddingProjection, "_catch_up", lambda self: None)
+    for fit, without in zip(fits, study.fits(known, [method], 0), strict=True):
+        assert not np.allclose(fit[3], without[3])
+
+
+def test_a_tuned_twin_has_as_many_penalties_to_choose_from_as_the_learner():
+    assert len(Protocol().weight_decay) == len(Protocol().lambda2)
+
+
+@pytest.mark.parametrize("kind", ["lle", "lae"])
+def test_the_layer_comes_near_the_exact_optimum_of_table_2(kind, small_table2):
+    from el_keras_experiments.table2.by_layer import solve_by_layer
+
+    problem = hinge_problem(small_table2.losses[kind], paper_split(small_table2.targets, 0)[0])
+    problem = replace(problem, lambda1=0.2, lambda2=0.03)
+    exact, found = (
+        solve(problem, "exact", Settings()),
+        solve_by_layer(problem, table2.LAYER_STAGES, table2.LAYER_STEPS),
+    )
+    assert exact.objective < 0.9 and 1 - 1e-6 < found.objective / exact.objective < 1.03
+
+
 def test_the_61_pairs_cover_every_product_of_the_grid():
     products = {round(float(np.log10(a * b)), 6) for a, b in product(PAPER_GRID, repeat=2)}
     assert sorted(products) == pytest.approx(
@@ -161,12 +199,9 @@ def test_table3_names_its_vectors_and_pairs_each_cell_with_its_twin(small_table3
         run.records.groupby(["method", "p", "depth"])["error"].mean(),
     )
     assert "own.txt, which cover 19 of the 20 lexicon words" in " ".join(text.split())
-    (line,) = (line for line in text.splitlines() if "el-lle minus two-stage-word2vec" in line)
-    assert (
-        line.split("|")[3]
-        .strip()
-        .startswith(f"{errors['el-lle', 3, 0] - errors['two-stage-word2vec', 3, 0]:+.3f}")
-    )
+    for twin in "two-stage-word2vec", "two-stage-word2vec-tuned":
+        (line,) = (line for line in text.splitlines() if f"el-lle minus {twin} " in line)
+        assert line.split("|")[3].strip().startswith(f"{errors['el-lle', 3, 0] - errors[twin, 3, 0]:+.3f}")
     assert errors["el-googlenews"].max() < 0.15
 
 
