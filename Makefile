@@ -47,10 +47,12 @@ compare: $(call installed,peers gnn encoder setfit) ## The fair comparison, in $
 	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
 
 labelling: $(call installed,encoder cleanlab) ## The labelling loop's measures, in $(OUT)/labelling
-	$(REPRODUCE) labelling --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) $(call option,tasks,TASKS)
+	$(REPRODUCE) labelling --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) $(call option,tasks,TASKS) \
+		$(call option,scheduler,SCHEDULER)
 
-benchmark: $(call installed,peers) ## Time and memory, in $(OUT)/benchmark; the Keras layer, in $(OUT)/layer
-	$(REPRODUCE) benchmark --out "$(OUT)"
+benchmark: $(call installed,peers gnn encoder) ## Time and memory, in $(OUT)/benchmark and $(OUT)/layer; ONLY=a,b for some groups
+	$(REPRODUCE) benchmark --out "$(OUT)" $(call option,groups,ONLY) $(call option,limit,LIMIT) $(if $(REDO),--redo) \
+		$(call option,release-python,RELEASE_PYTHON)
 
 figures: $(call installed) ## The paper's figures and the simulations, in $(OUT)/figures
 	$(REPRODUCE) figures --out "$(OUT)"

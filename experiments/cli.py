@@ -9,6 +9,7 @@ from el_keras._program import run_program
 from el_keras.cli import add_running, names
 
 from .labelling import SPLITS
+from .speed import FULL_NODES
 
 DEMO_SPLITS, DEMO_DIMENSIONS = 3, (5, 50)
 _PAPER_LABEL = 8
@@ -81,16 +82,18 @@ def labelling(options: argparse.Namespace) -> None:
     """Suggestions, audits, explanations and prediction sets, beside their rivals."""
     from .labelling.report import run_labelling
 
-    document = run_labelling(options.out, options.splits, options.jobs, options.tasks)
+    document = run_labelling(options.out, options.splits, options.jobs, options.tasks, options.scheduler)
     print(f"{document.text()}\nWrote {options.out / 'labelling'}")
 
 
 def benchmark(options: argparse.Namespace) -> None:
-    """Time and memory, beside the peers. Run it on an idle machine."""
-    from .speed.report import run_benchmarks
+    """Time and memory against their targets. Run it on an idle machine; it resumes."""
+    from .speed.run import run_benchmark
 
-    _show(run_benchmarks(options.out / "benchmark", options.nodes), options.out / "benchmark")
-    layer(options)
+    chosen = options.groups, options.redo, options.release_python, options.limit
+    _show(run_benchmark(options.out, options.docs, options.nodes, *chosen), options.out / "benchmark")
+    if not options.groups and (options.redo or not (options.out / "layer" / "table.md").exists()):
+        layer(options)
 
 
 def layer(options: argparse.Namespace) -> None:
@@ -165,7 +168,7 @@ def make_parser() -> argparse.ArgumentParser:
             default="sample",
             help="sample (NLTK's, the default), full (all of GoogleNews), or a word2vec or GloVe file",
         )
-    for work in (figures, publish):
+    for work in (benchmark, figures, publish):
         sub[work].add_argument(
             "--docs",
             type=Path,
@@ -181,13 +184,19 @@ def make_parser() -> argparse.ArgumentParser:
     add = sub[labelling].add_argument
     add("--splits", type=int, default=SPLITS, metavar="N", help=f"random splits (default: {SPLITS})")
     add("--jobs", type=int, metavar="N", help="processes (default: one for each core)")
-    sub[benchmark].add_argument(
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
+    add = sub[benchmark].add_argument
+    add(
         "--nodes",
         type=int,
-        default=200_000,
+        default=FULL_NODES,
         metavar="N",
-        help="graphs have N / 10, N and 5 N nodes (default: 200000)",
+        help=f"the large graph has 5 N nodes, and other random data is in proportion (default: {FULL_NODES})",
     )
+    add("--groups", type=names, metavar="A,B", help="only these groups, in this order, and not the layer")
+    add("--limit", type=float, metavar="SECONDS", help="stop a measurement that takes longer, and go on")
+    add("--redo", action="store_true", help="measure again, in place of what is stored")
+    add("--release-python", metavar="PATH", help="the Python of an earlier installation, to measure beside")
     sub[layer].add_argument(
         "--nodes", type=int, default=200_000, metavar="N", help="of the timed graph (default: 200000)"
     )

@@ -10,21 +10,26 @@ from el_keras.evaluation.report import FULL_SPLITS, RESULT_FILES
 from el_keras.storage.atomic import replacing
 
 from .labelling import FILES, SPLITS
+from .speed import FULL_NODES
 
 STUDIES = ("table2", "table2-label0", "table3", "compare", "labelling", "benchmark")
 _FILES = {
-    "benchmark": ("records.csv", "table.png", "run.json"),  # its table stands in docs/performance.md
+    "benchmark": ("records.csv", "table.md", "table.png", "run.json"),
     "labelling": FILES,
 }
 _SPLITS = {"labelling": SPLITS}
 
 
 def publish(results: Path, docs: Path) -> Iterator[str]:
-    """Yields a line on each folder. A partial result never replaces a published one."""
+    """Yields a line on each folder. A partial result never replaces a published one.
+
+    A benchmark need only have its full size, since its table names what was not measured.
+    """
     copies = {}
     for name in (name for name in STUDIES if (results / name / "run.json").exists()):
         details = json.loads((results / name / "run.json").read_text(encoding="utf-8"))
-        if details["all_methods"] and details.get("splits", FULL_SPLITS) >= _SPLITS.get(name, FULL_SPLITS):
+        whole = details["nodes"] == FULL_NODES if name == "benchmark" else details["all_methods"]
+        if whole and details.get("splits", FULL_SPLITS) >= _SPLITS.get(name, FULL_SPLITS):
             copies[docs / "results" / name] = [
                 results / name / file for file in _FILES.get(name, RESULT_FILES)
             ]

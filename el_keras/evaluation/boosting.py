@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from el_keras.evaluation import node_inputs
 from el_keras.evaluation.comparison import Outcome, Resources
 from el_keras.evaluation.protocol import Known
-from el_keras.evaluation.search import Model, tuned
+from el_keras.evaluation.search import Model, Training, tuned
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.sources.graph import row_normalized
 
@@ -26,6 +26,13 @@ LADDERS = {
 
 
 def gradient_boosting(resources: Resources, known: Known) -> Outcome:
+    ladders = {
+        name: ladder for name, ladder in LADDERS.items() if resources.data.weights.nnz or name != "hops"
+    }
+    return tuned(known, training_on(resources), [START], ladders, patience=1)
+
+
+def training_on(resources: Resources) -> Training:
     graph = resources.data
     attributes, degrees = node_inputs.dense_attributes(resources), node_inputs.degrees(graph)
     passed = attributes if attributes.shape[1] <= node_inputs.RANK else node_inputs.leading(attributes, 4)
@@ -63,5 +70,4 @@ def gradient_boosting(resources: Resources, known: Known) -> Outcome:
 
         return (partial(model, rounds) for rounds in CHECKPOINTS)
 
-    ladders = {name: ladder for name, ladder in LADDERS.items() if ways or name != "hops"}
-    return tuned(known, training, [START], ladders, patience=1)
+    return training

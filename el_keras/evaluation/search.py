@@ -125,6 +125,14 @@ def tuned(
     }
 
 
+def retrained(known: Known, training: Training, described: Setting) -> Outcome:
+    """The refit alone, at a setting and a number of checkpoints as `tuned` describes them."""
+    setting = {name: value for name, value in described.items() if name != "checkpoints"}
+    trial = Trial(setting, described["checkpoints"] - 1, np.zeros(0), (), np.nan)
+    scores, seconds = timed(refit, known, training, trial)
+    return _outputs(known.both, scores), {"training_seconds": round(seconds, 3)}
+
+
 def at_end(setting: Setting, ladders: Mapping[str, Sequence[Any]]) -> list[str]:
     """The numeric ladders that a better setting may lie beyond. An end at 0 or 1 is a natural bound."""
     return [

@@ -49,13 +49,15 @@ def _studies(cache: Path, tasks: Sequence[str]) -> Iterator[Study]:
         yield Scale()
 
 
-def run_labelling(out: Path, splits: int, jobs: int | None, tasks: Sequence[str] | None = None) -> Document:
+def run_labelling(
+    out: Path, splits: int, jobs: int | None, tasks: Sequence[str] | None = None, scheduler: str | None = None
+) -> Document:
     every, folder = [*_TASKS, Scale.name], out / "labelling"
     for name in tasks or ():
         _checks.one_of("task", name, every)
     _checks.optional("cleanlab", "cleanlab")
     studies = _studies(out / "compare" / "cache", tasks or every)
-    runs = {study.name: run_study(study, folder, splits, jobs) for study in studies}
+    runs = {study.name: run_study(study, folder, splits, jobs, scheduler=scheduler) for study in studies}
     first = next(iter(runs.values())).details
     details = {
         **{key: first[key] for key in ("format", "versions", "machine", "splits")},

@@ -16,7 +16,19 @@ from torch_geometric.nn import CorrectAndSmooth
 from el_keras.evaluation import node_inputs
 from el_keras.evaluation.comparison import Outcome, Resources, describe
 from el_keras.evaluation.protocol import Known
-from el_keras.evaluation.search import Model, Setting, at_end, folds_of, refit, search, tuned
+from el_keras.evaluation.search import (
+    Model,
+    Setting,
+    Training,
+    Trial,
+    at_end,
+    attempt,
+    folds_of,
+    refit,
+    retrained,
+    search,
+    tuned,
+)
 from el_keras.selection.samples import Samples
 from el_keras.sources.graph import Graph, row_normalized
 
@@ -97,12 +109,9 @@ graphsage = partial(_tuned_network, [{"kind": "sage", "depth": 3}], LADDERS)
 appnp = partial(_tuned_network, [{"kind": "appnp", "depth": 10, "alpha": 0.1}], APPNP_LADDERS)
 
 
-def correct_and_smooth(resources: Resources, known: Known) -> Outcome:
-    """Huang and others 2021. The perceptron is tuned first, and then the two propagations of its output."""
+def _corrected(resources: Resources, known: Known, base: Trial) -> Training:
+    """The two propagations of the output of the perceptron `base`."""
     perceptron = partial(_training, resources)
-    inputs = ("spectrum",) if resources.attributes is None else ("attributes", "attributes+spectrum")
-    starts = [{"kind": "mlp", "depth": 1, "inputs": name, **_start(resources)} for name in inputs]
-    base = search(known, perceptron, starts, LADDERS)
     held = {part.rows.tobytes(): model for (part, _), model in zip(folds_of(known), base.models, strict=True)}
 
     def training(samples: Samples, correct: float, smooth: float, scale: str, links: str) -> Iterator[Model]:
@@ -121,11 +130,33 @@ def correct_and_smooth(resources: Resources, known: Known) -> Outcome:
         shares = steps(torch.tensor(softmax(logits, axis=1)).float(), *given)
         yield np.log(shares.nan_to_num().numpy() + 1e-4).__getitem__
 
+    return training
+
+
+def correct_and_smooth(resources: Resources, known: Known) -> Outcome:
+    """Huang and others 2021. The perceptron is tuned first, and then the two propagations of its output."""
+    perceptron = partial(_training, resources)
+    inputs = ("spectrum",) if resources.attributes is None else ("attributes", "attributes+spectrum")
+    starts = [{"kind": "mlp", "depth": 1, "inputs": name, **_start(resources)} for name in inputs]
+    base = search(known, perceptron, starts, LADDERS)
     starts = [{"correct": 0.8, "smooth": 0.8, "scale": scale, "links": "both"} for scale in ("auto", "fixed")]
     ladders = {"links": node_inputs.directions(resources.data), "smooth": ALPHAS, "correct": ALPHAS}
-    scores, chosen = tuned(known, training, starts, ladders)
+    scores, chosen = tuned(known, _corrected(resources, known, base), starts, ladders)
     return scores, {
         **chosen,
         "setting": f"{describe(base.setting)}; {chosen['setting']}",
         "at_end": " ".join([*at_end(base.setting, LADDERS), *chosen["at_end"].split()]),
     }
+
+
+def once(
+    resources: Resources, known: Known, setting: Setting, propagations: Setting | None = None
+) -> Outcome:
+    """One training at what a tuning chose. Its inputs are made before the clock starts."""
+    training = partial(_training, resources)
+    if propagations is None:
+        training(known.both, **{name: value for name, value in setting.items() if name != "checkpoints"})
+        return retrained(known, training, setting)
+    # The perceptron's best checkpoint is not among the settings, so early stopping has to find it again.
+    _adjacency(resources, "smooth", propagations["links"])
+    return retrained(known, _corrected(resources, known, attempt(known, training, setting)), propagations)

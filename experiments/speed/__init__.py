@@ -1,1 +1,3 @@
 """`make benchmark`: speed and memory, as ratios within one run."""
+
+FULL_NODES = 200_000

@@ -1,201 +1,101 @@
-"""Runs the benchmarks one after another, and sets the figures against their targets."""
+"""Sets the benchmark's records against its targets."""
 
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
-from el_keras import _checks
 from el_keras.evaluation.report import Document, Table, write_results
-from el_keras.evaluation.runner import RESULTS_FORMAT, Record, Run, machine, versions
+from el_keras.evaluation.runner import Run
 from el_keras.plots import PALETTE
 
-from ..datasets.graphs import load_network
-from . import scale
-from .synthetic import KINDS, adjacency, random_edges
+from .fits import NEW_ITEMS, NEW_LINKS
+from .synthetic import BENCHMARK_INSIDE
+from .targets import duration, targets
 
-FULL_NODES = 200_000
-_REAL = {"wikipedia": 0, "blogcatalog": 7, "dblp": 0}
-_SIDE_BY_SIDE = ["laplace-learning", "poisson-learning", *scale.FITS, "el-keras-fit"]
+_COLUMNS = ["method", "seconds", "peak_bytes", "error", "failure"]
+_NOTES = [
+    "The public tasks are split 0 of the comparison, in processor seconds on one thread. The best rival is "
+    "the one of least error among those that the comparison ran on the task. It is trained here once, at the "
+    "setting that was chosen there, and the making of its inputs is not timed. Its tuning is not run again: "
+    "it counts as so many of these trainings as it took in the comparison's records, which may come from "
+    "another machine. Banking77 has all its training labels, and its texts are encoded beforehand.",
+    "All other times are wall time, from one run each. el-keras fit starts as a new process, "
+    "reads the edges and the labels as CSV and the attributes as .npy, and writes the model and the "
+    "predictions. Memory is the peak of the whole process, but for the growth in attributes, labels and "
+    "texts, where the interpreter and the libraries are taken off.",
+    f"The random graphs have planted classes, within which about {BENCHMARK_INSIDE:.0%} of the edges stay. "
+    "The power-law graph has a hub with half the nodes as neighbours. The attributes are normal noise around "
+    "a centre for each class. At best means the nearest true centre, which no fit on the attributes alone "
+    "can be expected to beat. The step in edges has five times the nodes and the labels too.",
+    f"A new item has {NEW_LINKS} links, and goes through extend and predict. The first after a load also "
+    f"computes what all share; a later item's time is the median of {NEW_ITEMS - 1}.",
+]
 
 
-def run_benchmarks(folder: Path, nodes: int) -> Document:
-    _checks.count("nodes", nodes, 10_000)
-    _checks.optional("graphlearning", "peers")
-    bandwidth = scale.bandwidth()
-    records = pd.DataFrame(list(tqdm(_measurements(nodes), "benchmark", unit="measurement")))
-    summary = pd.DataFrame(_targets(records, nodes, bandwidth), columns=["work", "target", "measured", "met"])
-    details: dict[str, Any] = {
-        "format": RESULTS_FORMAT,
-        "study": "benchmark",
-        "nodes": nodes,
-        "all_methods": nodes == FULL_NODES,
-        "bandwidth": bandwidth,
-        "versions": versions(),
-        "machine": machine(),
-    }
-    every = [
-        [
-            row.graph,
-            f"{row.nodes:,.0f}",
-            f"{row.edges:,.0f}",
-            f"{row.labelled:.0%}",
-            row.method,
-            f"{row.seconds:.2f}",
-            f"{row.peak_bytes / 1e9:.2f}",
-            "" if pd.isna(row.error) else f"{row.error:.4f}",
-        ]
-        for row in records.dropna(subset="nodes").itertuples()
-    ]
-    parts: list[str | Table] = [
-        f"{details['machine']['cores']} cores of {details['machine']['processor']}; memory streams at "
-        f"{bandwidth / 1e9:.1f} GB/s.",
-        Table("Targets", ["Work", "Target", "Measured", "Met"], summary.to_numpy().tolist()),
-        Table(
-            "Every measurement",
-            ["Graph", "Nodes", "Edges", "Labelled", "Method", "Seconds", "Peak GB", "Error"],
-            every,
-        ),
-    ]
-    document = Document("Benchmarks", parts)
-    write_results(folder, Run(records, details), summary, document, _plot(records))
+def write_benchmark(folder: Path, run: Run) -> Document:
+    records = run.records.reindex(columns=list(dict.fromkeys([*_COLUMNS, *run.records])))
+    summary, document = summarize(records, run.details["nodes"]), document_of(records, run.details)
+    write_results(folder, Run(records, run.details), summary, document, _plot(summary))
     return document
 
 
-def _measurements(nodes: int) -> Iterator[Record]:
-    networks = {name: load_network(name) for name in _REAL}  # missing data fails now, not after minutes
-    usual = [(method, 0.01) for method in _SIDE_BY_SIDE]
-    for name, network in networks.items():
-        yield from _on_graph(name, network.graph.weights, network.groups[:, _REAL[name]].astype(int), usual)
-    for kind in KINDS:
-        epochs = [("keras-plain", 0.01), ("keras-callback", 0.01)] * (kind == "planted")
-        plans = [(nodes // 10, 10, usual), (nodes, 10, usual + epochs)]
-        if kind == "planted":
-            plans.append(
-                (5 * nodes, 20, [("el-squared", 0.01), ("el-keras-fit", 0.01), ("el-keras-fit", 0.5)])
-            )
-        for size, degree, plan in plans:
-            edges, classes = random_edges(kind, size, degree)
-            yield from _on_graph(kind, adjacency(edges, size), classes, plan)
+def summarize(records: pd.DataFrame, nodes: int) -> pd.DataFrame:
+    """A row for each target. `share` is the measured figure over what the target allows."""
+    found, rows = records.set_index("method"), []
+    failures = found["failure"].dropna()
+    for table, listed in targets(nodes).items():
+        for target in listed:
+            gaps = [name for name in target.needs if name in failures or name not in found.index]
+            if gaps:
+                times = found["seconds"].reindex(target.needs).dropna()
+                said = [f"{name}: {duration(seconds)}" for name, seconds in times.items()]
+                measured = "; ".join([*said, *(f"{name}: {failures.get(name, 'not run')}" for name in gaps)])
+                share, met = np.nan, "not measured"
+            else:
+                measured, share = target.read(*(found.loc[name] for name in target.needs))
+                met = "met" if share <= 1 else "MISSED"
+            rows.append([table, target.work, target.goal, measured, met, share])
+    return pd.DataFrame(rows, columns=["table", "work", "target", "measured", "met", "share"])
 
 
-def _on_graph(name: str, weights: Any, classes: Any, plan: list[tuple[str, float]]) -> Iterator[Record]:
-    about = {"graph": name, "nodes": len(classes), "edges": weights.nnz // 2}
-    with tempfile.TemporaryDirectory() as folder:
-        scale.store(Path(folder), weights, classes)
-        for method, share in plan:
-            work = (
-                scale.command
-                if method == "el-keras-fit"
-                else scale.keras_epoch
-                if method.startswith("keras")
-                else scale.one_fit
-            )
-            yield {
-                **about,
-                "method": method,
-                "labelled": share,
-                **scale.isolated(work, Path(folder), method, share),
-            }
+def document_of(records: pd.DataFrame, details: dict[str, Any]) -> Document:
+    def shown(value: float, form: str) -> str:
+        return "" if pd.isna(value) else format(value, form)
 
-
-def _targets(records: pd.DataFrame, nodes: int, bandwidth: float) -> Iterator[tuple[str, str, str, str]]:
-    def get(method: str, graph: str | None = None, size: int = nodes, labelled: float = 0.01) -> Any:
-        found = records[records["method"] == method]
-        if graph:
-            found = found[
-                (found["graph"] == graph) & (found["nodes"] == size) & (found["labelled"] == labelled)
-            ]
-        return found.iloc[0]
-
-    def row(work: str, target: str, measured: str, met: bool) -> tuple[str, str, str, str]:
-        return work, target, measured, "yes" if met else "no"
-
-    for kind in KINDS:
-        laplace, where = get("laplace-learning", kind), f"{kind}, {nodes:,} nodes"
-        best = min(laplace.error, get("poisson-learning", kind).error)
-        limits = {
-            "el-squared": (1, laplace.error),
-            "el-squared-balanced": (1, laplace.error),
-            "el-hinge": (3, None),
-            "el-keras-fit": (30, best),
-        }
-        for method, (times, error) in limits.items():
-            ours = get(method, kind)
-            target = f"{times} x Laplace learning's time" + (f", error {error:.4f}" if error else "")
-            measured = (
-                f"{ours.seconds / laplace.seconds:.2f} x ({ours.seconds:.1f} s), error {ours.error:.4f}"
-            )
-            yield row(
-                f"{method}; {where}",
-                target,
-                measured,
-                ours.seconds <= times * laplace.seconds and ours.error <= (error or 1),
-            )
-    for share in (0.01, 0.5):
-        ours = get("el-keras-fit", "planted", 5 * nodes, share)
-        work = f"el-keras-fit; {5 * nodes:,} nodes, {ours.edges:,.0f} edges, {share:.0%} labelled"
-        yield row(
-            work,
-            "under 4 GB",
-            f"{ours.peak_bytes / 1e9:.2f} GB ({ours.seconds:.0f} s)",
-            ours.peak_bytes < 4e9,
-        )
-    for method in ("el-squared", "el-keras-fit"):
-        for sizes in ((nodes // 10, nodes), (nodes, 5 * nodes)):
-            small, large = (get(method, "planted", size) for size in sizes)
-            time, memory = large.seconds / small.seconds, large.peak_bytes / small.peak_bytes
-            work = "{}; ten times the edges, {:,} to {:,} nodes".format(method, *sizes)
-            yield row(
-                work,
-                "13 x the time, 11 x the memory",
-                f"{time:.1f} x, {memory:.1f} x",
-                time <= 13 and memory <= 11,
-            )
-    epoch = get("keras-callback", "planted")
-    yield (
-        "A Keras epoch with the callback",
-        "",
-        f"{epoch.seconds:.1f} s; plain Embedding {get('keras-plain', 'planted').seconds:.1f} s",
-        "",
+    summary = summarize(records, details["nodes"])
+    tables = [
+        Table(str(caption), ["Work", "Target", "Measured", "Result"], rows.iloc[:, 1:5].to_numpy().tolist())
+        for caption, rows in summary.groupby("table", sort=False)
+    ]
+    every = [
+        [name, shown(seconds, ".2f"), shown(peak / 1e9, ".2f"), shown(error, ".4f")]
+        for name, seconds, peak, error, failure in records[_COLUMNS].itertuples(index=False)
+        if pd.isna(failure)
+    ]
+    tables += [Table("Every measurement", ["Work", "Seconds", "Peak GB", "Error"], every)] * bool(every)
+    met, missed, gaps = ((summary["met"] == result).sum() for result in ("met", "MISSED", "not measured"))
+    opening = (
+        f"Of {len(summary)} targets: {met} met, {missed} missed, {gaps} not measured. "
+        f"With {details['threads']} of the {details['machine']['cores']} cores of "
+        f"{details['machine']['processor']}."
     )
-    for method, size in (
-        ("el-squared", nodes),
-        ("el-hinge", nodes),
-        ("el-squared", 5 * nodes),
-        ("keras-callback", nodes),
-    ):
-        ours = get(method, "planted", size)
-        measured = (
-            f"products take {ours.product_seconds / ours.seconds:.0%} of the time; "
-            f"{ours.seconds * bandwidth / ours.traffic:.0f} x the bandwidth's floor"
-        )
-        yield f"{method}; planted, {size:,} nodes", "", measured, ""
+    return Document("Benchmark", [opening, *tables, *_NOTES])
 
 
-def _plot(records: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(9, 6.5), layout="constrained")
-    grid = figure.subplots(2, 2, sharex="col", sharey="row")
-    for column, kind in zip(grid.T, KINDS, strict=True):
-        for number, method in enumerate(_SIDE_BY_SIDE):
-            part = records[
-                (records["graph"] == kind) & (records["method"] == method) & (records["labelled"] == 0.01)
-            ]
-            for ax, values in zip(column, (part["seconds"], part["peak_bytes"] / 1e9), strict=True):
-                ax.loglog(
-                    part["edges"],
-                    values,
-                    color=PALETTE[number],
-                    marker="xxos^D"[number],
-                    linestyle="--" if number < 2 else "-",
-                    label=method,
-                )
-                ax.grid(alpha=0.3)
-        column[0].set(title=f"{kind} graph, 1% labelled", ylabel="Seconds")
-        column[1].set(xlabel="Edges", ylabel="Peak memory of the process (GB)")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+def _plot(summary: pd.DataFrame) -> Figure:
+    rows = summary[::-1]
+    figure = Figure(figsize=(12, 1.2 + 0.26 * len(rows)), layout="constrained")
+    ax, places = figure.subplots(), np.arange(len(rows))
+    for result, colour, marker in (("met", PALETTE[0], "o"), ("MISSED", PALETTE[1], "X")):
+        chosen = (rows["met"] == result).to_numpy()
+        ax.plot(rows["share"][chosen], places[chosen], marker, color=colour)
+    for place in places[rows["share"].isna()]:
+        ax.text(0.01, place, "not measured", transform=ax.get_yaxis_transform(), va="center", fontsize=8)
+    ax.axvline(1, color="black", linewidth=1)
+    ax.set_yticks(places, [f"{row.work}: {row.target}" for row in rows.itertuples()], fontsize=8)
+    ax.set(xscale="log", ylim=(-1, len(rows)), xlabel="Measured over allowed; right of the line is a miss")
+    ax.grid(alpha=0.3)
     return figure

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from el_keras_experiments.speed.synthetic import adjacency, attributes, random_edges
+from el_keras_experiments.speed.synthetic import Problem
 
 import el_keras as el
 from el_keras.priors.attributes import Attributes
@@ -20,8 +20,9 @@ EDGES = {"p": [("p", 3), ("p", 8, 2.0)], "q": [(5, "q")], "r": [("r", 3), ("r", 
 
 
 def sources(size):
-    edges, classes = random_edges("planted", size, 6)
-    return el.Graph(adjacency(edges, size)), el.Features(attributes(classes, 3)), classes
+    problem = Problem(size, 0, degree=6, columns=3)
+    weights, classes = problem.graph()
+    return el.Graph(weights), el.Features(problem.attributes(classes)), classes
 
 
 def newcomers(*names):
