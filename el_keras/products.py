@@ -34,7 +34,7 @@ def multiply(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | Non
         else:
             (_by_fives if shape[1] <= 10 else _by_rows)(pointers, indices, matrix.data, dense, part)
 
-    _share_out(fill, matrix.indptr, shape[1])
+    share_out(fill, matrix.indptr, shape[1])
     return result
 
 
@@ -48,11 +48,11 @@ def multiply_dense(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
     rows = np.ascontiguousarray(columns.T, dtype=matrix.dtype)
     result = np.empty((len(matrix), len(rows)), matrix.dtype)
     before = np.arange(len(matrix) + 1) * matrix.shape[1]
-    _share_out(lambda start, stop: _dots(matrix[start:stop], rows, result[start:stop]), before, 1)
+    share_out(lambda start, stop: _dots(matrix[start:stop], rows, result[start:stop]), before, 1)
     return result
 
 
-def _share_out(fill: Callable[[int, int], None], before: np.ndarray, width: int) -> None:
+def share_out(fill: Callable[[int, int], None], before: np.ndarray, width: int) -> None:
     """Give each thread rows with an equal share of the entries, of which `before` stand before each row."""
     parts = min(_threads(), int(before[-1]) * width // _WORTH_A_THREAD)
     if parts < 2:

@@ -18,6 +18,7 @@ from el_keras.sources.over_items import OverItems
 Operator = Callable[[np.ndarray], np.ndarray]
 
 LARGEST_BLOCK = 15_000  # rows; it takes 900 MB in single precision
+IN_CACHE = 2**16  # entries, for work that takes several passes
 _BLOCK_ENTRIES = 4_000_000
 
 

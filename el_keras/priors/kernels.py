@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
+import numba
 import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.priors.base import Operator, Prior, chunks
+from el_keras.priors.base import IN_CACHE, Operator, Prior, chunks
 from el_keras.priors.points import Points, View
 from el_keras.products import multiply, multiply_dense
 from el_keras.sources.new_items import AtNew, NewItems
@@ -33,6 +35,11 @@ class Kernel(Prior):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({type(self.view).__name__} of {len(self.item_set)} items)"
+
+    @property
+    def points_key(self) -> tuple[View, int]:
+        """Equal for kernels on the same points."""
+        return self.view, id(self._added)
 
     def between(self, first: Points, second: Points) -> np.ndarray:
         raise NotImplementedError
@@ -123,10 +130,50 @@ class Radial(Kernel):
         return True
 
     def between(self, first: Points, second: Points) -> np.ndarray:
-        distances = first.distances(second)
-        distances *= np.float32(-self.sharpness / (self.view.mean_distance or np.inf))
-        # Far below this, single precision turns to subnormal numbers, which are very slow.
-        return np.exp(np.maximum(distances, np.float32(-30), out=distances), out=distances)
+        return KernelSum([(1.0, self)]).between(first, second)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "sharpness": self.sharpness}
+
+
+class KernelSum(Kernel):
+    """A weighted sum of linear and radial kernels on the same points, from one set of inner products."""
+
+    def __init__(self, terms: Sequence[tuple[float, Kernel]]) -> None:
+        first = terms[0][1]
+        self.view, self.item_set, self._added = first.view, first.item_set, first._added
+        self._linear = sum(weight for weight, kernel in terms if isinstance(kernel, Linear))
+        self._radial = [(weight, kernel.sharpness) for weight, kernel in terms if isinstance(kernel, Radial)]
+
+    def between(self, first: Points, second: Points) -> np.ndarray:
+        result, unit = first.inner_products(second), self.view.mean_distance or np.inf
+        parts = chunks(len(first), len(second), IN_CACHE)
+        scratch = np.empty((len(self._radial), *result[: parts[0].stop if parts else 0].shape), np.float32)
+        for part in parts:
+            inner = result[part]
+            terms = scratch[:, : len(inner)]
+            for term, (_, sharpness) in zip(terms, self._radial, strict=True):
+                _exponents(inner, first.squares[part], second.squares, np.float32(sharpness / unit), term)
+                np.exp(term, out=term)
+            inner *= np.float32(self._linear)
+            for term, (weight, _) in zip(terms, self._radial, strict=True):
+                _add_scaled(inner.ravel(), np.float32(weight), term.ravel())
+        return result
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _exponents(
+    inner: np.ndarray, squares: np.ndarray, other_squares: np.ndarray, rate: np.float32, result: np.ndarray
+) -> None:
+    """-rate times the squared distances. Far below -30, exp gives subnormal numbers, which are very slow."""
+    for row in range(len(inner)):
+        line, target, square = inner[row], result[row], squares[row]
+        for column in range(len(line)):
+            exponent = rate * (np.float32(2) * line[column] - (square + other_squares[column]))
+            target[column] = max(min(exponent, np.float32(0)), np.float32(-30))
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _add_scaled(total: np.ndarray, weight: np.float32, term: np.ndarray) -> None:
+    for place in range(len(total)):
+        total[place] += weight * term[place]

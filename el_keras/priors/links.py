@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.sources.graph import Graph, check_graph
+from el_keras.priors.chebyshev import Chebyshev
+from el_keras.sources.graph import Graph, check_graph, reciprocal
 from el_keras.sources.new_items import NewItems
 from el_keras.sources.over_items import Fixed
 
@@ -35,6 +36,12 @@ class Links(Fixed):
     @cached_property
     def degrees(self) -> np.ndarray:
         return self.weights.sum(axis=1, dtype=np.float64)
+
+    @cached_property
+    def polynomials(self) -> Chebyshev:
+        """Of the symmetric normalised adjacency."""
+        root = reciprocal(np.sqrt(self.degrees))
+        return Chebyshev(scaled(self.weights, 2 * root, root))
 
     def of_new(self, new: NewItems) -> sparse.csr_array:
         """A row for each new item, and a column for each fitted one."""

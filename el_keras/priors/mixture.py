@@ -11,7 +11,9 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras.linalg import total
-from el_keras.priors.base import Operator, Prior, blocks_of, chunks
+from el_keras.priors.base import IN_CACHE, Operator, Prior, blocks_of, chunks
+from el_keras.priors.diffusion import Filter
+from el_keras.priors.kernels import KernelSum, Linear, Radial
 from el_keras.sources.items import Items
 from el_keras.sources.new_items import AtNew, NewItems
 
@@ -32,23 +34,20 @@ class PriorSum(Prior):
 
     def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         result = np.zeros((len(rows), len(columns)), np.float32 if len(rows) > 2000 else np.float64)
-        weights, priors = zip(*self.terms, strict=True)
+        weights, priors = zip(*_merged(self.terms), strict=True)
         for weight, block in zip(weights, blocks_of(priors, rows, columns), strict=True):
-            for part in chunks(len(rows), len(columns), 2**16):  # the scaled copy stays in the cache
-                result[part] += weight * block[part]
+            for part in chunks(len(rows), len(columns), IN_CACHE):
+                result[part] += block[part] if weight == 1 else weight * block[part]
         return result
 
     def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        return total(weight * prior.product(weights, rows) for weight, prior in self.terms)
+        return total(weight * prior.product(weights, rows) for weight, prior in _merged(self.terms))
 
     def operator(self, rows: np.ndarray, rough: bool) -> Operator:
         """The priors that would each hold a dense block hold one between them."""
         dense = [term for term in self.terms if term[1].holds_block(len(rows))]
-        operators = [
-            (weight, prior.operator(rows, rough))
-            for weight, prior in self.terms
-            if not prior.holds_block(len(rows))
-        ]
+        others = [term for term in self.terms if not term[1].holds_block(len(rows))]
+        operators = [(weight, prior.operator(rows, rough)) for weight, prior in _merged(others)]
         if dense:
             operators.append((1.0, Prior.operator(PriorSum(dense), rows, rough)))
         return lambda weights: total(weight * multiply(weights) for weight, multiply in operators)
@@ -70,3 +69,16 @@ class PriorSum(Prior):
 
     def get_config(self) -> dict[str, Any]:
         return {"terms": self.terms}
+
+
+def _merged(terms: Sequence[tuple[float, Prior]]) -> list[tuple[float, Prior]]:
+    """The same sum, with those terms as one that can share their work."""
+    groups: dict[tuple[Any, Any], list[tuple[float, Prior]]] = {}
+    for number, (weight, prior) in enumerate(terms):
+        key: tuple[Any, Any] = None, number
+        if isinstance(prior, Filter):
+            key = Filter.summed, prior.links
+        elif isinstance(prior, Linear | Radial):
+            key = KernelSum, prior.points_key
+        groups.setdefault(key, []).append((weight, prior))
+    return [group[0] if len(group) == 1 else (1.0, add(group)) for (add, _), group in groups.items()]

@@ -84,12 +84,6 @@ class Points:
             )
         return result
 
-    def distances(self, other: Points) -> np.ndarray:
-        """Squared distances."""
-        result = self.inner_products(other)
-        _to_distances(result, self.squares, other.squares)
-        return result
-
 
 class View(Fixed, ABC):
     """One way to see the items as points, which also applies to items that arrive later."""
@@ -163,13 +157,3 @@ def _add_product(
             shared, weight = indices[entry], data[entry]
             for other in range(other_indptr[shared], other_indptr[shared + 1]):
                 line[np.uint64(other_indices[np.uint64(other)])] += weight * other_data[np.uint64(other)]
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True)
-def _to_distances(inner: np.ndarray, squares: np.ndarray, other_squares: np.ndarray) -> None:
-    for row in range(len(inner)):
-        line = inner[row]
-        for column in range(len(line)):
-            line[column] = max(
-                squares[row] + other_squares[column] - np.float32(2) * line[column], np.float32(0)
-            )

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.priors.links import scaled
 from el_keras.priors.points import Points, View
 from el_keras.sources.graph import Graph, check_graph, reciprocal, row_normalized
 from el_keras.sources.new_items import NewItems
@@ -54,39 +55,42 @@ class Profiles(View):
         return sparse.vstack([row_normalized(both)[:, hubs]] * sides, format="csr").astype(np.float32)
 
     @cached_property
-    def _scaling(self) -> tuple[np.ndarray, float]:
-        """The scale of each part, and the mean of the last."""
+    def _scaling(self) -> tuple[np.ndarray, float, np.ndarray]:
+        """The scale of each part, the mean of the last, and the share of the nodes that reach each hub."""
         # The mean squared distance between two nodes is twice the variance, which a sample gives.
         sample = np.random.default_rng(0).permutation(len(self.graph))[:_SAMPLE]
-        parts = self._parts(self._links[sample])
+        parts = [part.astype(np.float64) for part in self._parts(self._links[sample])]
         spreads = np.array(
             [2 * max((part * part).sum() / len(sample) - np.sum(part.mean(axis=0) ** 2), 0) for part in parts]
         )
         shares = _SHARES * [1, 1, 1, self.degree] * (spreads > 1e-4)
-        return np.sqrt(shares / (shares.sum() or 1) * reciprocal(spreads)), parts[3].mean()
+        filled = np.bincount(parts[2].indices, minlength=parts[2].shape[1]) / len(sample)
+        return np.sqrt(shares / (shares.sum() or 1) * reciprocal(spreads)), parts[3].mean(), filled
 
     @cached_property
     def _unit(self) -> float:
         return self._links.data.mean() if self._links.nnz else 1.0
 
-    def _parts(self, links: sparse.csr_array) -> list[np.ndarray]:
+    def _parts(self, links: sparse.csr_array) -> list[Any]:
         walk = row_normalized(links)
-        reached = (walk.astype(np.float32) @ self._to_hubs).toarray()
-        reached *= reciprocal(reached.sum(axis=1, keepdims=True)).astype(np.float32)
+        reached = walk.astype(np.float32) @ self._to_hubs
+        reached = scaled(reached, reciprocal(reached @ np.ones(reached.shape[1])))
+        np.sqrt(reached.data, out=reached.data)
         plain = sparse.diags_array(reciprocal(np.sqrt(walk.power(2).sum(axis=1)))) @ walk
-        return [
-            plain,
-            walk.sqrt(),
-            np.sqrt(reached, out=reached),
-            np.log1p(links.sum(axis=1) / self._unit)[:, None],
-        ]
+        return [plain, walk.sqrt(), reached, np.log1p(links.sum(axis=1) / self._unit)[:, None]]
 
     def _describe(self, links: sparse.csr_array) -> Points:
-        (plain, rooted, reached, degree), (scales, centre) = self._parts(links), self._scaling
-        reached *= np.float32(scales[2])
+        (plain, rooted, reached, degree), (scales, centre, filled) = self._parts(links), self._scaling
+        reached.data *= np.float32(scales[2])
+        hubs = Points.split(reached, filled)
+        # Where a node's links weigh the same, `plain` equals `rooted`. Turned so, the second half is empty.
+        length = np.hypot(*scales[:2]) or 1.0
+        along, across = (scales[0] ** 2 * plain + scales[1] ** 2 * rooted) / length, plain - rooted
+        across.data *= (np.abs(across.data) > 1e-12) * scales[0] * scales[1] / length
+        across.eliminate_zeros()
         return Points.of(
-            np.hstack([reached, scales[3] * (degree - centre)], dtype=np.float32),
-            sparse.hstack([scales[0] * plain, scales[1] * rooted], format="csr"),
+            np.hstack([hubs.dense, scales[3] * (degree - centre)], dtype=np.float32),
+            sparse.hstack([along, across, hubs.thin], format="csr", dtype=np.float32),
         )
 
     def at(self, rows: Any) -> Points:

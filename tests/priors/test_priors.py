@@ -13,6 +13,7 @@ from el_keras.priors.diffusion import Diffusion
 from el_keras.priors.kernels import Radial
 from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
+from el_keras.priors.mixture import PriorSum
 from el_keras.priors.position import _closed_paths
 from el_keras.selection.parts import Parts
 from el_keras.sources.new_items import NewItems
@@ -68,6 +69,14 @@ def test_every_prior_is_a_covariance_whose_blocks_products_and_operator_agree(pr
         np.testing.assert_allclose(prior.product(weights, rows), whole[rows] @ weights, **close)
         image = prior.operator(rows, rough=False)(weights[:5])
         np.testing.assert_allclose(image, whole[np.ix_(rows, rows)] @ weights[:5], **close)
+
+
+def test_terms_that_share_their_work_add_up_as_they_do_alone(priors):
+    terms = [(0.5 + number % 3, prior) for number, prior in enumerate(priors.values())]
+    whole = sum(weight * prior.block(ALL, ALL) for weight, prior in terms)
+    together, weights = PriorSum(terms), np.random.default_rng(0).normal(size=(SIZE, 3))
+    np.testing.assert_allclose(together.block(ALL, ALL[::-2]), whole[:, ::-2], atol=2e-3)
+    np.testing.assert_allclose(together.product(weights), whole @ weights, atol=2e-3)
 
 
 def test_an_extended_prior_keeps_its_old_block_and_agrees_with_its_product_at_new_items(priors):
