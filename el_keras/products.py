@@ -11,11 +11,15 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
 _WORTH_A_THREAD = 500_000  # multiplications
-_FEW_COLUMNS = 24
+_FEW_COLUMNS, _FEW_PRECISE = 24, 6
+_AHEAD = 24  # entries; their rows are on the way from memory while earlier ones are summed
 
 
 def multiply(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
@@ -52,6 +56,34 @@ def multiply_dense(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return result
 
 
+def multiply_precisely(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`matrix` @ `columns` in double precision, without a copy of a matrix that is in single."""
+    result = np.empty((len(matrix), columns.shape[1]))
+    if columns.shape[1] > _FEW_PRECISE:
+        for part in _strips(matrix):
+            result[part] = matrix[part].astype(np.float64) @ columns
+        return result
+    rows, before = np.ascontiguousarray(columns.T, np.float64), np.arange(len(matrix) + 1) * matrix.shape[1]
+    share_out(lambda start, stop: _dots(matrix[start:stop], rows, result[start:stop]), before, 1)
+    return result
+
+
+def project_precisely(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The same for `matrix`.T @ `columns`."""
+    result, columns = np.zeros((columns.shape[1], matrix.shape[1])), np.ascontiguousarray(columns, np.float64)
+    if columns.shape[1] > _FEW_PRECISE:
+        for part in _strips(matrix):
+            result += columns[part].T @ matrix[part].astype(np.float64)
+    else:
+        _add_weighted(matrix, columns, result)
+    return result.T
+
+
+def _strips(matrix: np.ndarray) -> list[slice]:
+    height = max(2**18 // max(matrix.shape[1], 1), 64)
+    return [slice(start, start + height) for start in range(0, len(matrix), height)]
+
+
 def share_out(fill: Callable[[int, int], None], before: np.ndarray, width: int) -> None:
     """Give each thread rows with an equal share of the entries, of which `before` stand before each row."""
     parts = min(_threads(), int(before[-1]) * width // _WORTH_A_THREAD)
@@ -81,6 +113,23 @@ def _threads() -> int:
     return min((library.num_threads for library in _blas()), default=1)
 
 
+def _lower_prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Ask for the entry at this place of a contiguous array's memory. A place beyond it does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(function, [address, number(0), number(3), number(1)])  # to read, to keep, data
+
+    return numba.void(array, numba.intp), emit
+
+
+prefetch: Any = intrinsic(_lower_prefetch)
+
+
 @numba.njit(cache=True, nogil=True)
 def _by_vector(
     pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, vector: np.ndarray, result: np.ndarray
@@ -107,7 +156,7 @@ def _by_fives(
 
     Five is the usual number of folds.
     """
-    width, zero = dense.shape[1], dense.dtype.type(0)
+    width, zero, end = dense.shape[1], dense.dtype.type(0), np.uint64(max(len(indices) - 1, 0))
     for row in range(len(result)):
         for first in range(0, width, 5):
             a, last = np.uint64(first), np.uint64(width - 1)
@@ -115,6 +164,9 @@ def _by_fives(
             d, e = min(np.uint64(first + 3), last), min(np.uint64(first + 4), last)
             sum_a = sum_b = sum_c = sum_d = sum_e = zero
             for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
+                later = np.intp(indices[min(entry + np.uint64(_AHEAD), end)]) * width
+                prefetch(dense, later + first)
+                prefetch(dense, later + np.intp(e))
                 weight, source = data[entry], indices[entry]
                 sum_a += weight * dense[source, a]
                 sum_b += weight * dense[source, b]
@@ -130,7 +182,11 @@ def _by_fives(
 def _by_rows(
     pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, result: np.ndarray
 ) -> None:
+    width, line = dense.shape[1], 64 // dense.itemsize
     for row in range(len(result)):
+        for entry in range(pointers[row] + _AHEAD, min(pointers[row + 1] + _AHEAD, len(indices))):
+            for place in range(0, min(width + line - 1, 3 * line), line):
+                prefetch(dense, np.intp(indices[entry]) * width + min(place, width - 1))
         add_rows(indices, data, pointers[row], pointers[row + 1], dense, result, row)
 
 
@@ -158,9 +214,19 @@ def add_rows(
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)
+def _add_weighted(matrix: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
+    """result += weights.T @ matrix."""
+    for row in range(len(matrix)):
+        for column in range(len(result)):
+            weight = weights[row, column]
+            for j in range(matrix.shape[1] if weight else 0):
+                result[column, j] += weight * matrix[row, j]
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
 def _dots(matrix: np.ndarray, rows: np.ndarray, result: np.ndarray) -> None:
     """result = matrix @ rows.T, four rows of the matrix at a time."""
-    last, zero = len(matrix) - 1, matrix.dtype.type(0)
+    last, zero = len(matrix) - 1, rows.dtype.type(0)
     for a in range(0, len(matrix), 4):
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         for column in range(len(rows)):

@@ -10,7 +10,7 @@ import pandas as pd
 from el_keras.estimators.advice import Advice
 from el_keras.io.model_file import load
 from el_keras.priors.texts import texts_in
-from el_keras.selection.candidates import check_sources
+from el_keras.selection.matching import check_sources
 from el_keras.sources.features import Features
 
 _LONGEST_TEXT = 2000  # enough to judge a text by, and within what a spreadsheet's cell holds

@@ -17,9 +17,9 @@ from el_keras.labelling.explain import Explanation, Output, explanation, parts_o
 from el_keras.labelling.posterior import HeldOut, Posterior
 from el_keras.labelling.report import Report
 from el_keras.labelling.suggest import suggest, suggest_first
-from el_keras.losses import QuadraticLoss
+from el_keras.losses.quadratic import is_covariance
 from el_keras.priors.base import Prior, blocks_of
-from el_keras.selection.candidates import check_sources
+from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.sources.items import Items
 
@@ -197,8 +197,7 @@ class AdviceOnIds(Advice):
         return rows, dual[rows]
 
     def _prior(self) -> Prior | None:
-        loss = self.loss_
-        return loss if isinstance(loss, QuadraticLoss) and loss.anchor is None and not loss.singular else None
+        return self.loss_ if is_covariance(self.loss_) else None
 
     def _posterior(self) -> Posterior:
         evidence = self._evidence()

@@ -13,7 +13,7 @@ from el_keras.estimators.fitting import Fitted
 from el_keras.losses import Transfer
 from el_keras.losses.base import padded
 from el_keras.priors.base import Prior
-from el_keras.selection.candidates import check_sources
+from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import Samples
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, row_normalized

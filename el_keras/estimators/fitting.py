@@ -13,7 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from el_keras import _memory
 from el_keras.estimators.network import fit_network
 from el_keras.linalg import selector
-from el_keras.losses import EmbeddingLoss, Mixture, QuadraticLoss
+from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.losses.quadratic import is_centred
 from el_keras.nn.forward import forward
 from el_keras.selection.head import Head
 from el_keras.selection.samples import REGRESSION, Samples
@@ -125,13 +126,9 @@ def unreachable(loss: EmbeddingLoss, rows: np.ndarray) -> np.ndarray:
     return ~np.isin(loss.component_labels, loss.component_labels[rows])
 
 
-def _is_plain(loss: EmbeddingLoss) -> bool:
-    return isinstance(loss, QuadraticLoss) and loss.anchor is None
-
-
 def _is_narrow(recipe: Recipe, outputs: int) -> bool:
-    """Scores of a plain loss do not depend on p, so one column is solved for and the rest left at zero."""
-    return _is_plain(recipe.loss) and (outputs > 1 or recipe.solver == "exact")
+    """Scores of a centred loss do not depend on p, so one column is solved for and the rest left at zero."""
+    return is_centred(recipe.loss) and (outputs > 1 or recipe.solver == "exact")
 
 
 def _solve_outputs(
@@ -155,7 +152,7 @@ def _solve_outputs(
         return from_dual(problem, samples.targets, *known)
     varied = np.flatnonzero((np.ptp(samples.targets, axis=0) > 0) | (samples.kind == REGRESSION))
     convex = isinstance(recipe.surrogate, ConvexSurrogate)
-    if _is_plain(loss) and recipe.solver == "exact" and recipe.budget and convex and len(varied) > 1:
+    if is_centred(loss) and recipe.solver == "exact" and recipe.budget and convex and len(varied) > 1:
         found = solve_outputs(problem, samples.targets[:, varied], recipe.settings)
     else:
         found = [

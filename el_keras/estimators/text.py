@@ -25,6 +25,7 @@ from el_keras.priors.mixture import PriorSum
 from el_keras.priors.texts import Words
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.candidates import mixtures
+from el_keras.selection.footprint import require_for_texts
 from el_keras.selection.parts import Parts
 from el_keras.selection.samples import class_samples
 from el_keras.selection.search import Search, prepared
@@ -147,6 +148,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         labelled, seed = _as_texts(X), seed_of(self.random_state)
         texts = labelled + ([] if unlabelled is None else _as_texts(unlabelled))
         samples = class_samples(np.arange(len(labelled)), y, sample_weight, self.class_weight)
+        require_for_texts(texts, samples)
         copies = pd.factorize(
             pd.Series([" ".join(text.casefold().split()) for text in labelled], dtype=object)
         )[0]

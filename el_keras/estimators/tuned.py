@@ -14,8 +14,10 @@ from el_keras.estimators.learners import hidden_widths
 from el_keras.estimators.tuning import Learner, Tuned, finish, record
 from el_keras.labelling.explain import parts_of
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.candidates import candidates_for, check_sources, items_of, on_items
+from el_keras.selection.candidates import candidates_for
+from el_keras.selection.footprint import require_for_sources
 from el_keras.selection.leaks import warn_of_leaks
+from el_keras.selection.matching import check_sources, items_of, on_items
 from el_keras.selection.parts import Parts
 from el_keras.selection.samples import Samples, class_samples, value_samples
 from el_keras.selection.search import Search, prepared
@@ -29,6 +31,7 @@ from el_keras.surrogates import get_surrogate
 def _tune(
     model: Any, sources: list[Any], items: Items, samples: Samples, surrogate: str, groups: Any
 ) -> Tuned:
+    require_for_sources(sources, len(items), samples)
     seed, hidden = seed_of(model.random_state), hidden_widths(model.hidden_layers)
     learner = Learner(get_surrogate(surrogate), seed, model.embedding_dim, hidden)
     for features in (source for source in sources if isinstance(source, Features)):

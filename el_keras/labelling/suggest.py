@@ -12,11 +12,11 @@ from scipy import linalg, sparse
 
 from el_keras import _checks
 from el_keras.labelling.posterior import BUDGET, Posterior
-from el_keras.priors.base import Prior, blocks_of
+from el_keras.priors.base import Prior, blocks_of, variance_of
 from el_keras.priors.kernels import Radial
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.terms import Given
-from el_keras.selection.candidates import items_of, on_items
+from el_keras.selection.matching import items_of, on_items
 from el_keras.selection.parts import Parts
 from el_keras.selection.samples import MULTILABEL, REGRESSION
 from el_keras.sources.items import Items
@@ -118,7 +118,7 @@ def suggest_first(sources: Sequence[Any], count: int, among: Any = None, labelle
     listed = [part for part in listed if part.prior.column_cost * _FEWEST_COLUMNS <= BUDGET] or listed
     rows, terms = np.random.default_rng(0).permutation(len(items))[:_SCALING_ITEMS], []
     for part, block in zip(listed, blocks_of([part.prior for part in listed], rows, rows), strict=True):
-        if (variance := float(block.diagonal().mean() - block.mean())) > 1e-4 * abs(block.diagonal().mean()):
+        if variance := variance_of(block):
             terms.append((part.expected / variance / len(listed), part.prior))
     if not terms:
         raise ValueError("These sources tell no two items apart before there are labels; label any few.")

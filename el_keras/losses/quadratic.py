@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import cached_property
+from typing import TypeGuard
 
 import numpy as np
 from scipy import optimize, sparse
@@ -190,6 +191,16 @@ class QuadraticLoss(EmbeddingLoss, Prior):
         for _ in range(50):
             vector = self.precision_product(vector / max(float(np.linalg.norm(vector)), 1e-300))
         return float(np.linalg.norm(vector))
+
+
+def is_centred(loss: object) -> TypeGuard[QuadraticLoss]:
+    """Whether the loss is quadratic and least at zero, so that its scores do not depend on the dimension."""
+    return isinstance(loss, QuadraticLoss) and loss.anchor is None
+
+
+def is_covariance(loss: object) -> TypeGuard[QuadraticLoss]:
+    """Whether K = Q^-1 exists and says all there is to the loss."""
+    return is_centred(loss) and not loss.singular
 
 
 class QuadraticSum(Sum, QuadraticLoss):

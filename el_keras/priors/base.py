@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.linalg import selector
-from el_keras.products import multiply_dense
+from el_keras.products import multiply_dense, multiply_precisely, project_precisely
 from el_keras.sources.items import Items
 from el_keras.sources.new_items import AtNew, NewItems
 from el_keras.sources.over_items import OverItems
@@ -180,6 +180,19 @@ def chunks(count: int, height: int, entries: int = _BLOCK_ENTRIES) -> list[slice
     """Slices of `count` lines of this height, each small enough to work on at once."""
     width = max(1, entries // max(height, 1))
     return [slice(start, start + width) for start in range(0, count, width)]
+
+
+def variance_of(block: np.ndarray) -> float:
+    """How far a square block lets its items differ: the mean variance around their mean. Rounding gives 0."""
+    diagonal, mean = float(block.diagonal().mean(dtype=np.float64)), float(block.mean(dtype=np.float64))
+    return diagonal - mean if diagonal - mean > 1e-4 * abs(diagonal) else 0.0
+
+
+def gram_operator(factor: np.ndarray, rough: bool) -> Operator:
+    """Multiplies by factor @ factor.T; unless `rough`, in double precision."""
+    if rough:
+        return lambda weights: factor @ (factor.T @ weights.astype(factor.dtype))
+    return lambda weights: multiply_precisely(factor, project_precisely(factor, weights))
 
 
 def symmetric_block(prior: Prior, rows: np.ndarray, dtype: Any) -> np.ndarray:

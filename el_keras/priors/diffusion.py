@@ -77,7 +77,7 @@ class Filter(Prior):
         return (len(self._coefficients) - 1.0) * (self.links.weights.nnz + 2 * len(self.item_set))
 
     def coupling(self) -> sparse.csr_array:
-        return self.links.graph.weights
+        return self.links.coupling
 
 
 def _table(filters: Sequence[Filter]) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.priors.base import IN_CACHE, Operator, Prior, chunks
+from el_keras.priors.base import IN_CACHE, Operator, Prior, chunks, gram_operator
 from el_keras.priors.points import Points, View
 from el_keras.products import multiply, multiply_dense
 from el_keras.sources.new_items import AtNew, NewItems
@@ -112,10 +112,10 @@ class Linear(Kernel):
 
     def operator(self, rows: np.ndarray, rough: bool) -> Operator:
         points = self._at(rows)
-        dense, across = points.dense.astype(np.float32 if rough else np.float64), points.thin.T.tocsr()
-        return lambda weights: (
-            dense @ (dense.T @ weights.astype(dense.dtype)) + multiply(points.thin, multiply(across, weights))
-        )
+        dense, across = gram_operator(points.dense, rough), points.thin.T.tocsr()
+        if not across.nnz:
+            return dense
+        return lambda weights: dense(weights) + multiply(points.thin, multiply(across, weights))
 
 
 class Radial(Kernel):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.linalg import selector
 from el_keras.priors.chebyshev import Chebyshev
 from el_keras.sources.graph import Graph, check_graph, reciprocal
 from el_keras.sources.new_items import NewItems
@@ -42,6 +43,12 @@ class Links(Fixed):
         """Of the symmetric normalised adjacency."""
         root = reciprocal(np.sqrt(self.degrees))
         return Chebyshev(scaled(self.weights, 2 * root, root))
+
+    @cached_property
+    def coupling(self) -> sparse.csr_array:
+        """Joins the same items as `weights`, with one entry an item, so that many can be summed cheaply."""
+        components = self.graph.component_labels
+        return selector(np.unique(components, return_index=True)[1][components], len(components))
 
     def of_new(self, new: NewItems) -> sparse.csr_array:
         """A row for each new item, and a column for each fitted one."""

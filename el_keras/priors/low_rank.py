@@ -10,16 +10,21 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.priors.base import Operator, Prior, chunks
+from el_keras.priors.base import Operator, Prior, chunks, gram_operator
+from el_keras.products import multiply_precisely, project_precisely
 from el_keras.sources.new_items import AtNew, NewItems
 
 
 class LowRank(Prior):
-    """The Nystrom approximation F F' of another prior, through `rank` items drawn at random."""
+    """The Nystrom approximation F F' of another prior, through `rank` items drawn at random.
+
+    Of F it holds the largest set of rows that was asked for, which in a fit are the labelled ones.
+    """
 
     def __init__(self, prior: Prior, rank: int) -> None:
         self.prior, self.item_set = prior, prior.item_set
         self.rank = min(_checks.count("rank", rank), len(prior.item_set))
+        self._fitted = len(prior.item_set)
 
     def __repr__(self) -> str:
         return f"LowRank({self.prior!r}, rank={self.rank})"
@@ -27,46 +32,66 @@ class LowRank(Prior):
     @cached_property
     def _landmarks(self) -> tuple[np.ndarray, np.ndarray]:
         """Their rows, and the inverse square root of their block."""
-        rows = np.sort(np.random.default_rng(0).choice(len(self.item_set), self.rank, replace=False))
+        rows = np.sort(np.random.default_rng(0).choice(self._fitted, self.rank, replace=False))
         values, vectors = np.linalg.eigh(self.prior.block(rows, rows).astype(np.float64))
         kept = values > 1e-5 * max(values[-1], 0)
         return rows, (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
 
-    def _factor_of(self, prior: Prior, rows: np.ndarray) -> np.ndarray:
-        landmarks, whitening = self._landmarks
-        factor = np.empty((len(rows), whitening.shape[1]), dtype=np.float32)
+    @cached_property
+    def _held(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's place among the rows that are held, or -1, and those rows."""
+        return np.full(len(self.item_set), -1), np.empty((0, self._landmarks[1].shape[1]), np.float32)
+
+    def _at(self, rows: np.ndarray) -> np.ndarray:
+        (landmarks, whitening), (places, held) = self._landmarks, self._held
+        if np.array_equal(places := places[rows], np.arange(len(held))):
+            return held
+        factor = np.empty((len(rows), whitening.shape[1]), np.float32)
         for part in chunks(len(rows), self.rank):
-            factor[part] = prior.block(rows[part], landmarks) @ whitening
+            lines, known = factor[part], places[part] >= 0
+            lines[known] = held[places[part][known]]
+            if not known.all():
+                lines[~known] = self.prior.block(rows[part][~known], landmarks).astype(np.float32) @ whitening
+        if len(rows) > len(held) and len(np.unique(rows)) > len(held):
+            places = np.full(len(self.item_set), -1)
+            places[rows] = np.arange(len(rows))
+            self._held = places, factor
         return factor
 
-    @cached_property
+    @property
     def factor(self) -> np.ndarray:
-        return self._factor_of(self.prior, np.arange(len(self.item_set)))
+        return self._at(np.arange(len(self.item_set)))
 
     def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self.factor[rows] @ self.factor[columns].T
+        return self._at(rows) @ self._at(columns).T
 
     def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        rows, used = (
-            np.arange(len(self.factor)) if rows is None else rows,
-            np.flatnonzero(weights.any(axis=1)),
-        )
-        summary = np.zeros((self.factor.shape[1], weights.shape[1]))
-        for part in chunks(len(used), self.rank, 2**18):  # each is copied to double precision
-            summary += self.factor[used[part]].T @ weights[used[part]]
-        return np.vstack([self.factor[rows[part]] @ summary for part in chunks(len(rows), self.rank, 2**18)])
+        rows, used = np.arange(len(weights)) if rows is None else rows, np.flatnonzero(weights.any(axis=1))
+        if np.any(self._held[0][used] < 0):
+            self._at(used)
+        (places, held), result = self._held, np.empty((len(rows), weights.shape[1]))
+        known, pulls = used[places[used] >= 0], np.zeros((len(held), weights.shape[1]))
+        pulls[places[known]], others = weights[known], used[places[used] < 0]
+        summary = project_precisely(held, pulls) + project_precisely(self._at(others), weights[others])
+        found = places[rows] >= 0
+        result[found] = multiply_precisely(held, summary)[places[rows[found]]]
+        if not found.all():
+            moved = np.zeros(weights.shape)
+            moved[self._landmarks[0]] = self._landmarks[1] @ summary
+            result[~found] = self.prior.product(moved, rows[~found])
+        return result
 
     def holds_block(self, size: int) -> bool:
         return size <= 2 * self.rank
 
     def operator(self, rows: np.ndarray, rough: bool) -> Operator:
-        factor = self.factor[rows].astype(np.float32 if rough else np.float64, copy=False)
-        return lambda weights: factor @ (factor.T @ weights.astype(factor.dtype))
+        return gram_operator(self._at(rows), rough)
 
     def extended(self, new: NewItems) -> Prior:
-        added = self._factor_of(self.prior.extended(new), np.arange(len(self.item_set), len(new.items)))
-        larger = copy.copy(self)
-        larger.item_set, larger.factor = new.items, np.vstack([self.factor, added])
+        larger, (places, held) = copy.copy(self), self._held
+        larger.prior, larger.item_set = self.prior.extended(new), new.items
+        larger._landmarks = self._landmarks
+        larger._held = np.pad(places, (0, len(new)), constant_values=-1), held
         return larger
 
     def at_new(self, weights: np.ndarray) -> AtNew:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from el_keras.priors.links import Links
 from el_keras.priors.points import Points, View
+from el_keras.products import prefetch
 from el_keras.sources.graph import reciprocal, row_normalized
 from el_keras.sources.new_items import NewItems
 
@@ -80,7 +81,7 @@ class Position(View):
 
     def coupling(self) -> sparse.csr_array:
         # Items of different components can be alike in position, but the graph says no more than that.
-        return self.links[0].weights
+        return self.links[0].coupling
 
     def get_config(self) -> dict[str, Any]:
         return {"links": self.links}
@@ -91,14 +92,22 @@ def _closed_paths(
     indptr: np.ndarray, indices: np.ndarray, graph_indptr: np.ndarray, graph_indices: np.ndarray
 ) -> np.ndarray:
     """For each row, the ordered pairs of its neighbours that are linked."""
-    closed, seen_by = np.zeros(len(indptr) - 1), np.full(len(graph_indptr) - 1, -1, np.int32)
+    closed, is_neighbour = np.zeros(len(indptr) - 1), np.zeros(len(graph_indptr) - 1, np.uint8)
     for row in range(len(closed)):
         neighbours = indices[indptr[row] : indptr[row + 1]]
-        seen_by[neighbours] = row
         sampled = neighbours[:: 1 + len(neighbours) // _SAMPLED_NEIGHBOURS]
+        for neighbour in sampled:
+            prefetch(graph_indices, np.intp(graph_indptr[neighbour]))
+            prefetch(graph_indices, np.intp(graph_indptr[neighbour + 1]))
+        for neighbour in neighbours:
+            is_neighbour[neighbour] = 1
         found = 0
         for neighbour in sampled:
-            for other in graph_indices[graph_indptr[neighbour] : graph_indptr[neighbour + 1]]:
-                found += seen_by[other] == row and other != neighbour
+            is_neighbour[neighbour] = 0  # a loop closes no path
+            for entry in range(np.uint64(graph_indptr[neighbour]), np.uint64(graph_indptr[neighbour + 1])):
+                found += is_neighbour[np.uint64(graph_indices[entry])]
+            is_neighbour[neighbour] = 1
+        for neighbour in neighbours:
+            is_neighbour[neighbour] = 0
         closed[row] = found * len(neighbours) / max(len(sampled), 1)
     return closed

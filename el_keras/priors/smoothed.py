@@ -64,7 +64,7 @@ class Smoothed(View):
         return Points.of(pulled / (1 - (1 - RESTART) * own))  # where the walk would come to rest
 
     def coupling(self) -> sparse.csr_array:
-        return self.view.coupling() + self.links.weights
+        return self.view.coupling() + self.links.coupling
 
     def get_config(self) -> dict[str, Any]:
         return {"view": self.view, "links": self.links, "kind": self.kind}

@@ -1,17 +1,16 @@
-"""From the user's sources to the losses that the search tries."""
+"""From the parts of U to the losses that the search tries."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Mixture, QuadraticLoss, Transfer
-from el_keras.losses.laplacian import in_typical_units
+from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Mixture
 from el_keras.losses.mixture import RIDGE
+from el_keras.losses.quadratic import is_covariance
 from el_keras.priors.base import LARGEST_BLOCK, Prior
 from el_keras.priors.diffusion import Diffusion
 from el_keras.priors.low_rank import LowRank
@@ -19,9 +18,7 @@ from el_keras.priors.mixture import PriorSum
 from el_keras.selection.parts import Parts
 from el_keras.selection.samples import Samples
 from el_keras.selection.shares import MOST_LABELS, Shares, learn_shares
-from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph, widened
-from el_keras.sources.items import Items
+from el_keras.sources.graph import Graph
 
 SHARPNESS = (1.5, 0.75)
 # The multiplications that the blocks for learning the shares may take. A loss that needs solves for them
@@ -51,63 +48,11 @@ def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
     return [LLE(graph) if name == "lle" else Laplacian(graph, normalized=True)]
 
 
-def check_sources(sources: Any) -> list[Any]:
-    listed = list(sources) if isinstance(sources, Sequence) else [sources]
-    for source in listed or [sources]:
-        if not isinstance(source, Graph | Features | EmbeddingLoss | Prior):
-            raise ValueError(
-                "Expected an el.Graph, el.Features, an embedding loss, an el.Prior or a list of them; "
-                f"received {type(source).__name__}."
-                + " Wrap a table in el.Features."
-                * hasattr(source, "shape")
-            )
-    return listed
-
-
-def items_of(sources: Sequence[Any]) -> Items:
-    """The items of all sources. Row numbers are positions, unless other sources use them as ids."""
-    sets = [source.item_set for source in sources]
-    numbered = [source for source in sources if not source.item_set.named]
-    if numbered and any(isinstance(source, Features) for source in sources):
-        rows = reduce(Items.union, (source.item_set for source in numbered))
-        numbers, named = set(rows.ids), [each for each in sets if each.named]
-        if overlapping := [ids for each in named if not numbers.isdisjoint(ids := set(each.ids))]:
-            table = any(isinstance(source, Features) for source in numbered)
-            if any(
-                len(ids) == len(rows) and ids != numbers and (table or ids - numbers == {len(rows)})
-                for ids in overlapping
-            ):
-                raise ValueError(
-                    f"{numbered[0]!r} has no ids, and another source has as many items, whose ids are only "
-                    "partly its row numbers. They could be matched by position or by number; give both ids."
-                )
-            sets = [Items(len(rows), rows.ids), *named]
-    # A source may share items only with one that is listed after it.
-    everything = Items(len(sets[0]), sets[0].given_ids) if len(sets) > 1 else sets[0]
-    for number, other in enumerate(sets[1:], 1):
-        bridged = (
-            other.named
-            and everything.named
-            and any(
-                later.named
-                and not set(later.ids).isdisjoint(other.ids)
-                and any(item in everything for item in later.ids)
-                for later in sets[number + 1 :]
-            )
-        )
-        if bridged:
-            joined = list(dict.fromkeys(everything.ids + other.ids))
-            everything = Items(len(joined), joined)
-        else:
-            everything = everything.union(other)
-    return everything
-
-
 def candidates_for(
     sources: Sequence[Any], parts: Parts, samples: Samples, twins: np.ndarray, mix: bool
 ) -> list[Candidate]:
     """The mixture of every part that the labels can weigh, and beside it each loss that they cannot."""
-    alone = [each for each in sources if isinstance(each, EmbeddingLoss) and not _is_plain(each)]
+    alone = [each for each in sources if isinstance(each, EmbeddingLoss) and not is_covariance(each)]
     labels, weighed = min(len(samples.rows), MOST_LABELS), []
     diffusions = [part.prior for part in parts.listed if isinstance(part.prior, Diffusion)]
     large = dict.fromkeys(each.links for each in diffusions if each.column_cost * labels > _DIFFUSION_BUDGET)
@@ -129,21 +74,6 @@ def candidates_for(
         )
     learned = mixtures(learn_shares(weighed, samples, twins), len(samples.rows), mix) if weighed else []
     return learned + [Candidate(loss, {repr(loss): 1.0}) for loss in alone]
-
-
-def on_items(source: Any, items: Items, linear: bool) -> Any:
-    if linear and isinstance(source, Transfer):  # a linear model under it is a kernel on its vectors
-        known = np.flatnonzero(source.vectors.any(axis=1))
-        ids = items.ids if not source.item_set.named else source.ids
-        if len(known):
-            return Features.unchecked(source.vectors[known], [ids[row] for row in known])
-    if isinstance(source, Graph):
-        return source if source.ids == items.ids else widened(source, items)
-    return source if isinstance(source, Features) else in_typical_units(source).on_items(items)
-
-
-def _is_plain(loss: EmbeddingLoss) -> bool:
-    return isinstance(loss, QuadraticLoss) and not loss.singular and loss.anchor is None
 
 
 def mixtures(learned: Shares, labels: int, mix: bool = True) -> list[Candidate]:

@@ -147,7 +147,7 @@ class Parts:
         self.head_views.insert(len(self.head_views) if directional else 0, narrow)
         if not self.graphs:
             return
-        own = Reduced.of(view, int(np.clip(SMOOTHED_ENTRIES // len(self.items), 32, SMOOTHED_WIDTH)))
+        own = Reduced.of(view, smoothed_width(len(self.items)))
         for graph, links in self.graphs.items():
             views = dict(_smoothed_views(own, links))
             for how, smoothed in views.items():
@@ -159,6 +159,11 @@ class Parts:
                 self.add(f"{source} over {graph}", "main directions", Radial(Directions(main)))
             near = Smoothed(narrow, links[0], "mean")
             self.head_views += [near, Smoothed(near, links[0], "mean")]
+
+
+def smoothed_width(items: int) -> int:
+    """The most coordinates that are averaged over links."""
+    return int(np.clip(SMOOTHED_ENTRIES // items, 32, SMOOTHED_WIDTH))
 
 
 def _smoothed_views(own: View, links: Sequence[Links]) -> Iterator[tuple[str, View]]:

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
-from el_keras import _checks
+from el_keras import _checks, _memory
 from el_keras.sources.items import is_missing
 
 BINARY, MULTICLASS, MULTILABEL, REGRESSION = "binary", "multiclass", "multilabel", "regression"
@@ -119,6 +119,11 @@ def class_samples(rows: np.ndarray, y: Any, sample_weight: Any = None, class_wei
             "enough to learn from."
         )
     weights = weights * _class_weights(class_weight, classes, codes, weights)[codes]
+    _memory.require(
+        9 * len(codes) * len(classes),
+        f"A table of {len(codes):,} labels by {len(classes):,} classes",
+        "merge rare classes, or if the labels are amounts, fit a regressor",
+    )
     targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
     if len(classes) == 2:
         return Samples(BINARY, rows, targets[:, 1:], weights, classes)

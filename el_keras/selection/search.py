@@ -11,6 +11,7 @@ import numpy as np
 
 from el_keras import _checks
 from el_keras.losses import EmbeddingLoss, Mixture, QuadraticLoss
+from el_keras.losses.quadratic import is_centred
 from el_keras.priors.base import LARGEST_BLOCK, symmetric_block
 from el_keras.selection.candidates import Candidate
 from el_keras.selection.judging import Judge, Trial, winner
@@ -69,8 +70,7 @@ class Search:
         return strength / 2 * self.samples.weights.mean() / self.samples.weights
 
     def _has_path(self, loss: EmbeddingLoss) -> bool:
-        plain = isinstance(loss, QuadraticLoss) and loss.anchor is None
-        return plain and not self.always_refit and isinstance(self.surrogate, ConvexSurrogate)
+        return is_centred(loss) and not self.always_refit and isinstance(self.surrogate, ConvexSurrogate)
 
     def is_dense(self, candidate: Candidate) -> bool:
         """Whether the block of all labels is affordable, and solves the problem."""

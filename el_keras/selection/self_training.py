@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from el_keras.priors.base import symmetric_block
+from el_keras.priors.base import symmetric_block, variance_of
 from el_keras.selection.evening import class_frequencies, evening_shift
 from el_keras.selection.judging import Trial
 from el_keras.selection.samples import BINARY, MULTICLASS, Samples, decide
@@ -73,7 +73,7 @@ def _rounds(
         return scores + evening_shift(known, scores[pool])
 
     known, pool = samples.take(train), np.setdiff1d(np.arange(len(block)), train)
-    variance = float(block.diagonal().mean() - block.mean())
+    variance = variance_of(block)
     classes = np.array([[-1.0], [1.0]]) if known.kind == BINARY else 2 * np.eye(len(known.mean)) - 1
     frequencies, seen = class_frequencies(known), np.unique(known.codes)
     positions, fit = train, DenseFit(block[np.ix_(train, train)], noise[train], known.targets)

@@ -14,7 +14,7 @@ from scipy.special import expit, softmax
 
 from el_keras.linalg import invert
 from el_keras.losses.mixture import RIDGE
-from el_keras.priors.base import blocks_of
+from el_keras.priors.base import blocks_of, variance_of
 from el_keras.selection.calibration import log_losses
 from el_keras.selection.parts import Part
 from el_keras.selection.samples import MULTICLASS, REGRESSION, Samples
@@ -54,13 +54,12 @@ def learn_shares(parts: Sequence[Part], samples: Samples, twins: np.ndarray) -> 
     for part, block in zip(parts, blocks_of([part.prior for part in parts], rows, rows), strict=True):
         if not np.isfinite(block).all() or np.abs(block - block.T).max() > 1e-3 * np.abs(block).max():
             raise ValueError(f"A block of {part.prior!r} is no covariance: it must be finite and symmetric.")
-        diagonal, mean = block.diagonal().mean(dtype=np.float64), block.mean(dtype=np.float64)
-        if diagonal - mean > 1e-4 * abs(diagonal):
-            blocks[len(kept)] = block[:size, :size] / (diagonal - mean)
-            variances.append(diagonal - mean)
+        if variance := variance_of(block):
+            blocks[len(kept)] = block[:size, :size] / variance
+            variances.append(variance)
             kept.append(part)
             reaches.append(_reach(block[:_SCALING_ITEMS, :_SCALING_ITEMS] / variances[-1]))
-        elif diagonal - mean < -1e-4 * np.abs(block).max():
+        elif block.mean() - block.diagonal().mean() > 1e-4 * np.abs(block).max():
             raise ValueError(
                 f"A block of {part.prior!r} is no covariance: it must be positive semi-definite."
             )

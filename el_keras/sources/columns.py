@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from el_keras.linalg import column_chunks
 from el_keras.sources.graph import reciprocal
 
 Coordinates = tuple[np.ndarray | None, sparse.csr_array | None]
@@ -176,10 +177,13 @@ class Vectors:
         self.name, self.columns = name, list(columns)
         values = _values(table, self.columns)
         self._centre = np.nanmean(values, axis=0)
-        self._spread = float(np.nanmax(np.abs(values - self._centre))) or 1.0
+        extremes = np.array([np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
+        self._spread = float(np.nanmax(np.abs(extremes - self._centre))) or 1.0
 
     def encode(self, table: pd.DataFrame) -> Coordinates:
-        return np.nan_to_num((_values(table, self.columns) - self._centre) / self._spread), None
+        values = _values(table, self.columns) - self._centre
+        values /= self._spread
+        return np.nan_to_num(values, copy=False), None
 
 
 def rarity(frequency: np.ndarray, size: int) -> np.ndarray:
@@ -207,7 +211,10 @@ def group_columns(table: Any) -> list[Group]:
         if (counted & rare & values.any(axis=0)).sum() > WIDE:
             groups.append(Counts(table, names[counted]))
             names, values = names[~counted], values[:, ~counted]
-        spreads = pd.DataFrame(values).std().to_numpy()
+        # A few columns at a time, since pandas makes several copies.
+        parts = column_chunks(len(names), len(values))
+        spreads = np.hstack([[], *(pd.DataFrame(values[:, part]).std().to_numpy() for part in parts)])
+        del values
         varied = spreads > 0
         if varied.sum() > WIDE and spreads[varied].max() < 5 * np.median(spreads[varied]):
             groups.append(Vectors(table, names[varied]))

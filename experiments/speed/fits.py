@@ -29,7 +29,10 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 def warm_up(texts: bool = False) -> None:
     """Imports and compiled code are not timed."""
-    _tuned(Problem(60, 20, degree=0, texts=True) if texts else Problem(60, 20, columns=40))
+    # The second has enough labels for a head, and enough classes for the products with many columns.
+    graphs = Problem(300, 220, columns=40), Problem(300, 120, classes=30)
+    for problem in [Problem(60, 20, degree=0, texts=True)] if texts else graphs:
+        _tuned(problem)
 
 
 def _tuned(problem: Problem) -> tuple[Any, Record]:
