@@ -24,6 +24,20 @@ def test_products_equal_scipy_on_any_number_of_threads(width, monkeypatch):
         np.testing.assert_allclose(products.multiply_dense(matrix.toarray(), dense), alone, atol=1e-12)
 
 
+@pytest.mark.parametrize("width", [1, 5, 20])
+def test_precise_products_of_a_single_precision_matrix_lose_no_digit(width):
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(131, 4100)).astype(np.float32)  # three strips
+    exact, right, left = (
+        matrix.astype(float),
+        random.normal(size=(4100, width)),
+        random.normal(size=(131, width)),
+    )
+    left[::3] = 0
+    np.testing.assert_allclose(products.multiply_precisely(matrix, right), exact @ right, atol=1e-10)
+    np.testing.assert_allclose(products.project_precisely(matrix, left), exact.T @ left, atol=1e-10)
+
+
 @given(st.integers(0, 1000), st.floats(0, 3))
 def test_conjugate_gradients_equal_a_direct_solve(seed, shift):
     random = np.random.default_rng(seed)

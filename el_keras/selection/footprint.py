@@ -18,7 +18,7 @@ from el_keras.selection.samples import Samples
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
 
-_PER_LINK = 36  # bytes: the graph, and its scaled copies for the parts
+_PER_LINK = 64  # bytes: the graph, and its scaled copies for the parts
 _PER_CELL = 16  # the table, and a copy in double precision while its columns are grouped
 _PER_SCORE = 24  # of each item and output: the scores, their dual, and the embedding
 _PER_HELD_SCORE = 48  # of each sample and output: the targets, the trials, and the calibration

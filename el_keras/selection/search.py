@@ -102,7 +102,8 @@ class Search:
             to_beat = min((trial.verdict.deviance for trial in trials), default=np.inf)
             trials += self.walk(candidate, to_beat=to_beat)
         if mix and (blend := self._blend(trials)):
-            trials += self.walk(blend, [6.0, 2.0, 0.7])
+            # With many labels the parts' own strengths are sure, and a solve with both is the dearest step.
+            trials += self.walk(blend, [6.0, 2.0, 0.7] if len(self.samples.rows) <= LARGEST_BLOCK else [2.0])
         return trials
 
     def walk(

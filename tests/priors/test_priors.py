@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 import el_keras as el
@@ -121,6 +122,25 @@ def test_triangles_are_the_diagonal_of_the_cube():
     links = sparse.csr_array((upper | upper.T) * 1.0)
     found = _closed_paths(links.indptr, links.indices, links.indptr, links.indices)
     np.testing.assert_array_equal(found, (links @ links @ links).diagonal())
+
+
+def test_the_coupling_of_links_joins_what_the_links_join():
+    graph = el.Graph.from_edges([(0, 3), (3, 5), (1, 2), (4, 6), (6, 7), (7, 4)])
+    count, found = connected_components(Links(graph).coupling, directed=False)
+    assert count == 3
+    assert all(found[first] == found[second] for first, second in zip(*graph.weights.nonzero(), strict=True))
+
+
+@given(st.lists(st.lists(st.integers(0, 29), min_size=1, max_size=30), min_size=1, max_size=4))
+def test_a_low_rank_prior_does_not_depend_on_the_rows_that_were_asked_for_before(requests):
+    features = el.Features(np.random.default_rng(0).normal(size=(30, 4)))
+    radial = Radial(Attributes(features, features.item_set, *features.groups), 1.0)
+    factor, prior = LowRank(radial, 6).factor.astype(float), LowRank(radial, 6)
+    for rows in map(np.array, requests):
+        weights = np.zeros((30, 2))
+        weights[rows] = np.cos(rows[:, None] + [0, 1])
+        np.testing.assert_allclose(prior.product(weights), factor @ (factor.T @ weights), atol=1e-3)
+        np.testing.assert_allclose(prior.block(rows, rows[:2]), factor[rows] @ factor[rows[:2]].T, atol=1e-4)
 
 
 def test_a_mixture_is_the_cheapest_split_of_the_embedding(communities):
