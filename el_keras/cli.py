@@ -150,6 +150,14 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"el-keras {__version__}")
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="before the command: a module that registers the classes of your own which a model holds",
+    )
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -184,6 +192,13 @@ def make_parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         help="try only this loss; may be repeated",
+    )
+    add(
+        "--prior",
+        action="append",
+        default=[],
+        metavar="MODULE:FUNCTION",
+        help="add a source of your own: a function that takes the items' ids and returns a Prior",
     )
     add(
         "--hidden-layers",
@@ -247,9 +262,15 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _run(options: argparse.Namespace) -> None:
+    for name in options.imports:
+        import_module("el_keras.commands.own_code").imported(name)
+    import_module(f"el_keras.commands.{options.command}").run(options)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(arguments)
-    return run_program("el-keras", lambda: import_module(f"el_keras.commands.{options.command}").run(options))
+    return run_program("el-keras", lambda: _run(options))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The command with attributes and texts, alone and beside links."""
 
 import json
+import sys
 from pathlib import Path
 
 import networkx as nx
@@ -137,3 +138,34 @@ def test_the_attributes_of_a_networkx_graph():
     nx.set_node_attributes(club, {node: np.array([node, 1.0]) for node in club}, "place")
     features = el.Features.from_networkx(club, drop="club")
     assert (features.ids, features.columns) == (list(club), ["place[0]", "place[1]"])
+
+
+OWN = """
+import numpy as np
+import el_keras as el
+
+@el.register
+class Parity(el.Prior):
+    def block(self, rows, columns):
+        odd = np.array([int(item) % 2 for item in self.ids])
+        return 1.0 * (odd[rows, None] == odd[columns])
+
+    def get_config(self):
+        return {"ids": self.ids}
+"""
+
+
+def test_a_prior_of_ones_own_is_fitted_and_opened_by_the_command(monkeypatch, tmp_path, capsys):
+    Path("parity_prior.py").write_text(OWN)
+    monkeypatch.syspath_prepend(tmp_path)
+    pd.DataFrame({"id": IDS, "noise": np.random.default_rng(0).random(60)}).to_csv("noise.csv", index=False)
+    fit = f"fit --nodes noise.csv --labels labels.csv {OUT} --prior"
+    assert run(f"{fit} parity_prior:Parity").loc[IDS, "label"].tolist() == TEAMS.tolist()
+    for name, message in [("absent:Parity", "Cannot import"), ("parity_prior", "must be MODULE:FUNCTION")]:
+        assert main(f"{fit} {name}".split()) == 2
+        assert message in capsys.readouterr().err
+    monkeypatch.setattr("el_keras.storage.custom._CLASSES", {})  # as in a new process
+    monkeypatch.delitem(sys.modules, "parity_prior")
+    assert main(PREDICT.split()) == 2
+    assert "--import MODULE" in capsys.readouterr().err
+    assert run(f"--import parity_prior {PREDICT}").loc[IDS, "label"].tolist() == TEAMS.tolist()

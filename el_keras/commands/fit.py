@@ -3,7 +3,6 @@
 import math
 from argparse import Namespace
 from contextlib import ExitStack
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -11,12 +10,14 @@ import pandas as pd
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from
 from el_keras.commands.outputs import check_outputs
+from el_keras.commands.own_code import own_prior
 from el_keras.commands.predictions import prediction_columns
 from el_keras.commands.sources import read_sources
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.exports import check_suffix, check_table, write_table
 from el_keras.io.model_file import save
+from el_keras.io.schema import MEANINGS
 from el_keras.io.tables import some
 from el_keras.labelling.report import shares_by_source
 from el_keras.selection.candidates import named_losses
@@ -24,7 +25,7 @@ from el_keras.sources.text_encoder import TextEncoder
 from el_keras.storage.atomic import replacing
 
 # With any of these, texts are one source among the items' others, and not the input of a text model.
-_BEYOND_TEXTS = ("edges", "nodes", "regression", "hidden_layers", "embedding_dim")
+_BEYOND_TEXTS = ("edges", "nodes", "regression", "hidden_layers", "embedding_dim", "prior")
 _SMALLEST_SHARE = 0.005
 
 
@@ -80,14 +81,15 @@ def _fit_items(
     losses: list[Any] = [
         loss for graph in sources.graphs for name in options.loss for loss in named_losses(name, graph)
     ]
+    priors = [own_prior(name, list(inputs.known)) for name in options.prior]
     model = (EmbeddingRegressorCV if options.regression else EmbeddingClassifierCV)(
-        (losses or sources.graphs) + sources.features,
+        (losses or sources.graphs) + sources.features + priors,
         embedding_dim=options.embedding_dim,
         hidden_layers=tuple(options.hidden_layers),
         **settings,
     )
     model.fit(labels.ids, labels.y).output_names_ = labels.names
-    model.column_meanings_ = asdict(sources.meanings)
+    model.column_meanings_ = MEANINGS.stored(sources.meanings)
     say(f"What counted: {_counted(model.shares_)}", sources.legend)
     added = [f"{name} has the weight {weight:.2g} in the scores" for name, weight in model.additions_.items()]
     largest = some(f"{name} ({share:.0%})" for name, share in list(model.shares_.items())[:3])

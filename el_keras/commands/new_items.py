@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Hashable
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.sources import Described, read_described
 from el_keras.io.cells import composed
 from el_keras.io.nodes import BOOLEAN, CATEGORIES, DATES, NUMBERS, TEXTS, Meanings
+from el_keras.io.schema import MEANINGS
 from el_keras.io.tables import some
 from el_keras.losses import Transfer
 from el_keras.selection.matching import check_sources
@@ -102,7 +105,8 @@ def _meanings(model: Any, fitted: list[Features]) -> Meanings:
         if each.headed
         for name, column in each.table.items()
     }
-    return Meanings(**{**getattr(model, "column_meanings_", {}), "kinds": kinds, "closed": True})
+    stored = deepcopy(MEANINGS.restored(getattr(model, "column_meanings_", {})))
+    return replace(stored, kinds=kinds, closed=True)
 
 
 def _fitted_like(described: Described, fitted: list[Features]) -> Features:

@@ -1,4 +1,4 @@
-"""Splits text into cells: by Arrow, or by the `csv` module where there are quotes."""
+"""Splits text into cells: by Arrow, or by the `csv` module where quotes hide a separator or a quote."""
 
 import csv
 import io
@@ -36,6 +36,8 @@ def read_delimited(file: InputFile, roles: Sequence[str], known: Collection[str]
         return split_lines(text, " ", splits=1)
     if '"' not in text or (prose and separator == WHOLE_LINE and file.suffix != ".csv"):
         return split_lines(text, separator, prose=prose)
+    if separator in _MARKS and _quotes_only_wrap(text, separator):
+        return split_lines(text, separator, prose=prose, unwrap=True)
     try:
         cells = _split_quoted(text, separator, prose)
     except csv.Error as error:
@@ -62,6 +64,14 @@ def read_delimited(file: InputFile, roles: Sequence[str], known: Collection[str]
     return literal
 
 
+def _quotes_only_wrap(text: str, separator: str) -> bool:
+    """Whether the text would split alike without its quotes, as where R quotes every name and id."""
+    plain = rf'[^"{separator}\r\n]*'
+    cell = f'(?:{plain}|"{plain}")'
+    whole = pa.scalar(text, pa.large_string())
+    return bool(pc.match_substring_regex(whole, rf"^{cell}(?:[{separator}\r\n]{cell})*$").as_py())
+
+
 def _even(cells: Cells) -> bool:
     """Whether every line was split into the same number of cells, empty ones included."""
     sizes = np.diff(np.r_[cells.starts, len(cells.codes)])
@@ -69,8 +79,10 @@ def _even(cells: Cells) -> bool:
     return len(set((sizes - blank_lines).tolist())) == 1 or len(set(cells.widths.tolist())) == 1
 
 
-def split_lines(text: str, separator: str, splits: int | None = None, prose: bool = False) -> Cells:
-    """Split each line, at most `splits` times, with no regard for quotes."""
+def split_lines(
+    text: str, separator: str, splits: int | None = None, prose: bool = False, unwrap: bool = False
+) -> Cells:
+    """Split each line, at most `splits` times, with no regard for quotes; `unwrap` takes them off."""
     text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
     comment = pc.match_substring_regex(lines, COMMENT).to_numpy(False)
@@ -83,7 +95,9 @@ def split_lines(text: str, separator: str, splits: int | None = None, prose: boo
         rows = pc.split_pattern(lines, separator, max_splits=splits)
     del text, lines
     widths, notes = rows.value_lengths().to_numpy(), comment_notes(np.flatnonzero(comment) + 1)
-    return Cells.from_arrow(rows.flatten(), widths, np.flatnonzero(~comment) + 1, notes=notes)
+    flat = pc.ascii_trim(rows.flatten(), '"') if unwrap else rows.flatten()
+    del rows
+    return Cells.from_arrow(flat, widths, np.flatnonzero(~comment) + 1, notes=notes)
 
 
 def comment_notes(lines: Sequence[int] | np.ndarray) -> list[str]:

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -91,25 +92,25 @@ def write_table(path: PathLike, columns: Columns, name: PathLike | None = None) 
 
 
 def _write_text(file: IO[str], columns: dict[str, list[Any]], suffix: str) -> None:
-    rows = zip(*columns.values(), strict=True)
     if suffix in (".json", ".jsonl", ".ndjson"):
+        rows = zip(*columns.values(), strict=True)
         finite = ([None if cell != cell else cell for cell in row] for row in rows)
         records = (json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False) for row in finite)
         file.write("[" + ",\n".join(records) + "]\n" if suffix == ".json" else "\n".join(records) + "\n")
         return
     style: dict[str, Any] = {"delimiter": "\t" if suffix in (".tsv", ".tab") else ",", "lineterminator": "\n"}
     plain, quoted = csv.writer(file, **style), csv.writer(file, **style, quoting=csv.QUOTE_ALL)
-    for part in ([list(columns)], rows):
-        for row in part:
-            cells = [
-                shield(cell)
-                if isinstance(cell, str)
-                else format(cell, ".9g" if isinstance(cell, float) else "")
-                for cell in row
-            ]
-            # Unquoted, such an id would read back as a comment, and a carriage return as the end of a line.
-            risky = cells[0].startswith(("#", "%", "//")) or "\r" in "".join(cells)
-            (quoted if risky else plain).writerow(cells)
+    shown = zip(*map(_shown, columns.values()), strict=True)
+    for cells in chain([tuple(map(shield, columns))], shown):
+        # Unquoted, such an id would read back as a comment, and a carriage return as the end of a line.
+        risky = cells[0].startswith(("#", "%", "//")) or "\r" in "".join(cells)
+        (quoted if risky else plain).writerow(cells)
+
+
+def _shown(column: list[Any]) -> Iterator[str]:
+    """The cells of a column, which all have one type, as text."""
+    kind = type(column[0]) if column else str
+    return map(shield if kind is str else "{:.9g}".format if kind is float else str, column)
 
 
 def _for_sheet(text: str) -> str:

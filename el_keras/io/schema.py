@@ -19,6 +19,7 @@ from el_keras.estimators.fitting import Fitted
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
+from el_keras.io.nodes import Meanings
 from el_keras.labelling.corpus import Corpus, TermFactor
 from el_keras.labelling.explain import parts_of
 from el_keras.labelling.posterior import HeldOut
@@ -193,6 +194,18 @@ _TERMS = {
     "tilt_": NUMBER,
     **_search("shares"),
 }
+
+# The attribute `column_meanings_`, which `el-keras fit` sets so that new items' files are read alike.
+MEANINGS = Section(
+    {
+        "kinds": Value(dict).if_absent({}),
+        "habits": Value(dict).if_absent({}),
+        "id_columns": Value(list).if_absent([]),
+        "members": Value(list).if_absent([]),
+        "closed": FLAG.if_absent(False),
+    },
+    Meanings,
+)
 
 # Each estimator's stored name, its class, its attributes and its sections.
 ESTIMATORS: dict[str, tuple[type, dict[str, Field], dict[str, Field]]] = {

@@ -12,7 +12,6 @@ from el_keras.io.ids import check_ids, table_ids
 from el_keras.io.labels import claim_labels
 from el_keras.io.tables import Table, open_table, read_cells, some
 from el_keras.sources.packing import is_clutter
-from el_keras.storage.atomic import PathLike
 
 _ROLES = ("id", "text")
 _FASTTEXT = "__label__"
@@ -23,10 +22,6 @@ class TextFile:
     texts: dict[str, str]
     table: Table | None  # its other columns may hold the labels
     notes: list[str]
-
-
-def read_texts(file: InputFile | PathLike) -> dict[str, str]:
-    return read_text_file(InputFile.of(file)).texts
 
 
 def read_text_file(

@@ -186,7 +186,8 @@ class Decoder:
             short = name.rpartition(">")[2]
             raise Refused(
                 f"needs the class {name!r}, which is not known here. Define it under @el.register, or pass "
-                f"custom_objects={{{short!r}: {short}}} to el.load or to Keras's load_model."
+                f"custom_objects={{{short!r}: {short}}} to el.load or to Keras's load_model. On the "
+                "command line, begin with: el-keras --import MODULE"
             )
         try:
             return kind.from_config(config)

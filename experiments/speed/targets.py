@@ -115,9 +115,9 @@ def _large() -> Iterator[Target]:
         alone = [links, f"{name}, attributes at best"]
         yield Target(name, "More accurate than either source alone", _accuracy, [both, *alone])
         yield Target(
-            f"{name}, links alone", "No slower than the release", partial(_time, 1), [links, release]
+            f"{name}, links alone", "No slower than the earlier version", partial(_time, 1), [links, release]
         )
-        yield Target(f"{name}, links alone", "No larger than the release", _size, [links, release])
+        yield Target(f"{name}, links alone", "No larger than the earlier version", _size, [links, release])
 
 
 def _steps(sizes: Sizes) -> Iterator[Target]:

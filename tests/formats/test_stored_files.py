@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import el_keras as el
+from el_keras.cli import main
 from el_keras.evaluation import runner
 from el_keras.evaluation.standings import standings
 
@@ -63,6 +64,14 @@ def test_a_model_file_of_version_3_also_scores_new_items_as_it_did(name):
     if name != "text":
         scores = model.extend(*newcomers(name)).decision_function(["p", "q", "r"])
         np.testing.assert_allclose(scores.ravel(), expected_of(HERE / f"v3/{name} extended"), atol=1e-3)
+
+
+def test_a_model_file_of_the_command_reads_new_items_as_it_did(tmp_path):
+    """The fit's file had decimal commas, so 1,500 is one and a half."""
+    (tmp_path / "new.csv").write_text("member;zip;size\nnew;01000;1,500\n")
+    model, out = HERE / "v3/command.elk", tmp_path / "out.csv"
+    assert main(["predict", str(model), f"--nodes={tmp_path / 'new.csv'}", f"--predictions={out}"]) == 0
+    assert pd.read_csv(out)["score"].tolist() == pytest.approx(expected_of(model), abs=1e-4)
 
 
 def test_a_text_model_of_version_1_has_no_tilt_and_is_saved_again_whole(tmp_path):

@@ -24,7 +24,7 @@ from el_keras.io.files import InputFile
 from el_keras.io.ids import read_ids
 from el_keras.io.labels import read_labels, read_lexicon
 from el_keras.io.nodes import CATEGORIES, NUMBERS, Meanings, read_node_file
-from el_keras.io.texts import read_texts
+from el_keras.io.texts import read_text_file
 from el_keras.sources.vectors import read_vectors
 
 EDGES = pd.DataFrame({"weight": [2.5, 1.0], "source": ["007", "é"], "target": ["é", "NA"]})
@@ -219,7 +219,13 @@ def test_damaged_files_are_read_or_refused_and_never_crash(tmp_path):
         "```",
     ]
     known, path, chance = dict.fromkeys(["a", "b", "0", "007"]), tmp_path / "file", random.Random(0)
-    readers = [el.read_graph, el.read_nodes, read_texts, read_lexicon, read_vectors]
+    readers = [
+        el.read_graph,
+        el.read_nodes,
+        lambda path: read_text_file(InputFile.of(path)),
+        read_lexicon,
+        read_vectors,
+    ]
     readers += [lambda path: read_labels(path, known), lambda path: read_ids(path, known)]
     read = 0
     for _ in range(int(os.environ.get("EL_KERAS_FUZZ", 150))):

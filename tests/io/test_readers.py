@@ -5,14 +5,16 @@ import numpy as np
 import openpyxl
 import pytest
 import scipy.io
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
 import el_keras as el
+from el_keras.io import delimited
 from el_keras.io.exports import write_table
+from el_keras.io.files import InputFile
 from el_keras.io.labels import read_labels, read_lexicon
-from el_keras.io.texts import read_texts
+from el_keras.io.texts import read_text_file
 
 IDS = ["007", "7", "NA", "café", "null"]
 EDGES = "source,target,weight\n007,7,1.5\n7,NA,2\nNA,café,0.25\ncafé,null,1\n"
@@ -149,7 +151,34 @@ def test_a_formula_is_shielded_and_a_number_is_not(tmp_path):
     assert (tmp_path / "cells.csv").read_text().split() == ["id", "'=1+1", "'@a", "'-x", "-1"]
 
 
+CELLS = st.sampled_from(
+    ["a", "", " b ", "# c", '"a"', '""', '" d"', '"# e"', '"\'=1"', '"f,g"', '"h""i"', 'j"k']
+)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.lists(CELLS, min_size=1, max_size=3), min_size=1, max_size=3),
+    st.sampled_from(["\n", "\r\n"]),
+    st.booleans(),
+)
+def test_quotes_that_only_wrap_cells_are_read_as_the_csv_module_reads_them(rows, end, prose):
+    text = "".join(",".join(row) + end for row in rows)
+    simple = not any(cell in text for cell in ('"f,g"', '"h""i"', 'j"k'))
+    assert delimited._quotes_only_wrap(text, ",") == simple
+    if simple:
+        quick, slow = (
+            delimited.split_lines(text, ",", prose=prose, unwrap=True),
+            delimited._split_quoted(text, ",", prose),
+        )
+        assert [quick.row(row) for row in range(len(quick))] == [slow.row(row) for row in range(len(slow))]
+        assert (quick.lines.tolist(), quick.notes) == (slow.lines.tolist(), slow.notes)
+
+
 def test_texts_from_a_table_or_a_folder(tmp_path):
+    def read_texts(path):
+        return read_text_file(InputFile.of(path)).texts
+
     assert read_texts(saved(tmp_path, 'id,text\na,"one, ""two""\n# three"\nb,\n')) == {
         "a": 'one, "two"\n# three',
         "b": "",
