@@ -173,7 +173,12 @@ def test_the_schema_covers_all_that_a_model_holds(name, models, tmp_path):
     model, inputs = models[name], TEXTS if name == "text" else range(SIZE)
     el.save(model, tmp_path / "model.elk")
     loaded = el.load(tmp_path / "model.elk")
-    assert vars(loaded).keys() == vars(model).keys()
+    if name == "tuned":  # a file has the added items among the fitted ones, and no cache for adding more
+        assert vars(loaded).keys() == vars(model).keys() - {"_extension", "_placer"}
+        np.testing.assert_array_equal(loaded.embedding_, model.embedding_)
+        np.testing.assert_array_equal(loaded.decision_function(["late"]), model.decision_function(["late"]))
+    else:
+        assert vars(loaded).keys() == vars(model).keys()
     np.testing.assert_array_equal(loaded.predict(inputs), model.predict(inputs))
     if hasattr(model, "loss"):
         assert loaded.loss_ is loaded.loss
