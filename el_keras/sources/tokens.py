@@ -1,22 +1,15 @@
 """From raw text to words and their counts."""
 
-import string
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import regex
 from scipy import sparse
 
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
 _TOKEN = regex.compile(rf"{_WORD}(?:'{_WORD})*|[^\s\p{{C}}]\p{{M}}*", regex.V1)
-
-
-def paper_tokens(text: str, stop_words: Collection[str]) -> list[str]:
-    """Table 3's tokens: strip punctuation, split on white space, drop stop words."""
-    return [word for word in text.translate(_NO_PUNCTUATION).split() if word not in stop_words]
 
 
 def count_words(documents: Sequence[Sequence[str]], vocabulary: Sequence[str]) -> sparse.csr_array:

@@ -1,5 +1,6 @@
 """What Table 3 derives from the reviews without their labels: counts, the graph and the vectors."""
 
+import string
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from scipy import sparse
 from el_keras import Graph
 from el_keras.evaluation import gensim_models as training
 from el_keras.evaluation.runner import fingerprint
-from el_keras.sources.tokens import count_words, paper_tokens
+from el_keras.sources.tokens import count_words
 
 from ..cache import cached_arrays
 from ..datasets.reviews import Reviews, load_vectors
@@ -35,6 +36,12 @@ class ReviewInputs:
         linked = (self.cliques[:, None] == self.cliques) & (self.cliques != 0)
         np.fill_diagonal(linked, False)
         return Graph(sparse.csr_array(linked))
+
+
+def paper_tokens(text: str, stop_words: Collection[str]) -> list[str]:
+    """Strip punctuation, split on white space, drop stop words."""
+    bare = text.translate(str.maketrans("", "", string.punctuation))
+    return [word for word in bare.split() if word not in stop_words]
 
 
 def lexicon_counts(reviews: Reviews) -> tuple[list[list[str]], list[str], sparse.csr_array]:
