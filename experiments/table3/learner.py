@@ -47,6 +47,10 @@ class _Choice:
             self.best, self._least = fit, error
         return float(np.maximum(1 - validation.targets[:, 0] * scores, 0).mean())
 
+    def beats_constant(self) -> bool:
+        signs = self._known.validation.targets[:, 0]
+        return bool(self._least < min(np.mean(signs > 0), np.mean(signs < 0)))
+
 
 class Learner:
     def __init__(self, study: Table3, known: Known, seed: int) -> None:
@@ -70,14 +74,23 @@ class Learner:
         network, fit = self._network(FROZEN, features, self._first_head(features, depth))
         choice = _Choice(self.known)
 
-        def look(decay: float, risks: list[float], steps: int) -> bool:
+        def look(decay: float, patience: float, risks: list[float], steps: int) -> bool:
             risks.append(
                 choice.offer(Fitted(features, network.head, {"weight_decay": decay, "steps": steps}))
             )
-            return len(risks) - 1 - int(np.argmin(risks)) >= self.protocol.patience
+            return len(risks) - 1 - int(np.argmin(risks)) >= patience
 
-        for decay in self.protocol.weight_decay:
-            fit(self._rows, self.protocol.twin_steps, partial(look, decay, []), weight_decay=decay)
+        # A linear head may rest at the constant prediction for longer than the patience lasts.
+        for patience in (self.protocol.patience, np.inf):
+            for decay in self.protocol.weight_decay:
+                fit(
+                    self._rows,
+                    self.protocol.twin_steps,
+                    partial(look, decay, patience, []),
+                    weight_decay=decay,
+                )
+            if choice.beats_constant():
+                break
         return choice.best
 
     def transfer(self, words: np.ndarray, depth: int, grid: Sequence[float]) -> Fitted:

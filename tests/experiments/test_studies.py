@@ -153,6 +153,16 @@ def test_a_tuned_twin_has_as_many_penalties_to_choose_from_as_the_learner():
     assert len(Protocol().weight_decay) == len(Protocol().lambda2)
 
 
+def test_a_tuned_twin_is_not_stopped_at_the_constant_prediction(small_table3):
+    from el_keras_experiments.table3.learner import Learner
+
+    impatient = replace(small_table3.protocol, weight_decay=(0.0,), twin_steps=(1, 500), patience=0)
+    study = Table3(small_table3.inputs, small_table3.targets, impatient)
+    features = 1 + 0.3 * study.targets[:, None]  # of one sign, so that the first step calls all alike
+    fitted = Learner(study, paper_split(study.targets, 0)[0], 0).tuned_two_stage(features, 0)
+    assert fitted.chosen["steps"] == 500
+
+
 @pytest.mark.parametrize("kind", ["lle", "lae"])
 def test_the_layer_comes_near_the_exact_optimum_of_table_2(kind, small_table2):
     from el_keras_experiments.table2.by_layer import solve_by_layer
