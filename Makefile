@@ -58,8 +58,8 @@ figures: $(call installed) ## The paper's figures and the simulations, in $(OUT)
 	$(REPRODUCE) figures --out "$(OUT)"
 
 notebooks: $(call installed,notebooks) ## Execute every notebook in place
-	PATH="$(abspath $(BIN)):$$PATH" jupyter nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+	PATH="$(abspath $(BIN)):$$PATH" PYTHONWARNINGS="ignore:IProgress not found" \
+		jupyter nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 
 lab: $(call installed,lab) ## Open the notebooks in JupyterLab
 	PATH="$(abspath $(BIN)):$$PATH" jupyter lab notebooks
