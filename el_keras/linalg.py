@@ -12,6 +12,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
+from el_keras._memory import chunks
+
 MAX_CG_STEPS = 10_000
 
 
@@ -30,8 +32,7 @@ def selector(rows: np.ndarray, size: int) -> sparse.csr_array:
 
 def column_chunks(columns: int, rows: int) -> list[slice]:
     """Groups of columns, each of about 5 million numbers at most, so that work arrays stay small."""
-    width = max(1, 5_000_000 // rows)
-    return [slice(start, start + width) for start in range(0, columns, width)]
+    return chunks(columns, rows, 5_000_000)
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

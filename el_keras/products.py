@@ -17,6 +17,8 @@ from numba.extending import intrinsic
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
+from el_keras._memory import chunks
+
 _WORTH_A_THREAD = 500_000  # multiplications
 _FEW_COLUMNS, _FEW_PRECISE = 24, 6
 _AHEAD = 24  # entries; their rows are on the way from memory while earlier ones are summed
@@ -80,8 +82,7 @@ def project_precisely(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _strips(matrix: np.ndarray) -> list[slice]:
-    height = max(2**18 // max(matrix.shape[1], 1), 64)
-    return [slice(start, start + height) for start in range(0, len(matrix), height)]
+    return chunks(len(matrix), matrix.shape[1], max(2**18, 64 * matrix.shape[1]))  # of 64 rows at least
 
 
 def share_out(fill: Callable[[int, int], None], before: np.ndarray, width: int) -> None:

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import optimize, sparse
 
 from el_keras import _checks
+from el_keras._memory import chunks
 from el_keras.linalg import conjugate_gradients, invert, selector, total
 from el_keras.losses.base import EmbeddingLoss, Sum, padded
-from el_keras.priors.base import Mapped, Prior, chunks
+from el_keras.priors.base import Mapped, Prior
 from el_keras.sources.new_items import AtNew, NewItems
 
 SPECTRAL_LIMIT = 400  # up to here, one eigendecomposition of Q serves every strength

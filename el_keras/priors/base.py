@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from el_keras._memory import BLOCK_ENTRIES, chunks
 from el_keras.linalg import selector
 from el_keras.products import multiply_dense, multiply_precisely, project_precisely
 from el_keras.sources.items import Items
@@ -19,7 +20,6 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 LARGEST_BLOCK = 15_000  # rows; it takes 900 MB in single precision
 IN_CACHE = 2**16  # entries, for work that takes several passes
-_BLOCK_ENTRIES = 4_000_000
 
 
 class Prior(OverItems):
@@ -176,12 +176,6 @@ class Mapped(Prior):
         return {"prior": self.prior, "mapping": self.mapping, "items": self.item_set}
 
 
-def chunks(count: int, height: int, entries: int = _BLOCK_ENTRIES) -> list[slice]:
-    """Slices of `count` lines of this height, each small enough to work on at once."""
-    width = max(1, entries // max(height, 1))
-    return [slice(start, start + width) for start in range(0, count, width)]
-
-
 def variance_of(block: np.ndarray) -> float:
     """How far a square block lets its items differ: the mean variance around their mean. Rounding gives 0."""
     diagonal, mean = float(block.diagonal().mean(dtype=np.float64)), float(block.mean(dtype=np.float64))
@@ -198,7 +192,7 @@ def gram_operator(factor: np.ndarray, rough: bool) -> Operator:
 def symmetric_block(prior: Prior, rows: np.ndarray, dtype: Any) -> np.ndarray:
     """K[rows, rows], exactly symmetric, from a strip of its lower half at a time."""
     result = np.empty((len(rows), len(rows)), dtype)
-    for part in chunks(len(rows), len(rows), 2 * _BLOCK_ENTRIES):
+    for part in chunks(len(rows), len(rows), 2 * BLOCK_ENTRIES):
         lower, strip = rows[part.start :], rows[part]
         (block,) = blocks_of([prior], lower, lower if len(strip) == len(lower) else strip)
         result[part.start :, part], result[part, part.start :] = block, block.T

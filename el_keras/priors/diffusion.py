@@ -11,7 +11,8 @@ from numpy.polynomial import chebyshev
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.priors.base import IN_CACHE, Mapped, Prior, chunks
+from el_keras._memory import chunks
+from el_keras.priors.base import IN_CACHE, Mapped, Prior
 from el_keras.priors.links import Links, scaled
 from el_keras.sources.graph import reciprocal
 from el_keras.sources.new_items import AtNew, NewItems, over_links

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.priors.base import IN_CACHE, Operator, Prior, chunks, gram_operator
+from el_keras._memory import chunks
+from el_keras.priors.base import IN_CACHE, Operator, Prior, gram_operator
 from el_keras.priors.points import Points, View
 from el_keras.products import multiply, multiply_dense
 from el_keras.sources.new_items import AtNew, NewItems

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.priors.base import Operator, Prior, chunks, gram_operator
+from el_keras._memory import chunks
+from el_keras.priors.base import Operator, Prior, gram_operator
 from el_keras.products import multiply_precisely, project_precisely
 from el_keras.sources.new_items import AtNew, NewItems
 
@@ -24,7 +25,6 @@ class LowRank(Prior):
     def __init__(self, prior: Prior, rank: int) -> None:
         self.prior, self.item_set = prior, prior.item_set
         self.rank = min(_checks.count("rank", rank), len(prior.item_set))
-        self._fitted = len(prior.item_set)
 
     def __repr__(self) -> str:
         return f"LowRank({self.prior!r}, rank={self.rank})"
@@ -32,7 +32,7 @@ class LowRank(Prior):
     @cached_property
     def _landmarks(self) -> tuple[np.ndarray, np.ndarray]:
         """Their rows, and the inverse square root of their block."""
-        rows = np.sort(np.random.default_rng(0).choice(self._fitted, self.rank, replace=False))
+        rows = np.sort(np.random.default_rng(0).choice(len(self.item_set), self.rank, replace=False))
         values, vectors = np.linalg.eigh(self.prior.block(rows, rows).astype(np.float64))
         kept = values > 1e-5 * max(values[-1], 0)
         return rows, (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras._memory import chunks
 from el_keras.linalg import total
-from el_keras.priors.base import IN_CACHE, Operator, Prior, blocks_of, chunks
+from el_keras.priors.base import IN_CACHE, Operator, Prior, blocks_of
 from el_keras.priors.diffusion import Filter
 from el_keras.priors.kernels import KernelSum, Linear, Radial
 from el_keras.sources.items import Items

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.priors.base import chunks
+from el_keras._memory import chunks
 from el_keras.priors.links import Links
 from el_keras.priors.points import Points, View
 from el_keras.sources.graph import Graph

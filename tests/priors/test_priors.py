@@ -111,7 +111,7 @@ def test_a_radial_kernel_is_scaled_by_the_mean_squared_distance(monkeypatch):
     features = sources()[2]
     view = Attributes(features, features.item_set, "sparse attributes")
     distances = cdist(*[view.points.thin.toarray()] * 2, "sqeuclidean")
-    monkeypatch.setattr("el_keras.priors.base._BLOCK_ENTRIES", 200)  # several strips
+    monkeypatch.setattr("el_keras.priors.base.BLOCK_ENTRIES", 200)  # several strips
     found = symmetric_block(Radial(view, 2.0), ALL, np.float64)
     np.testing.assert_allclose(found, np.exp(-2 * distances / distances.mean()), atol=1e-5)
     np.testing.assert_allclose(LowRank(Radial(view, 2.0), SIZE).block(ALL, ALL), found, atol=1e-3)
