@@ -18,17 +18,17 @@ if TYPE_CHECKING:
     from el_keras.estimators.text import TextEmbeddingClassifier
     from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
     from el_keras.io.graphs import read_graph
-    from el_keras.io.model_file import load, save
     from el_keras.io.nodes import read_nodes
     from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Mixture, MultiWord, Ordinal, Transfer
     from el_keras.nn.callback import EmbeddingProjection
     from el_keras.nn.layer import ConstrainedEmbedding
+    from el_keras.persistence.custom import register
+    from el_keras.persistence.model_file import load, save
     from el_keras.plots import plot_embedding, plot_history, plot_path
     from el_keras.priors.base import Prior
     from el_keras.sources.features import Features
     from el_keras.sources.graph import Graph
     from el_keras.sources.text_encoder import TextEncoder
-    from el_keras.storage.custom import register
 
 __all__ = [
     "LLE",
@@ -73,8 +73,8 @@ _HOMES = {
     "estimators.text": ["TextEmbeddingClassifier"],
     "io.graphs": ["read_graph"],
     "io.nodes": ["read_nodes"],
-    "io.model_file": ["load", "save"],
-    "storage.custom": ["register"],
+    "persistence.model_file": ["load", "save"],
+    "persistence.custom": ["register"],
     "plots": ["plot_embedding", "plot_history", "plot_path"],
     "nn.layer": ["ConstrainedEmbedding"],
     "nn.callback": ["EmbeddingProjection"],

@@ -11,9 +11,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from el_keras._atomic import replacing
 from el_keras.evaluation.comparison import timed
 from el_keras.evaluation.runner import fingerprint
-from el_keras.storage.atomic import replacing
 
 Timed = tuple[np.ndarray, float]
 

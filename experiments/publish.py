@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from el_keras._atomic import replacing
 from el_keras.evaluation.report import FULL_SPLITS, RESULT_FILES
-from el_keras.storage.atomic import replacing
 
 from .labelling import FILES, SPLITS
 from .speed import FULL_NODES

@@ -164,7 +164,7 @@ def test_a_prior_of_ones_own_is_fitted_and_opened_by_the_command(monkeypatch, tm
     for name, message in [("absent:Parity", "Cannot import"), ("parity_prior", "must be MODULE:FUNCTION")]:
         assert main(f"{fit} {name}".split()) == 2
         assert message in capsys.readouterr().err
-    monkeypatch.setattr("el_keras.storage.custom._CLASSES", {})  # as in a new process
+    monkeypatch.setattr("el_keras.persistence.custom._CLASSES", {})  # as in a new process
     monkeypatch.delitem(sys.modules, "parity_prior")
     assert main(PREDICT.split()) == 2
     assert "--import MODULE" in capsys.readouterr().err

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from el_keras._atomic import remove_leftovers, replacing
 from el_keras._processes import is_running
-from el_keras.storage.atomic import remove_leftovers, replacing
 
 ROOT = Path(__file__).parents[1]
 STUDY = """
@@ -57,7 +57,7 @@ def test_workers_end_with_their_command(sent, status, tmp_path):
 
 
 def test_the_scratch_file_of_a_killed_process_goes_and_that_of_a_living_one_stays(tmp_path):
-    program = "import os, sys; from el_keras.storage.atomic import replacing\n"
+    program = "import os, sys; from el_keras._atomic import replacing\n"
     program += "with replacing(sys.argv[1]) as scratch: scratch.touch(); os._exit(1)"
     for name in ("a", "deep/a"):
         subprocess.run([sys.executable, "-c", program, tmp_path / name], cwd=ROOT)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from el_keras.estimators.advice import Advice
-from el_keras.io.model_file import load
+from el_keras.persistence.model_file import load
 from el_keras.priors.texts import texts_in
 from el_keras.selection.matching import check_sources
 from el_keras.sources.features import Features

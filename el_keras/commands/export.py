@@ -5,7 +5,7 @@ from argparse import Namespace
 from el_keras.commands.inputs import say
 from el_keras.commands.outputs import check_outputs
 from el_keras.io.exports import export_embedding, export_paths
-from el_keras.io.model_file import load
+from el_keras.persistence.model_file import load
 
 
 def run(options: Namespace) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from el_keras._atomic import replacing
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from
 from el_keras.commands.outputs import check_outputs
@@ -16,13 +17,12 @@ from el_keras.commands.sources import read_sources
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.exports import check_suffix, check_table, write_table
-from el_keras.io.model_file import save
-from el_keras.io.schema import MEANINGS
 from el_keras.io.tables import some
 from el_keras.labelling.report import shares_by_source
+from el_keras.persistence.model_file import save
+from el_keras.persistence.schema import MEANINGS
 from el_keras.selection.candidates import named_losses
 from el_keras.sources.text_encoder import TextEncoder
-from el_keras.storage.atomic import replacing
 
 # With any of these, texts are one source among the items' others, and not the input of a text model.
 _BEYOND_TEXTS = ("edges", "nodes", "regression", "hidden_layers", "embedding_dim", "prior")

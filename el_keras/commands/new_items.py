@@ -14,9 +14,9 @@ from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.sources import Described, read_described
 from el_keras.io.cells import composed
 from el_keras.io.nodes import BOOLEAN, CATEGORIES, DATES, NUMBERS, TEXTS, Meanings
-from el_keras.io.schema import MEANINGS
 from el_keras.io.tables import some
 from el_keras.losses import Transfer
+from el_keras.persistence.schema import MEANINGS
 from el_keras.selection.matching import check_sources
 from el_keras.sources.columns import as_categories, kind_of
 from el_keras.sources.features import Features

@@ -11,7 +11,7 @@ from el_keras.commands.predictions import prediction_columns
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.exports import check_table, write_table
 from el_keras.io.ids import read_ids
-from el_keras.io.model_file import load
+from el_keras.persistence.model_file import load
 
 
 def run(options: Namespace) -> None:

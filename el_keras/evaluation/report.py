@@ -13,9 +13,9 @@ from typing import Any
 
 import pandas as pd
 
+from el_keras._atomic import replacing
 from el_keras.evaluation.protocol import standard_error
 from el_keras.evaluation.runner import Run
-from el_keras.storage.atomic import replacing
 
 FULL_SPLITS = 50
 RESULT_FILES = ("records.csv", "summary.csv", "table.md", "table.tex", "table.png", "run.json")

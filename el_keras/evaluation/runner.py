@@ -25,9 +25,9 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from el_keras import _checks
+from el_keras._atomic import remove_leftovers, write_text
 from el_keras._processes import end_with
 from el_keras._version import __version__
-from el_keras.storage.atomic import remove_leftovers, write_text
 
 RESULTS_FORMAT = 1
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "tensorflow", "keras", "gensim", "nltk")

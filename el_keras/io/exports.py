@@ -18,8 +18,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from el_keras._atomic import PathLike, replacing
 from el_keras.io.cells import shield
-from el_keras.storage.atomic import PathLike, replacing
 
 Columns = Mapping[str, Sequence[Any] | np.ndarray]
 

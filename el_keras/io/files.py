@@ -18,9 +18,9 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from el_keras import _memory
+from el_keras._atomic import PathLike
 from el_keras.sources.packing import ZIP, only_member
 from el_keras.sources.roles import NONE
-from el_keras.storage.atomic import PathLike
 
 MAX_EXPANSION, FREE_EXPANSION = 200, 2**28  # a packed file may grow by this factor, and this many bytes more
 MAX_DEPTH = 100  # of the elements in XML

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras._atomic import PathLike
 from el_keras.io.cells import Cells, composed, is_number
 from el_keras.io.delimited import split_lines
 from el_keras.io.edge_lists import Edges, edge_list
@@ -22,7 +23,6 @@ from el_keras.io.tables import Table, open_table, read_cells
 from el_keras.io.values import parse_numbers
 from el_keras.sources.graph import Graph, merge_edges
 from el_keras.sources.roles import NONE
-from el_keras.storage.atomic import PathLike
 
 FORMS = ("edge-list", "adjacency-list", "matrix")
 _ENDS = ("source", "target")

@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
+from el_keras._atomic import PathLike
 from el_keras.io.cells import is_number, is_prose
 from el_keras.io.files import InputFile
 from el_keras.io.tables import Table, open_table, some
 from el_keras.io.values import SHEET_ERRORS
 from el_keras.sources.roles import NONE, named, plain
-from el_keras.storage.atomic import PathLike
 
 ROW_NUMBERS = "the ids are the row numbers, from 0"
 _ROUNDED = re.compile(r"\d(\.\d+)?E\+\d\d")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from el_keras._atomic import PathLike
 from el_keras.io.files import InputFile
 from el_keras.io.ids import ROW_NUMBERS, both_sides, check_spelling, table_ids
 from el_keras.io.matrices import pick, read_matrices, room_for, row_ids
 from el_keras.io.tables import Table, header_doubt, open_table, some
 from el_keras.io.values import SHEET_ERRORS, parse_numbers
 from el_keras.sources.roles import named
-from el_keras.storage.atomic import PathLike
 
 Labels = dict[str, tuple[Any, ...]]
 LABEL_ARRAYS = ("group", "labels", "label", "y", "node_labels")

@@ -11,9 +11,9 @@ import scipy.io
 from scipy import sparse
 
 from el_keras import _memory
+from el_keras._zips import open_zip, read_array
 from el_keras.io.files import InputFile, parsing
 from el_keras.sources.packing import ZIP
-from el_keras.storage.archive import open_zip, read_array
 
 _MARKET = re.compile(rb"(\xef\xbb\xbf)?%%?matrixmarket", re.I)
 _CSR_PARTS = ("data", "indices", "indptr", "shape")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from el_keras._atomic import PathLike
 from el_keras.io.cells import composed, is_prose
 from el_keras.io.files import InputFile, parsing
 from el_keras.io.ids import ROW_NUMBERS, check_ids, lookalikes, table_ids
@@ -27,7 +28,6 @@ from el_keras.io.values import (
     without_unit,
 )
 from el_keras.sources.roles import plain
-from el_keras.storage.atomic import PathLike
 
 NUMBERS, BOOLEAN, DATES, CATEGORIES, TEXTS, IGNORED = (
     "numbers",

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from el_keras import _memory
+from el_keras._zips import open_zip
 from el_keras.io.cells import Cells
 from el_keras.io.delimited import COMMENT
 from el_keras.io.files import MAX_DEPTH, InputFile, parsing
 from el_keras.sources.networks import node_table
 from el_keras.sources.packing import ZIP
-from el_keras.storage.archive import open_zip
 
 
 def read_records(file: InputFile, roles: Sequence[str]) -> Cells | None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.mixture import as_loss
+from el_keras.persistence import archive
 from el_keras.sources.items import Items
-from el_keras.storage import archive
 
 _KIND = "el_keras loss"
 

@@ -11,8 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import el_keras as el
+from el_keras._atomic import replacing, write_text
 from el_keras.plots import OURS, PALETTE, THEIRS
-from el_keras.storage.atomic import replacing, write_text
 
 from ..beside_paper import plot_beside
 from ..datasets.reviews import Reviews, load_reviews

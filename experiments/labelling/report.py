@@ -10,9 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from el_keras import _checks
+from el_keras._atomic import replacing
 from el_keras.evaluation.report import Document, Table
 from el_keras.evaluation.runner import Study, run_study
-from el_keras.storage.atomic import replacing
 
 from ..compare.study import TASKS
 from ..compare.task import Request

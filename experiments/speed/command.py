@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyarrow import csv
 from scipy import sparse
 
+from el_keras._atomic import replacing
 from el_keras.evaluation.runner import Record, fingerprint
-from el_keras.storage.atomic import replacing
 
 from . import memory
 from .fits import timed

@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_info
 from tqdm import tqdm
 
 from el_keras import _checks
+from el_keras._atomic import remove_leftovers, write_text
 from el_keras._processes import end_with
 from el_keras.evaluation.report import Document
 from el_keras.evaluation.runner import RESULTS_FORMAT, Record, Run, fingerprint, machine, versions
-from el_keras.storage.atomic import remove_leftovers, write_text
 
 from .plan import Unit, plan
 from .report import write_benchmark

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import el_keras as el
-from el_keras.storage import archive
+from el_keras.persistence import archive
 
 DAYS = pd.to_datetime(["2020-01-02 03:04:05.000000006", None, "2021-07-01 00:00:00.0"])
 TABLE = pd.DataFrame(

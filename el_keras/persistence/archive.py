@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import json
-import math
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -13,7 +11,8 @@ from typing import IO, Any
 import numpy as np
 
 from el_keras._version import __version__
-from el_keras.storage.values import Decoder, Encoder, Refused
+from el_keras._zips import Refused, open_zip, read_array
+from el_keras.persistence.values import Decoder, Encoder
 
 FORMAT_VERSION = 3
 _MANIFEST = "manifest.json"
@@ -110,28 +109,3 @@ def load(
 
 def _description(array: np.ndarray) -> list[Any]:
     return [array.dtype.str, list(array.shape)]
-
-
-def open_zip(file: IO[bytes], max_expansion: int) -> zipfile.ZipFile:
-    size = file.seek(0, io.SEEK_END)
-    archive = zipfile.ZipFile(file)
-    claimed = sum(member.file_size for member in archive.infolist())
-    if claimed > max_expansion * size + 2**20:
-        raise Refused(f"claims an absurd size: {claimed:,} bytes in a file of {size:,}.")
-    return archive
-
-
-def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    """Read a .npy member, checking its header's claim before any memory is set aside for it."""
-    with archive.open(name) as member:
-        first = np.lib.format.read_magic(member) == (1, 0)
-        shape, _, dtype = (
-            np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-        )(member)
-        held = archive.getinfo(name).file_size - member.tell()
-        if dtype.hasobject:
-            raise Refused(f"holds pickled objects in {name}, which are never loaded.")
-        if math.prod(shape) * max(dtype.itemsize, 1) != held:
-            raise Refused(f"claims an absurd size: an array of shape {shape} in {held:,} bytes.")
-        member.seek(0)
-        return np.lib.format.read_array(member, allow_pickle=False)

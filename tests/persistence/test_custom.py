@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import el_keras as el
-from el_keras.storage import custom
+from el_keras.persistence import custom
 
 GRAPH = el.Graph(np.ones((4, 4)))
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -8,11 +8,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from el_keras.io import schema
+from el_keras._atomic import PathLike, replacing
+from el_keras.persistence import archive, custom, schema
 from el_keras.sources.encoders import CheckedEncoder, as_encoder, hand_over
 from el_keras.sources.items import Items
-from el_keras.storage import archive, custom
-from el_keras.storage.atomic import PathLike, replacing
 
 _KIND = "el_keras model"
 _ESSENTIAL = ("loss", "graph_or_losses", "word_graphs")  # parameters that are never left out

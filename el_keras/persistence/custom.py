@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from el_keras.storage import built_in
+from el_keras.persistence import built_in
 
 _CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}

@@ -12,11 +12,10 @@ import numpy as np
 import pytest
 
 import el_keras as el
-from el_keras.io import schema
 from el_keras.losses import Mixture
 from el_keras.losses.similarity import Similarity
-from el_keras.storage import built_in
-from el_keras.storage.fields import NUMBER, Array, Section
+from el_keras.persistence import built_in, schema
+from el_keras.persistence.fields import NUMBER, Array, Section
 
 SIZE = 30
 TEXTS = ["a fine film", "a dull film", "an odd play", "fine acting", "dull acting", "odd acting"] * 5

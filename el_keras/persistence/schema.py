@@ -2,7 +2,7 @@
 
 The keys here are the file's, and never change once released. When the code renames a field or a private
 attribute, say so with `kept_as`. A field that earlier versions lack needs `if_absent` or a migration.
-The losses' fields are in storage/built_in.py.
+The losses' fields are in persistence/built_in.py.
 
 The sizes are: `known`, the items of the loss; `items`, those and the ones that `extend` added, or a text
 model's terms; `width`, of the embedding; `samples`; `outputs`; and `trials`, of the search.
@@ -24,17 +24,8 @@ from el_keras.labelling.corpus import Corpus, TermFactor
 from el_keras.labelling.explain import parts_of
 from el_keras.labelling.posterior import HeldOut
 from el_keras.losses import Mixture
-from el_keras.priors.base import Prior
-from el_keras.priors.links import Links
-from el_keras.priors.points import View
-from el_keras.priors.terms import Spelling
-from el_keras.selection.calibration import Calibration
-from el_keras.selection.head import Head
-from el_keras.selection.samples import Samples
-from el_keras.selection.trees import Trees
-from el_keras.sources.items import Items, is_missing
-from el_keras.storage.built_in import SPARSE, loss_on
-from el_keras.storage.fields import (
+from el_keras.persistence.built_in import SPARSE, loss_on
+from el_keras.persistence.fields import (
     FLAG,
     MEASURE,
     NUMBER,
@@ -50,6 +41,15 @@ from el_keras.storage.fields import (
     Value,
     one_of,
 )
+from el_keras.priors.base import Prior
+from el_keras.priors.links import Links
+from el_keras.priors.points import View
+from el_keras.priors.terms import Spelling
+from el_keras.selection.calibration import Calibration
+from el_keras.selection.head import Head
+from el_keras.selection.samples import Samples
+from el_keras.selection.trees import Trees
+from el_keras.sources.items import Items, is_missing
 
 Content = dict[str, Any]
 

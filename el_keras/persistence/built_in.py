@@ -22,6 +22,20 @@ from el_keras.losses.base import Sum
 from el_keras.losses.mixture import Mixture
 from el_keras.losses.quadratic import QuadraticSum
 from el_keras.losses.similarity import Similarity
+from el_keras.persistence.fields import (
+    ANY,
+    FLAG,
+    NUMBER,
+    POSITIVE,
+    TEXT,
+    WHOLE,
+    Array,
+    Each,
+    Field,
+    Pair,
+    Section,
+    Value,
+)
 from el_keras.priors.attributes import Attributes, Column, Directions, Reduced
 from el_keras.priors.base import Mapped, Prior
 from el_keras.priors.diffusion import Diffusion
@@ -40,20 +54,6 @@ from el_keras.sources.encoders import CheckedEncoder
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
 from el_keras.sources.items import Items
-from el_keras.storage.fields import (
-    ANY,
-    FLAG,
-    NUMBER,
-    POSITIVE,
-    TEXT,
-    WHOLE,
-    Array,
-    Each,
-    Field,
-    Pair,
-    Section,
-    Value,
-)
 
 
 def loss_on(size: str, kind: type = EmbeddingLoss) -> Field:

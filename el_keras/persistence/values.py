@@ -16,15 +16,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from el_keras._zips import Refused
+from el_keras.persistence import built_in, custom, frames
+from el_keras.persistence.fields import Array, Section, Sizes
 from el_keras.sources.encoders import CheckedEncoder, as_encoder
 from el_keras.sources.graph import Graph
 from el_keras.sources.text_encoder import TextEncoder
-from el_keras.storage import built_in, custom, frames
-from el_keras.storage.fields import Array, Section, Sizes
-
-
-class Refused(ValueError):
-    """The archive is readable, and says of itself why it should not be read."""
 
 
 def _sparse_parts(value: Any) -> list[Any]:

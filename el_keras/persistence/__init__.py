@@ -1,0 +1,1 @@
+"""Our stored formats, and the migrations from their earlier versions."""

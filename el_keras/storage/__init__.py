@@ -1,1 +1,0 @@
-"""The container of stored models and layers, and atomic writes."""
