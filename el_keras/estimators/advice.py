@@ -197,7 +197,7 @@ class AdviceOnIds(Advice):
         return rows, dual[rows]
 
     def _prior(self) -> Prior | None:
-        return self.loss_ if is_covariance(self.loss_) else None
+        return self.loss_.prior if is_covariance(self.loss_) else None
 
     def _posterior(self) -> Posterior:
         evidence = self._evidence()

@@ -52,7 +52,7 @@ class Placer(Fixed):
         if fitted.dual is None:
             known = fitted.embedding[: len(self.loss.item_set)]
             return self.loss.placing(np.ascontiguousarray(known, np.float64))
-        linear, width = self.loss.at_new(fitted.dual.toarray()), fitted.embedding.shape[1]
+        linear, width = self.loss.prior.at_new(fitted.dual.toarray()), fitted.embedding.shape[1]
         if fitted.trees is None:
             return lambda new: padded(linear(new), width)
         head = fitted.trees.at_new(self.samples)

@@ -11,9 +11,9 @@ from el_keras.linalg import selector
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.losses.covariance import CovarianceLoss
-from el_keras.losses.quadratic import DENSE_LIMIT
+from el_keras.losses.quadratic import DENSE_LIMIT, as_prior
 from el_keras.nn.forward import forward, initial_weights
-from el_keras.priors.base import symmetric_block
+from el_keras.priors.base import Prior, symmetric_block
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.sources.items import Items
 
@@ -26,11 +26,9 @@ DEFAULT_NETWORK_STEPS = 300
 _Parts = tuple[np.ndarray, list[np.ndarray], float, float, list[float]]
 
 
-class _OnRows(CovarianceLoss):
-    """The least U of any table with given values in `rows`, which is the loss of K[rows, rows]."""
-
-    def __init__(self, loss: CovarianceLoss, rows: np.ndarray) -> None:
-        self.item_set, self._block = Items(len(rows), None), symmetric_block(loss, rows, np.float64)
+class _Dense(Prior):
+    def __init__(self, block: np.ndarray) -> None:
+        self.item_set, self._block = Items(len(block), None), block
 
     def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self._block[np.ix_(rows, columns)]
@@ -39,19 +37,32 @@ class _OnRows(CovarianceLoss):
         return (self._block if rows is None else self._block[rows]) @ weights
 
 
+class _OnRows(CovarianceLoss):
+    """The least U of any table with given values in `rows`, which is the loss of K[rows, rows]."""
+
+    def __init__(self, prior: Prior, rows: np.ndarray) -> None:
+        self._dense = _Dense(symmetric_block(prior, rows, np.float64))
+        self.item_set = self._dense.item_set
+
+    @property
+    def covariance(self) -> Prior:
+        return self._dense
+
+
 def fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     """The embedding, the head, the objective, its duality gap (unknown), and the risk at each step."""
     loss, (rows, positions) = recipe.loss, np.unique(samples.rows, return_inverse=True)
-    if not isinstance(loss, CovarianceLoss) or recipe.lambda2 == 0 or len(rows) > DENSE_LIMIT:
+    if not loss.given_by_covariance or recipe.lambda2 == 0 or len(rows) > DENSE_LIMIT:
         return _train(recipe, samples, dimension)
     # Each step would solve with all of K. The risk sees only the labelled rows, so training those alone
     # under their own block of K has the same optimum, and the other rows then follow in one product.
-    labelled = _OnRows(loss, rows)
+    prior = as_prior(loss)
+    labelled = _OnRows(prior, rows)
     table, head, objective, gap, history = _train(
         replace(recipe, loss=labelled), replace(samples, rows=positions), dimension
     )
     weights = selector(rows, len(loss.ids)) @ labelled.precision_product(table.astype(np.float64))
-    return loss.product(weights).astype(np.float32), head, objective, gap, history
+    return prior.product(weights).astype(np.float32), head, objective, gap, history
 
 
 def _train(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
@@ -102,6 +113,6 @@ def _first_table(recipe: Recipe, samples: Samples, dimension: int) -> np.ndarray
         return loss.anchored(noise / 10)
     if loss.singular or recipe.lambda2 == 0:  # without the constraint the graph must play no part
         return noise
-    spread = loss.product(selector(samples.rows, len(noise)) @ (samples.targets - samples.mean))
+    spread = loss.prior.product(selector(samples.rows, len(noise)) @ (samples.targets - samples.mean))
     directions = random.normal(size=(spread.shape[1], dimension)) / np.sqrt(dimension)
     return noise / 10 + spread / (np.sqrt(np.mean(spread[samples.rows] ** 2)) or 1.0) @ directions

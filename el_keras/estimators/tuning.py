@@ -15,6 +15,7 @@ from el_keras.estimators import fitting
 from el_keras.labelling.posterior import HeldOut
 from el_keras.linalg import selector
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
+from el_keras.losses.quadratic import as_prior
 from el_keras.selection.evening import evening_shift
 from el_keras.selection.head import fit_head
 from el_keras.selection.judging import Trial, Verdict, lead
@@ -90,7 +91,9 @@ def finish(search: Search, chosen: Trial, learner: Learner, parts: Parts | None,
         if trained := self_train(search, chosen, unlabelled):
             weight = additions["self-training"] = trained.weight
             dual = weight * (selector(trained.rows, len(loss.ids)) @ trained.dual)
-            fitted = fitted.blended(1 - weight, loss.product(dual), weight * trained.intercept, dual)
+            fitted = fitted.blended(
+                1 - weight, as_prior(loss).product(dual), weight * trained.intercept, dual
+            )
             scores = (1 - weight) * scores + weight * trained.held_scores
             chosen = replace(chosen, scores=scores, verdict=search.judge(scores))
         if headed := fit_head(search, chosen, parts.head_views, parts.links):

@@ -68,7 +68,7 @@ def label_spreading(resources: Resources, known: Known) -> Outcome:
     def fit(samples: Samples, alpha: float) -> np.ndarray:
         indicators = np.eye(len(np.asarray(samples.classes)))[samples.codes]
         loss = Laplacian(resources.data, (1 - alpha) / alpha, normalized=True)
-        spread = np.maximum(loss.product(selector(samples.rows, len(resources.data)) @ indicators), 0)
+        spread = np.maximum(loss.prior.product(selector(samples.rows, len(resources.data)) @ indicators), 0)
         total = spread.sum(axis=1, keepdims=True)
         return np.where(total > 0, spread * reciprocal(total), indicators.mean(axis=0))
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from el_keras import _checks
 from el_keras.labelling.posterior import Posterior
-from el_keras.losses import Mixture
+from el_keras.losses import Mixture, QuadraticLoss
 from el_keras.selection.samples import BINARY, MULTICLASS, REGRESSION
 
 _NEGLIGIBLE = 1e-9
@@ -103,7 +103,7 @@ def printable(value: Any, longest: int) -> str:
 def parts_of(loss: Any) -> list[tuple[float, Any]]:
     """The weighted priors of a mixture, and of the mixtures within it. Another loss is its only part."""
     if not isinstance(loss, Mixture):
-        return [(1.0, loss)]
+        return [(1.0, loss.prior if isinstance(loss, QuadraticLoss) else loss)]
     return [(weight * inner, prior) for weight, part in loss.terms for inner, prior in parts_of(part)]
 
 

@@ -48,6 +48,8 @@ class EmbeddingLoss(OverItems, ABC):
     True
     """
 
+    given_by_covariance = False  # whether products with K are cheap, and those with Q need a solve
+
     @abstractmethod
     def value(self, embedding: np.ndarray) -> float:
         """U(X).

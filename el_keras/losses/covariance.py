@@ -2,34 +2,38 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from el_keras.linalg import conjugate_gradients
-from el_keras.losses.quadratic import DENSE_LIMIT, INVERTED_LIMIT, QuadraticLoss
+from el_keras.losses.quadratic import DENSE_LIMIT, INVERTED_LIMIT, LossPrior, QuadraticLoss
 from el_keras.priors.base import Operator, Prior, symmetric_block
 from el_keras.sources.new_items import AtNew, NewItems
 
 
 class CovarianceLoss(QuadraticLoss):
-    """A subclass gives blocks of K and products with it. Q is reached by solving."""
+    """A subclass gives K. Q is reached by solving."""
+
+    given_by_covariance = True
 
     @property
-    def column_cost(self) -> float:
-        return 0.0
+    @abstractmethod
+    def covariance(self) -> Prior:
+        """What computes K. Other code asks `prior`, which also knows the loss."""
 
-    def at_new(self, weights: np.ndarray) -> AtNew:
-        return Prior.at_new(self, weights)
+    def _new_prior(self) -> LossPrior:
+        return _GivenCovariance(self)
 
-    def extended(self, new: NewItems) -> Prior:
-        return Prior.extended(self, new)
+    def coupling(self) -> sparse.csr_array:
+        return self.covariance.coupling()
 
     def placing(self, embedding: np.ndarray) -> AtNew:
         """The conditional mean K[new, known] Q X."""
-        return self.at_new(self.precision_product(embedding))
+        return self.covariance.at_new(self.precision_product(embedding))
 
     def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.placing(embedding)(new), np.ones(len(new))
@@ -37,7 +41,7 @@ class CovarianceLoss(QuadraticLoss):
     @cached_property
     def _multiply(self) -> Operator:
         """Products with all of K, of which a solve needs many."""
-        return self.operator(np.arange(len(self.item_set)), rough=len(self.item_set) > DENSE_LIMIT)
+        return self.covariance.operator(np.arange(len(self.item_set)), rough=len(self.item_set) > DENSE_LIMIT)
 
     @cached_property
     def _cholesky(self) -> Any:
@@ -59,7 +63,7 @@ class CovarianceLoss(QuadraticLoss):
 
     def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         if self._small:
-            return super().smooth(columns, strength)
+            return self._smooth_by_spectrum(columns, strength)
         # (I + sQ)^-1 = I - s (K + sI)^-1
         solved = conjugate_gradients(
             self._multiply, np.ones(len(columns)), columns.astype(np.float64), 1e-8, strength
@@ -73,4 +77,30 @@ class CovarianceLoss(QuadraticLoss):
 
     @cached_property
     def dense_covariance(self) -> np.ndarray:
-        return symmetric_block(self, np.arange(len(self.item_set)), np.float64)
+        return symmetric_block(self.covariance, np.arange(len(self.item_set)), np.float64)
+
+
+class _GivenCovariance(LossPrior):
+    loss: CovarianceLoss
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.loss.covariance.block(rows, columns)
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return self.loss.covariance.product(weights, rows)
+
+    def operator(self, rows: np.ndarray, rough: bool) -> Operator:
+        return self.loss.covariance.operator(rows, rough)
+
+    def holds_block(self, size: int) -> bool:
+        return self.loss.covariance.holds_block(size)
+
+    @property
+    def column_cost(self) -> float:
+        return self.loss.covariance.column_cost
+
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        return self.loss.covariance.at_new(weights)
+
+    def extended(self, new: NewItems) -> Prior:
+        return self.loss.covariance.extended(new)

@@ -11,13 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.losses.quadratic import QuadraticLoss
+from el_keras.losses.quadratic import PrecisionLoss
 from el_keras.products import multiply
 from el_keras.sources.graph import Graph, check_graph, widened
 from el_keras.sources.items import Items
 
 
-class GraphLoss(QuadraticLoss):
+class GraphLoss(PrecisionLoss):
     """U(X) = tr(X'QX) / 2, where Q is a matrix of the graph plus ridge * I."""
 
     def __init__(self, graph: Graph, ridge: float = 0.01) -> None:

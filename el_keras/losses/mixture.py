@@ -7,19 +7,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from el_keras import _checks
-from el_keras.linalg import selector
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.covariance import CovarianceLoss
-from el_keras.priors.base import Operator, Prior
-from el_keras.priors.mixture import PriorSum
+from el_keras.losses.quadratic import LossPrior, QuadraticLoss, as_prior
+from el_keras.priors.base import Prior
+from el_keras.priors.mixture import PriorSum, RidgedSum
 from el_keras.sources.items import Items
 
 RIDGE = 0.01
 
 
-class Mixture(PriorSum, CovarianceLoss):
+class Mixture(CovarianceLoss):
     """Any of several sources may explain the embedding: K = sum of w_m K_m.
 
     U(X) is then the least sum of U_m(X_m) / w_m over all ways to write X as a sum of X_m. A sum of losses,
@@ -42,8 +43,15 @@ class Mixture(PriorSum, CovarianceLoss):
     [5.0]
     """
 
-    def __init__(self, terms: Sequence[tuple[float, Prior]], ridge: float | None = None) -> None:
-        super().__init__(terms)
+    def __init__(self, terms: Sequence[tuple[float, Any]], ridge: float | None = None) -> None:
+        if not isinstance(terms, Sequence) or not terms or not all(map(_is_term, terms)):
+            raise ValueError(f"Expected pairs of a weight and a prior or quadratic loss; received {terms!r}.")
+        self._sum = PriorSum([(weight, as_prior(part)) for weight, part in terms])
+        self.item_set = self._sum.item_set
+        self.terms: list[tuple[float, Any]] = [
+            (weight, prior.loss if isinstance(prior, LossPrior) else prior)
+            for weight, prior in self._sum.terms
+        ]
         self._ridge = None if ridge is None else _checks.positive("ridge", ridge, or_zero=True)
 
     def __repr__(self) -> str:
@@ -59,27 +67,22 @@ class Mixture(PriorSum, CovarianceLoss):
         rows = np.arange(0, len(self.item_set), 1 + len(self.item_set) // 64)
         return RIDGE * (float(PriorSum(bare).block(rows, rows).diagonal().mean()) or 1.0)
 
-    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        block = super().block(rows, columns)
-        block[rows[:, None] == columns] += self.ridge
-        return block
+    @cached_property
+    def covariance(self) -> Prior:
+        return RidgedSum(self._sum.terms, self.ridge)
 
-    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        return super().product(weights, rows) + self.ridge * (weights if rows is None else weights[rows])
-
-    def holds_block(self, size: int) -> bool:
-        return False
-
-    def operator(self, rows: np.ndarray, rough: bool) -> Operator:
-        shared, spread = super().operator(rows, rough), selector(rows, len(self.item_set))
-        own = self.ridge * spread.T @ spread
-        return lambda weights: shared(weights) + own @ weights
+    def coupling(self) -> sparse.csr_array:
+        return self._sum.coupling()
 
     def widened(self, items: Items) -> Mixture:
         return Mixture([(weight, prior.on_items(items)) for weight, prior in self.terms], self.ridge)
 
     def get_config(self) -> dict[str, Any]:
         return {"terms": self.terms, "ridge": self.ridge}
+
+
+def _is_term(term: object) -> bool:
+    return isinstance(term, Sequence) and len(term) == 2 and isinstance(term[1], Prior | QuadraticLoss)
 
 
 def as_loss(source: Any) -> EmbeddingLoss:

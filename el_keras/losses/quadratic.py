@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from functools import cached_property
 from typing import TypeGuard
+from weakref import WeakSet
 
 import numpy as np
 from scipy import optimize, sparse
@@ -14,6 +15,7 @@ from el_keras._memory import chunks
 from el_keras.linalg import conjugate_gradients, invert, selector, total
 from el_keras.losses.base import EmbeddingLoss, Sum, padded
 from el_keras.priors.base import Mapped, Prior
+from el_keras.sources.items import Items
 from el_keras.sources.new_items import AtNew, NewItems
 
 SPECTRAL_LIMIT = 400  # up to here, one eigendecomposition of Q serves every strength
@@ -23,8 +25,23 @@ _SOLVE_COST = 300.0  # conjugate gradients in double precision, in products with
 _BLOCK = 256
 
 
-class QuadraticLoss(EmbeddingLoss, Prior):
-    """A convex quadratic loss, known through products with Q. It is also the prior K = Q^-1."""
+class QuadraticLoss(EmbeddingLoss):
+    """A convex quadratic loss. It is given either by Q, as a `PrecisionLoss`, or by K = Q^-1."""
+
+    @property
+    def prior(self) -> LossPrior:
+        """K = Q^-1: the same object for as long as anyone holds it."""
+        prior = next(iter(self._priors), None) or self._new_prior()
+        self._priors.add(prior)
+        return prior
+
+    @cached_property
+    def _priors(self) -> WeakSet[LossPrior]:
+        # The prior holds its loss. A cycle would keep their matrices in memory until the collector ran.
+        return WeakSet()
+
+    @abstractmethod
+    def _new_prior(self) -> LossPrior: ...
 
     @abstractmethod
     def precision_product(self, columns: np.ndarray) -> np.ndarray:
@@ -35,8 +52,18 @@ class QuadraticLoss(EmbeddingLoss, Prior):
     def precision_diagonal(self) -> np.ndarray: ...
 
     @property
-    def _small(self) -> bool:
-        return len(self.item_set) <= SPECTRAL_LIMIT
+    @abstractmethod
+    def dense_covariance(self) -> np.ndarray:
+        """All of K."""
+
+    @property
+    @abstractmethod
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """Q's eigenvalues in rising order, and its eigenvectors."""
+
+    @abstractmethod
+    def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+        """(I + strength * Q)^-1 @ columns."""
 
     @property
     def singular(self) -> bool:
@@ -108,57 +135,13 @@ class QuadraticLoss(EmbeddingLoss, Prior):
             return offset
         return offset + padded(self.anchor, offset.shape[1]).astype(offset.dtype, copy=False)
 
-    def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
-        """(I + strength * Q)^-1 @ columns."""
-        if self._small:
-            values, vectors = self.spectrum
-            smoothed = vectors @ (vectors.T @ columns / (1 + strength * values)[:, None])
-        elif strength * self.precision_diagonal.max() < 1e-18:
-            # Nothing would change, and 1 / strength may overflow.
-            smoothed = columns.copy()
-        else:
-            tol = 1e-6 if columns.dtype == np.float32 else 1e-11
-            smoothed = conjugate_gradients(
-                self.precision_product, self.precision_diagonal, columns, tol, 1 / strength
-            )
-            smoothed *= 1 / strength
+    def _smooth_by_spectrum(self, columns: np.ndarray, strength: float) -> np.ndarray:
+        values, vectors = self.spectrum
+        smoothed = vectors @ (vectors.T @ columns / (1 + strength * values)[:, None])
         return smoothed.astype(columns.dtype, copy=False)
-
-    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        return self.product_within(weights, 1e-11)[slice(None) if rows is None else rows]
-
-    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        if self.column_cost == 0:
-            return self.dense_covariance[np.ix_(rows, columns)]
-        size = len(self.item_set)
-        parts = [selector(columns[part], size) for part in chunks(len(columns), size, 2**19)]
-        return np.hstack([self.product_within(part.toarray(), 1e-6)[rows] for part in parts])
-
-    @property
-    def column_cost(self) -> float:
-        size = len(self.item_set)
-        return 0.0 if size <= INVERTED_LIMIT else _SOLVE_COST * (self.coupling().nnz + 5 * size)
-
-    def at_new(self, weights: np.ndarray) -> AtNew:
-        return self.placing(np.ascontiguousarray(self.product(weights)))
-
-    def extended(self, new: NewItems) -> Prior:
-        """A new item's cheapest embedding is a linear function of the others'."""
-        size = len(self.item_set)
-        parts = [selector(np.arange(size)[part], size) for part in chunks(size, size)]
-        placement = [sparse.csr_array(self.place_new(new, part.toarray())) for part in parts]
-        return Mapped.placed(self, sparse.hstack(placement, format="csr"), new)
 
     def sum_type(self) -> type[Sum]:
         return QuadraticSum
-
-    def product_within(self, columns: np.ndarray, tol: float) -> np.ndarray:
-        self.check_invertible()
-        if "dense_covariance" in vars(self) or self._small:
-            return self.dense_covariance @ columns
-        return conjugate_gradients(
-            self.precision_product, self.precision_diagonal, columns.astype(np.float64), tol
-        )
 
     def check_invertible(self) -> None:
         if self.singular:
@@ -176,6 +159,47 @@ class QuadraticLoss(EmbeddingLoss, Prior):
         return matrix
 
     @cached_property
+    def largest_eigenvalue(self) -> float:
+        """By power iteration, which may fall a little short."""
+        vector = np.random.default_rng(0).normal(size=(len(self.item_set), 1))
+        for _ in range(50):
+            vector = self.precision_product(vector / max(float(np.linalg.norm(vector)), 1e-300))
+        return float(np.linalg.norm(vector))
+
+
+class PrecisionLoss(QuadraticLoss):
+    """A subclass gives products with Q. K is reached by solving."""
+
+    def _new_prior(self) -> LossPrior:
+        return InversePrecision(self)
+
+    @property
+    def _small(self) -> bool:
+        return len(self.item_set) <= SPECTRAL_LIMIT
+
+    def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
+        if self._small:
+            return self._smooth_by_spectrum(columns, strength)
+        if strength * self.precision_diagonal.max() < 1e-18:
+            # Nothing would change, and 1 / strength may overflow.
+            return columns.copy()
+        tol = 1e-6 if columns.dtype == np.float32 else 1e-11
+        smoothed = conjugate_gradients(
+            self.precision_product, self.precision_diagonal, columns, tol, 1 / strength
+        )
+        smoothed *= 1 / strength
+        return smoothed.astype(columns.dtype, copy=False)
+
+    def solve(self, columns: np.ndarray, tol: float) -> np.ndarray:
+        """Q^-1 @ columns, to a relative residual of `tol`."""
+        self.check_invertible()
+        if "dense_covariance" in vars(self) or self._small:
+            return self.dense_covariance @ columns
+        return conjugate_gradients(
+            self.precision_product, self.precision_diagonal, columns.astype(np.float64), tol
+        )
+
+    @cached_property
     def dense_covariance(self) -> np.ndarray:
         self.check_invertible()
         return invert(self.dense_precision())
@@ -185,13 +209,61 @@ class QuadraticLoss(EmbeddingLoss, Prior):
         values, vectors = np.linalg.eigh(self.dense_precision())
         return np.maximum(values, 0), vectors
 
-    @cached_property
-    def largest_eigenvalue(self) -> float:
-        """By power iteration, which may fall a little short."""
-        vector = np.random.default_rng(0).normal(size=(len(self.item_set), 1))
-        for _ in range(50):
-            vector = self.precision_product(vector / max(float(np.linalg.norm(vector)), 1e-300))
-        return float(np.linalg.norm(vector))
+
+class LossPrior(Prior):
+    """The prior of a quadratic loss. It keeps nothing but the loss, which stands for it in a file."""
+
+    def __init__(self, loss: QuadraticLoss) -> None:
+        self.loss, self.item_set = loss, loss.item_set
+
+    def __repr__(self) -> str:
+        return repr(self.loss)
+
+    def coupling(self) -> sparse.csr_array:
+        return self.loss.coupling()
+
+    def widened(self, items: Items) -> Prior:
+        return self.loss.widened(items).prior
+
+
+class InversePrecision(LossPrior):
+    """K = Q^-1, by solving with Q."""
+
+    loss: PrecisionLoss
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return self.loss.solve(weights, 1e-11)[slice(None) if rows is None else rows]
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if self.column_cost == 0:
+            return self.loss.dense_covariance[np.ix_(rows, columns)]
+        size = len(self.item_set)
+        parts = [selector(columns[part], size) for part in chunks(len(columns), size, 2**19)]
+        return np.hstack([self.loss.solve(part.toarray(), 1e-6)[rows] for part in parts])
+
+    @property
+    def column_cost(self) -> float:
+        size = len(self.item_set)
+        return 0.0 if size <= INVERTED_LIMIT else _SOLVE_COST * (self.coupling().nnz + 5 * size)
+
+    def at_new(self, weights: np.ndarray) -> AtNew:
+        return self.loss.placing(np.ascontiguousarray(self.product(weights)))
+
+    def extended(self, new: NewItems) -> Prior:
+        """A new item's cheapest embedding is a linear function of the others'."""
+        size = len(self.item_set)
+        parts = [selector(np.arange(size)[part], size) for part in chunks(size, size)]
+        placement = [sparse.csr_array(self.loss.place_new(new, part.toarray())) for part in parts]
+        return Mapped.placed(self, sparse.hstack(placement, format="csr"), new)
+
+
+def as_prior(source: object) -> Prior:
+    """A prior as it is, and a quadratic loss as its K = Q^-1, without its pretrained vectors."""
+    if isinstance(source, QuadraticLoss):
+        return source.prior
+    if isinstance(source, Prior):
+        return source
+    raise ValueError(f"Expected a prior or a quadratic loss; received {source!r}.")
 
 
 def is_centred(loss: object) -> TypeGuard[QuadraticLoss]:
@@ -204,7 +276,7 @@ def is_covariance(loss: object) -> TypeGuard[QuadraticLoss]:
     return is_centred(loss) and not loss.singular
 
 
-class QuadraticSum(Sum, QuadraticLoss):
+class QuadraticSum(Sum, PrecisionLoss):
     def precision_product(self, columns: np.ndarray) -> np.ndarray:
         return total(weight * loss.precision_product(columns) for weight, loss in self.terms)
 
@@ -223,8 +295,8 @@ class QuadraticSum(Sum, QuadraticLoss):
 
     @cached_property
     def anchor(self) -> np.ndarray | None:
-        pulls = [2 * weight * vectors for weight, vectors in self._transfers()]
-        return self.product(np.sum(pulls, axis=0)) if pulls else None
+        gradients = [2 * weight * vectors for weight, vectors in self._transfers()]
+        return self.prior.product(np.sum(gradients, axis=0)) if gradients else None
 
     @cached_property
     def floor(self) -> float:

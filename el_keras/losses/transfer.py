@@ -11,12 +11,12 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras.losses.base import padded
-from el_keras.losses.quadratic import QuadraticLoss
+from el_keras.losses.quadratic import InversePrecision, LossPrior, PrecisionLoss
 from el_keras.sources.items import Items, as_list
 from el_keras.sources.over_items import star
 
 
-class Transfer(QuadraticLoss):
+class Transfer(PrecisionLoss):
     """The embedding should stay near pretrained vectors: U(X) = |X - vectors|^2.
 
     Parameters
@@ -64,8 +64,8 @@ class Transfer(QuadraticLoss):
     def smooth(self, columns: np.ndarray, strength: float) -> np.ndarray:
         return columns * (1 / (1 + 2 * strength))
 
-    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        return (weights if rows is None else weights[rows]) / 2
+    def _new_prior(self) -> LossPrior:
+        return _HalfIdentity(self)
 
     def _nearest(self, offset: np.ndarray, room: float) -> np.ndarray:
         return offset * np.sqrt(room / self.excess(offset))
@@ -92,6 +92,13 @@ class Transfer(QuadraticLoss):
 
     def get_config(self) -> dict[str, Any]:
         return {"vectors": self.vectors, "ids": self.item_set.given_ids}
+
+
+class _HalfIdentity(InversePrecision):
+    """Q = 2I needs no solve."""
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return (weights if rows is None else weights[rows]) / 2
 
 
 @numba.njit(cache=True, nogil=True)

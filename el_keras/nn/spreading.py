@@ -21,8 +21,8 @@ from scipy import linalg, optimize
 from el_keras.linalg import column_chunks, conjugate_gradients, selector
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.losses.base import padded
-from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.quadratic import QuadraticSum
+from el_keras.priors.base import Prior
 
 NOISE_SHARE = 0.3  # the strength, as a share of a seen row's variance under K
 ANCHOR_SHARE = 0.5  # how far the seen rows may leave pretrained vectors, as a share of their length
@@ -111,11 +111,11 @@ def _smoother(loss: QuadraticLoss, rows: np.ndarray, rough: bool) -> Smoother:
         inner = _smoother(term, rows, rough)
         return Smoother(rows, inner.strength / weight, inner.solve)
     tol = 1e-3 if rough else 1e-7
-    if not isinstance(loss, CovarianceLoss):
+    if not loss.given_by_covariance:
         return _by_precision(loss, rows, tol, np.float32 if rough else np.float64)
     if len(rows) * (len(loss.item_set) + 2 * len(rows)) <= KEPT_ENTRIES:
-        return _by_columns(loss, rows)
-    return _by_products(loss, rows, max(tol, 1e-4))
+        return _by_columns(loss.prior, rows)
+    return _by_products(loss.prior, rows, max(tol, 1e-4))
 
 
 def _by_precision(loss: QuadraticLoss, rows: np.ndarray, tol: float, dtype: type) -> Smoother:
@@ -138,11 +138,11 @@ def _by_precision(loss: QuadraticLoss, rows: np.ndarray, tol: float, dtype: type
     return Smoother(rows, strength, solve)
 
 
-def _by_columns(loss: CovarianceLoss, rows: np.ndarray) -> Smoother:
-    size = len(loss.item_set)
+def _by_columns(prior: Prior, rows: np.ndarray) -> Smoother:
+    size = len(prior.item_set)
     columns = np.empty((size, len(rows)), np.float32)
     for chunk in column_chunks(len(rows), size):
-        columns[:, chunk] = loss.product(selector(rows[chunk], size).toarray())
+        columns[:, chunk] = prior.product(selector(rows[chunk], size).toarray())
     block = columns[rows].astype(np.float64)
     strength = NOISE_SHARE * float(block.diagonal().mean()) or 1.0
     factor = linalg.cho_factor(block + strength * np.eye(len(rows)))
@@ -151,13 +151,13 @@ def _by_columns(loss: CovarianceLoss, rows: np.ndarray) -> Smoother:
     )
 
 
-def _by_products(loss: CovarianceLoss, rows: np.ndarray, tol: float) -> Smoother:
-    block, picks = loss.operator(rows, rough=True), selector(rows, len(loss.item_set))
+def _by_products(prior: Prior, rows: np.ndarray, tol: float) -> Smoother:
+    block, picks = prior.operator(rows, rough=True), selector(rows, len(prior.item_set))
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(rows), 16))
     strength = NOISE_SHARE * float(np.mean(signs * block(signs))) or 1.0  # Hutchinson's estimate
 
     def solve(moves: np.ndarray) -> np.ndarray:
-        return loss.product(picks @ conjugate_gradients(block, np.ones(len(rows)), moves, tol, strength))
+        return prior.product(picks @ conjugate_gradients(block, np.ones(len(rows)), moves, tol, strength))
 
     return Smoother(rows, strength, solve)
 

@@ -4,6 +4,8 @@ A name or key that has been released never changes. If the code renames a key, s
 adds one, give it `if_absent`. A constructor checks its own arguments, so `ANY` serves where it does.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -20,8 +22,7 @@ from el_keras.losses import (
 )
 from el_keras.losses.base import Sum
 from el_keras.losses.mixture import Mixture
-from el_keras.losses.quadratic import QuadraticSum
-from el_keras.losses.similarity import Similarity
+from el_keras.losses.quadratic import QuadraticSum, as_prior
 from el_keras.persistence.fields import (
     ANY,
     FLAG,
@@ -36,6 +37,7 @@ from el_keras.persistence.fields import (
     Section,
     Value,
 )
+from el_keras.persistence.similarity import Similarity
 from el_keras.priors.attributes import Attributes, Column, Directions, Reduced
 from el_keras.priors.base import Mapped, Prior
 from el_keras.priors.diffusion import Diffusion
@@ -56,17 +58,26 @@ from el_keras.sources.graph import Graph
 from el_keras.sources.items import Items
 
 
-def loss_on(size: str, kind: type = EmbeddingLoss) -> Field:
+def loss_on(size: str, kind: Any = EmbeddingLoss) -> Field:
     return Value(kind, size, lambda loss: len(loss.ids))
 
 
-def _terms(kind: type) -> Field:
-    return Each(Pair(POSITIVE, loss_on("items", kind))).must(
+class _HeldPrior(Value):
+    """A prior within another. In a file, a quadratic loss stands for its own prior."""
+
+    def restored(self, value: Any) -> Prior:
+        return as_prior(value)
+
+
+def _terms(part: Field) -> Field:
+    return Each(Pair(POSITIVE, part)).must(
         "be one or more losses with the same ids",
         lambda terms: terms and all(loss.ids == terms[0][1].ids for _, loss in terms),
     )
 
 
+_PRIOR = _HeldPrior(Prior | QuadraticLoss)
+_PRIOR_TERM = _HeldPrior(Prior | QuadraticLoss, "items", lambda prior: len(prior.ids))
 _IDS = Value(list, "items").or_none()
 SPARSE = Value(sparse.csr_array).must(
     "hold finite real numbers", lambda matrix: matrix.dtype.kind == "f" and np.isfinite(matrix.data).all()
@@ -90,9 +101,9 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Similarity": (Similarity, {"vectors": Value(Transfer), "ridge": NUMBER}),
     "Ordinal": (Ordinal, {**_TUPLES, "margin": NUMBER}),
     "MultiWord": (MultiWord, {**_TUPLES, "samples": _COUNT}),
-    "Mixture": (Mixture, {"terms": _terms(Prior), "ridge": NUMBER.if_absent(0.0)}),
-    "Sum": (Sum, {"terms": _terms(EmbeddingLoss), "ids": _IDS}),
-    "QuadraticSum": (QuadraticSum, {"terms": _terms(QuadraticLoss), "ids": _IDS}),
+    "Mixture": (Mixture, {"terms": _terms(_PRIOR_TERM), "ridge": NUMBER.if_absent(0.0)}),
+    "Sum": (Sum, {"terms": _terms(loss_on("items")), "ids": _IDS}),
+    "QuadraticSum": (QuadraticSum, {"terms": _terms(loss_on("items", QuadraticLoss)), "ids": _IDS}),
     # Sources.
     "Items": (Items, {"size": WHOLE, "ids": _IDS}),
     "Features": (
@@ -134,9 +145,9 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Linear": (Linear, _VIEW),
     "Radial": (Radial, {**_VIEW, "sharpness": POSITIVE}),
     "Diffusion": (Diffusion, {"links": Value(Links), "alpha": NUMBER, "steps": WHOLE}),
-    "LowRank": (LowRank, {"prior": Value(Prior), "rank": WHOLE}),
-    "Mapped": (Mapped, {"prior": Value(Prior), "mapping": SPARSE, "items": Value(Items)}),
-    "PriorSum": (PriorSum, {"terms": _terms(Prior)}),
+    "LowRank": (LowRank, {"prior": _PRIOR, "rank": WHOLE}),
+    "Mapped": (Mapped, {"prior": _PRIOR, "mapping": SPARSE, "items": Value(Items)}),
+    "PriorSum": (PriorSum, {"terms": _terms(_PRIOR_TERM)}),
 }
 
 # An encoder of texts has a name, or else it was an object of the user's, which has a class.

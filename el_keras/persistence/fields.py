@@ -132,6 +132,9 @@ class Pair(Field):
         self.first.check(value[0], where, sizes)
         self.second.check(value[1], where, sizes)
 
+    def restored(self, value: Any) -> Any:
+        return self.first.restored(value[0]), self.second.restored(value[1])
+
 
 @dataclass(frozen=True)
 class ArrayOr(Field):

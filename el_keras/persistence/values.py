@@ -17,6 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras._zips import Refused
+from el_keras.losses.quadratic import LossPrior
 from el_keras.persistence import built_in, custom, frames
 from el_keras.persistence.fields import Array, Section, Sizes
 from el_keras.sources.encoders import CheckedEncoder, as_encoder
@@ -97,6 +98,8 @@ class Encoder:
             return value
         if isinstance(value, list | range):
             return [part if type(part) in (int, str) else self.encode(part) for part in value]
+        if isinstance(value, LossPrior):
+            value = value.loss
         if id(value) in self._seen:
             return {"same": self._seen[id(value)][0]}
         tag, parts = self._parts(value)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras._memory import chunks
-from el_keras.linalg import total
+from el_keras.linalg import selector, total
 from el_keras.priors.base import IN_CACHE, Operator, Prior, blocks_of
 from el_keras.priors.diffusion import Filter
 from el_keras.priors.kernels import KernelSum, Linear, Radial
@@ -23,11 +23,6 @@ class PriorSum(Prior):
     """K = sum of w_m K_m over the union of the priors' items."""
 
     def __init__(self, terms: Sequence[tuple[float, Prior]]) -> None:
-        pairs = isinstance(terms, Sequence) and all(
-            isinstance(term, Sequence) and len(term) == 2 for term in terms
-        )
-        if not pairs or not terms or not all(isinstance(prior, Prior) for _, prior in terms):
-            raise ValueError(f"Expected pairs of a weight and a prior or quadratic loss; received {terms!r}.")
         self.item_set = reduce(Items.union, (prior.item_set for _, prior in terms))
         self.terms: list[tuple[float, Any]] = [
             (_checks.positive("A weight", weight), prior.on_items(self.item_set)) for weight, prior in terms
@@ -70,6 +65,30 @@ class PriorSum(Prior):
 
     def get_config(self) -> dict[str, Any]:
         return {"terms": self.terms}
+
+
+class RidgedSum(PriorSum):
+    """K = sum of w_m K_m + ridge * I. The ridge belongs to the known items alone."""
+
+    def __init__(self, terms: Sequence[tuple[float, Prior]], ridge: float) -> None:
+        super().__init__(terms)
+        self.ridge = ridge
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        block = super().block(rows, columns)
+        block[rows[:, None] == columns] += self.ridge
+        return block
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return super().product(weights, rows) + self.ridge * (weights if rows is None else weights[rows])
+
+    def holds_block(self, size: int) -> bool:
+        return False
+
+    def operator(self, rows: np.ndarray, rough: bool) -> Operator:
+        shared, spread = super().operator(rows, rough), selector(rows, len(self.item_set))
+        own = self.ridge * spread.T @ spread
+        return lambda weights: shared(weights) + own @ weights
 
 
 def _merged(terms: Sequence[tuple[float, Prior]]) -> list[tuple[float, Prior]]:

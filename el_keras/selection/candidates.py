@@ -10,7 +10,7 @@ import numpy as np
 
 from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Mixture
 from el_keras.losses.mixture import RIDGE
-from el_keras.losses.quadratic import is_covariance
+from el_keras.losses.quadratic import LossPrior, is_covariance
 from el_keras.priors.base import LARGEST_BLOCK, Prior
 from el_keras.priors.diffusion import Diffusion
 from el_keras.priors.low_rank import LowRank
@@ -57,12 +57,11 @@ def candidates_for(
     diffusions = [part.prior for part in parts.listed if isinstance(part.prior, Diffusion)]
     large = dict.fromkeys(each.links for each in diffusions if each.column_cost * labels > _DIFFUSION_BUDGET)
     for part in parts.listed:
-        if part.prior in alone or (isinstance(part.prior, Diffusion) and part.prior.links in large):
+        loss = part.prior.loss if isinstance(part.prior, LossPrior) else None
+        if loss in alone or (isinstance(part.prior, Diffusion) and part.prior.links in large):
             continue
-        if isinstance(part.prior, EmbeddingLoss) and (
-            part.prior.column_cost * labels > _SOLVING_BUDGET or not mix
-        ):
-            alone.append(part.prior)
+        if loss is not None and (part.prior.column_cost * labels > _SOLVING_BUDGET or not mix):
+            alone.append(loss)
         else:
             weighed.append(part)
     alone += [
@@ -90,9 +89,9 @@ def _mixture(learned: Shares, chosen: Sequence[int], labels: int) -> Candidate:
     total = learned.shares[chosen].sum()
     shares = {learned.parts[m].title: float(learned.shares[m] / total) for m in chosen}
     noise = (learned.noise + 1 - total) / total  # what is left out turns into noise
-    if len(chosen) == 1 and isinstance(loss := learned.parts[chosen[0]].prior, EmbeddingLoss):
+    if len(chosen) == 1 and isinstance(only := learned.parts[chosen[0]].prior, LossPrior):
         return Candidate(
-            loss, shares, 2 * noise * learned.variances[chosen[0]], ((next(iter(shares)), 1.0, loss),)
+            only.loss, shares, 2 * noise * learned.variances[chosen[0]], ((next(iter(shares)), 1.0, only),)
         )
     parts = tuple(
         (title, share / learned.variances[m], learned.parts[m].prior)

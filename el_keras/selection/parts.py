@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from el_keras.losses.quadratic import QuadraticLoss, as_prior
 from el_keras.priors.attributes import Attributes, Column, Directions, Reduced
 from el_keras.priors.base import Prior
 from el_keras.priors.diffusion import Diffusion
@@ -63,7 +64,7 @@ class Parts:
             parts.add_graph(f"links{suffix}", graph)
         for suffix, features in _numbered([each for each in sources if isinstance(each, Features)]):
             parts.add_features(suffix, features)
-        priors = [each for each in sources if isinstance(each, Prior)]
+        priors = [as_prior(each) for each in sources if isinstance(each, Prior | QuadraticLoss)]
         for number, prior in enumerate(priors):
             earlier = sum(repr(each) == repr(prior) for each in priors[:number])
             parts.listed.append(

@@ -78,12 +78,12 @@ class Search:
         size = len(self.samples.rows)
         if candidate.strength is None or not self._has_path(loss) or self.surrogate.name != "squared":
             return False
-        return size <= LARGEST_BLOCK and loss.column_cost * size <= _DENSE_BUDGET
+        return size <= LARGEST_BLOCK and loss.prior.column_cost * size <= _DENSE_BUDGET
 
     def block(self, loss: Any) -> np.ndarray:
         if self._block is None or self._block[0] is not loss:
             rows, self._block = self.samples.rows, None
-            self._block = loss, symmetric_block(loss, rows, precision_for(len(rows)))
+            self._block = loss, symmetric_block(loss.prior, rows, precision_for(len(rows)))
         return self._block[1]
 
     def forget_block(self) -> None:

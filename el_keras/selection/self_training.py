@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from el_keras.losses.quadratic import as_prior
 from el_keras.priors.base import symmetric_block, variance_of
 from el_keras.selection.evening import class_frequencies, evening_shift
 from el_keras.selection.judging import Trial
@@ -38,7 +39,10 @@ def self_train(search: Search, chosen: Trial, unlabelled: np.ndarray) -> SelfTra
         return None
     most = int(np.clip(60 * samples.targets.shape[1], 2000, 5000))
     rows = np.concatenate([samples.rows, np.random.default_rng(search.seed).permutation(unlabelled)[:most]])
-    block, noise = symmetric_block(chosen.candidate.loss, rows, np.float32), search.noise(chosen.strength)
+    block, noise = (
+        symmetric_block(as_prior(chosen.candidate.loss), rows, np.float32),
+        search.noise(chosen.strength),
+    )
 
     plain, trained = [], []
     for train, held in search.folds:

@@ -93,7 +93,7 @@ def from_dual(
     """The solutions, with their gaps, behind a dense solve of the squared surrogate under a budget."""
     assert problem.budget is not None
     loss, rho = problem.quadratic_loss("exact"), problem.lambda1 / problem.budget
-    scores = loss.product(selector(problem.rows, len(loss.ids)) @ dual)
+    scores = loss.prior.product(selector(problem.rows, len(loss.ids)) @ dual)
     squares = np.maximum(column_dots(dual, scores[problem.rows]), 0)
     residuals = targets - scores[problem.rows] - intercepts
     objectives = problem.weights @ residuals**2 + rho * squares / 2

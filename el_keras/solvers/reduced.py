@@ -13,7 +13,6 @@ import numpy as np
 
 from el_keras.linalg import ratio
 from el_keras.losses import QuadraticLoss
-from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.quadratic import DENSE_LIMIT
 from el_keras.solvers.coordinate import CoordinateMachine
 from el_keras.solvers.newton import Fit, NewtonMachine
@@ -68,7 +67,7 @@ class Reduced:
         self._offsets = np.zeros(size) if offsets is None else offsets
         self._machine: CoordinateMachine | NewtonMachine
         plain = isinstance(self.surrogate, Hinge) and not features.size and offsets is None
-        if plain and max(size, len(loss.ids)) <= DENSE_LIMIT and not isinstance(loss, CovarianceLoss):
+        if plain and max(size, len(loss.ids)) <= DENSE_LIMIT and not loss.given_by_covariance:
             self._machine = CoordinateMachine(loss, problem.rows, problem.targets, problem.weights)
         else:
             space, columns = (

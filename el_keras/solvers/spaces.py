@@ -10,8 +10,8 @@ import numpy as np
 
 from el_keras.linalg import column_dots, ratio, selector, total
 from el_keras.losses import QuadraticLoss
-from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.mixture import Mixture
+from el_keras.losses.quadratic import PrecisionLoss
 from el_keras.priors.base import Operator
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -42,18 +42,14 @@ def make_space(loss: QuadraticLoss, rows: np.ndarray, rough: bool = False) -> Sp
     """`rough` allows single precision, which is enough to choose a model but not to certify one."""
     if isinstance(loss, Mixture):
         # A part with a sparse Q is cheaper to hold at every item than to solve with at each step.
-        thin = [term for term in loss.terms if _has_sparse_precision(term[1])]
-        if thin and (len(thin) < len(loss.terms) or loss.ridge == 0):
-            rest = [term for term in loss.terms if not _has_sparse_precision(term[1])]
-            parts = thin + [(1.0, Mixture(rest, loss.ridge))] if rest else thin
+        sparse = [term for term in loss.terms if isinstance(term[1], PrecisionLoss)]
+        if sparse and (len(sparse) < len(loss.terms) or loss.ridge == 0):
+            rest = [term for term in loss.terms if not isinstance(term[1], PrecisionLoss)]
+            parts = sparse + [(1.0, Mixture(rest, loss.ridge))] if rest else sparse
             return MixedSpace([(weight, make_space(part, rows, rough)) for weight, part in parts])
-    if isinstance(loss, CovarianceLoss):
-        return KernelSpace(loss, rows, loss.operator(rows, rough))
-    return ItemSpace(loss, rows)
-
-
-def _has_sparse_precision(part: object) -> bool:
-    return isinstance(part, QuadraticLoss) and not isinstance(part, CovarianceLoss)
+    if isinstance(loss, PrecisionLoss):
+        return ItemSpace(loss, rows)
+    return KernelSpace(loss, rows, loss.prior.operator(rows, rough))
 
 
 def dual_norm(space: Space, dual: np.ndarray, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
@@ -72,7 +68,7 @@ class ItemSpace:
 
     understatement = 1e3
 
-    def __init__(self, loss: QuadraticLoss, rows: np.ndarray) -> None:
+    def __init__(self, loss: PrecisionLoss, rows: np.ndarray) -> None:
         self.loss, self.rows, self.size = loss, rows, len(loss.ids)
         self._selector = selector(rows, self.size)
 
@@ -89,7 +85,7 @@ class ItemSpace:
     def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
         most = self.understatement * column_dots(residual, residual / self.loss.precision_diagonal[:, None])
         tol = float(np.sqrt(np.clip(ratio(accuracy, most).min(), 1e-14, 0.1)))  # the error goes as its square
-        return column_dots(residual, self.loss.product_within(residual, tol))
+        return column_dots(residual, self.loss.solve(residual, tol))
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         return values
@@ -127,7 +123,7 @@ class KernelSpace(SampleSpace):
         self.loss, self.rows = loss, rows
 
     def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-        return self.loss.product(selector(self.rows, len(self.loss.ids)) @ pulls)
+        return self.loss.prior.product(selector(self.rows, len(self.loss.ids)) @ pulls)
 
 
 class MixedSpace:

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 import el_keras as el
 from el_keras import _memory
 from el_keras.losses import Mixture, quadratic
-from el_keras.losses.similarity import Similarity
+from el_keras.persistence.similarity import Similarity
 
 W = np.array([[0, 2, 1], [0, 0, 3], [1, 0, 0.0]])  # asymmetric
 X = np.array([[1, 2], [-1, 0.5], [0.3, -2]])
@@ -83,11 +83,11 @@ def test_the_context_kernel_equals_its_formula():
 
 def test_the_low_rank_context_loss_states_its_error(communities):
     graph, identity = communities(120)[0], np.eye(120)
-    whole, errors = el.Context(graph).product(identity), []
+    whole, errors = el.Context(graph).prior.product(identity), []
     for rank in (10, 60, 120):
         loss = el.Context(graph, rank=rank)
         errors.append(loss.approximation_error)
-        assert np.abs(loss.product(identity) - whole).mean() <= errors[-1] + 1e-4
+        assert np.abs(loss.prior.product(identity) - whole).mean() <= errors[-1] + 1e-4
     assert errors[0] > errors[1] > 0.01 > errors[2]
 
 

@@ -13,9 +13,9 @@ import pytest
 
 import el_keras as el
 from el_keras.losses import Mixture
-from el_keras.losses.similarity import Similarity
 from el_keras.persistence import built_in, schema
 from el_keras.persistence.fields import NUMBER, Array, Section
+from el_keras.persistence.similarity import Similarity
 
 SIZE = 30
 TEXTS = ["a fine film", "a dull film", "an odd play", "fine acting", "dull acting", "odd acting"] * 5

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 import el_keras as el
+from el_keras.losses.quadratic import as_prior
+from el_keras.persistence.values import Decoder, Encoder
 from el_keras.priors.attributes import Attributes
-from el_keras.priors.base import blocks_of, symmetric_block
+from el_keras.priors.base import Mapped, blocks_of, symmetric_block
 from el_keras.priors.diffusion import Diffusion
 from el_keras.priors.kernels import Radial
 from el_keras.priors.links import Links
@@ -50,11 +54,11 @@ def priors():
     radial, diffusion = found["attributes 1: radial"], found["links: far"]
     return found | {
         "low rank": LowRank(radial, 10),
-        "lle": el.LLE(graph),
-        "sum": el.LLE(graph) + el.Laplacian(graph),
-        "context": el.Context(graph),
-        "context at low rank": el.Context(graph, rank=9),
-        "mixture": el.Mixture([(2.0, radial), (0.5, diffusion), (0.1, el.Laplacian(graph))]),
+        "lle": el.LLE(graph).prior,
+        "sum": (el.LLE(graph) + el.Laplacian(graph)).prior,
+        "context": el.Context(graph).prior,
+        "context at low rank": el.Context(graph, rank=9).prior,
+        "mixture": el.Mixture([(2.0, radial), (0.5, diffusion), (0.1, el.Laplacian(graph))]).prior,
     }
 
 
@@ -141,6 +145,41 @@ def test_a_low_rank_prior_does_not_depend_on_the_rows_that_were_asked_for_before
         weights[rows] = np.cos(rows[:, None] + [0, 1])
         np.testing.assert_allclose(prior.product(weights), factor @ (factor.T @ weights), atol=1e-3)
         np.testing.assert_allclose(prior.block(rows, rows[:2]), factor[rows] @ factor[rows[:2]].T, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        el.LLE,
+        el.Context,
+        lambda graph: el.Transfer(np.ones((SIZE, 2))),
+        lambda graph: el.Laplacian(graph) + el.Context(graph),
+        lambda graph: el.Mixture([(2.0, el.LLE(graph)), (1.0, el.Context(graph))], 0.3),
+    ],
+)
+def test_a_loss_holds_the_inverse_of_its_precision_and_is_freed_at_once(make):
+    loss = make(sources()[0])
+    prior = as_prior(loss)
+    assert prior is loss.prior is as_prior(prior) and not isinstance(loss, el.Prior)
+    np.testing.assert_allclose(loss.precision_product(prior.block(ALL, ALL)), np.eye(SIZE), atol=1e-4)
+    alive = weakref.ref(loss)
+    del loss, prior
+    assert alive() is None
+
+
+def test_a_loss_stands_for_its_prior_in_a_file():
+    graph = sources()[0]
+    lle, context = el.LLE(graph), el.Context(graph)
+
+    def nested(first, second):
+        mapped = Mapped(first, sparse.eye_array(SIZE, format="csr"), graph.item_set)
+        return PriorSum([(1.0, mapped), (2.0, LowRank(second, 9)), (3.0, first)])
+
+    prior, encoder = nested(lle.prior, context.prior), Encoder()
+    tree = encoder.encode(prior)
+    assert tree == Encoder().encode(nested(lle, context))
+    loaded = Decoder(encoder.arrays.__getitem__, {}).decode(tree)
+    np.testing.assert_array_equal(loaded.block(ALL, ALL), prior.block(ALL, ALL))
 
 
 def test_a_mixture_is_the_cheapest_split_of_the_embedding(communities):

@@ -11,6 +11,7 @@ from scipy import sparse
 from el_keras import _checks
 from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.transfer import Transfer
+from el_keras.priors.base import Prior
 from el_keras.sources.items import Items
 
 
@@ -22,20 +23,13 @@ class Similarity(CovarianceLoss):
         self.item_set, self.ridge = self._source.item_set, _checks.positive("ridge", ridge)
 
     @cached_property
-    def _features(self) -> np.ndarray:
+    def covariance(self) -> Prior:
         features = self._source.vectors.astype(np.float64)
         known = features.any(axis=1)
         if known.any():
             features[known] -= features[known].mean(axis=0)
             features /= np.sqrt(np.sum(features**2) / known.sum()) or 1.0
-        return features
-
-    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        wanted = slice(None) if rows is None else rows
-        return self._features[wanted] @ (self._features.T @ weights) + self.ridge * weights[wanted]
-
-    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self._features[rows] @ self._features[columns].T + self.ridge * (rows[:, None] == columns)
+        return _Gram(features, self.ridge, self.item_set)
 
     def coupling(self) -> sparse.csr_array:
         return self._source.coupling()
@@ -45,3 +39,15 @@ class Similarity(CovarianceLoss):
 
     def get_config(self) -> dict[str, Any]:
         return {"vectors": self._source, "ridge": self.ridge}
+
+
+class _Gram(Prior):
+    def __init__(self, features: np.ndarray, ridge: float, items: Items) -> None:
+        self._features, self.ridge, self.item_set = features, ridge, items
+
+    def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        wanted = slice(None) if rows is None else rows
+        return self._features[wanted] @ (self._features.T @ weights) + self.ridge * weights[wanted]
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self._features[rows] @ self._features[columns].T + self.ridge * (rows[:, None] == columns)
