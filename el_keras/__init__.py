@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
-from el_keras import _numba_cache
 from el_keras._version import __version__
+from el_keras.backend import numba_cache as _numba_cache
 
 if TYPE_CHECKING:
     from el_keras import theory

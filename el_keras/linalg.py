@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
 from el_keras._memory import chunks
+from el_keras.backend.conjugate_gradients import advance, lower_residual
 
 MAX_CG_STEPS = 10_000
 
@@ -85,53 +85,15 @@ def descend(
         if not np.any(active := energy > goal):
             return solutions, True
         image = np.ascontiguousarray(apply(*directions), dtype=residual.dtype)
-        step, after = _lower_residual(residual, directions[0], image, scale, shift, energy * active)
+        step, after = lower_residual(residual, directions[0], image, scale, shift, energy * active)
         smoothed: Sequence[np.ndarray] = [residual]
         if callable(preconditioner):
             smoothed = preconditioner(residual)
             after = column_dots(residual, smoothed[0])
         for solution, direction, fresh in zip(solutions, directions, smoothed, strict=True):
-            _advance(solution, direction, fresh, scale, step, ratio(after, energy) * active)
+            advance(solution, direction, fresh, scale, step, ratio(after, energy) * active)
         energy = after
     return solutions, False
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
-def _lower_residual(
-    residual: np.ndarray,
-    direction: np.ndarray,
-    image: np.ndarray,
-    scale: np.ndarray,
-    shift: float,
-    energy: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's step, and its energy under `scale` after it, in two passes without a copy."""
-    size, width = residual.shape
-    bend, after = np.zeros(width), np.zeros(width)
-    for row in range(size):
-        for j in range(width):
-            bend[j] += direction[row, j] * (image[row, j] + shift * direction[row, j])
-    step = np.where(bend > 0, energy / np.where(bend > 0, bend, 1.0), 0.0)
-    for row in range(size):
-        for j in range(width):
-            residual[row, j] -= step[j] * (image[row, j] + shift * direction[row, j])
-            after[j] += scale[row] * residual[row, j] ** 2
-    return step, after
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True)
-def _advance(
-    solution: np.ndarray,
-    direction: np.ndarray,
-    fresh: np.ndarray,
-    scale: np.ndarray,
-    step: np.ndarray,
-    momentum: np.ndarray,
-) -> None:
-    for row in range(len(solution)):
-        for j in range(len(step)):
-            solution[row, j] += step[j] * direction[row, j]
-            direction[row, j] = scale[row] * fresh[row, j] + momentum[j] * direction[row, j]
 
 
 def invert(matrix: np.ndarray) -> np.ndarray:

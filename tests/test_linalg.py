@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from el_keras import linalg, products
+from el_keras import linalg
+from el_keras.backend import products
 from el_keras.surrogates import SURROGATES
 
 

@@ -6,13 +6,13 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.backend.elementwise import scaled_and_shifted
+from el_keras.backend.products import multiply
 from el_keras.losses.quadratic import PrecisionLoss
-from el_keras.products import multiply
 from el_keras.sources.graph import Graph, check_graph, widened
 from el_keras.sources.items import Items
 
@@ -93,19 +93,7 @@ class _Cliques:
     def apply(self, columns: np.ndarray, on_mean: np.ndarray, off_mean: np.ndarray) -> np.ndarray:
         shifts = np.zeros((len(self.shared) + 1, columns.shape[1]), dtype=columns.dtype)
         shifts[:-1] = multiply(self.mean, columns) * (on_mean - off_mean)[self.shared, None]
-        return _scaled_and_shifted(columns, off_mean[self.group].astype(columns.dtype), shifts, self.slot)
-
-
-@numba.njit(cache=True, nogil=True)
-def _scaled_and_shifted(
-    columns: np.ndarray, scales: np.ndarray, shifts: np.ndarray, slots: np.ndarray
-) -> np.ndarray:
-    result = np.empty(columns.shape, columns.dtype)
-    for row in range(len(result)):
-        scale, slot = scales[row], slots[row]
-        for j in range(result.shape[1]):
-            result[row, j] = scale * columns[row, j] + shifts[slot, j]
-    return result
+        return scaled_and_shifted(columns, off_mean[self.group].astype(columns.dtype), shifts, self.slot)
 
 
 def _is_even_cliques(weights: sparse.csr_array, group: np.ndarray) -> bool:

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from el_keras.backend.products import multiply
 from el_keras.losses.graph_loss import GraphLoss
-from el_keras.products import multiply
 from el_keras.sources.graph import row_normalized
 from el_keras.sources.new_items import NewItems
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.backend.elementwise import blend
 from el_keras.losses.base import padded
 from el_keras.losses.quadratic import InversePrecision, LossPrior, PrecisionLoss
 from el_keras.sources.items import Items, as_list
@@ -55,7 +55,7 @@ class Transfer(PrecisionLoss):
         )
 
     def prox_in_place(self, point: np.ndarray, strength: float) -> np.ndarray:
-        _blend(point, padded(self.vectors, point.shape[1]), point.dtype.type(1 / (1 + 2 * strength)))
+        blend(point, padded(self.vectors, point.shape[1]), point.dtype.type(1 / (1 + 2 * strength)))
         return point
 
     def precision_product(self, columns: np.ndarray) -> np.ndarray:
@@ -99,14 +99,6 @@ class _HalfIdentity(InversePrecision):
 
     def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         return (weights if rows is None else weights[rows]) / 2
-
-
-@numba.njit(cache=True, nogil=True)
-def _blend(point: np.ndarray, anchor: np.ndarray, kept: float) -> None:
-    """One pass over memory where NumPy would make three: this is the hot loop of Table 3."""
-    for row in range(len(point)):
-        for j in range(point.shape[1]):
-            point[row, j] = anchor[row, j] + kept * (point[row, j] - anchor[row, j])
 
 
 def _look_up(vectors: Any, ids: list[Any]) -> np.ndarray:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numba
 import numpy as np
 from keras import ops
 
-from el_keras.products import add_rows
+from el_keras.backend.bags import fill_bags
 
 
 def bag_sums(table: Any, rows: Any, weights: Any, bags: Any, count: Any) -> Any:
@@ -57,34 +56,5 @@ def _spread(
     length = int(size) * source.shape[1] * source.itemsize
     memory = np.empty(length + 64, np.uint8)
     result = memory[-memory.ctypes.data % 64 :][:length].view(source.dtype).reshape(-1, source.shape[1])
-    _fill(source, origins, weights, targets, result)
+    fill_bags(source, origins, weights, targets, result)
     return result
-
-
-@numba.njit(cache=True, fastmath={"contract"}, nogil=True)
-def _fill(
-    source: np.ndarray, origins: np.ndarray, weights: np.ndarray, targets: np.ndarray, result: np.ndarray
-) -> None:
-    # Under the hinge most samples have no gradient, so rows of zeros are worth leaving out.
-    filled = np.zeros(len(source), np.bool_)
-    for row in range(len(source)):
-        for j in range(source.shape[1]):
-            if source[row, j] != 0:
-                filled[row] = True
-                break
-    # A counting sort by target lets each row of the result be written once.
-    ends = np.zeros(len(result) + 1, np.int64)
-    for entry in range(len(origins)):
-        if not (0 <= origins[entry] < len(source) and 0 <= targets[entry] < len(result)):
-            raise ValueError("A sparse tensor holds an index outside its shape.")
-        ends[targets[entry] + 1] += filled[origins[entry]] or np.isnan(weights[entry])
-    ends = np.cumsum(ends)
-    indices, data = np.empty(ends[-1], np.uint64), np.empty(ends[-1], weights.dtype)
-    for entry in range(len(origins)):
-        if filled[origins[entry]] or np.isnan(weights[entry]):
-            place = ends[targets[entry]]
-            indices[place], data[place], ends[targets[entry]] = origins[entry], weights[entry], place + 1
-    for row in range(len(result)):
-        for j in range(result.shape[1]):
-            result[row, j] = 0
-        add_rows(indices, data, ends[row - 1] if row else 0, ends[row], source, result, row)

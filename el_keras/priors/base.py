@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from el_keras._memory import BLOCK_ENTRIES, chunks
+from el_keras.backend.products import multiply_dense, multiply_precisely, project_precisely
 from el_keras.linalg import selector
-from el_keras.products import multiply_dense, multiply_precisely, project_precisely
 from el_keras.sources.items import Items
 from el_keras.sources.new_items import AtNew, NewItems
 from el_keras.sources.over_items import OverItems

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from el_keras.backend.products import multiply_dense
 from el_keras.linalg import selector
 from el_keras.priors.base import Operator, Prior, symmetric_block
 from el_keras.priors.kernels import Radial
 from el_keras.priors.low_rank import LowRank
-from el_keras.products import multiply_dense
 from el_keras.sources.new_items import AtNew, NewItems
 
 

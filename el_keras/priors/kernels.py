@@ -6,15 +6,15 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
 from el_keras._memory import chunks
+from el_keras.backend.elementwise import add_scaled, radial_exponents
+from el_keras.backend.products import multiply, multiply_dense
 from el_keras.priors.base import IN_CACHE, Operator, Prior, gram_operator
 from el_keras.priors.points import Points, View
-from el_keras.products import multiply, multiply_dense
 from el_keras.sources.new_items import AtNew, NewItems
 
 
@@ -154,27 +154,11 @@ class KernelSum(Kernel):
             inner = result[part]
             terms = scratch[:, : len(inner)]
             for term, (_, sharpness) in zip(terms, self._radial, strict=True):
-                _exponents(inner, first.squares[part], second.squares, np.float32(sharpness / unit), term)
+                radial_exponents(
+                    inner, first.squares[part], second.squares, np.float32(sharpness / unit), term
+                )
                 np.exp(term, out=term)
             inner *= np.float32(self._linear)
             for term, (weight, _) in zip(terms, self._radial, strict=True):
-                _add_scaled(inner.ravel(), np.float32(weight), term.ravel())
+                add_scaled(inner.ravel(), np.float32(weight), term.ravel())
         return result
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True)
-def _exponents(
-    inner: np.ndarray, squares: np.ndarray, other_squares: np.ndarray, rate: np.float32, result: np.ndarray
-) -> None:
-    """-rate times the squared distances. Far below -30, exp gives subnormal numbers, which are very slow."""
-    for row in range(len(inner)):
-        line, target, square = inner[row], result[row], squares[row]
-        for column in range(len(line)):
-            exponent = rate * (np.float32(2) * line[column] - (square + other_squares[column]))
-            target[column] = max(min(exponent, np.float32(0)), np.float32(-30))
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True)
-def _add_scaled(total: np.ndarray, weight: np.float32, term: np.ndarray) -> None:
-    for place in range(len(total)):
-        total[place] += weight * term[place]

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.backend.chebyshev import Chebyshev
 from el_keras.linalg import selector
-from el_keras.priors.chebyshev import Chebyshev
 from el_keras.sources.graph import Graph, check_graph, reciprocal
 from el_keras.sources.new_items import NewItems
 from el_keras.sources.over_items import Fixed

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from el_keras.backend.products import add_sparse_product
 from el_keras.sources.graph import reciprocal
 from el_keras.sources.items import Items
 from el_keras.sources.new_items import NewItems
@@ -79,7 +79,7 @@ class Points:
         result = self.dense @ other.dense.T
         if self.thin.nnz:
             thin, across = self.thin, other._across
-            _add_product(
+            add_sparse_product(
                 result, thin.indptr, thin.indices, thin.data, across.indptr, across.indices, across.data
             )
         return result
@@ -138,22 +138,3 @@ class Derived(View):
 
     def get_config(self) -> dict[str, Any]:
         return {"view": self.view}
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True)
-def _add_product(
-    result: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    other_indptr: np.ndarray,
-    other_indices: np.ndarray,
-    other_data: np.ndarray,
-) -> None:
-    """Add a product of two sparse matrices to the dense `result`."""
-    for row in range(len(result)):
-        line = result[row]
-        for entry in range(indptr[row], indptr[row + 1]):
-            shared, weight = indices[entry], data[entry]
-            for other in range(other_indptr[shared], other_indptr[shared + 1]):
-                line[np.uint64(other_indices[np.uint64(other)])] += weight * other_data[np.uint64(other)]

@@ -6,17 +6,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from el_keras.backend.triangles import closed_paths
 from el_keras.priors.links import Links
 from el_keras.priors.points import Points, View
-from el_keras.products import prefetch
 from el_keras.sources.graph import reciprocal, row_normalized
 from el_keras.sources.new_items import NewItems
-
-_SAMPLED_NEIGHBOURS = 32  # a hub's triangles are counted through this many of its neighbours
 
 
 class Position(View):
@@ -46,7 +43,7 @@ class Position(View):
             measures += [np.log1p(rows.sum(axis=1)), mean @ log_degrees, np.log1p(rows @ links.degrees)]
         both, rows = self.links[0].weights, weights[0]
         mean, counts = row_normalized(rows), np.diff(rows.indptr)
-        closed = _closed_paths(rows.indptr, rows.indices, both.indptr, both.indices)
+        closed = closed_paths(rows.indptr, rows.indices, both.indptr, both.indices)
         measures += [
             np.log1p(counts),
             mean @ farther,
@@ -85,29 +82,3 @@ class Position(View):
 
     def get_config(self) -> dict[str, Any]:
         return {"links": self.links}
-
-
-@numba.njit(cache=True, nogil=True)
-def _closed_paths(
-    indptr: np.ndarray, indices: np.ndarray, graph_indptr: np.ndarray, graph_indices: np.ndarray
-) -> np.ndarray:
-    """For each row, the ordered pairs of its neighbours that are linked."""
-    closed, is_neighbour = np.zeros(len(indptr) - 1), np.zeros(len(graph_indptr) - 1, np.uint8)
-    for row in range(len(closed)):
-        neighbours = indices[indptr[row] : indptr[row + 1]]
-        sampled = neighbours[:: 1 + len(neighbours) // _SAMPLED_NEIGHBOURS]
-        for neighbour in sampled:
-            prefetch(graph_indices, np.intp(graph_indptr[neighbour]))
-            prefetch(graph_indices, np.intp(graph_indptr[neighbour + 1]))
-        for neighbour in neighbours:
-            is_neighbour[neighbour] = 1
-        found = 0
-        for neighbour in sampled:
-            is_neighbour[neighbour] = 0  # a loop closes no path
-            for entry in range(np.uint64(graph_indptr[neighbour]), np.uint64(graph_indptr[neighbour + 1])):
-                found += is_neighbour[np.uint64(graph_indices[entry])]
-            is_neighbour[neighbour] = 1
-        for neighbour in neighbours:
-            is_neighbour[neighbour] = 0
-        closed[row] = found * len(neighbours) / max(len(sampled), 1)
-    return closed

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.backend.products import multiply
 from el_keras.priors.links import Links, scaled
 from el_keras.priors.points import Points, View
-from el_keras.products import multiply
 from el_keras.sources.graph import reciprocal
 from el_keras.sources.new_items import NewItems, over_links
 

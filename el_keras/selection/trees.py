@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from el_keras.backend.trees import sum_of_leaves
 
 
 @dataclass(frozen=True)
@@ -73,17 +74,4 @@ class Trees:
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         if self.features.max(initial=-1) >= inputs.shape[1]:
             raise ValueError(f"The trees need more than the {inputs.shape[1]} inputs that they were given.")
-        return self.baseline + _descend(inputs, self.roots, self.features, self.values, self.children)
-
-
-@numba.njit(cache=True, nogil=True)
-def _descend(
-    inputs: np.ndarray, roots: np.ndarray, features: np.ndarray, values: np.ndarray, children: np.ndarray
-) -> np.ndarray:
-    totals = np.zeros(len(inputs))
-    for row in range(len(inputs)):
-        for node in roots:
-            while features[node] >= 0:
-                node = children[node, int(inputs[row, features[node]] > values[node])]
-            totals[row] += values[node]
-    return totals
+        return self.baseline + sum_of_leaves(inputs, self.roots, self.features, self.values, self.children)

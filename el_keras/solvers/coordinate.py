@@ -1,62 +1,13 @@
 """Coordinate descent on the dual (17): the hinge, a dense kernel, no intercept."""
 
-import numba
 import numpy as np
 
+from el_keras.backend.coordinate import descend_dual, hinge_gap
 from el_keras.losses import QuadraticLoss
 from el_keras.solvers.newton import Fit
 from el_keras.solvers.spaces import KernelSpace
 
-MAX_EPOCHS = 2000
 MAX_ROUNDS = 10
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True)
-def _gap(
-    targets: np.ndarray, caps: np.ndarray, dual: np.ndarray, image: np.ndarray, rho: float
-) -> tuple[float, float]:
-    """The duality gap, and its share of the objective."""
-    gap = objective = 0.0
-    for i in range(len(dual)):
-        slack = 1 - targets[i] * image[i] / rho
-        gap += caps[i] * max(slack, 0.0) - dual[i] * targets[i] * slack
-        objective += caps[i] * max(slack, 0.0) + dual[i] * image[i] / (2 * rho)
-    return gap, gap / objective
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True)
-def _descend(
-    kernel: np.ndarray,
-    targets: np.ndarray,
-    caps: np.ndarray,
-    dual: np.ndarray,
-    image: np.ndarray,
-    rho: float,
-    tol: float,
-) -> None:
-    """Improve `dual` (alpha * y) and `image` (kernel @ dual) in place until the relative gap is `tol`."""
-    size = len(dual)
-    order, state = np.arange(size), 1
-    for _ in range(MAX_EPOCHS):
-        gap, relative = _gap(targets, caps, dual, image, rho)
-        if relative <= tol:
-            return
-        # A fixed order is slow on kernels with one dominant eigenvector, as a graph's has.
-        for last in range(size - 1, 0, -1):
-            state = state * 48271 % 2147483647
-            other = state % (last + 1)
-            order[last], order[other] = order[other], order[last]
-        for i in order:
-            alpha = dual[i] * targets[i]
-            slack = 1 - targets[i] * image[i] / rho
-            # A sample far below the mean share of the gap is not worth a pass over its row.
-            if caps[i] * max(slack, 0.0) - alpha * slack <= 0.5 * gap / size:
-                continue
-            moved = min(max(alpha + slack * rho / kernel[i, i], 0.0), caps[i]) * targets[i]
-            change, row = moved - dual[i], kernel[i]
-            dual[i] = moved
-            for j in range(size):
-                image[j] += change * row[j]
 
 
 class CoordinateMachine:
@@ -79,9 +30,9 @@ class CoordinateMachine:
         # proportion to how far they move, and each round starts from, and is judged by, the exact image.
         for _ in range(MAX_ROUNDS):
             image = self.kernel @ dual
-            if converged := _gap(self.targets, self.weights, dual, image, rho)[1] <= tol:
+            if converged := hinge_gap(self.targets, self.weights, dual, image, rho)[1] <= tol:
                 break
-            _descend(self._rough_kernel, self.targets, self.weights, dual, image.copy(), rho, tol / 2)
+            descend_dual(self._rough_kernel, self.targets, self.weights, dual, image.copy(), rho, tol / 2)
         else:
             image = self.kernel @ dual
         self.solved[rho] = dual

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 import el_keras as el
+from el_keras.backend.triangles import closed_paths
 from el_keras.losses.quadratic import as_prior
 from el_keras.persistence.values import Decoder, Encoder
 from el_keras.priors.attributes import Attributes
@@ -19,7 +20,6 @@ from el_keras.priors.kernels import Radial
 from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
-from el_keras.priors.position import _closed_paths
 from el_keras.selection.parts import Parts
 from el_keras.sources.new_items import NewItems
 
@@ -124,7 +124,7 @@ def test_a_radial_kernel_is_scaled_by_the_mean_squared_distance(monkeypatch):
 def test_triangles_are_the_diagonal_of_the_cube():
     upper = np.triu(np.random.default_rng(0).random((30, 30)) < 0.3, 1)
     links = sparse.csr_array((upper | upper.T) * 1.0)
-    found = _closed_paths(links.indptr, links.indices, links.indptr, links.indices)
+    found = closed_paths(links.indptr, links.indices, links.indptr, links.indices)
     np.testing.assert_array_equal(found, (links @ links @ links).diagonal())
 
 

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from scipy import sparse
 
-from el_keras.products import multiply, share_out, unsigned
+from el_keras.backend.products import multiply, share_out, unsigned
 
 _LANES = 32  # columns; their sums fill half of the processor's vector registers
 _CACHE_LINE = 64  # bytes
@@ -115,7 +115,15 @@ def _sum_terms(
     current: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """T_k = 2S T_(k-1) - T_(k-2). The first two are known, and the last is needed only at `rows`."""
+    """T_k = 2S T_(k-1) - T_(k-2). The first two are known, and the last is needed only at `rows`.
+
+    Reference:
+        twice = sparse.csr_array((data, indices, pointers), (len(current), len(current)))
+        values, vectors = np.linalg.eigh(twice.toarray() / 2)
+        filters = np.polynomial.chebyshev.chebval(values, table.T)
+        sums[:] = 0
+        sums[:, :, : len(columns)] = filters[:, None] * vectors[rows] @ vectors[columns].T
+    """
     previous.fill(0)
     current.fill(0)
     sums.fill(0)

@@ -135,6 +135,11 @@ prefetch: Any = intrinsic(_lower_prefetch)
 def _by_vector(
     pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, vector: np.ndarray, result: np.ndarray
 ) -> None:
+    """For one column.
+
+    Reference:
+        result += sparse.csr_array((data, indices, pointers), (len(result), len(vector))) @ vector
+    """
     # No fastmath: it would bring in gather instructions, which many processors run several times slower.
     one, two = np.uint64(1), np.uint64(2)
     for row in range(len(result)):
@@ -156,6 +161,9 @@ def _by_fives(
     """Rows too short for vector instructions: five sums at a time stay in registers.
 
     Five is the usual number of folds.
+
+    Reference:
+        result += sparse.csr_array((data, indices, pointers), (len(result), len(dense))) @ dense
     """
     width, zero, end = dense.shape[1], dense.dtype.type(0), np.uint64(max(len(indices) - 1, 0))
     for row in range(len(result)):
@@ -183,6 +191,11 @@ def _by_fives(
 def _by_rows(
     pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, result: np.ndarray
 ) -> None:
+    """For rows that are long enough for vector instructions.
+
+    Reference:
+        result += sparse.csr_array((data, indices, pointers), (len(result), len(dense))) @ dense
+    """
     width, line = dense.shape[1], 64 // dense.itemsize
     for row in range(len(result)):
         for entry in range(pointers[row] + _AHEAD, min(pointers[row + 1] + _AHEAD, len(indices))):
@@ -201,7 +214,11 @@ def add_rows(
     result: np.ndarray,
     row: int,
 ) -> None:
-    """result[row] += data[start:stop] @ dense[indices[start:stop]]."""
+    """One row of a sparse product.
+
+    Reference:
+        result[row] += data[start:stop] @ dense[indices[start:stop]]
+    """
     whole = stop - (stop - start) % 4
     for k in range(start, whole, 4):  # four rows a pass spare three loads and stores of the total
         a, b, c, d = indices[k], indices[k + 1], indices[k + 2], indices[k + 3]
@@ -216,7 +233,11 @@ def add_rows(
 
 @numba.njit(cache=True, fastmath=True, nogil=True)
 def _add_weighted(matrix: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
-    """result += weights.T @ matrix."""
+    """Skips the weights that are zero.
+
+    Reference:
+        result += weights.T @ matrix
+    """
     for row in range(len(matrix)):
         for column in range(len(result)):
             weight = weights[row, column]
@@ -226,7 +247,11 @@ def _add_weighted(matrix: np.ndarray, weights: np.ndarray, result: np.ndarray) -
 
 @numba.njit(cache=True, fastmath=True, nogil=True)
 def _dots(matrix: np.ndarray, rows: np.ndarray, result: np.ndarray) -> None:
-    """result = matrix @ rows.T, four rows of the matrix at a time."""
+    """Four rows of the matrix at a time.
+
+    Reference:
+        result[:] = matrix @ rows.T
+    """
     last, zero = len(matrix) - 1, rows.dtype.type(0)
     for a in range(0, len(matrix), 4):
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
@@ -244,3 +269,28 @@ def _dots(matrix: np.ndarray, rows: np.ndarray, result: np.ndarray) -> None:
                 sum_c,
                 sum_d,
             )
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def add_sparse_product(
+    result: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    other_indptr: np.ndarray,
+    other_indices: np.ndarray,
+    other_data: np.ndarray,
+) -> None:
+    """Add a product of two sparse matrices to the dense `result`.
+
+    Reference:
+        other = sparse.csr_array((other_data, other_indices, other_indptr))
+        other.resize(other.shape[0], result.shape[1])
+        result += (sparse.csr_array((data, indices, indptr), (len(result), other.shape[0])) @ other).toarray()
+    """
+    for row in range(len(result)):
+        line = result[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            shared, weight = indices[entry], data[entry]
+            for other in range(other_indptr[shared], other_indptr[shared + 1]):
+                line[np.uint64(other_indices[np.uint64(other)])] += weight * other_data[np.uint64(other)]
