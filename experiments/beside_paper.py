@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from el_keras.evaluation.report import Table, summarize, with_error
+from el_keras.evaluation.report import Table, summarize
 from el_keras.plots import OURS, PAPER, THEIRS
 
 FAR = 0.03  # a cell that is farther than this from the paper's is explained
 CELL = ["method", "p", "depth"]
+
+
+def with_error(mean: float, error: float, sign: str = "") -> str:
+    """A mean with its standard error, which one split does not have."""
+    return f"{mean:{sign}.3f}" + ("" if pd.isna(error) else f" ({error:.3f})")
 
 
 def summary_beside(records: pd.DataFrame, table: str | None) -> pd.DataFrame:

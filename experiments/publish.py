@@ -7,10 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from el_keras._atomic import replacing
-from el_keras.evaluation.report import FULL_SPLITS, RESULT_FILES
+from el_keras.evaluation.report import RESULT_FILES
 
 from .labelling import FILES, SPLITS
 from .speed import FULL_NODES
+from .splitters import FULL_SPLITS
 
 STUDIES = ("table2", "table2-label0", "table3", "compare", "labelling", "benchmark")
 _FILES = {

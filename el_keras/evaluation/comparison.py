@@ -5,16 +5,13 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from importlib import import_module
-from importlib.metadata import PackageNotFoundError, version
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from el_keras import _checks
 from el_keras.evaluation.protocol import Known, Share, Splitter, score
-from el_keras.evaluation.runner import Record, Study, fingerprint
+from el_keras.evaluation.runner import Record, Study
 from el_keras.selection.judging import Judge, winner
 from el_keras.selection.samples import REGRESSION, Samples
 
@@ -47,31 +44,6 @@ class Resources:
 
 
 Method = Callable[[Resources, Known], Outcome]
-
-
-@dataclass(frozen=True)
-class FromExtra:
-    """A method in a module that needs an extra. It is imported only to be run, before the clock starts."""
-
-    module: str
-    function: str
-    extra: str
-    libraries: tuple[str, ...]
-
-    def load(self) -> Method:
-        for library in self.libraries:
-            _checks.optional(library, self.extra)
-        return getattr(import_module(self.module), self.function)
-
-    def versions(self) -> dict[str, str]:
-        try:
-            return {library: version(library) for library in self.libraries}
-        except PackageNotFoundError:
-            self.load()  # names the extra
-            raise
-
-    def __call__(self, resources: Resources, known: Known) -> Outcome:
-        return self.load()(resources, known)
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -152,10 +124,7 @@ def constant(resources: Resources, known: Known) -> Outcome:
 
 
 class Comparison(Study):
-    """`samples` holds all the labels, in the order in which they are split.
-
-    `fewer` gives some methods a smaller number of splits.
-    """
+    """`samples` holds all the labels, in the order in which they are split."""
 
     def __init__(
         self,
@@ -164,13 +133,12 @@ class Comparison(Study):
         samples: Samples,
         table: Mapping[str, Method],
         settings: dict[str, Any],
-        fewer: Mapping[str, int] | None = None,
         splitter: Splitter | None = None,
         metric: str = "accuracy",
     ) -> None:
         self.splitter, self.metric = splitter or Share(), metric
         self.name, self.resources, self.samples, self.table = name, resources, samples, dict(table)
-        self._settings, self._fewer = settings, dict(fewer or {})
+        self._settings = settings
 
     @property
     def groups(self) -> list[list[str]]:
@@ -179,23 +147,17 @@ class Comparison(Study):
     def settings(self) -> dict[str, Any]:
         return self._settings
 
-    def splits_of(self, method: str, splits: int) -> int:
-        return min(splits, self._fewer.get(method, splits))
-
-    def stored_as(self, method: str) -> str:
-        own = self.table[method]
-        return f"{method}-{fingerprint(own.versions())}" if isinstance(own, FromExtra) else method
+    def prepared(self, method: str) -> Method:
+        """The method, ready to run. The time that this takes is not counted."""
+        return self.table[method]
 
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
         parts = self.splitter(self.samples, split)
         known, test = Known.of(self.samples, parts, self.metric), self.samples.take(parts.test)
         for method in methods:
-            own = self.table[method]
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the table shows what they would say
-                (scores, chosen), seconds = timed(
-                    own.load() if isinstance(own, FromExtra) else own, self.resources, known
-                )
+                (scores, chosen), seconds = timed(self.prepared(method), self.resources, known)
             yield {
                 "task": self.name,
                 "method": method,

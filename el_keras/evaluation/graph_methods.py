@@ -14,13 +14,14 @@ from sklearn.preprocessing import scale
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.protocol import Known
-from el_keras.evaluation.rivals import unconstrained_scores
 from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.linalg import selector
-from el_keras.losses import LLE, Laplacian
+from el_keras.losses import LLE, Laplacian, Transfer
 from el_keras.selection.samples import REGRESSION, Samples
+from el_keras.solvers import Problem, Settings, solve
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, reciprocal
+from el_keras.surrogates import Hinge
 
 DIMENSION = 128
 
@@ -106,6 +107,17 @@ def two_stage(kind: str, resources: Resources, known: Known) -> Outcome:
         known,
         {f"p{p}": vectors[:, :p] for p in sorted({min(p, vectors.shape[1]) for p in (8, 32, DIMENSION)})},
     )
+
+
+def unconstrained_scores(
+    size: int, rows: np.ndarray, targets: np.ndarray, lambda1: float, intercept: bool = False
+) -> np.ndarray:
+    """(26): gradient descent with lambda2 = 0. An item outside the training set never leaves X = 0."""
+    weights = np.full(len(rows), 1 / len(rows))
+    problem = Problem(
+        Transfer(np.zeros((size, 1))), rows, targets, weights, Hinge(), 1, lambda1, fit_intercept=intercept
+    )
+    return solve(problem, "gd", Settings(max_iter=500)).scores(np.arange(size))
 
 
 def unconstrained(resources: Resources, known: Known) -> Outcome:

@@ -26,13 +26,6 @@ def directions(graph: Graph) -> tuple[str, ...]:
     return ("in", "both", "out") if graph.directed else ("both",)
 
 
-def normalised(weights: sparse.csr_array, loops: bool = True) -> sparse.csr_array:
-    """Kipf and Welling's D^-1/2 (A + I) D^-1/2, with the degrees of the rows."""
-    weights = weights + sparse.diags_array(loops * (weights.diagonal() == 0), dtype=float)
-    root = sparse.diags_array(np.sqrt(reciprocal(weights.sum(axis=1))))
-    return sparse.csr_array(root @ weights @ root)
-
-
 def degrees(graph: Graph) -> np.ndarray:
     """Standardised logarithms, a column for each direction."""
     return scale(np.log1p([links(graph, direction).sum(axis=1) for direction in directions(graph)]).T)

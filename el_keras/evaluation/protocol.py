@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from el_keras.selection.samples import BINARY, REGRESSION, Samples, decide
 
 METRICS = {"accuracy": "Accuracy", "roc_auc": "AUC", "r2": "R²"}  # by the names of scikit-learn's scorers
-_TRAINING = Fraction(5, 7)  # of the known labels, as in the paper's 50% and 20%
+TRAINING_SHARE = Fraction(5, 7)  # of the known labels, as in the paper's 50% and 20%
 
 
 class Split(NamedTuple):
@@ -31,7 +31,7 @@ def make_split(size: int, number: int, share: float = 0.7) -> Split:
     """Split `number` of `size` items. By default half train, a fifth choose, and the rest are scored once."""
     known = Fraction(str(share)) * size  # in floating point, 0.7 * 90 falls short of 63
     order = np.random.default_rng(number).permutation(size)
-    return Split(*np.split(order, [int(known * _TRAINING), int(known)]))
+    return Split(*np.split(order, [int(known * TRAINING_SHARE), int(known)]))
 
 
 @dataclass(frozen=True)
@@ -45,61 +45,6 @@ class Share:
 
     def __str__(self) -> str:
         return "all labels" if self.share == 1 else f"{self.share:.0%} of the labels"
-
-
-@dataclass(frozen=True)
-class PerClass:
-    """The first `count` of each class are known. Give `items` to shuffle the unlabelled items too."""
-
-    count: int
-    items: int | None = None
-
-    def __call__(self, samples: Samples, number: int) -> Split:
-        order = np.random.default_rng(number).permutation(self.items or len(samples.rows))
-        if self.items:
-            order = np.argsort(np.argsort(order)[samples.rows])
-        codes, place = samples.codes[order], np.empty(len(order), dtype=int)
-        for code in np.unique(codes):
-            place[codes == code] = np.arange(np.sum(codes == code))
-        part = np.digitize(place, [round(self.count * _TRAINING), self.count])
-        return Split(*(order[part == each] for each in range(3)))
-
-    def __str__(self) -> str:
-        return f"{self.count} labels a class"
-
-
-@dataclass(frozen=True, eq=False)
-class Masks:
-    """A file's own splits, a row of each mask for each. Later ones are drawn at random, in the same sizes."""
-
-    train: np.ndarray
-    validation: np.ndarray
-    test: np.ndarray
-
-    def __call__(self, samples: Samples, number: int) -> Split:
-        masks = (self.train, self.validation, self.test)
-        if number < len(self.train):
-            return Split(*(np.flatnonzero(mask[number]) for mask in masks))
-        order = np.random.default_rng(number).permutation(len(samples.rows))
-        return Split(*(order[mask[0].astype(bool)] for mask in masks))
-
-    def __str__(self) -> str:
-        return "the labels of the file's training and validation masks"
-
-
-@dataclass(frozen=True)
-class FixedTest:
-    """The first `pool` samples are a training file, where `within` picks the known; the rest, the test."""
-
-    pool: int
-    within: Splitter = Share(1)
-
-    def __call__(self, samples: Samples, number: int) -> Split:
-        train, validation, _ = self.within(samples.take(np.arange(self.pool)), number)
-        return Split(train, validation, np.arange(self.pool, len(samples.rows)))
-
-    def __str__(self) -> str:
-        return f"{self.within} of the training file"
 
 
 @dataclass(frozen=True)

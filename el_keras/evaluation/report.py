@@ -17,7 +17,6 @@ from el_keras._atomic import replacing
 from el_keras.evaluation.protocol import standard_error
 from el_keras.evaluation.runner import Run
 
-FULL_SPLITS = 50
 RESULT_FILES = ("records.csv", "summary.csv", "table.md", "table.tex", "table.png", "run.json")
 _LEADING = ["task", "method", "p", "depth", "split", "error", "auc", "positive_rate"]
 _LATEX = {
@@ -101,11 +100,6 @@ def escape_latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
 
 
-def with_error(mean: float, error: float, sign: str = "") -> str:
-    """A mean with its standard error, which one split does not have."""
-    return f"{mean:{sign}.3f}" + ("" if pd.isna(error) else f" ({error:.3f})")
-
-
 def summarize(records: pd.DataFrame) -> pd.DataFrame:
     keys = [key for key in _LEADING[:4] if key in records]
     return (
@@ -128,7 +122,7 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float,
     return float(differences.mean()), standard_error(differences.to_numpy())
 
 
-def extent(run: Run, full: int = FULL_SPLITS) -> str:
+def extent(run: Run, full: int) -> str:
     """Says over what the table ran, and that it is partial if it is."""
     splits = run.details["splits"]
     text = f"Mean over {splits} random split{'s' * (splits > 1)} (50% training, 20% validation, 30% test)."

@@ -60,7 +60,7 @@ def attempt(known: Known, training: Training, setting: Setting, patience: int = 
     assert best is not None
     everywhere = np.zeros((held.rows.max() + 1, scores.shape[1]))
     everywhere[held.rows] = best[3]
-    return Trial(setting, *best[:3], score(held, _outputs(held, everywhere), known.metric)["error"])
+    return Trial(setting, *best[:3], score(held, as_outputs(held, everywhere), known.metric)["error"])
 
 
 def _losses(held: Samples, scores: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ def _losses(held: Samples, scores: np.ndarray) -> np.ndarray:
     return -logs[logs.mean(axis=1).argmax()]
 
 
-def _outputs(samples: Samples, scores: np.ndarray) -> np.ndarray:
+def as_outputs(samples: Samples, scores: np.ndarray) -> np.ndarray:
     return scores[:, 1:] - scores[:, :1] if samples.kind == BINARY else scores
 
 
@@ -117,20 +117,12 @@ def tuned(
     if plateaus:
         best = attempt(known, training, best.setting, LONGER * patience)
     scores, seconds = timed(refit, known, training, best)
-    return _outputs(known.both, scores), {
+    return as_outputs(known.both, scores), {
         "setting": describe({**best.setting, "checkpoints": best.checkpoint + 1}),
         "at_end": " ".join(at_end(best.setting, ladders)),
         "validation_error": best.error,
         "training_seconds": round(seconds, 3),
     }
-
-
-def retrained(known: Known, training: Training, described: Setting) -> Outcome:
-    """The refit alone, at a setting and a number of checkpoints as `tuned` describes them."""
-    setting = {name: value for name, value in described.items() if name != "checkpoints"}
-    trial = Trial(setting, described["checkpoints"] - 1, np.zeros(0), (), np.nan)
-    scores, seconds = timed(refit, known, training, trial)
-    return _outputs(known.both, scores), {"training_seconds": round(seconds, 3)}
 
 
 def at_end(setting: Setting, ladders: Mapping[str, Sequence[Any]]) -> list[str]:

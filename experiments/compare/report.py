@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from el_keras.evaluation.protocol import METRICS
-from el_keras.evaluation.report import FULL_SPLITS, Document, Table, paired_difference, write_results
+from el_keras.evaluation.report import Document, Table, paired_difference, write_results
 from el_keras.evaluation.runner import Run
 from el_keras.evaluation.standings import PROTOCOL, plot_standings, points, standings, standings_table
 
+from ..splitters import FULL_SPLITS
 from .task import Task
 
 _SPLITS = (

@@ -11,16 +11,18 @@ import numpy as np
 import pandas as pd
 
 import el_keras as el
-from el_keras.evaluation.comparison import FromExtra, Method, Outcome, Resources, constant, describe
+from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe
 from el_keras.evaluation.graph_methods import embedding_learner
-from el_keras.evaluation.protocol import FixedTest, Known, PerClass, Share, Splitter
+from el_keras.evaluation.protocol import Known, Share, Splitter
 from el_keras.evaluation.runner import fingerprint
 from el_keras.selection.samples import class_samples
 
 from ..cache import cached_arrays
 from ..datasets import texts as collections
+from ..extras import FromExtra
 from ..rivals import texts as rivals
 from ..rivals.texts import ENCODER, FEW_LABELS, MANY_CLASSES, REVISION, SETFIT_STEPS, texts_of
+from ..splitters import FixedTest, PerClass
 from .graph_tasks import graph_task
 from .task import Data, Request, Task
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from el_keras import _checks
-from el_keras.evaluation.comparison import Comparison
+from el_keras.evaluation.comparison import Comparison, Method
 from el_keras.evaluation.report import Document
-from el_keras.evaluation.runner import Run, run_study
+from el_keras.evaluation.runner import Run, fingerprint, run_study
 
+from ..extras import FromExtra
 from . import graph_tasks, network_tasks, sentence_tasks, text_tasks
 from .report import write_comparison
 from .task import Data, Request, Task
@@ -24,11 +26,30 @@ TASKS: dict[str, Task] = {
 }
 
 
+class TaskComparison(Comparison):
+    """A comparison whose rivals may need an extra. `fewer` gives some methods a smaller number of splits."""
+
+    def __init__(self, *arguments: Any, fewer: Mapping[str, int] | None = None) -> None:
+        super().__init__(*arguments)
+        self._fewer = dict(fewer or {})
+
+    def splits_of(self, method: str, splits: int) -> int:
+        return min(splits, self._fewer.get(method, splits))
+
+    def stored_as(self, method: str) -> str:
+        own = self.table[method]
+        return f"{method}-{fingerprint(own.versions())}" if isinstance(own, FromExtra) else method
+
+    def prepared(self, method: str) -> Method:
+        own = self.table[method]
+        return own.load() if isinstance(own, FromExtra) else own
+
+
 def make_study(name: str, data: Data) -> Comparison:
     task = TASKS[name]
     fewer = {method: task.splits_of(method) for method in task.table}
-    return Comparison(
-        name, data.resources, data.samples, task.table, data.settings, fewer, data.splitter, task.metric
+    return TaskComparison(
+        name, data.resources, data.samples, task.table, data.settings, data.splitter, task.metric, fewer=fewer
     )
 
 

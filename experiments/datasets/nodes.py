@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras import Graph
-from el_keras.evaluation.protocol import Masks
 
+from ..splitters import Masks
 from .fetch import locate, manifest
 
 

@@ -16,6 +16,8 @@ from el_keras.evaluation import node_inputs
 from el_keras.evaluation.comparison import Resources
 from el_keras.sources.graph import Graph
 
+from ..rivals.links import normalised
+
 LADDER = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0)
 TRAINING_SHARE = 0.7  # split conformal calibrates on the rest
 
@@ -28,7 +30,7 @@ def features_of(resources: Resources) -> np.ndarray:
         own = node_inputs.spectrum(resources)
     else:
         own = node_inputs.leading(node_inputs.weighted(resources.attributes), 4, 256)
-    spread, links = own, node_inputs.normalised(node_inputs.links(graph))
+    spread, links = own, normalised(node_inputs.links(graph))
     for _ in range(10):
         spread = 0.9 * links @ spread + 0.1 * own
     return normalize(spread).astype(np.float32)

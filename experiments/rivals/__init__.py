@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from el_keras.evaluation.comparison import FromExtra
+from ..extras import FromExtra
 
 _pyg = partial(FromExtra, f"{__name__}.tuned_networks", extra="gnn", libraries=("torch", "torch_geometric"))
 NETWORKS = {

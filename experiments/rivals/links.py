@@ -15,11 +15,12 @@ from sklearn.utils.extmath import randomized_svd
 
 from el_keras import Graph, _checks
 from el_keras.evaluation.comparison import Outcome, Resources, tune
-from el_keras.evaluation.gensim_models import skip_gram
 from el_keras.evaluation.graph_methods import DIMENSION, eigenvectors, logistic_regression
 from el_keras.evaluation.protocol import Known
 from el_keras.selection.samples import Samples
 from el_keras.sources.graph import reciprocal, row_normalized
+
+from ..gensim_models import skip_gram
 
 WALKS, WALK_LENGTH = 10, 40
 
@@ -145,3 +146,10 @@ def poisson_learning(resources: Resources, known: Known) -> Outcome:
         )
 
     return tune(known, [{"steps": steps} for steps in (0, 3, 10, 50)], fit)  # 0: solved to convergence
+
+
+def normalised(weights: sparse.csr_array, loops: bool = True) -> sparse.csr_array:
+    """Kipf and Welling's D^-1/2 (A + I) D^-1/2, with the degrees of the rows."""
+    weights = weights + sparse.diags_array(loops * (weights.diagonal() == 0), dtype=float)
+    root = sparse.diags_array(np.sqrt(reciprocal(weights.sum(axis=1))))
+    return sparse.csr_array(root @ weights @ root)

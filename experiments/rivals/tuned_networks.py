@@ -25,14 +25,15 @@ from el_keras.evaluation.search import (
     attempt,
     folds_of,
     refit,
-    retrained,
     search,
     tuned,
 )
 from el_keras.selection.samples import Samples
 from el_keras.sources.graph import Graph, row_normalized
 
+from .links import normalised
 from .networks import NARROW, Sparse, by_product, train
+from .retraining import retrained
 
 LADDERS: dict[str, Sequence[Any]] = {
     "depth": (1, 2, 3, 5, 8, 12, 18, 27),
@@ -72,9 +73,9 @@ def _inputs(resources: Resources, name: str) -> Sparse:
 
 
 def _adjacency(resources: Resources, kind: str, direction: str) -> Sparse:
-    form: Any = {"sage": row_normalized, "smooth": partial(node_inputs.normalised, loops=False)}
+    form: Any = {"sage": row_normalized, "smooth": partial(normalised, loops=False)}
     name = kind if kind in form else "gcn"
-    scaled = form.get(kind, node_inputs.normalised)
+    scaled = form.get(kind, normalised)
     return resources.get(
         f"{name} {direction}", lambda graph: Sparse(scaled(node_inputs.links(graph, direction)))
     )

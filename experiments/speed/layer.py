@@ -13,12 +13,13 @@ from tqdm import tqdm
 import el_keras as el
 from el_keras import _checks
 from el_keras._atomic import write_text
-from el_keras.evaluation.protocol import PerClass, Share, Splitter
+from el_keras.evaluation.protocol import Share, Splitter
 from el_keras.evaluation.report import Document, Table
 from el_keras.evaluation.runner import Record, machine
 from el_keras.selection.samples import class_samples
 
 from ..datasets.nodes import Nodes, load_airports, load_cora, load_lastfm
+from ..splitters import PerClass
 from .synthetic import adjacency, random_edges
 
 DIMENSION, EPOCHS, LEARNING_RATE = 32, 100, 0.01

@@ -15,10 +15,11 @@ from el_keras.evaluation import boosting
 from el_keras.evaluation.comparison import Outcome, Resources
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.runner import Record
-from el_keras.evaluation.search import Setting, retrained
+from el_keras.evaluation.search import Setting
 
 from ..compare.study import TASKS, make_study
 from ..compare.task import Request
+from ..rivals.retraining import retrained
 from .fits import warm_up
 from .memory import peak_bytes
 from .plan import GRAPH_TASKS

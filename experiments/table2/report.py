@@ -5,18 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from el_keras.evaluation.report import (
-    FULL_SPLITS,
-    Document,
-    Table,
-    extent,
-    paired_difference,
-    with_error,
-    write_results,
-)
+from el_keras.evaluation.report import Document, Table, extent, paired_difference, write_results
 from el_keras.evaluation.runner import Run
 
-from ..beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside
+from ..beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside, with_error
+from ..splitters import FULL_SPLITS
 from .study import INTERCEPT_SPLITS, LAYER_STAGES, LAYER_STEPS, MAX_STEPS, Table2
 
 _SHARING = (

@@ -10,7 +10,14 @@ import numpy as np
 
 from el_keras import LLE, Graph, Laplacian
 from el_keras.evaluation.protocol import Known, score
-from el_keras.evaluation.rivals import (
+from el_keras.evaluation.runner import Record, Study, fingerprint
+from el_keras.evaluation.spectral import spectral_embedding
+from el_keras.losses.graph_loss import GraphLoss
+from el_keras.solvers import ExactPath, Problem, Settings, Solution, solve
+from el_keras.sources.graph import row_normalized
+
+from ..datasets.graphs import Network
+from ..rivals.paper import (
     PAPER_GRID,
     Chosen,
     choose,
@@ -20,13 +27,6 @@ from el_keras.evaluation.rivals import (
     untied,
     validation_error,
 )
-from el_keras.evaluation.runner import Record, Study, fingerprint
-from el_keras.evaluation.spectral import spectral_embedding
-from el_keras.losses.graph_loss import GraphLoss
-from el_keras.solvers import ExactPath, Problem, Settings, Solution, solve
-from el_keras.sources.graph import row_normalized
-
-from ..datasets.graphs import Network
 
 DIMENSIONS = (5, 10, 50, 100, 200)
 SOLVERS = ("bcd", "ibcd", "gd", "layer", "exact")

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import Graph
-from el_keras.evaluation import gensim_models as training
 from el_keras.evaluation.runner import fingerprint
 from el_keras.sources.tokens import count_words
 
+from .. import gensim_models as training
 from ..cache import cached_arrays
 from ..datasets.reviews import Reviews, load_vectors
 

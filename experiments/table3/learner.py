@@ -11,9 +11,9 @@ import numpy as np
 
 from el_keras import Transfer
 from el_keras.evaluation.protocol import Known
-from el_keras.evaluation.rivals import validation_error
 from el_keras.nn.forward import forward, initial_weights
 
+from ..rivals.paper import validation_error
 from .network import BAGS, FROZEN, ROWS, Network, get_network, whole_batch
 
 if TYPE_CHECKING:

@@ -6,10 +6,20 @@ from typing import Any
 
 import pandas as pd
 
-from el_keras.evaluation.report import Document, Table, extent, paired_difference, with_error, write_results
+from el_keras.evaluation.report import Document, Table, extent, paired_difference, write_results
 from el_keras.evaluation.runner import Run
 
-from ..beside_paper import CELL, FAR, far_cells, grid_table, grid_tables, plot_beside, summary_beside
+from ..beside_paper import (
+    CELL,
+    FAR,
+    far_cells,
+    grid_table,
+    grid_tables,
+    plot_beside,
+    summary_beside,
+    with_error,
+)
+from ..splitters import FULL_SPLITS
 from .inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD
 
 # Of the distance between the published table and the paper's. The checks that they name used the
@@ -53,7 +63,7 @@ def write_table3(folder: Path, run: Run, pretrained_dimension: int) -> Document:
     summary, settings = summary_beside(run.records, "table3"), run.details["settings"]
     positive, negative, isolated = settings["cliques"]
     parts = [
-        f"{extent(run)} Pretrained vectors: {settings['vectors']}, which cover "
+        f"{extent(run, FULL_SPLITS)} Pretrained vectors: {settings['vectors']}, which cover "
         f"{settings['words_covered']:,} of the {settings['lexicon_words']:,} lexicon words in the reviews "
         f"and {settings['occurrences_covered']:.1%} of their occurrences. Depth is the number of hidden "
         "layers.",

@@ -4,16 +4,10 @@ from scipy import sparse
 from sklearn.semi_supervised import LabelSpreading
 
 import el_keras as el
-from el_keras.evaluation import graph_methods, rivals, spectral
+from el_keras.evaluation import graph_methods, spectral
 from el_keras.evaluation.comparison import Resources, tune
-from el_keras.evaluation.protocol import Known, score
+from el_keras.evaluation.protocol import Known
 from el_keras.selection.samples import class_samples
-
-
-def test_a_score_of_zero_predicts_the_training_majority():
-    train, test = class_samples(np.arange(3), [1, 1, -1]), class_samples(np.arange(4), [1, -1, -1, 1])
-    figures = score(test, rivals.untied(Known(train, train, train), np.array([0, 0, -1, 2])))
-    assert figures == {"error": 0.25, "auc": 0.875, "positive_rate": 0.75}
 
 
 @pytest.mark.parametrize("iterative", [False, True])
@@ -33,32 +27,6 @@ def test_eigenvectors_equal_a_dense_solvers(kind, between, iterative, communitie
 def test_p_must_lie_below_the_number_of_items(communities):
     with pytest.raises(ValueError, match="p below the number of items, 10; received p=10"):
         spectral.spectral_embedding(el.LLE(communities(10)[0]), 10)
-
-
-@pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize("balanced", [False, True])
-def test_leaving_the_grid_early_changes_no_choice(intercept, balanced):
-    for seed in range(3):
-        random = np.random.default_rng(seed)
-        features = random.normal(size=(150, 5)) * 10.0 ** (-seed)
-        known, _ = rivals.paper_split(
-            np.sign(features[:, 0] / features.std() + random.normal(size=150) - 0.5), seed
-        )
-        whole = [
-            (rivals.linear_svm(features, known, each, intercept, balanced), {"lambda1": each})
-            for each in rivals.PAPER_GRID
-        ]
-        assert rivals.two_stage(features, known, intercept, balanced)[1] == rivals.choose(known, whole)[1]
-
-
-def test_one_hot_and_the_unconstrained_learner_only_remember():
-    targets = np.tile([1.0, -1.0], 10)
-    known, _ = rivals.paper_split(targets, 0)
-    for scores in (
-        rivals.one_hot(20, known)[0],
-        rivals.unconstrained_scores(20, known.train.rows, known.train.targets[:, 0], 1e-3),
-    ):
-        np.testing.assert_array_equal(np.sign(scores), targets * np.isin(np.arange(20), known.train.rows))
 
 
 def test_label_spreading_equals_scikit_learns(communities, monkeypatch):

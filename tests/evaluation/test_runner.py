@@ -44,7 +44,7 @@ def test_only_missing_or_damaged_units_run_and_other_settings_never_mix(tmp_path
     run = run_study(again, tmp_path, 2, 1)
     assert again.calls == [(0, ["b"]), (1, ["b"]), (1, ["c"])]
     assert list(run.records["method"]) == list("aabbcc")
-    assert "partial table: 2 of the 50" in extent(run)
+    assert "partial table: 2 of the 50" in extent(run, 50)
     assert list(run_study(Counting(2), tmp_path, 1, 1).records["error"]) == [2, 2, 2]
 
 

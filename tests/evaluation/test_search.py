@@ -5,9 +5,8 @@ from scipy import sparse
 import el_keras as el
 from el_keras.evaluation import search
 from el_keras.evaluation.boosting import gradient_boosting
-from el_keras.evaluation.comparison import Comparison, FromExtra, Resources
+from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import Known, Share
-from el_keras.evaluation.runner import run_study
 from el_keras.selection.samples import class_samples, value_samples
 
 
@@ -38,10 +37,3 @@ def test_boosting_learns_a_label_that_only_the_neighbours_attributes_tell():
     samples = class_samples(np.arange(500), attributes[followed, 0] > 0)
     study = Comparison("", Resources(graph, attributes=attributes), samples, {"trees": gradient_boosting}, {})
     assert next(study.run(0, ["trees"]))["error"] < 0.05
-
-
-def test_a_missing_extra_is_named_before_anything_runs(tmp_path):
-    table = {"rival": FromExtra("absent_module", "rival", "gnn", ("absent_library",))}
-    study = Comparison("", Resources(range(20)), class_samples(np.arange(20), np.arange(20) % 2), table, {})
-    with pytest.raises(ValueError, match=r"needs absent_library.*\[gnn\]"):
-        run_study(study, tmp_path, 1, 1)

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 from el_keras_experiments.compare import study
 from el_keras_experiments.compare.task import Data, Request, Task
+from el_keras_experiments.splitters import PerClass
 
 from el_keras.evaluation.comparison import Resources, constant
-from el_keras.evaluation.protocol import PerClass
 from el_keras.selection.samples import class_samples
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from el_keras_experiments.compare.graph_tasks import graph_task
+from el_keras_experiments.rivals.links import normalised
 from scipy import sparse
 
 import el_keras as el
-from el_keras.evaluation import node_inputs
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import make_split
 from el_keras.selection.samples import class_samples, value_samples
@@ -27,7 +27,7 @@ def test_a_layer_on_our_product_equals_itself_on_a_list_of_directed_edges(kind):
     }
     theirs, ours = layers[kind](True), networks.by_product(layers[kind](False))
     ours.load_state_dict(theirs.state_dict())
-    adjacency = networks.Sparse((row_normalized if kind == "sage" else node_inputs.normalised)(links))
+    adjacency = networks.Sparse((row_normalized if kind == "sage" else normalised)(links))
     edges = torch.tensor(np.array(links.nonzero()[::-1])).long()  # from a column to the row that hears it
     x = torch.linspace(0, 50, 60).sin().reshape(20, 3).requires_grad_()
     outputs = theirs(x, edges), ours(x, adjacency)

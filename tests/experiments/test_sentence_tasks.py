@@ -4,12 +4,13 @@ from el_keras_experiments.compare import sentence_tasks
 from el_keras_experiments.compare.task import Request
 from el_keras_experiments.datasets import texts as collections
 from el_keras_experiments.rivals import fasttext
+from el_keras_experiments.splitters import PerClass
 from scipy import sparse
 from scipy.special import softmax
 
 import el_keras as el
 from el_keras.evaluation.comparison import Resources
-from el_keras.evaluation.protocol import Known, PerClass, Share, score
+from el_keras.evaluation.protocol import Known, Share, score
 from el_keras.selection.samples import class_samples
 
 TOPICS = [["card", "payment", "refund"], ["train", "ticket", "platform"], ["rain", "cloud", "storm"]]

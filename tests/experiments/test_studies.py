@@ -10,6 +10,7 @@ from el_keras_experiments.datasets.graphs import Network
 from el_keras_experiments.datasets.reviews import Reviews
 from el_keras_experiments.publish import publish
 from el_keras_experiments.rivals import reviews as review_methods
+from el_keras_experiments.rivals.paper import PAPER_GRID, hinge_problem, paper_split
 from el_keras_experiments.table2 import study as table2
 from el_keras_experiments.table2.report import write_table2
 from el_keras_experiments.table3.inputs import prepare_reviews
@@ -20,7 +21,6 @@ from el_keras_experiments.table3.study import Table3
 import el_keras as el
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import make_split
-from el_keras.evaluation.rivals import PAPER_GRID, hinge_problem, paper_split
 from el_keras.evaluation.runner import run_study
 from el_keras.selection.samples import class_samples
 from el_keras.solvers import Settings, solve

@@ -38,7 +38,7 @@ def test_a_file_cut_at_the_end_of_a_line_is_refused(tmp_path):
 
 def test_trained_vectors_are_the_same_in_every_process():
     program = """
-from el_keras.evaluation.gensim_models import doc2vec, word2vec
+from el_keras_experiments.gensim_models import doc2vec, word2vec
 documents = [[f"w{(row * column) % 23}" for column in range(30)] for row in range(20)]
 print(word2vec(documents, ["w1", "w2"], 4).tolist(), doc2vec(documents, 4).tolist())
 """

@@ -10,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from el_keras.evaluation.protocol import Known, make_split
-from el_keras.losses import EmbeddingLoss, Transfer
+from el_keras.losses import EmbeddingLoss
 from el_keras.selection.samples import Samples, class_samples
-from el_keras.solvers import Problem, Settings, solve
+from el_keras.solvers import Problem
 from el_keras.surrogates import Hinge
 
 PAPER_GRID = 10 ** ((np.arange(1, 62, 2) - 31) / 10)  # 31 points, although section 7.1 counts 60
@@ -83,14 +83,3 @@ def two_stage(features: Any, known: Known, intercept: bool = False, balanced: bo
 def one_hot(size: int, known: Known) -> Chosen:
     """(25). An item outside the training set scores zero."""
     return two_stage(sparse.eye_array(size, format="csr"), known)
-
-
-def unconstrained_scores(
-    size: int, rows: np.ndarray, targets: np.ndarray, lambda1: float, intercept: bool = False
-) -> np.ndarray:
-    """(26): gradient descent with lambda2 = 0. An item outside the training set never leaves X = 0."""
-    weights = np.full(len(rows), 1 / len(rows))
-    problem = Problem(
-        Transfer(np.zeros((size, 1))), rows, targets, weights, Hinge(), 1, lambda1, fit_intercept=intercept
-    )
-    return solve(problem, "gd", Settings(max_iter=500)).scores(np.arange(size))
