@@ -10,6 +10,8 @@ from el_keras.evaluation.protocol import TRAINING_SHARE, Share, Split, Splitter
 from el_keras.selection.samples import Samples
 
 FULL_SPLITS = 50  # of a whole table, as in the paper
+FIRST_DEVELOPMENT_SPLIT = 100  # defaults are chosen on the splits from here on, and published on the others
+_MOST_HELD_OUT = 0.3  # of a training file; the usual share of the test
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,23 @@ class Masks:
 
 @dataclass(frozen=True)
 class FixedTest:
-    """The first `pool` samples are a training file, where `within` picks the known; the rest, the test."""
+    """The first `pool` samples are a training file, where `within` picks the known; the rest, the test.
+
+    A development split must not see that test. Its own is drawn from the training file, as large as the test
+    file if that leaves enough to learn from.
+    """
 
     pool: int
     within: Splitter = Share(1)
 
     def __call__(self, samples: Samples, number: int) -> Split:
-        train, validation, _ = self.within(samples.take(np.arange(self.pool)), number)
-        return Split(train, validation, np.arange(self.pool, len(samples.rows)))
+        pool, test = np.arange(self.pool), np.arange(self.pool, len(samples.rows))
+        if number >= FIRST_DEVELOPMENT_SPLIT:
+            size = min(len(test), int(_MOST_HELD_OUT * self.pool))
+            test = np.sort(np.random.default_rng(number).choice(pool, size, replace=False))
+            pool = np.setdiff1d(pool, test)
+        train, validation, _ = self.within(samples.take(pool), number)
+        return Split(pool[train], pool[validation], test)
 
     def __str__(self) -> str:
         return f"{self.within} of the training file"

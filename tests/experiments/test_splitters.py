@@ -37,3 +37,14 @@ def test_a_test_file_is_the_whole_test_and_never_known():
     assert whole.test.tolist() == few.test.tolist() == list(range(150, 200))
     assert known_of(whole) == list(range(150))
     assert known_of(few) == known_of(PerClass(4)(class_samples(np.arange(150), CLASSES[:150]), 2))
+
+
+@pytest.mark.parametrize(("pool", "held"), [(180, 20), (100, 30)])
+def test_a_development_split_never_touches_the_test_file(pool, held):
+    assert FixedTest(pool)(SAMPLES, 99).test.tolist() == list(range(pool, 200))
+    whole, few = FixedTest(pool)(SAMPLES, 100), FixedTest(pool, PerClass(4))(SAMPLES, 100)
+    assert sorted(np.concatenate(whole)) == list(range(pool))
+    assert len(whole.test) == held and few.test.tolist() == whole.test.tolist()
+    assert set(known_of(few)) <= set(known_of(whole))
+    assert np.bincount(CLASSES[known_of(few)]).tolist() == [4, 4, 4]
+    assert set(FixedTest(pool)(SAMPLES, 101).test) != set(whole.test)
