@@ -30,6 +30,22 @@ def selector(rows: np.ndarray, size: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(size, len(rows)))
 
 
+def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: Any = None) -> np.ndarray:
+    """matrix[np.ix_(rows, columns)], several times faster."""
+    result = np.empty((len(rows), len(columns)), matrix.dtype) if out is None else out
+    for part in chunks(len(rows), matrix.shape[1], 2**17):
+        np.take(matrix[rows[part]], columns, axis=1, out=result[part], mode="clip")
+    return result
+
+
+def members_of_groups(groups: np.ndarray) -> list[np.ndarray]:
+    """The positions of each number that occurs more than once."""
+    _, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    shared = np.flatnonzero(counts[codes] > 1)
+    order = shared[np.argsort(codes[shared], kind="stable")]
+    return np.split(order, np.cumsum(counts[counts > 1]))[:-1]
+
+
 def column_chunks(columns: int, rows: int) -> list[slice]:
     """Groups of columns, each of about 5 million numbers at most, so that work arrays stay small."""
     return chunks(columns, rows, 5_000_000)

@@ -10,18 +10,20 @@ import pandas as pd
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
-from el_keras.estimators.fitting import Fitted
+from el_keras.estimators.fitting import Predictor
 from el_keras.labelling import sets
 from el_keras.labelling.audit import audit
 from el_keras.labelling.explain import Explanation, Output, explanation, parts_of, ridge_of
-from el_keras.labelling.posterior import HeldOut, Posterior
+from el_keras.labelling.posterior import Posterior
 from el_keras.labelling.report import Report
 from el_keras.labelling.suggest import suggest, suggest_first
 from el_keras.losses.quadratic import is_covariance
 from el_keras.priors.base import Prior, blocks_of
+from el_keras.selection.held_out import HeldOut
 from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.sources.items import Items
+from el_keras.sources.new_items import NewItems
 
 
 class Advice:
@@ -31,11 +33,16 @@ class Advice:
     _titles: list[str]  # of the priors that the model keeps, in their order
     _samples: Samples
     _scores: Callable[[Any], np.ndarray]
+    _codes: Callable[[np.ndarray], np.ndarray]
+    _spreads: Callable[[Any], np.ndarray]
     _posterior: Callable[[], Posterior]
     scoring: Any
     strength_: float
     best_score_: float
     constant_score_: float
+    score_interval_: tuple[float, float]
+    held_out_by_: str
+    later_score_: float
     shares_: Any
     additions_: dict[str, float]
 
@@ -63,27 +70,35 @@ class Advice:
     def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
         """For each sample a list of labels, likeliest first, that holds the true one with this probability.
 
+        A list always holds the prediction. The coverage is an average over the unlabelled items; under a
+        metric that weighs the classes alike, it holds for each class.
+
         A regressor gives intervals: an array shaped like `predict`'s, with a last axis for the two ends.
-        The coverage is an average over items, and needs labelled items that were drawn like those in X.
+        They are wider far from the labels, and where like items had large errors.
 
         Parameters
         ----------
         X : sequence of ids, or of strings for a text model
             As for `predict`.
         coverage : float, default=0.9
-            Below the model's accuracy, the least sure items get an empty list. With too few labels to
-            vouch for it, a list holds every class, and an interval is infinite.
+            With too few labels to vouch for it, a list holds every class, and an interval is infinite.
         """
         posterior, scores = self._posterior(), self._scores(X)
         if posterior.samples.kind != REGRESSION:
-            return sets.label_sets(posterior, scores, coverage)
-        ends = sets.intervals(posterior, scores, coverage)
+            return sets.label_sets(posterior, scores, self._codes(scores), coverage)
+        ends = sets.intervals(posterior, scores, self._spreads(X), coverage)
         return ends[:, 0] if posterior.samples.flat else ends
 
     def _report(self) -> Report:
         posterior = self._posterior()
         metric = self.scoring if isinstance(self.scoring, str) else "score"
-        scores = self.best_score_, self.constant_score_
+        scores = (
+            self.best_score_,
+            self.score_interval_,
+            self.constant_score_,
+            self.held_out_by_,
+            self.later_score_,
+        )
         return Report(posterior, metric, *scores, dict(self.shares_), self.additions_)
 
     def _repr_html_(self) -> str | None:
@@ -115,10 +130,11 @@ class Advice:
 
 
 class AdviceOnIds(Advice):
-    _fitted: Fitted
+    _fitted: Predictor
     _items: Items
     graph_or_losses: Any
     loss_: Any
+    _added_spreads: np.ndarray | None = None  # of the items that `extend` added
 
     def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
         """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
@@ -163,7 +179,7 @@ class AdviceOnIds(Advice):
             sums to its `score`. Print it for a summary.
         """
         posterior, fitted, row = self._posterior(), self._fitted, self._items.rows([id])
-        if len(fitted.head) > 2 or self._prior() is None:
+        if len(fitted.layers) > 2 or self._prior() is None:
             raise ValueError(
                 "Only a linear model under a quadratic loss has scores that are sums over labelled items; "
                 "fit without hidden_layers, and on a Graph, Features or priors."
@@ -182,19 +198,33 @@ class AdviceOnIds(Advice):
         lines = [(title, weight * block[:, 0].astype(np.float64)) for title, weight, block in blocks]
         if row[0] in rows and (ridge := ridge_of(self.loss_)):
             lines.append(("the item itself", ridge * (rows == row[0])))
-        head = 0.0 if fitted.trees is None else output(fitted.trees.scores(self._samples, row)[0])
-        baseline = output(fitted.head[-1])
+        head = 0.0 if fitted.head is None else output(fitted.head.scores(self._samples, row)[0])
+        baseline = output(fitted.layers[-1])
         return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, head)
 
     def _dual(self, output: Output) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the values of A, where this output's scores are K A plus a constant."""
         fitted, rows = self._fitted, np.unique(self._samples.rows)
         if fitted.dual is None:
-            scores = fitted.embedding[: len(self.loss_.item_set)] @ output(fitted.head[0])
+            scores = fitted.embedding[: len(self.loss_.item_set)] @ output(fitted.layers[0])
             return rows, self.loss_.precision_product(scores[:, None].astype(np.float64))[rows, 0]
-        dual = fitted.dual[:, [output.column]].toarray()[:, 0] * output(fitted.scale)
+        dual = fitted.dual[:, [output.column]].toarray()[:, 0] * output.sign
         rows = np.union1d(rows, np.flatnonzero(dual))
         return rows, dual[rows]
+
+    def _note_new(self, new: NewItems) -> None:
+        if self._held_out is not None and self._held_out.spread is not None:
+            earlier = [] if self._added_spreads is None else self._added_spreads
+            self._added_spreads = np.r_[earlier, self._held_out.spread.at_new(new)]
+
+    def _spreads(self, X: Any) -> np.ndarray:
+        rows, size = self._items.rows(X), len(self.loss_.item_set)
+        spreads, added = np.ones(len(rows)), rows >= size
+        if self._held_out is not None and self._held_out.spread is not None:
+            spreads[~added] = self._held_out.spread.at(rows[~added])
+            if self._added_spreads is not None:
+                spreads[added] = self._added_spreads[rows[added] - size]
+        return spreads
 
     def _prior(self) -> Prior | None:
         return self.loss_.prior if is_covariance(self.loss_) else None

@@ -14,11 +14,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from el_keras.estimators.extension import Extension, Placer
-from el_keras.estimators.fitting import Fitted
+from el_keras.estimators.fitting import Predictor
 from el_keras.losses import EmbeddingLoss
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.samples import MULTICLASS, MULTILABEL, Samples, decide
 from el_keras.sources.items import Items
+from el_keras.sources.new_items import NewItems
 
 
 def seed_of(random_state: Any) -> int:
@@ -28,15 +29,15 @@ def seed_of(random_state: Any) -> int:
 
 
 class EmbeddingModel(TransformerMixin, BaseEstimator):
-    _fitted: Fitted
+    _fitted: Predictor
     _extension: Extension | None = None
     _samples: Samples
     _items: Items
     loss_: EmbeddingLoss
 
-    def _adopt(self, loss: EmbeddingLoss, samples: Samples, fitted: Fitted) -> None:
+    def _adopt(self, loss: EmbeddingLoss, samples: Samples, fitted: Predictor) -> None:
         self.loss_, self._items, self._samples, self._fitted = loss, loss.item_set, samples, fitted
-        for stale in ("_extension", "_placer"):
+        for stale in ("_extension", "_placer", "_added_spreads"):
             self.__dict__.pop(stale, None)
         if count := int(fitted.unreachable.sum()):
             warnings.warn(
@@ -49,7 +50,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         return "_fitted" in vars(self)
 
     @property
-    def _fit(self) -> Fitted:
+    def _fit(self) -> Predictor:
         check_is_fitted(self)
         return self._extension.whole if self._extension else self._fitted
 
@@ -73,13 +74,13 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
     @property
     def coef_(self) -> np.ndarray:
         """The last layer's weights: beta, with a row for each output if there are several."""
-        coef = self._fit.head[-2].T
+        coef = self._fit.layers[-2].T
         return coef[0] if len(coef) == 1 else coef
 
     @property
     def intercept_(self) -> float | np.ndarray:
         """The last layer's bias, with a value for each output if there are several."""
-        intercept = self._fit.head[-1]
+        intercept = self._fit.layers[-1]
         return float(intercept[0]) if len(intercept) == 1 else intercept
 
     @property
@@ -140,17 +141,21 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
             The new items' attributes or texts, by id, under the columns that the model was fitted with.
         """
         check_is_fitted(self)
-        ids, added = self._placer.place(edges, features, self._items)
+        new, added = self._placer.place(edges, features, self._items)
         extended, earlier = copy.copy(self), self._extension
-        extended._items = self._items.followed_by(ids)
+        extended._items = self._items.followed_by(new.ids)
         extended._extension = earlier.followed_by(added) if earlier else Extension(self._fitted, added)
+        extended._note_new(new)
         return extended
+
+    def _note_new(self, new: NewItems) -> None:
+        """For what else a model keeps of the items that `extend` adds."""
 
     @cached_property
     def _placer(self) -> Placer:
         return Placer(self.loss_, self._samples, self._fitted, getattr(self, "graph_or_losses", None))
 
-    def _at(self, X: Any) -> tuple[Fitted, np.ndarray]:
+    def _at(self, X: Any) -> tuple[Predictor, np.ndarray]:
         """A fit that holds these ids, and their rows in it."""
         check_is_fitted(self)
         rows = self._items.rows(X)
@@ -202,15 +207,16 @@ class ScoreClassifier(ClassifierMixin):
         X : sequence of ids, or of strings for a text model
             The samples. An id must be one of `ids_`, and a text may be new.
         """
-        return self._decide(self._scores(X))
+        codes = self._codes(self._scores(X))
+        return codes if self._samples.kind == MULTILABEL else self.classes_[codes]
 
-    def _decide(self, scores: np.ndarray) -> np.ndarray:
+    def _codes(self, scores: np.ndarray) -> np.ndarray:
         kind, mean = self._samples.kind, self._samples.mean
         if kind == MULTICLASS:
             scores = np.where(scores == scores.max(axis=1, keepdims=True), mean, -np.inf)
         else:
             scores = np.where(scores == 0, mean, scores)
-        return decide(kind, scores) if kind == MULTILABEL else self.classes_[decide(kind, scores)]
+        return decide(kind, scores)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, calibrated on held-out scores: a column for each of `classes_`.

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.estimators.fitting import Fitted
+from el_keras.estimators.fitting import Predictor
 from el_keras.losses import Transfer
-from el_keras.losses.base import padded
 from el_keras.priors.base import Prior
 from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import Samples
@@ -28,11 +27,11 @@ class Placer(Fixed):
     `sources` are those of a tuned estimator, and None for any other.
     """
 
-    def __init__(self, loss: Any, samples: Samples, fitted: Fitted, sources: Any) -> None:
+    def __init__(self, loss: Any, samples: Samples, fitted: Predictor, sources: Any) -> None:
         self.loss, self.samples, self.fitted, self.sources = loss, samples, fitted, sources
 
-    def place(self, edges: Any, features: Any, taken: Items) -> tuple[list[Any], Fitted]:
-        """The ids of the new items, and the fit on those alone."""
+    def place(self, edges: Any, features: Any, taken: Items) -> tuple[NewItems, Predictor]:
+        """The new items, and the fit on those alone."""
         fitted = self.fitted
         new = NewItems.of(edges, self._tables(features), self.loss.item_set, taken)
         new = replace(new, likeness=self._likeness if new.links.nnz else 0.0)
@@ -40,7 +39,7 @@ class Placer(Fixed):
         described = {item for table in new.features for item in table.ids}
         informed = (over_links(new.links, self._reachable) > 0) | [item in described for item in new.ids]
         lost = ~informed | ~placed.any(axis=1)
-        return new.ids, replace(fitted, embedding=placed.astype(fitted.embedding.dtype), unreachable=lost)
+        return new, replace(fitted, embedding=placed.astype(fitted.embedding.dtype), unreachable=lost)
 
     @cached_property
     def _reachable(self) -> np.ndarray:
@@ -52,11 +51,11 @@ class Placer(Fixed):
         if fitted.dual is None:
             known = fitted.embedding[: len(self.loss.item_set)]
             return self.loss.placing(np.ascontiguousarray(known, np.float64))
-        linear, width = self.loss.prior.at_new(fitted.dual.toarray()), fitted.embedding.shape[1]
-        if fitted.trees is None:
-            return lambda new: padded(linear(new), width)
-        head = fitted.trees.at_new(self.samples)
-        return lambda new: padded(linear(new) + head(new) / fitted.scale, width)
+        linear = self.loss.prior.at_new(fitted.dual.toarray())
+        if fitted.head is None:
+            return lambda new: fitted.embedded(linear(new))
+        head = fitted.head.at_new(self.samples)
+        return lambda new: fitted.embedded(linear(new) + head(new))
 
     @cached_property
     def _listed(self) -> list[Any]:
@@ -116,17 +115,17 @@ def _check_columns(table: Features, fitted: Sequence[Features]) -> None:
 class Extension:
     """A fit and the rows that follow it. They are joined only for those who ask for all rows."""
 
-    fitted: Fitted
-    added: Fitted
+    fitted: Predictor
+    added: Predictor
 
-    def followed_by(self, more: Fitted) -> Extension:
+    def followed_by(self, more: Predictor) -> Extension:
         return Extension(self.fitted, _stacked(self.added, more))
 
     @cached_property
-    def whole(self) -> Fitted:
+    def whole(self) -> Predictor:
         return _stacked(self.fitted, self.added)
 
-    def at(self, rows: np.ndarray) -> Fitted:
+    def at(self, rows: np.ndarray) -> Predictor:
         """The fit on these rows alone."""
         size = len(self.fitted.embedding)
         late = rows >= size
@@ -134,11 +133,11 @@ class Extension:
         return _taken(both, np.argsort(np.argsort(late, kind="stable")))
 
 
-def _taken(fitted: Fitted, rows: np.ndarray) -> Fitted:
+def _taken(fitted: Predictor, rows: np.ndarray) -> Predictor:
     return replace(fitted, embedding=fitted.embedding[rows], unreachable=fitted.unreachable[rows])
 
 
-def _stacked(first: Fitted, second: Fitted) -> Fitted:
+def _stacked(first: Predictor, second: Predictor) -> Predictor:
     return replace(
         first,
         embedding=np.vstack([first.embedding, second.embedding]),

@@ -1,10 +1,9 @@
-"""From checked samples to a fitted embedding with its linear or neural head."""
+"""From checked samples to a fitted embedding with its linear or neural layers."""
 
 from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,15 +11,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 from el_keras import _memory
 from el_keras.estimators.network import fit_network
-from el_keras.linalg import selector
-from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.linalg import column_dots, selector
+from el_keras.losses import EmbeddingLoss, Mixture, QuadraticLoss
+from el_keras.losses.base import padded
 from el_keras.losses.quadratic import is_centred
 from el_keras.nn.forward import forward
-from el_keras.selection.head import Head
+from el_keras.selection.additions.head import Head
 from el_keras.selection.samples import REGRESSION, Samples
+from el_keras.selection.select import unreachable
 from el_keras.solvers import Problem, Settings, Solution, solve
-from el_keras.solvers.dense import DenseFit
-from el_keras.solvers.exact import from_dual, solve_outputs
+from el_keras.solvers.exact import solve_outputs
+from el_keras.solvers.gaussian import GaussianFit
 from el_keras.surrogates import ConvexSurrogate, Surrogate
 
 DEFAULT_DIMENSION = 10
@@ -44,46 +45,71 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Predictor:
+    """An embedding, and the layers that turn its rows into scores."""
+
     embedding: np.ndarray
-    head: list[np.ndarray]  # kernels and biases in turn; one pair for a linear model
+    layers: list[np.ndarray]  # kernels and biases in turn; one pair for a linear model
     objective: float
     duality_gap: float
     history: list[float]
     unreachable: np.ndarray  # true for an item that no label can influence
     fallback: np.ndarray  # the scores of such an item
-    # Under a mixture, the fitted items' first columns of the embedding are K @ dual, plus what `trees` add.
+    # Under a mixture, the fitted items' scores are K @ dual, plus what `head` adds, plus the bias.
     dual: sparse.csr_array | None = None
-    trees: Head | None = None
+    head: Head | None = None
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        scores = forward(self.head, self.embedding[rows]).astype(np.float64, copy=False)
+        scores = forward(self.layers, self.embedding[rows]).astype(np.float64, copy=False)
         scores[self.unreachable[rows]] = self.fallback
         return scores
 
-    def shifted(self, shift: np.ndarray) -> Fitted:
-        return replace(self, head=[*self.head[:-1], self.head[-1] + shift])
+    def shifted(self, shift: np.ndarray) -> Predictor:
+        return replace(self, layers=[*self.layers[:-1], self.layers[-1] + shift])
 
-    @property
-    def scale(self) -> np.ndarray:
-        """With a `dual`, each output's score is one column of the embedding times this."""
-        return self.head[0].diagonal()
-
-    def blended(self, kept: float, scores: np.ndarray, intercept: Any = 0.0, dual: Any = None) -> Fitted:
-        """`kept` times this model, plus other scores, of which `dual` gives those that are K @ dual."""
-        assert self.dual is not None
-        coef, embedding = self.head[0].copy(), kept * self.embedding
-        np.fill_diagonal(coef, scale := np.where(self.scale != 0, self.scale, 1.0))
-        embedding[:, : len(scale)] += scores / scale
-        both = kept * self.dual if dual is None else kept * self.dual + sparse.csr_array(dual / scale)
-        return replace(self, embedding=embedding, head=[coef, kept * self.head[1] + intercept], dual=both)
+    def embedded(self, scores: np.ndarray) -> np.ndarray:
+        """With a `dual`, the rows that give these scores less the bias. Each output has a column of its own."""
+        coef = self.layers[0].diagonal()
+        return padded(scores / np.where(coef != 0, coef, np.inf), self.embedding.shape[1])
 
 
-def fit(recipe: Recipe, samples: Samples, solved: DenseFit | None = None) -> Fitted:
-    """`solved` is the solution, if a search has found it already."""
-    used = samples.take(samples.weights > 0)
-    used = replace(used, weights=used.weights / used.weights.sum())
-    loss, outputs = recipe.loss, used.targets.shape[1]
+def from_gaussian(recipe: Recipe, samples: Samples, fit: GaussianFit, scores: np.ndarray) -> Predictor:
+    """The X and beta behind a Gaussian fit whose scores of all items are these, under the recipe's budget.
+
+    Of all pairs with X beta = f, the cheapest has |beta|^2 = f'Qf / (2 budget), where f'Qf = alpha' K alpha.
+    """
+    loss, spread, weights = recipe.loss, samples.units[1], samples.weights / samples.weights.sum()
+    assert isinstance(loss, QuadraticLoss) and recipe.budget is not None
+    outputs, room = len(fit.intercept), loss.room(recipe.budget)
+    width, rho = _width(recipe, outputs), recipe.lambda1 / recipe.budget
+    _warn_if_wider(recipe, outputs, max(width, outputs))
+    dual, values = fit.dual / spread, (scores - fit.intercept) / spread
+    squares = np.maximum(column_dots(dual, values[samples.rows]), 0)
+    residuals = (samples.targets - scores[samples.rows]) / spread
+    objective = spread**2 * float(np.sum(weights @ residuals**2 + rho * squares / 2))
+    # The solve is direct, so the gap only reports rounding.
+    gap = spread**2 * float(np.sum(weights @ (residuals - rho * dual / (2 * weights[:, None])) ** 2))
+    coef = np.eye(max(width, outputs), outputs) * spread * np.sqrt(squares / (2 * room))
+    predictor = Predictor(
+        embedding=np.zeros((0, len(coef))),
+        layers=[coef, fit.intercept],
+        objective=objective,
+        duality_gap=gap,
+        history=[objective],
+        unreachable=unreachable(loss, samples.rows),
+        fallback=samples.mean,
+        dual=_at_items(fit.dual, samples.rows, loss) if isinstance(loss, Mixture) else None,
+    )
+    return replace(predictor, embedding=predictor.embedded(scores - fit.intercept))
+
+
+def _at_items(dual: np.ndarray, rows: np.ndarray, loss: EmbeddingLoss) -> sparse.csr_array:
+    return selector(rows, len(loss.item_set)) @ sparse.csr_array(dual)
+
+
+def _width(recipe: Recipe, outputs: int) -> int:
+    """The embedding's dimension, once it is known to fit in memory."""
+    loss = recipe.loss
     width = 0 if loss.start_vectors is None else loss.start_vectors.shape[1]
     # Beside pretrained vectors the linear solver needs one spare dimension to be exact.
     dimension = recipe.dimension or (
@@ -94,25 +120,41 @@ def fit(recipe: Recipe, samples: Samples, solved: DenseFit | None = None) -> Fit
         f"An embedding of {len(loss.ids):,} items in {dimension:,} dimensions",
         f"embedding_dim={max(1, _memory.available() // (64 * len(loss.ids)))} would fit",
     )
+    return dimension
+
+
+def _warn_if_wider(recipe: Recipe, outputs: int, width: int) -> None:
+    if recipe.dimension and width > recipe.dimension:
+        warnings.warn(
+            f"{outputs} outputs do not fit in embedding_dim={recipe.dimension}; it is {width} instead.",
+            stacklevel=5,
+        )
+
+
+def fit(recipe: Recipe, samples: Samples) -> Predictor:
+    used = samples.take(samples.weights > 0)
+    used = replace(used, weights=used.weights / used.weights.sum())
+    loss, outputs = recipe.loss, used.targets.shape[1]
+    dimension = _width(recipe, outputs)
     unbiased = recipe.fit_intercept or recipe.hidden_layers
     lost, fallback = unreachable(loss, used.rows), samples.mean if unbiased else np.zeros(outputs)
     if recipe.hidden_layers:
-        return Fitted(*fit_network(recipe, used, dimension), lost, fallback)
+        return Predictor(*fit_network(recipe, used, dimension), lost, fallback)
     # Values are fitted in their own units. With y = centre + spread * y', beta is spread * beta' and X stays.
     centre, spread = used.units[0] * recipe.fit_intercept, used.units[1]
     standard = replace(used, targets=(used.targets - centre) / spread)
-    known = None if solved is None else (solved.dual / spread, (solved.intercept - centre) / spread)
     recipe = replace(recipe, lambda2=recipe.lambda2 and recipe.lambda2 / spread**2)
-    solutions = _solve_outputs(recipe, standard, dimension, known)
+    solutions = _solve_outputs(recipe, standard, dimension)
     embedding, coef = _embedding(solutions, recipe, dimension)
     steps, dual = max(len(each.history) for each in solutions), None
     history = sum(np.pad(each.history, (0, steps - len(each.history)), "edge") for each in solutions)
     if isinstance(loss, Mixture) and all(each.dual is not None for each in solutions):
-        duals = np.column_stack([np.asarray(each.dual) / (each.coef[0] or 1.0) for each in solutions])
-        dual = selector(used.rows, len(loss.ids)) @ sparse.csr_array(duals)
-    return Fitted(
+        dual = _at_items(
+            spread * np.column_stack([np.asarray(each.dual) for each in solutions]), used.rows, loss
+        )
+    return Predictor(
         embedding=embedding,
-        head=[spread * coef, centre + spread * np.array([each.intercept for each in solutions])],
+        layers=[spread * coef, centre + spread * np.array([each.intercept for each in solutions])],
         objective=spread**2 * sum(each.objective for each in solutions),
         duality_gap=spread**2 * sum(each.duality_gap for each in solutions),
         history=list(np.ravel(spread**2 * history).tolist()),
@@ -122,19 +164,13 @@ def fit(recipe: Recipe, samples: Samples, solved: DenseFit | None = None) -> Fit
     )
 
 
-def unreachable(loss: EmbeddingLoss, rows: np.ndarray) -> np.ndarray:
-    return ~np.isin(loss.component_labels, loss.component_labels[rows])
-
-
 def _is_narrow(recipe: Recipe, outputs: int) -> bool:
     """Scores of a centred loss do not depend on p, so one column is solved for and the rest left at zero."""
     return is_centred(recipe.loss) and (outputs > 1 or recipe.solver == "exact")
 
 
-def _solve_outputs(
-    recipe: Recipe, samples: Samples, dimension: int, known: tuple[np.ndarray, np.ndarray] | None
-) -> list[Solution]:
-    """One against the rest: each output is solved alone. `known` holds their duals and intercepts."""
+def _solve_outputs(recipe: Recipe, samples: Samples, dimension: int) -> list[Solution]:
+    """One against the rest: each output is solved alone."""
     loss, outputs = recipe.loss, samples.targets.shape[1]
     problem = Problem(
         loss=loss,
@@ -148,8 +184,6 @@ def _solve_outputs(
         budget=recipe.budget,
         fit_intercept=recipe.fit_intercept,
     )
-    if known is not None:
-        return from_dual(problem, samples.targets, *known)
     varied = np.flatnonzero((np.ptp(samples.targets, axis=0) > 0) | (samples.kind == REGRESSION))
     convex = isinstance(recipe.surrogate, ConvexSurrogate)
     if is_centred(loss) and recipe.solver == "exact" and recipe.budget and convex and len(varied) > 1:
@@ -186,11 +220,7 @@ def _embedding(solutions: list[Solution], recipe: Recipe, dimension: int) -> tup
         embedding, coef = solutions[0].embedding, solutions[0].coef[:, None]
     else:
         embedding, coef = _joined(solutions)
-    if recipe.dimension and embedding.shape[1] > dimension:
-        warnings.warn(
-            f"{outputs} outputs do not fit in embedding_dim={dimension}; it is {embedding.shape[1]} instead.",
-            stacklevel=4,
-        )
+    _warn_if_wider(recipe, outputs, embedding.shape[1])
     return embedding, coef
 
 

@@ -50,7 +50,7 @@ class _OnRows(CovarianceLoss):
 
 
 def fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
-    """The embedding, the head, the objective, its duality gap (unknown), and the risk at each step."""
+    """The embedding, the layers, the objective, its duality gap (unknown), and the risk at each step."""
     loss, (rows, positions) = recipe.loss, np.unique(samples.rows, return_inverse=True)
     if not loss.given_by_covariance or recipe.lambda2 == 0 or len(rows) > DENSE_LIMIT:
         return _train(recipe, samples, dimension)
@@ -58,11 +58,11 @@ def fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     # under their own block of K has the same optimum, and the other rows then follow in one product.
     prior = as_prior(loss)
     labelled = _OnRows(prior, rows)
-    table, head, objective, gap, history = _train(
+    table, layers, objective, gap, history = _train(
         replace(recipe, loss=labelled), replace(samples, rows=positions), dimension
     )
     weights = selector(rows, len(loss.ids)) @ labelled.precision_product(table.astype(np.float64))
-    return prior.product(weights).astype(np.float32), head, objective, gap, history
+    return prior.product(weights).astype(np.float32), layers, objective, gap, history
 
 
 def _train(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
@@ -86,7 +86,7 @@ def _train(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
         budget=recipe.budget,
         lambda1=recipe.lambda1,
     )
-    (table, *head), history = get_network(len(loss.ids), widths, recipe.surrogate.name).fit(
+    (table, *layers), history = get_network(len(loss.ids), widths, recipe.surrogate.name).fit(
         loss,
         projection,
         [_first_table(recipe, replace(samples, targets=targets), dimension), *initial_weights(widths, seed)],
@@ -95,11 +95,11 @@ def _train(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
         learning_rate=recipe.learning_rate,
         table_rate=rate,
     )
-    risk = samples.weights @ recipe.surrogate.value(forward(head, table[samples.rows]), targets).sum(axis=1)
-    objective = risk + recipe.lambda1 * sum(np.abs(each).sum() for each in head)
+    risk = samples.weights @ recipe.surrogate.value(forward(layers, table[samples.rows]), targets).sum(axis=1)
+    objective = risk + recipe.lambda1 * sum(np.abs(each).sum() for each in layers)
     objective += (recipe.lambda2 or 0.0) * loss.value(table)
-    head = [*head[:-2], head[-2] * spread, head[-1] * spread + centre]
-    return table, head, float(objective), np.nan, history
+    layers = [*layers[:-2], layers[-2] * spread, layers[-1] * spread + centre]
+    return table, layers, float(objective), np.nan, history
 
 
 def _first_table(recipe: Recipe, samples: Samples, dimension: int) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, Self
@@ -18,19 +17,18 @@ from el_keras._progress import stages
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.extension import TextPlacer
 from el_keras.estimators.text_advice import AdviceOnTexts
-from el_keras.estimators.tuning import Learner, finish, record
+from el_keras.estimators.tuning import Learner, record
 from el_keras.labelling.corpus import Corpus, TermFactor
-from el_keras.priors.base import LARGEST_BLOCK, Prior
+from el_keras.priors.base import Prior
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.texts import Words
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.candidates import mixtures
-from el_keras.selection.footprint import require_for_texts
+from el_keras.selection.labels import Labels, Structure
 from el_keras.selection.parts import Parts
+from el_keras.selection.plan import Plan
 from el_keras.selection.samples import class_samples
-from el_keras.selection.search import Search, prepared
-from el_keras.selection.shares import Shares, learn_shares
-from el_keras.selection.supervised import with_supervised
+from el_keras.selection.select import select
+from el_keras.selection.structure import given_structure
 from el_keras.selection.term_parts import TermParts
 from el_keras.sources.bags import Documents
 from el_keras.sources.features import Features
@@ -50,7 +48,8 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
     the sum of its distinct terms' vectors, with weights that grow with their rarity and whose squares sum
     to one, plus what its likeness to the fitted texts adds. The share of each part of U, the strength, the
     tilt and the threshold are learned as in `EmbeddingClassifierCV`, whose attributes `strength_`,
-    `additions_`, `best_score_`, `constant_score_` and `cv_results_` it also has.
+    `additions_`, `best_score_`, `score_interval_`, `held_out_by_`, `constant_score_` and `cv_results_` it
+    also has.
 
     Parameters
     ----------
@@ -124,7 +123,14 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         self.class_weight, self.random_state, self.verbose = class_weight, random_state, verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, unlabelled: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        *,
+        unlabelled: Any = None,
     ) -> Self:
         """Learn the terms' embeddings and the classifier. The model keeps all the texts that it is given.
 
@@ -140,7 +146,9 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         sample_weight : array of shape (samples,), optional
             How much each sample counts.
         groups : array of shape (samples,), optional
-            Passed to the splitter in `cv`.
+            As for `EmbeddingClassifierCV.fit`.
+        time : array of shape (samples,), optional
+            As for `EmbeddingClassifierCV.fit`.
         unlabelled : sequence of str, optional
             More texts of the same kind, such as those to be classified. They help the more, the fewer
             the labels.
@@ -148,40 +156,23 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         labelled, seed = _as_texts(X), seed_of(self.random_state)
         texts = labelled + ([] if unlabelled is None else _as_texts(unlabelled))
         samples = class_samples(np.arange(len(labelled)), y, sample_weight, self.class_weight)
-        require_for_texts(texts, samples)
+        structure = given_structure(groups, time, len(labelled)) or Structure()
         copies = pd.factorize(
             pd.Series([" ".join(text.casefold().split()) for text in labelled], dtype=object)
         )[0]
-        samples, twins, folds = prepared(samples, copies, self.cv, seed, groups)
-        learner = Learner(Squared(), seed, samples.targets.shape[1])
-        search = Search(samples, twins, folds, self.scoring, learner.surrogate, seed)
+        outputs, size = samples.targets.shape[1], int(np.count_nonzero(samples.weights))
+        learner = Learner(Squared(), seed, outputs)
         with stages(self.verbose) as begin:
-            begin("Counting words and letters")
-            listed = self.word_graphs if isinstance(self.word_graphs, Sequence) else [self.word_graphs]
-            graphs = [check_graph(graph) for graph in listed if graph is not None]
-            terms = TermParts(
-                texts, search, bool(self.pairs), self._tilts(), self.vectors, self.lexicon, graphs
-            )
-            parts, table = Parts(terms.items, len(labelled), terms.parts), _table(texts, encoder=self.encoder)
-            if len(labelled) <= LARGEST_BLOCK:  # with more labels it adds little, and would cost the most
-                parts.add_wording("", table, 0, Words(table, terms.items, 0) if self.pairs else None)
-            if self.encoder is not None:
-                begin("Encoding the texts")
-                parts.add_meaning("", table, 0)
-            begin("Learning how much each part counts")
-            learned = _without_idle_wording(learn_shares(parts.listed, samples, twins), terms)
-            begin("Choosing the strength")
-            trials = search.run(mixtures(learned, len(samples.rows)))
-            chosen = plain = search.choose(trials)
-            if self.count_ratios:
-                begin("Trying the count ratios")
-                chosen = with_supervised(search, plain, "ratios", terms.ratios)
-                trials += [chosen] * (chosen is not plain)
-            # The ratios have seen every label, so no held-out label could vouch for self-training under them.
-            tuned = finish(search, chosen, learner, parts if chosen is plain else None, begin)
-        record(self, search, trials, chosen, tuned, "shares")
-        assert tuned.fitted.dual is not None
-        self._dual, weighed = tuned.fitted.dual.toarray() * tuned.fitted.scale, chosen.candidate.parts
+            plan = Plan(len(texts), size, outputs, self.scoring, seed=seed, refit=learner.fit, begin=begin)
+            plan.require_memory(texts=texts)
+            labels = Labels.of(samples, copies, structure, self.cv, plan)
+            terms, parts = self._parts(texts, labels, plan)
+            selection = select(parts, labels, plan)
+        samples, chosen = labels.samples, selection.choice
+        predictor = learner.predictor(selection, samples)
+        record(self, selection, labels, "shares")
+        assert predictor.dual is not None
+        self._dual, weighed = predictor.dual.toarray(), chosen.parts
         weights = {name: weight for name, weight, _ in weighed}
         self.embedding_, self._spelling = terms.embedding(weights, self._dual)
         factors = [
@@ -189,13 +180,30 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         ]
         self._corpus = Corpus(_items_of(len(texts), X, unlabelled), texts, factors)
         self._titles = [name for name in weights if not terms.embeds(name)]
-        of_wholes = [(weight, prior) for name, weight, prior in weighed if not terms.embeds(name)]
-        self._texts, self._of_wholes = terms.items, PriorSum(of_wholes) if of_wholes else None
+        of_texts = [(weight, prior) for name, weight, prior in weighed if not terms.embeds(name)]
+        self._texts, self._text_prior = terms.items, PriorSum(of_texts) if of_texts else None
         self.ids_, self._rarity, self.tilt_ = terms.vocabulary, terms.rarity, terms.tilt
-        self.shares_ = dict(sorted(chosen.candidate.shares.items(), key=lambda pair: -pair[1]))
-        self._samples, self._intercepts, self._pairs = samples, tuned.fitted.head[-1], bool(self.pairs)
+        self.shares_ = dict(sorted(chosen.shares.items(), key=lambda pair: -pair[1]))
+        self._samples, self._intercepts, self._pairs = samples, predictor.layers[-1], bool(self.pairs)
         self.__dict__.pop("_placer", None)
         return self
+
+    def _parts(self, texts: list[str], labels: Labels, plan: Plan) -> tuple[TermParts, Parts]:
+        plan.begin("Counting words and letters")
+        listed = self.word_graphs if isinstance(self.word_graphs, Sequence) else [self.word_graphs]
+        graphs = [check_graph(graph) for graph in listed if graph is not None]
+        terms = TermParts(
+            texts, labels, plan, bool(self.pairs), self._tilts(), self.vectors, self.lexicon, graphs
+        )
+        parts, table = terms.parts(plan), _table(texts, encoder=self.encoder)
+        if plan.factors_labels:  # with more labels it adds little, and would cost the most
+            parts.add_wording("", table, 0, Words(table, terms.items, 0) if self.pairs else None)
+        if self.encoder is not None:
+            plan.begin("Encoding the texts")
+            parts.add_meaning("", table, 0)
+        if self.count_ratios:
+            parts.supervised = "ratios", terms.ratios
+        return terms, parts
 
     def _tilts(self) -> list[float]:
         if isinstance(self.tilt, str) and self.tilt == "auto":
@@ -231,7 +239,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             rarity = np.pad(self._rarity, (0, len(unseen)), "maximum")
             bags = documents.bags(self.ids_ + unseen, self.tilt_, rarity)[:, len(self.ids_) :]
             vectors += bags @ self._spelling.factor(unseen) @ self._spelling.embedding
-        return vectors if self._of_wholes is None else vectors + self._by_likeness(self._of_wholes, texts)
+        return vectors if self._text_prior is None else vectors + self._by_likeness(self._text_prior, texts)
 
     def _by_likeness(self, prior: Prior, texts: list[str]) -> np.ndarray:
         """What the parts that compare whole texts add. A text that the fit has seen is not encoded again."""
@@ -250,12 +258,12 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
 
     @cached_property
     def _placer(self) -> TextPlacer:
-        assert self._of_wholes is not None
-        return TextPlacer(self._of_wholes, self._dual, self._corpus.texts)
+        assert self._text_prior is not None
+        return TextPlacer(self._text_prior, self._dual, self._corpus.texts)
 
     def _as_new(self, texts: list[str]) -> NewItems:
-        assert self._of_wholes is not None
-        known = self._of_wholes.item_set
+        assert self._text_prior is not None
+        known = self._text_prior.item_set
         ids: list[Any] = list(range(len(known), len(known) + len(texts)))
         return NewItems.unlinked(ids, known, [_table(texts, ids)])
 
@@ -307,15 +315,6 @@ def _items_of(size: int, *given: Any) -> Items:
     listed = [texts for texts in given if texts is not None]
     ids = [item for texts in listed if isinstance(texts, pd.Series) for item in texts.index.dropna().tolist()]
     return Items(size, ids if len(set(ids)) == size else None)
-
-
-def _without_idle_wording(learned: Shares, terms: TermParts) -> Shares:
-    """Unless comparing whole texts counts beside the terms, the model stays a plain embedding of terms."""
-    titles = [part.title for part in learned.parts]
-    wording, of_terms = np.isin(titles, ("wording", "spelling")), [terms.embeds(title) for title in titles]
-    if learned.shares[wording].sum() >= learned.shares[of_terms].sum() / 4:
-        return learned
-    return replace(learned, shares=learned.shares * ~wording)
 
 
 def _table(texts: list[str], ids: Any = None, encoder: Any = None) -> Features:

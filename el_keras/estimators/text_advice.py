@@ -23,7 +23,7 @@ MOST_WORDS = 64  # a text is encoded again for each of its words, unless it has 
 class AdviceOnTexts(Advice):
     _corpus: Corpus
     _placer: Any
-    _of_wholes: PriorSum | None
+    _text_prior: PriorSum | None
     _spelling: Spelling | None
     _dual: np.ndarray
     _rarity: np.ndarray
@@ -63,11 +63,11 @@ class AdviceOnTexts(Advice):
             terms[term]: weight * effects[term] for term, weight in zip(bag.indices, bag.data, strict=True)
         }
         lines = self._kernels().lines(bag[:, : len(self.ids_)], rows)
-        if self._of_wholes is not None and text.strip():
+        if self._text_prior is not None and text.strip():
             # A text that the fit has seen is scored at its last place among the fitted ones.
             places = [row for row, each in enumerate(self._corpus.texts) if each == text]
             new, place = self._as_new([text]), np.array(places[-1:] or [len(self._corpus.texts)])
-            for title, (weight, prior) in zip(self._titles, self._of_wholes.terms, strict=True):
+            for title, (weight, prior) in zip(self._titles, self._text_prior.terms, strict=True):
                 whole = prior if places else prior.extended(new)
                 lines.append((title, weight * whole.block(rows, place)[:, 0]))
             for word, added in self._meaning_by_word(text, output).items():
@@ -81,7 +81,7 @@ class AdviceOnTexts(Advice):
         """How far the part of the score that comes from whole texts falls without each word."""
         tokens = tokenize(text)
         distinct = list(dict.fromkeys(tokens))
-        if self._of_wholes is None or not 1 < len(distinct) <= MOST_WORDS:
+        if self._text_prior is None or not 1 < len(distinct) <= MOST_WORDS:
             return {}
         variants = [" ".join(token for token in tokens if token != word) for word in [None, *distinct]]
         try:
@@ -96,7 +96,7 @@ class AdviceOnTexts(Advice):
     def _posterior(self) -> Posterior:
         def prior() -> PriorSum:
             return PriorSum(
-                [*self._kernels().terms, *(() if self._of_wholes is None else self._of_wholes.terms)]
+                [*self._kernels().terms, *(() if self._text_prior is None else self._text_prior.terms)]
             )
 
         def scores(rows: np.ndarray) -> np.ndarray:

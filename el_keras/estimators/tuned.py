@@ -5,81 +5,95 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
+from el_keras import _checks
 from el_keras._progress import stages
 from el_keras.estimators.advice import AdviceOnIds
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
 from el_keras.estimators.learners import hidden_widths
-from el_keras.estimators.tuning import Learner, Tuned, finish, record
+from el_keras.estimators.tuning import Learner, record
 from el_keras.labelling.explain import parts_of
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.candidates import candidates_for
-from el_keras.selection.footprint import require_for_sources
+from el_keras.selection.duplicates import duplicates_among
+from el_keras.selection.labels import Labels, Structure, is_splitter
 from el_keras.selection.leaks import warn_of_leaks
 from el_keras.selection.matching import check_sources, items_of, on_items
 from el_keras.selection.parts import Parts
+from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples, class_samples, value_samples
-from el_keras.selection.search import Search, prepared
-from el_keras.selection.twins import twins_among
+from el_keras.selection.select import Selection, select
+from el_keras.selection.structure import found_structure, given_structure
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
 from el_keras.sources.items import Items
 from el_keras.surrogates import get_surrogate
 
 
-def _tune(
-    model: Any, sources: list[Any], items: Items, samples: Samples, surrogate: str, groups: Any
-) -> Tuned:
-    require_for_sources(sources, len(items), samples)
+def _fit(
+    model: Any, sources: list[Any], items: Items, samples: Samples, surrogate: str, given: Structure | None
+) -> Selection:
     seed, hidden = seed_of(model.random_state), hidden_widths(model.hidden_layers)
     learner = Learner(get_surrogate(surrogate), seed, model.embedding_dim, hidden)
-    for features in (source for source in sources if isinstance(source, Features)):
-        warn_of_leaks(features, items, samples)
-    sources = [on_items(source, items, linear=not hidden) for source in sources]
-    samples, twins, folds = prepared(
-        samples, twins_among(sources, items, samples.rows), model.cv, seed, groups
-    )
-    search = Search(
-        samples,
-        twins,
-        folds,
-        model.scoring,
-        learner.surrogate,
-        seed,
-        model.strengths,
-        learner.scores,
-        bool(hidden),
-    )
     with stages(model.verbose) as begin:
+        plan = Plan(
+            items=len(items),
+            labels=int(np.count_nonzero(samples.weights)),
+            outputs=samples.targets.shape[1],
+            scoring=model.scoring,
+            surrogate=learner.surrogate,
+            strengths=_strengths(model.strengths),
+            mix=bool(model.mix),
+            # Losses that the user wrote out are fitted as they stand.
+            additions=bool(model.mix) and any(isinstance(source, Graph | Features) for source in sources),
+            network=bool(hidden),
+            seed=seed,
+            refit=learner.fit,
+            begin=begin,
+        )
+        plan.require_memory(sources)
         begin("Preparing the sources")
-        parts = Parts.of(sources, items, len(samples.rows))
-        begin("Learning how much each part counts")
-        candidates = candidates_for(sources, parts, samples, twins, model.mix)
-        begin("Choosing the strength")
-        trials = search.run(candidates, model.mix)
-        chosen = search.choose(trials)
-        # Losses that the user wrote out are fitted as they stand.
-        free = model.mix and any(isinstance(source, Graph | Features) for source in sources)
-        tuned = finish(search, chosen, learner, parts if free else None, begin)
-    record(model, search, trials, chosen, tuned, "loss")
-    model.shares_ = pd.Series(chosen.candidate.shares, name="share").sort_values(
-        ascending=False, kind="stable"
-    )
-    model.best_params_ = {name: getattr(tuned.recipe, name) for name in ("lambda1", "lambda2", "budget")}
-    titles = {id(prior): title for candidate in candidates for title, _, prior in candidate.parts}
-    model._titles = [titles.get(id(prior), repr(prior)) for _, prior in parts_of(chosen.candidate.loss)]
-    model._adopt(chosen.candidate.loss, samples, tuned.fitted)
-    return tuned
+        for features in (source for source in sources if isinstance(source, Features)):
+            warn_of_leaks(features, items, samples)
+        sources = [on_items(source, items, linear=not hidden) for source in sources]
+        structure, dated = given or Structure(), None
+        if given is None and not is_splitter(model.cv):
+            structure, dated = found_structure(sources, items, samples)
+        copies, parts = duplicates_among(sources, items, samples.rows), Parts.of(sources, items, plan)
+        labels = Labels.of(samples, copies, structure, model.cv, plan)
+        selection = select(parts, labels, plan)
+        later = dated and select(parts, Labels.of(samples, copies, dated, model.cv, plan), plan).estimate
+    predictor, choice = learner.predictor(selection, labels.samples), selection.choice
+    record(model, selection, labels, "loss")
+    model.later_score_ = later.score if later else np.nan
+    model.shares_ = pd.Series(choice.shares, name="share").sort_values(ascending=False, kind="stable")
+    recipe = learner.recipe(choice.loss, selection.strength, labels.samples)
+    model.best_params_ = {name: getattr(recipe, name) for name in ("lambda1", "lambda2", "budget")}
+    titles = {id(prior): title for tried, *_ in selection.trials for title, _, prior in tried.parts}
+    model._titles = [titles.get(id(prior), repr(prior)) for _, prior in parts_of(choice.loss)]
+    model._adopt(choice.loss, labels.samples, predictor)
+    return selection
+
+
+def _strengths(given: Any) -> list[float] | None:
+    if given is None:
+        return None
+    strengths = sorted((_checks.positive("A strength", each) for each in given), reverse=True)
+    _checks.count("The number of strengths", len(strengths))
+    return strengths
 
 
 class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
     """Classifies items by their links, attributes and texts, with nothing to tune.
 
-    Each source gives several parts of U. Their shares are learned from the labels, and the strength and
-    the threshold are chosen on held-out labels. With few labels it may add self-training, and with many a
-    nonlinear head, each only as far as held-out labels support it. A warning says when the model does no
-    better than a constant.
+    It is a Gaussian process whose kernel is a learned sum of parts, several from each source. With few
+    labels it may add self-training, and with many a nonlinear head, each only as far as held-out labels
+    support it. All of that is learned again without each held-out label before the label judges it. A warning
+    says when the model does no better than a constant.
+
+    Without `groups` or `time` in `fit`, labels are held out by time if a date shows that the unlabelled items
+    are later, and by group if a column shows that they are of other groups. A warning says so.
 
     Parameters
     ----------
@@ -90,8 +104,8 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
         the positive class of "f1" is the one that sorts last. A callable sees your own labels if it can
         tell right from wrong on those, and else the numbers.
     cv : None, int, splitter or list of (train, held-out) positions, default=None
-        None leaves one item out at a time where that has a closed form, and else takes five folds. With
-        None or a number, items that are copies of each other are held out together.
+        None takes five folds, and within them leaves one item out at a time where that has a closed form.
+        With None or a number, items that are copies of each other are held out together.
     strengths : sequence of float, optional
         The values of rho to try in: sum of V + rho * f'Qf / 2. The default adapts to the loss.
     mix : bool, default=True
@@ -125,8 +139,17 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
     threshold_ : float or array
         The score at which the prediction changes. It is already taken off `intercept_`.
     best_score_ : float
-        The metric on the held-out samples. It is a little optimistic, since the same labels chose the
-        shares and the strength.
+        The score to expect on the unlabelled items, from labels that made no choice for themselves. NaN
+        with under ten labels.
+    score_interval_ : pair of float
+        A range that holds the score on the unlabelled items nine times in ten.
+    held_out_by_ : "item", "group" or "time"
+        How labels were held out, and so which items the figures are for.
+    held_out_column_ : hashable or None
+        The column that showed the groups or the times, unless `fit` was given them.
+    later_score_ : float
+        With a date column and no unlabelled item to say whether time matters, the score to expect on later
+        items. Otherwise NaN.
     constant_score_ : float
         The same metric for a constant prediction.
     cv_results_ : dict
@@ -165,7 +188,7 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
         self.embedding_dim, self.hidden_layers = embedding_dim, hidden_layers
         self.random_state, self.verbose = random_state, verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         """Learn U and its strength from the labels, and fit under them.
 
         Parameters
@@ -177,11 +200,16 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
         sample_weight : array of shape (samples,), optional
             How much each sample counts.
         groups : array of shape (samples,), optional
-            Passed to the splitter in `cv`.
+            Each sample's group, such as its patient. Groups are then held out whole in every step, and
+            every figure is for items of new groups. A splitter in `cv` gets them too.
+        time : array of shape (samples,), optional
+            Each sample's date, or a number that grows with time. Labels are then only scored from earlier
+            ones, and every figure is for later items.
         """
         items = items_of(sources := check_sources(self.graph_or_losses))
         samples = class_samples(items.rows(X), y, sample_weight, self.class_weight)
-        shift = _tune(self, sources, items, samples, self.surrogate, groups).verdict.shift
+        given = given_structure(groups, time, len(samples.rows))
+        shift = _fit(self, sources, items, samples, self.surrogate, given).shift
         self.threshold_ = -shift if len(shift) > 1 else -float(shift[0])
         self.best_params_["surrogate"] = self.surrogate
         return self
@@ -244,7 +272,7 @@ class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
         self.embedding_dim, self.hidden_layers = embedding_dim, hidden_layers
         self.random_state, self.verbose = random_state, verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         """Learn U and its strength from the labels, and fit under them.
 
         Parameters
@@ -256,8 +284,13 @@ class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
         sample_weight : array of shape (samples,), optional
             How much each sample counts.
         groups : array of shape (samples,), optional
-            Passed to the splitter in `cv`.
+            Each sample's group, such as its patient. Groups are then held out whole in every step, and
+            every figure is for items of new groups. A splitter in `cv` gets them too.
+        time : array of shape (samples,), optional
+            Each sample's date, or a number that grows with time. Labels are then only scored from earlier
+            ones, and every figure is for later items.
         """
         items = items_of(sources := check_sources(self.graph_or_losses))
-        _tune(self, sources, items, value_samples(items.rows(X), y, sample_weight), "squared", groups)
+        samples = value_samples(items.rows(X), y, sample_weight)
+        _fit(self, sources, items, samples, "squared", given_structure(groups, time, len(samples.rows)))
         return self

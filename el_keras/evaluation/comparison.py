@@ -6,13 +6,14 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from el_keras.evaluation.protocol import Known, Share, Splitter, score
 from el_keras.evaluation.runner import Record, Study
-from el_keras.selection.judging import Judge, winner
+from el_keras.evaluation.verdicts import verdict, winner
 from el_keras.selection.samples import REGRESSION, Samples
 
 Outcome = tuple[np.ndarray, dict[str, Any]]  # a row of scores for every item, and what was chosen
@@ -62,7 +63,7 @@ def tune(
     folds: int = 1,
     **ladders: Sequence[Any],
 ) -> Outcome:
-    """Choose the setting and the threshold on validation by `EmbeddingClassifierCV`'s own rule, then refit.
+    """Choose the setting and the threshold on validation, then refit.
 
     `settings` are only the start. The search goes on until the winner's neighbours on each of the `ladders`
     have been tried, so that no rival loses for a grid that ends too soon.
@@ -82,7 +83,7 @@ def tune(
         return (scores - unlabelled.mean(axis=0)) / (spread if spread > 1e-12 else 1.0)
 
     pairs = known.folds(folds)
-    judge, waiting = Judge(joined([part for _, part in pairs]), known.metric), list(settings)
+    judge, waiting = partial(verdict, joined([part for _, part in pairs]), known.metric), list(settings)
     listed, held, verdicts = [], [], []
     while waiting:
         for setting in waiting:
@@ -91,9 +92,9 @@ def tune(
             verdicts.append(judge(held[-1]))
         best = winner(verdicts)
         waiting = [setting for setting in _neighbours(listed[best], ladders) if setting not in listed]
-    verdict = judge(held[best], finely=True)
-    chosen = {"setting": describe(listed[best]), "validation_error": 1 - verdict.score}
-    return standardised(known.both, listed[best]) + verdict.shift, chosen
+    found = judge(held[best], finely=True)
+    chosen = {"setting": describe(listed[best]), "validation_error": 1 - found.score}
+    return standardised(known.both, listed[best]) + found.shift, chosen
 
 
 def joined(parts: Sequence[Samples]) -> Samples:

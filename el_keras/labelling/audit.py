@@ -14,7 +14,7 @@ _DEGREES_OF_FREEDOM = 4  # honest errors have heavier tails than a normal distri
 
 
 def audit(posterior: Posterior) -> pd.DataFrame:
-    samples, scores = posterior.samples, _scores_without_own_label(posterior)
+    samples, scores = posterior.samples, posterior.as_labelled(_scores_without_own_label(posterior))
     if samples.kind == REGRESSION:
         errors = np.abs(samples.targets - scores)
         typical = np.where((median := np.median(errors, axis=0)) > 0, median, errors.mean(axis=0))
@@ -35,7 +35,7 @@ def audit(posterior: Posterior) -> pd.DataFrame:
 def _scores_without_own_label(posterior: Posterior) -> np.ndarray:
     """A sample that was held out several times gets the mean.
 
-    Very many labels, or the user's own folds, leave some that never were. A held-out residual is the fit's
+    Very many labels, folds in time, or the user's own, leave some that never were. A held-out residual is the fit's
     residual times a factor, and those get the factor that suits the others best.
     """
     samples, held_out = posterior.samples, posterior.held_out

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from el_keras.labelling.posterior import Posterior
+from el_keras.linalg import submatrix
 from el_keras.priors.base import symmetric_block
 from el_keras.selection.samples import REGRESSION, Samples, decide
-from el_keras.solvers.dense import DenseFit
+from el_keras.solvers.gaussian import GaussianFit
 
 CURVE_LABELS = 1200
 MAP_ITEMS = 600
@@ -19,29 +20,32 @@ _DRAWS = 4
 def learning_curve(posterior: Posterior) -> dict[int, float]:
     """The held-out accuracy, or R², at an eighth, a quarter, a half and all of the labels.
 
-    U and its strength stay as they were learned. Every point is scored on the same samples: each is left
-    out if it was drawn, and else predicted. The curve is empty where K is out of reach.
+    U and its strength stay as they were learned. They have seen these labels, so the curve gives only the
+    differences, and ends at the model's own held-out figure. Every point is scored on the same samples: each
+    is left out with its unit if it was drawn, and else predicted. The curve is empty where K is out of reach.
     """
-    random, held_out = np.random.default_rng(0), posterior.held_out
-    distinct = random.permutation(np.unique(held_out.copies, return_index=True)[1])
-    samples = posterior.samples.take(distinct[:CURVE_LABELS])
-    size = len(samples.rows)
-    if size < 2 * _FEWEST_LABELS or (prior := posterior.affordable_prior(size)) is None:
+    random, units = np.random.default_rng(0), posterior.held_out.units
+    chosen = random.permutation(len(units))[:CURVE_LABELS]
+    samples, codes, size = posterior.samples.take(chosen), units[chosen], len(chosen)
+    if size < 2 * _FEWEST_LABELS or not np.ptp(codes) or (prior := posterior.affordable_prior(size)) is None:
         return {}
     block, curve = symmetric_block(prior, samples.rows, np.float64), {}
     noise = max(posterior.noise, 1e-3 * block.diagonal().mean()) * samples.weights.mean() / samples.weights
-    for count in (size // part for part in (8, 4, 2, 1) if size // part >= _FEWEST_LABELS):
-        found = []
-        for _ in range(_DRAWS if count < size else 1):
-            drawn = random.permutation(size)[:count]
-            fit = DenseFit(block[np.ix_(drawn, drawn)], noise[drawn], samples.targets[drawn])
-            scores = block[:, drawn] @ fit.dual + fit.intercept
-            scores[drawn] = fit.left_out(np.arange(count))
+    for part in (8, 4, 2, 1):
+        count, found = len(np.unique(codes)) // part, []
+        if size // part < _FEWEST_LABELS or count < 2:
+            continue
+        for _ in range(_DRAWS if part > 1 else 1):
+            drawn = np.flatnonzero(np.isin(codes, random.permutation(np.unique(codes))[:count]))
+            fit = GaussianFit.of(submatrix(block, drawn, drawn), noise[drawn], samples.targets[drawn])
+            scores = fit.scores(block[drawn])
+            scores[drawn] = fit.held_out(codes[drawn])[0]
             found.append(_quality(samples, scores))
-        curve[count] = float(np.mean(found))
-    if len(distinct) > 2 * size:
-        curve[len(distinct)] = _quality(posterior.held, held_out.scores)
-    return curve
+        curve[size // part] = float(np.mean(found))
+    own = _quality(posterior.held, posterior.held_scores)
+    if len(units) > 2 * size:
+        return curve | {len(units): own}
+    return {count: quality + own - curve[size] for count, quality in curve.items()}
 
 
 def _quality(samples: Samples, scores: np.ndarray) -> float:

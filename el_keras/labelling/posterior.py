@@ -11,20 +11,10 @@ import pandas as pd
 
 from el_keras.priors.base import Prior
 from el_keras.selection.calibration import Calibration
+from el_keras.selection.defaults import DEFAULTS
+from el_keras.selection.held_out import HeldOut
 from el_keras.selection.samples import BINARY, MULTILABEL, REGRESSION, Samples
 from el_keras.sources.items import Items
-
-BUDGET = 3e10  # the multiplications that the columns of K may take in one block
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """The scores of the samples at `positions`, each from a fit without it, less the threshold."""
-
-    positions: np.ndarray
-    scores: np.ndarray
-    copies: np.ndarray  # a number for every sample; those of one number have the same inputs
-    error: float  # the standard error of the metric; NaN if unknown
 
 
 @dataclass(frozen=True)
@@ -43,7 +33,12 @@ class Posterior:
 
     @property
     def held(self) -> Samples:
-        return self.samples.take(self.held_out.positions)
+        """The samples that judge the model."""
+        return self.samples.take(self.held_out.positions[self.held_out.judged])
+
+    @property
+    def held_scores(self) -> np.ndarray:
+        return self.held_out.scores[self.held_out.judged]
 
     @property
     def names(self) -> list[Any]:
@@ -54,11 +49,17 @@ class Posterior:
 
     def affordable_prior(self, columns: int) -> Prior | None:
         prior = self.prior()
-        return prior if prior is not None and prior.column_cost * columns <= BUDGET else None
+        return prior if prior is not None and prior.column_cost * columns <= DEFAULTS.advice_budget else None
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         assert self.calibration is not None
         return self.calibration.probabilities(scores)
+
+    def as_labelled(self, scores: np.ndarray) -> np.ndarray:
+        """The scores for items that were drawn as the labelled ones were."""
+        if self.calibration is None or self.held_out.prevalence is None:
+            return scores
+        return scores - self.held_out.prevalence / self.calibration.slope
 
     def labels(self, scores: np.ndarray) -> list[Any]:
         """What scores or targets say in the user's terms. Several outputs give a list for each row."""

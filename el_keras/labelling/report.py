@@ -20,6 +20,7 @@ from el_keras.labelling.posterior import Posterior
 from el_keras.labelling.suggest import suggest
 from el_keras.selection.samples import MULTILABEL, REGRESSION
 
+AUDIENCES = {"item": "unlabelled items", "group": "items of new groups", "time": "later items"}
 ROWS = 10
 _LARGEST_MATRIX = 10  # classes
 _WORTHWHILE = 0.01  # the gain from a doubling of the labels
@@ -30,7 +31,10 @@ class Report:
     posterior: Posterior
     metric: str
     score: float
+    interval: tuple[float, float]
     constant_score: float
+    held_out_by: str
+    later_score: float
     shares: Mapping[str, float]
     additions: Mapping[str, float]
 
@@ -55,24 +59,25 @@ class Report:
         return page("Model report", *(joined([tag("h2", title), part]) for title, part in sections.items()))
 
     def _quality(self) -> Markup:
-        samples, error = self.posterior.samples, self.posterior.held_out.error
+        samples, beats_constant = self.posterior.samples, self.posterior.held_out.beats_constant
         classes = "" if samples.kind == REGRESSION else f", in {len(self.posterior.names):,} classes"
         size = (
             f"{len(np.unique(samples.rows)):,} of {len(self.posterior.items):,} items are labelled{classes}. "
         )
         if math.isnan(self.score):
             return tag("p", size, "That is too few to tell how good the model is.")
-        score = f"{self.score:.3f}" + ("" if math.isnan(error) else f" ± {2 * error:.3f}")
-        ahead = self.score - self.constant_score > 2 * np.nan_to_num(error)
-        verdict = "" if ahead else tag("b", " The model is not clearly better than that.")
-        against = f"; a constant prediction scores {self.constant_score:.3f}."
-        about = (
-            "The range is two standard errors. The score is a little optimistic, since the same labels tuned "
-            "the model. It is too low if the labels include suggested ones, which are the hard cases."
+        low, high = self.interval
+        against = f" ({low:.3f} to {high:.3f}); a constant prediction scores {self.constant_score:.3f}."
+        if not math.isnan(self.later_score):
+            against += f" On later items, held out by their date, it is {self.later_score:.3f}."
+        verdict = (
+            tag("b", " The model is not clearly better than a constant.") if beats_constant is False else ""
         )
-        return joined(
-            [tag("p", size, f"Held-out {self.metric}: ", tag("b", score), against, verdict), note(about)]
-        )
+        about = f"It is for {AUDIENCES[self.held_out_by]}, and lies in that range nine times in ten."
+        if beats_constant is None:
+            about = "An earlier release fitted this model, and its scores were too high. Fit it again."
+        score = tag("b", f"{self.score:.3f}")
+        return joined([tag("p", size, f"Expected {self.metric}: ", score, against, verdict), note(about)])
 
     def _sources(self) -> Markup:
         largest = sorted(self.shares.items(), key=lambda pair: -pair[1])[:ROWS]
@@ -103,7 +108,7 @@ def shares_by_source(shares: Any) -> list[tuple[str, float]]:
 
 
 def _errors(posterior: Posterior) -> Markup:
-    held, scores, names = posterior.held, posterior.held_out.scores, posterior.names
+    held, scores, names = posterior.held, posterior.held_scores, posterior.names
     if held.kind == REGRESSION:
         errors = np.quantile(np.abs(held.targets - scores), [0.5, 0.9, 1], axis=0)
         rows = np.vstack([errors, held.targets.std(axis=0)]).T.tolist()

@@ -11,22 +11,51 @@ import numpy as np
 from el_keras.labelling.posterior import Posterior
 from el_keras.selection.samples import MULTILABEL
 
+_FEWEST_UNLABELLED = 20
 
-def label_sets(posterior: Posterior, scores: np.ndarray, coverage: float) -> list[list[Any]]:
-    """For each row of scores, the labels that cannot be ruled out, likeliest first."""
-    held, known = posterior.held, _surprises(posterior, posterior.held_out.scores)
+
+def label_sets(
+    posterior: Posterior, scores: np.ndarray, predicted: np.ndarray, coverage: float
+) -> list[list[Any]]:
+    """For each row of scores, the prediction and the labels that cannot be ruled out, likeliest first."""
+    held, known = posterior.held, _surprises(posterior, posterior.held_scores)
     if held.kind == MULTILABEL:  # a set covers an item if it holds all of the item's labels
-        of_truth = np.where(held.targets > 0, known, -np.inf).max(axis=1)
+        limit = _quantile(np.where(held.targets > 0, known, -np.inf).max(axis=1), coverage)
+    elif posterior.held_out.by_class:
+        limit = np.array(
+            [_quantile(column[held.codes == code], coverage) for code, column in enumerate(known.T)]
+        )
     else:
-        of_truth = known[np.arange(len(known)), held.codes]
-    limit, surprises, names = _quantile(of_truth, coverage), _surprises(posterior, scores), posterior.names
-    order, sizes = np.argsort(surprises, axis=1, kind="stable"), (surprises <= limit).sum(axis=1)
-    return [[names[code] for code in codes[:size]] for codes, size in zip(order, sizes, strict=True)]
+        limit = _for_unlabelled(posterior, _quantile(known[np.arange(len(known)), held.codes], coverage))
+    surprises, names = _surprises(posterior, scores), posterior.names
+    inside = (surprises <= limit) | (
+        predicted > 0 if held.kind == MULTILABEL else predicted[:, None] == np.arange(len(names))
+    )
+    order = np.argsort(surprises, axis=1, kind="stable")
+    return [[names[code] for code in codes[kept[codes]]] for codes, kept in zip(order, inside, strict=True)]
 
 
-def intervals(posterior: Posterior, scores: np.ndarray, coverage: float) -> np.ndarray:
+def _for_unlabelled(posterior: Posterior, limit: np.ndarray) -> np.ndarray:
+    """The limit at which the model expects to cover as many unlabelled items as this one covers labelled.
+
+    The two differ where the labels were suggested, or are so many a class.
+    """
+    unlabelled, held = posterior.held_out.unlabelled, posterior.held_scores
+    if unlabelled is None or len(unlabelled) < _FEWEST_UNLABELLED or np.isinf(limit):
+        return limit
+    covered = posterior.probabilities(posterior.as_labelled(held))[_surprises(posterior, held) <= limit]
+    surprises = _surprises(posterior, unlabelled).ravel()
+    order = np.argsort(surprises, kind="stable")
+    totals = np.cumsum(posterior.probabilities(unlabelled).ravel()[order]) / len(unlabelled)
+    place = np.searchsorted(totals, covered.sum() / len(held) - 1e-9)
+    return surprises[order[place]] if place < len(order) - 1 else np.array(np.inf)
+
+
+def intervals(posterior: Posterior, scores: np.ndarray, spreads: np.ndarray, coverage: float) -> np.ndarray:
     """The lower and the upper end for each score, along a new last axis."""
-    reach = _quantile(np.abs(posterior.held.targets - posterior.held_out.scores), coverage)
+    spread = posterior.held_out.spread
+    errors = np.abs(posterior.held.targets - posterior.held_scores) if spread is None else spread.errors
+    reach = spreads[:, None] * _quantile(errors, coverage)
     return np.stack([scores - reach, scores + reach], axis=-1)
 
 
@@ -36,8 +65,7 @@ def check_coverage(coverage: Any) -> None:
 
 
 def _surprises(posterior: Posterior, scores: np.ndarray) -> np.ndarray:
-    """Less is likelier. Every item's likeliest class comes before any item's second, so that a set is empty
-    only where single labels would cover more than was asked."""
+    """Less is likelier. Every item's likeliest class comes before any item's second."""
     surprises = -posterior.probabilities(scores)
     if posterior.samples.kind != MULTILABEL:
         surprises[np.arange(len(scores)), surprises.argmin(axis=1)] -= 1

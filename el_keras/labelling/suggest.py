@@ -11,14 +11,17 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from el_keras import _checks
-from el_keras.labelling.posterior import BUDGET, Posterior
+from el_keras.labelling.posterior import Posterior
 from el_keras.priors.base import Prior, blocks_of, variance_of
 from el_keras.priors.kernels import Radial
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.terms import Given
+from el_keras.selection.defaults import DEFAULTS
 from el_keras.selection.matching import items_of, on_items
 from el_keras.selection.parts import Parts
+from el_keras.selection.plan import Plan
 from el_keras.selection.samples import MULTILABEL, REGRESSION
+from el_keras.solvers.gaussian import GaussianFit
 from el_keras.sources.items import Items
 
 CANDIDATES = 1200
@@ -43,7 +46,7 @@ class Chooser:
         random, chosen = np.random.default_rng(len(known)), np.zeros(0, np.intp)
         pool = np.setdiff1d(np.arange(len(self.doubt)) if among is None else among, known)
         # Costly columns are spared unless the labels are many, so that this stays quicker than their fit.
-        affordable = BUDGET / (self.prior.column_cost + 1)
+        affordable = DEFAULTS.advice_budget / (self.prior.column_cost + 1)
         columns = int(np.clip(len(known) + _FEWEST_COLUMNS, affordable / 6, affordable))
         size = int(np.clip(columns - len(known), max(columns // 2, _FEWEST_COLUMNS), CANDIDATES))
         while len(pool) and len(chosen) < count:
@@ -70,9 +73,9 @@ class Chooser:
             means = block.mean(axis=1)
             return block - means[:, None] - means[: len(columns)] + means[: len(columns)].mean()
         block += (variance := block.diagonal().mean())  # this constant stands for the intercept
-        noisy = block[:size, :size] + max(self.noise, 1e-3 * variance) * np.eye(size)
-        whitened = linalg.solve_triangular(
-            linalg.cholesky(noisy, lower=True), block[size:, :size].T, lower=True
+        noise = np.full(size, max(self.noise, 1e-3 * variance))
+        whitened = GaussianFit.of(block[:size, :size].copy(), noise, np.zeros((size, 1))).whitened(
+            block[size:, :size].T
         )
         return block[size:, size:] - whitened.T @ whitened[:, : len(columns)]
 
@@ -113,9 +116,12 @@ def suggest(posterior: Posterior, count: int, among: np.ndarray | None = None) -
 def suggest_first(sources: Sequence[Any], count: int, among: Any = None, labelled: Any = ()) -> pd.DataFrame:
     """Before there is a model: every part of U has the share that it is expected to have."""
     count, items = _checks.count("The number of suggestions", count), items_of(sources)
-    listed = Parts.of([on_items(source, items, linear=True) for source in sources], items, 0).listed
-    listed = [part for part in listed if isinstance(part.prior, Prior)]
-    listed = [part for part in listed if part.prior.column_cost * _FEWEST_COLUMNS <= BUDGET] or listed
+    listed = Parts.of(
+        [on_items(source, items, linear=True) for source in sources], items, Plan(len(items))
+    ).listed
+    listed = [
+        part for part in listed if part.prior.column_cost * _FEWEST_COLUMNS <= DEFAULTS.advice_budget
+    ] or listed
     rows, terms = np.random.default_rng(0).permutation(len(items))[:_SCALING_ITEMS], []
     for part, block in zip(listed, blocks_of([part.prior for part in listed], rows, rows), strict=True):
         if variance := variance_of(block):

@@ -10,6 +10,7 @@ from typing import Any
 
 from el_keras._atomic import PathLike, replacing
 from el_keras.persistence import archive, custom, schema
+from el_keras.persistence.migrations import MIGRATIONS
 from el_keras.sources.encoders import CheckedEncoder, as_encoder, hand_over
 from el_keras.sources.items import Items
 
@@ -64,7 +65,7 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
     passed = custom.check_passed(custom_objects)
     with open(path, "rb") as file:
         try:
-            model = archive.load(file, _KIND, _model, passed, schema.MIGRATIONS, encoders)
+            model = archive.load(file, _KIND, _model, passed, MIGRATIONS, encoders)
         except ValueError as error:
             raise ValueError(f"{path} {error}") from error.__cause__
     # A text model that gave its encoder no share holds only the name that it was given.

@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from el_keras.estimators.fitting import Fitted
+from el_keras.estimators.fitting import Predictor
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.nodes import Meanings
 from el_keras.labelling.corpus import Corpus, TermFactor
 from el_keras.labelling.explain import parts_of
-from el_keras.labelling.posterior import HeldOut
-from el_keras.losses import Mixture
+from el_keras.losses import QuadraticLoss
 from el_keras.persistence.built_in import SPARSE, loss_on
 from el_keras.persistence.fields import (
+    ANY,
     FLAG,
     MEASURE,
     NUMBER,
@@ -37,6 +37,7 @@ from el_keras.persistence.fields import (
     Each,
     Field,
     Layers,
+    Pair,
     Section,
     Value,
     one_of,
@@ -45,10 +46,12 @@ from el_keras.priors.base import Prior
 from el_keras.priors.links import Links
 from el_keras.priors.points import View
 from el_keras.priors.terms import Spelling
+from el_keras.selection.additions.head import Head
+from el_keras.selection.additions.trees import Trees
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.head import Head
+from el_keras.selection.held_out import HeldOut
 from el_keras.selection.samples import Samples
-from el_keras.selection.trees import Trees
+from el_keras.selection.spread import Spread
 from el_keras.sources.items import Items, is_missing
 
 Content = dict[str, Any]
@@ -110,34 +113,49 @@ _HEAD = Section(
 )
 _FITTED = {
     "embedding": Array("f", "items width"),
-    "head": Layers("width", "outputs"),
+    "head": Layers("width", "outputs").kept_as("layers"),
     "objective": MEASURE,
     "duality_gap": MEASURE,
     "history": Each(MEASURE),
     "unreachable": Array("b", "items"),
     "fallback": Array("f", "outputs"),
     "dual": SPARSE.if_absent(None),
-    "trees": _HEAD.if_absent(None),
+    "trees": _HEAD.kept_as("head").if_absent(None),
 }
 
 # Sections: the estimator's private state.
-_ON_IDS = {"fitted": Section(_FITTED, Fitted).kept_as("_fitted"), "added_ids": Value(list)}
+_ON_IDS = {"fitted": Section(_FITTED, Predictor).kept_as("_fitted"), "added_ids": Value(list, "added")}
 _REGRESSOR = {"samples": _samples("known", one_of("regression"), Value(type(None))), **_ON_IDS}
 _CLASSIFIER = {
     "samples": _samples("known", _CLASS_KINDS, _CLASSES),
     "calibration": _CALIBRATION.kept_as("_calibrated"),
     **_ON_IDS,
 }
+_SPREAD = {
+    "rows": Array("i", "measured", indexes="known"),
+    "errors": Array("f", "measured outputs"),
+    "loss": loss_on("known", QuadraticLoss).or_none(),
+    "noise": POSITIVE,
+    "size_loss": loss_on("known", QuadraticLoss).or_none(),
+    "size_dual": Array("f", "measured"),
+    "size_intercept": NUMBER,
+}
 _HELD_OUT = {
     "positions": Array("i", "held", indexes="samples"),
     "scores": Array("f", "held outputs"),
-    "copies": Array("i", "samples", indexes="samples"),
-    "error": MEASURE,
+    "copies": Array("i", "samples", indexes="samples").kept_as("units"),
+    "judged": Array("i", "judged", indexes="held"),
+    "unlabelled": Array("f", "sampled outputs").if_absent(None),
+    "prevalence": Array("f", "outputs").if_absent(None),
+    "by_class": FLAG.if_absent(False),
+    "spread": Section(_SPREAD, Spread).if_absent(None),
+    "beats_constant": FLAG.if_absent(None),
 }
 _ADVICE = {
     "held_out": Section(_HELD_OUT, HeldOut).kept_as("_held_out").if_absent(None),
     "titles": Each(TEXT).kept_as("_titles").if_absent([]),
 }
+_ADDED_SPREADS = {"added_spreads": Array("f", "added").kept_as("_added_spreads").if_absent(None)}
 _FACTOR = {"title": TEXT, "weight": POSITIVE, "factor": ArrayOr(Array("f", "terms width"), SPARSE)}
 _CORPUS = {
     "items": Value(Items, "texts"),
@@ -157,7 +175,7 @@ _TEXT = {
     "rarity": Array("f", "items").kept_as("_rarity").if_absent(None),
     "spelling": Section(_SPELLING, Spelling).kept_as("_spelling").if_absent(None),
     "texts": Value(Items, "texts").kept_as("_texts").if_absent(None),
-    "of_wholes": loss_on("texts", Prior).kept_as("_of_wholes").if_absent(None),
+    "of_wholes": loss_on("texts", Prior).kept_as("_text_prior").if_absent(None),
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
     "corpus": Section(_CORPUS, Corpus).kept_as("_corpus").if_absent(None),
     **_ADVICE,
@@ -174,6 +192,10 @@ def _search(candidate: str) -> dict[str, Field]:
     return {
         "best_score_": MEASURE,
         "constant_score_": MEASURE,
+        "score_interval_": Pair(MEASURE, MEASURE),
+        "later_score_": MEASURE.if_absent(np.nan),
+        "held_out_by_": one_of("item", "group", "time").if_absent("item"),
+        "held_out_column_": ANY.if_absent(None),
         "strength_": POSITIVE,
         "additions_": Value(dict).if_absent({}),
         "cv_results_": Section(trials, extensible=True),
@@ -212,7 +234,7 @@ ESTIMATORS: dict[str, tuple[type, dict[str, Field], dict[str, Field]]] = {
     "EmbeddingClassifier": (EmbeddingClassifier, _LOSS, _CLASSIFIER),
     "EmbeddingRegressor": (EmbeddingRegressor, _LOSS, _REGRESSOR),
     "EmbeddingClassifierCV": (EmbeddingClassifierCV, _TUNED | _THRESHOLD, _CLASSIFIER | _ADVICE),
-    "EmbeddingRegressorCV": (EmbeddingRegressorCV, _TUNED, _REGRESSOR | _ADVICE),
+    "EmbeddingRegressorCV": (EmbeddingRegressorCV, _TUNED, _REGRESSOR | _ADVICE | _ADDED_SPREADS),
     "TextEmbeddingClassifier": (TextEmbeddingClassifier, _TERMS, _TEXT),
 }
 
@@ -265,29 +287,3 @@ def _rows_suit_texts(content: Content) -> bool:
     if dual is None and content.get("of_wholes") is not None:
         return False
     return bool(rows.min() >= 0 and rows.max() < len(content.get("texts") or rows))
-
-
-def _from_version_1(content: Content) -> Content:
-    """A text model had no tilt: all places in a text counted alike."""
-    if content["estimator"] != "TextEmbeddingClassifier":
-        return content
-    parameters, attributes = {"tilt": 0.0} | content["parameters"], {"tilt_": 0.0} | content["attributes"]
-    return content | {"parameters": parameters, "attributes": attributes}
-
-
-def _from_version_2(content: Content) -> Content:
-    """`loss_` was left out where it was the parameter `loss`, since no loss could be shared.
-
-    A tuned model had no shares: its U was one loss, or a mixture of two.
-    """
-    if "graph_or_losses" in content["parameters"]:
-        loss = content["attributes"]["loss_"]
-        terms = loss.terms if isinstance(loss, Mixture) else [(1.0, loss)]
-        weights = pd.Series([weight for weight, _ in terms], [repr(part) for _, part in terms], name="share")
-        return content | {"attributes": {"shares_": weights / weights.sum()} | content["attributes"]}
-    if "loss" not in content["parameters"]:
-        return content
-    return content | {"attributes": {"loss_": content["parameters"]["loss"]} | content["attributes"]}
-
-
-MIGRATIONS = {1: _from_version_1, 2: _from_version_2}

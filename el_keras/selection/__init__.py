@@ -1,1 +1,1 @@
-"""Choosing U and its strength on held-out labels."""
+"""Learns U, its strength and the decision from the labels, and measures the result. Start at select.py."""

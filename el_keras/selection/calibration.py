@@ -13,7 +13,6 @@ from scipy.special import expit, log_softmax, softmax
 
 from el_keras.selection.samples import BINARY, MULTICLASS, Samples
 
-_BIAS_VARIANCE = 0.001  # for each sample and output
 _SLOPE_COUNT = 1.0
 
 
@@ -46,7 +45,9 @@ def log_losses(kind: str, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return (np.logaddexp(0, logits) - truth * logits).sum(axis=1)
 
 
-def calibrate(samples: Samples, scores: np.ndarray, trust: np.ndarray | None = None) -> Calibration:
+def calibrate(
+    samples: Samples, scores: np.ndarray, trust: np.ndarray | None = None, bias_variance: float = np.inf
+) -> Calibration:
     """Platt's scaling. The targets are drawn slightly towards even, so that a few samples give no certainty.
 
     With `trust`, a weight from 0 to 1 for each sample, the scores are known to come from a fit on -1 and +1.
@@ -63,7 +64,7 @@ def calibrate(samples: Samples, scores: np.ndarray, trust: np.ndarray | None = N
     standard, slopes = (scores - centre) / scale, len(scale)
     weights = weights if trust is None else weights * trust
     level = (centre - shared * centre.mean()) / scale
-    firmness = 0.0 if trust is None else outputs / (size**2 * _BIAS_VARIANCE)
+    firmness = outputs / (size**2 * bias_variance)
 
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         slope, offset = parameters[:slopes], parameters[slopes:]

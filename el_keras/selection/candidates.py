@@ -1,9 +1,9 @@
-"""From the parts of U to the losses that the search tries."""
+"""From the parts of U to the losses that are tried, for all labels and for each fold."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,35 +11,44 @@ import numpy as np
 from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Mixture
 from el_keras.losses.mixture import RIDGE
 from el_keras.losses.quadratic import LossPrior, is_covariance
-from el_keras.priors.base import LARGEST_BLOCK, Prior
+from el_keras.priors.base import Prior, symmetric_block
 from el_keras.priors.diffusion import Diffusion
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
-from el_keras.selection.parts import Parts
-from el_keras.selection.samples import Samples
-from el_keras.selection.shares import MOST_LABELS, Shares, learn_shares
+from el_keras.selection.blocks import Blocks
+from el_keras.selection.labels import Labels
+from el_keras.selection.parts import Part, Parts
+from el_keras.selection.plan import Plan
+from el_keras.selection.shares import Objective, learn_shares
 from el_keras.sources.graph import Graph
 
 SHARPNESS = (1.5, 0.75)
-# The multiplications that the blocks for learning the shares may take. A loss that needs solves for them
-# gets less, since its own path of strengths is cheap.
-_DIFFUSION_BUDGET, _SOLVING_BUDGET = 2.5e10, 1e10
-_LARGEST_PRODUCT = 2e9  # items times labels; beyond it the kernels of points are taken at low rank
-_LOW_RANK_ENTRIES = 500_000_000
 _SINGLE_PARTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A loss, how much each of its parts counts, and the strength that its shares came with, if any."""
+
+    loss: Any  # an embedding loss, which is quadratic if it has `parts`
+    shares: dict[str, float]
+    strength: float | None = None
+    parts: tuple[tuple[str, float, Prior], ...] = ()  # each title with its weight in K and its prior
+    known_block: np.ndarray | None = field(default=None, repr=False)
+
+    def block(self, rows: np.ndarray, precision: type[np.floating]) -> np.ndarray:
+        """K over the labels, as a new array."""
+        if self.known_block is not None:
+            return self.known_block.astype(precision)
+        return symmetric_block(self.loss.prior, rows, precision)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A loss, how much each of its parts counts, and the strength that its shares came with, if any."""
+    """What one way of choosing U gives on all labels, and what it gives in each fold."""
 
-    loss: EmbeddingLoss
-    shares: dict[str, float]
-    strength: float | None = None
-    parts: tuple[tuple[str, float, Prior], ...] = ()  # each title with its weight in K and its prior
-
-    def __repr__(self) -> str:
-        return repr(self.loss)
+    final: Choice
+    by_fold: Sequence[Choice]
 
 
 def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
@@ -48,63 +57,110 @@ def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
     return [LLE(graph) if name == "lle" else Laplacian(graph, normalized=True)]
 
 
-def candidates_for(
-    sources: Sequence[Any], parts: Parts, samples: Samples, twins: np.ndarray, mix: bool
-) -> list[Candidate]:
+def candidates_for(parts: Parts, labels: Labels, plan: Plan) -> list[Candidate]:
     """The mixture of every part that the labels can weigh, and beside it each loss that they cannot."""
-    alone = [each for each in sources if isinstance(each, EmbeddingLoss) and not is_covariance(each)]
-    labels, weighed = min(len(samples.rows), MOST_LABELS), []
-    diffusions = [part.prior for part in parts.listed if isinstance(part.prior, Diffusion)]
-    large = dict.fromkeys(each.links for each in diffusions if each.column_cost * labels > _DIFFUSION_BUDGET)
-    for part in parts.listed:
-        loss = part.prior.loss if isinstance(part.prior, LossPrior) else None
-        if loss in alone or (isinstance(part.prior, Diffusion) and part.prior.links in large):
-            continue
-        if loss is not None and (part.prior.column_cost * labels > _SOLVING_BUDGET or not mix):
-            alone.append(loss)
-        else:
-            weighed.append(part)
-    alone += [
-        loss for links in large for name in ("laplacian", "lle") for loss in named_losses(name, links.graph)
-    ]
+    weighed, alone = divided(parts, plan)
     if not weighed and not alone:
         raise ValueError(
             "There is nothing to learn from: every column is constant, empty, or different for all."
         )
-    learned = mixtures(learn_shares(weighed, samples, twins), len(samples.rows), mix) if weighed else []
-    return learned + [Candidate(loss, {repr(loss): 1.0}) for loss in alone]
+    fixed = [Choice(loss, {repr(loss): 1.0}) for loss in alone]
+    learned = mixtures(parts, weighed, labels, plan) if weighed else []
+    return learned + [Candidate(choice, [choice] * len(labels.folds)) for choice in fixed]
 
 
-def mixtures(learned: Shares, labels: int, mix: bool = True) -> list[Candidate]:
+def divided(parts: Parts, plan: Plan) -> tuple[list[Part], list[EmbeddingLoss]]:
+    """The parts whose shares can be learned, and the losses that are tried alone."""
+    alone, weighed = [loss for loss in parts.losses if not is_covariance(loss)], []
+    diffusions = [part.prior for part in parts.listed if isinstance(part.prior, Diffusion)]
+    large = dict.fromkeys(each.links for each in diffusions if not plan.can_weigh(each, by_solving=False))
+    for part in parts.listed:
+        loss = part.prior.loss if isinstance(part.prior, LossPrior) else None
+        if loss in alone or (isinstance(part.prior, Diffusion) and part.prior.links in large):
+            continue
+        if loss is not None and not (plan.mix and plan.can_weigh(part.prior, by_solving=True)):
+            alone.append(loss)
+        else:
+            weighed.append(part)
+    sparse = [
+        loss for links in large for name in ("laplacian", "lle") for loss in named_losses(name, links.graph)
+    ]
+    return weighed, alone + sparse
+
+
+def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) -> list[Candidate]:
     """One mixture of the parts that count; or without `mix`, the parts that count most, each alone."""
-    order = np.argsort(-learned.shares, kind="stable")
-    if not mix:
-        return [_mixture(learned, [number], labels) for number in order[:_SINGLE_PARTS]]
-    # A part costs as much at any share, and the more the more labels there are.
-    least = min(0.004 + 0.012 * labels / 3000, 0.016, learned.shares.max())
-    return [_mixture(learned, np.flatnonzero(learned.shares >= least).tolist(), labels)]
-
-
-def _mixture(learned: Shares, chosen: Sequence[int], labels: int) -> Candidate:
-    total = learned.shares[chosen].sum()
-    shares = {learned.parts[m].title: float(learned.shares[m] / total) for m in chosen}
-    noise = (learned.noise + 1 - total) / total  # what is left out turns into noise
-    if len(chosen) == 1 and isinstance(only := learned.parts[chosen[0]].prior, LossPrior):
-        return Candidate(
-            only.loss, shares, 2 * noise * learned.variances[chosen[0]], ((next(iter(shares)), 1.0, only),)
+    samples, final = labels.samples, labels.final_choosers
+    choosers = {id(each): each for each in [*labels.choosers, final] if each is not None}
+    nested = len(samples.rows) <= plan.defaults.most_nested
+    positions = np.arange(len(samples.rows)) if nested else np.unique(np.concatenate([*choosers.values()]))
+    forward = labels.structure.by == "time"
+    blocks = Blocks.of(weighed, samples.rows[positions])
+    expected = (
+        np.array([part.expected for part in blocks.parts]) / blocks.reaches**plan.defaults.reach_penalty
+    )
+    families = np.unique([part.family for part in blocks.parts], return_inverse=True)[1]
+    room = np.empty(len(blocks.parts) * max(map(len, choosers.values())) ** 2, np.float32)
+    learned = {}
+    for key, chosen in choosers.items():
+        chosen = chosen[np.argsort(labels.units[chosen], kind="stable")] if forward else chosen
+        values = blocks.among(np.searchsorted(positions, chosen), room)
+        objective = Objective(
+            values, samples.take(chosen), labels.units[chosen], forward, plan.defaults.likelihood_weight
         )
-    parts = tuple(
-        (title, share / learned.variances[m], learned.parts[m].prior)
+        learned[key] = learn_shares(objective, expected, families, plan.defaults)
+
+    def choices(fractions: np.ndarray, known: np.ndarray | None) -> list[Choice]:
+        shares, noise = parts.trimmed(blocks.parts, fractions[:-1]), float(fractions[-1])
+        if not plan.mix:
+            chosen = [[m] for m in np.argsort(-shares, kind="stable")[:_SINGLE_PARTS]]
+        else:
+            chosen = [np.flatnonzero(shares >= min(plan.least_share * shares.sum(), shares.max())).tolist()]
+        return [_mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
+
+    known = samples.rows if nested and len(learned) > 1 else None
+    by_key = {key: choices(fractions, known) for key, fractions in learned.items() if key != id(final)}
+    if final is not None:
+        finals = choices(learned[id(final)], None)
+    else:
+        finals = (
+            choices(np.mean([*learned.values()], axis=0), None) if len(by_key) > 1 else [*by_key.values()][0]
+        )
+    return [
+        Candidate(choice, [by_key[id(chosen)][number] for chosen in labels.choosers])
+        for number, choice in enumerate(finals)
+    ]
+
+
+def _mixture(
+    blocks: Blocks,
+    fractions: np.ndarray,
+    noise: float,
+    chosen: list[int],
+    rows: np.ndarray | None,
+    plan: Plan,
+) -> Choice:
+    """With the `rows` of the blocks, the choice keeps its own sum of them."""
+    total = fractions[chosen].sum()
+    shares = {blocks.parts[m].title: float(fractions[m] / total) for m in chosen}
+    noise = (noise + fractions.sum() - total) / total  # what is left out turns into noise
+    if len(chosen) == 1 and isinstance(only := blocks.parts[chosen[0]].prior, LossPrior):
+        variance = float(blocks.variances[chosen[0]])
+        block = None if rows is None else variance * blocks.values[chosen[0]]
+        return Choice(only.loss, shares, 2 * (noise + RIDGE) * variance, ((*shares, 1.0, only),), block)  # type: ignore[arg-type]
+    terms = tuple(
+        (title, share / blocks.variances[m], blocks.parts[m].prior)
         for m, (title, share) in zip(chosen, shares.items(), strict=True)
     )
-    size = len(learned.parts[0].prior.item_set)
-    dense = [(weight, prior) for _, weight, prior in parts if prior.needs_blocks]
-    if dense and (labels > LARGEST_BLOCK or labels * size > _LARGEST_PRODUCT):
-        together = LowRank(PriorSum(dense), int(np.clip(_LOW_RANK_ENTRIES // size, 256, 2048)))
-        parts = (
-            *(part for part in parts if not part[2].needs_blocks),
-            ("the radial parts together", 1.0, together),
-        )
-    return Candidate(
-        Mixture([(weight, prior) for _, weight, prior in parts], RIDGE), shares, 2 * noise, parts
+    block, dense = None, [(weight, prior) for _, weight, prior in terms if prior.needs_blocks]
+    if dense and plan.low_rank:
+        together = "the radial parts together", 1.0, LowRank(PriorSum(dense), plan.low_rank)
+        terms = (*(term for term in terms if not term[2].needs_blocks), together)
+    elif rows is not None:
+        weights = np.zeros(len(fractions), np.float32)
+        weights[chosen] = fractions[chosen] / total
+        block = np.tensordot(weights, blocks.values, 1)
+        block[rows[:, None] == rows] += RIDGE
+    return Choice(
+        Mixture([(weight, prior) for _, weight, prior in terms], RIDGE), shares, 2 * noise, terms, block
     )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from el_keras.losses import EmbeddingLoss
 from el_keras.losses.quadratic import QuadraticLoss, as_prior
 from el_keras.priors.attributes import Attributes, Column, Directions, Reduced
 from el_keras.priors.base import Prior
@@ -20,6 +21,8 @@ from el_keras.priors.position import Position
 from el_keras.priors.profiles import Profiles
 from el_keras.priors.smoothed import Smoothed
 from el_keras.priors.texts import Letters, Meaning, Words, texts_in
+from el_keras.selection.plan import Plan
+from el_keras.selection.samples import Samples
 from el_keras.sources.columns import Table
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
@@ -28,15 +31,10 @@ from el_keras.sources.letters import are_short
 
 # A diffusion's alpha, its steps, and its expected share: linked items are more often alike than not.
 DIFFUSIONS = {"near": (0.5, 2, 0.5), "middle": (0.85, 4, 2), "far": (0.97, 7, 5), "opposite": (-0.6, 2, 0.3)}
-CONTEXT_LIMIT = 100_000  # items; above it the context has to be asked for
-NEAREST_LIMIT = 100_000  # items; the search for the nearest compares all pairs
 HUBS = 1024
-SMOOTHED_WIDTH = 256
-SMOOTHED_ENTRIES = 32_000_000  # of one view; a large graph's are narrower
 MAIN_DIRECTIONS = 48
 MOST_SINGLE_COLUMNS = 24
 HEAD_WIDTH = 32
-MEANING = 30.0  # an encoder has learned from far more than the labels, and is expected to count more
 
 
 class Part(NamedTuple):
@@ -51,15 +49,18 @@ class Parts:
     """The parts of U, and what a nonlinear head may look at."""
 
     items: Items
-    labels: int  # how many of them are labelled
+    plan: Plan
     listed: list[Part] = field(default_factory=list)
     head_views: list[View] = field(default_factory=list)
     graphs: dict[str, list[Links]] = field(default_factory=dict)
+    losses: list[EmbeddingLoss] = field(default_factory=list)  # those among the sources
+    # The title of a part that is made from the labels, and what makes it at unit variance.
+    supervised: tuple[str, Callable[[Samples], Prior]] | None = None
 
     @classmethod
-    def of(cls, sources: Sequence[Any], items: Items, labels: int) -> Parts:
+    def of(cls, sources: Sequence[Any], items: Items, plan: Plan) -> Parts:
         """Graphs and priors must be on `items` already."""
-        parts = cls(items, labels)
+        parts = cls(items, plan, losses=[each for each in sources if isinstance(each, EmbeddingLoss)])
         for suffix, graph in _numbered([each for each in sources if isinstance(each, Graph)]):
             parts.add_graph(f"links{suffix}", graph)
         for suffix, features in _numbered([each for each in sources if isinstance(each, Features)]):
@@ -67,14 +68,17 @@ class Parts:
         priors = [as_prior(each) for each in sources if isinstance(each, Prior | QuadraticLoss)]
         for number, prior in enumerate(priors):
             earlier = sum(repr(each) == repr(prior) for each in priors[:number])
-            parts.listed.append(
-                Part(repr(prior) + f" {earlier + 1}" * bool(earlier), prior, family=f"prior {number}")
-            )
+            title = f"{prior!r} {earlier + 1}" if earlier else repr(prior)
+            parts.listed.append(Part(title, prior, family=f"prior {number}"))
         return parts
 
     @property
     def links(self) -> list[Links]:
         return [links for directions in self.graphs.values() for links in directions]
+
+    def trimmed(self, parts: Sequence[Part], shares: np.ndarray) -> np.ndarray:
+        """The learned shares of these parts, with zero for any that is not worth keeping."""
+        return shares
 
     def add(self, source: str, how: str, prior: Prior, expected: float = 1.0, family: str = "") -> None:
         self.listed.append(Part(f"{source}: {how}" if source else how, prior, expected, f"{source} {family}"))
@@ -91,7 +95,7 @@ class Parts:
             self.add(name, reach, Diffusion(links[0], alpha, steps), expected)
         self.head_views.append(position := Position(links))
         self.add(name, "position", Radial(position), family="position")
-        if len(graph) <= CONTEXT_LIMIT:
+        if self.plan.compares_pairs:
             self.add(name, "context", Radial(context := Profiles(graph, hubs=HUBS)), family="context")
             self.add(name, "broad context", Radial(context, 0.5), family="context")
             for way in (each.direction for each in links[1:]):
@@ -133,14 +137,16 @@ class Parts:
     def add_meaning(self, name: str, features: Features, column: Any) -> None:
         assert features.encoder is not None
         meaning = Meaning(features, self.items, column, features.encoder)
-        self.add_kernels(name, "meaning, ", meaning, MEANING)
+        self.add_kernels(name, "meaning, ", meaning, self.plan.defaults.meaning)
         if name:  # a text model has neither links nor a head
             self.add_smoothed(f"meaning of {name}", meaning, True)
         # Among few unlabelled texts the nearest are too far away, and averaging over them only blurs.
-        if 2 * self.labels < len(self.items) <= NEAREST_LIMIT:
+        if 2 * self.plan.labels < len(self.items) and self.plan.compares_pairs:
             nearest = Nearest(meaning)
             smoothed = Smoothed(Smoothed(meaning, nearest, "step"), nearest, "step")
-            self.add_kernels(name, "meaning of like texts, ", Directions(smoothed), MEANING / 2)
+            self.add_kernels(
+                name, "meaning of like texts, ", Directions(smoothed), self.plan.defaults.meaning / 2
+            )
 
     def add_smoothed(self, source: str, view: View, directional: bool) -> None:
         """The same attributes of an item's neighbours, over each graph."""
@@ -148,7 +154,7 @@ class Parts:
         self.head_views.insert(len(self.head_views) if directional else 0, narrow)
         if not self.graphs:
             return
-        own = Reduced.of(view, smoothed_width(len(self.items)))
+        own = Reduced.of(view, self.plan.smoothed_width)
         for graph, links in self.graphs.items():
             views = dict(_smoothed_views(own, links))
             for how, smoothed in views.items():
@@ -162,11 +168,6 @@ class Parts:
             self.head_views += [near, Smoothed(near, links[0], "mean")]
 
 
-def smoothed_width(items: int) -> int:
-    """The most coordinates that are averaged over links."""
-    return int(np.clip(SMOOTHED_ENTRIES // items, 32, SMOOTHED_WIDTH))
-
-
 def _smoothed_views(own: View, links: Sequence[Links]) -> Iterator[tuple[str, View]]:
     both = links[0]
     yield "one link away, ", (mean := Smoothed(own, both, "mean"))
@@ -178,4 +179,4 @@ def _smoothed_views(own: View, links: Sequence[Links]) -> Iterator[tuple[str, Vi
 
 
 def _numbered(sources: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    return ((f" {number}" * (len(sources) > 1), source) for number, source in enumerate(sources, 1))
+    return ((f" {number}" if len(sources) > 1 else "", source) for number, source in enumerate(sources, 1))

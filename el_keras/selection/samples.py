@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,14 @@ class Samples:
         return decide(self.kind, self.targets)
 
     @property
+    def has_one_class_each(self) -> bool:
+        return self.kind in (BINARY, MULTICLASS)
+
+    @cached_property
     def mean(self) -> np.ndarray:
-        return np.average(self.targets, axis=0, weights=self.weights)
+        """Of equal targets it is exactly their value."""
+        mean = np.average(self.targets, axis=0, weights=self.weights)
+        return np.where((self.targets == self.targets[0]).all(axis=0), self.targets[0], mean)
 
     @property
     def units(self) -> tuple[np.ndarray, float]:
@@ -48,12 +55,12 @@ class Samples:
         squares = np.mean(((self.targets - self.mean) / largest) ** 2, axis=1)
         return self.mean, largest * (float(np.sqrt(np.average(squares, weights=self.weights))) or 1.0)
 
-    def trust(self, twins: np.ndarray | None = None) -> np.ndarray:
+    def trust(self, units: np.ndarray) -> np.ndarray:
         """How much each sample's held-out score can tell. A class's only example cannot be predicted without
-        itself, and tells nothing; samples with one number in `twins` are one example."""
-        if self.kind not in (BINARY, MULTICLASS):
+        itself, and tells nothing; samples with one number in `units` are one example."""
+        if not self.has_one_class_each:
             return np.ones(len(self.rows))
-        examples = np.unique(np.column_stack([self.codes, self.rows if twins is None else twins]), axis=0)
+        examples = np.unique(np.column_stack([self.codes, units]), axis=0)
         return 1 - 1 / np.bincount(examples[:, 0])[self.codes]
 
     def take(self, chosen: np.ndarray) -> Samples:
@@ -61,26 +68,19 @@ class Samples:
             self, rows=self.rows[chosen], targets=self.targets[chosen], weights=self.weights[chosen]
         )
 
-    def folds(
-        self, cv: Any, seed: int, groups: Any = None, twins: np.ndarray | None = None
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """(training, held-out) positions.
-
-        A number of folds keeps class shares, and together the samples of one item, or of one number
-        in `twins`.
-        """
+    def folds(self, cv: Any, seed: int, groups: Any = None) -> list[tuple[np.ndarray, np.ndarray]]:
+        """(training, held-out) positions. A number of folds keeps class shares, and an item's samples together."""
         if not isinstance(cv, int | np.integer):
             splitter = check_cv(cv, self.codes, classifier=self.kind != REGRESSION)
             return [
                 (np.asarray(train), np.asarray(held))
                 for train, held in splitter.split(self.rows, self.codes, groups)
             ]
-        together = self.rows if twins is None or not np.ptp(twins) else twins
-        _, first, item_of = np.unique(together, return_index=True, return_inverse=True)
+        _, first, item_of = np.unique(self.rows, return_index=True, return_inverse=True)
         if len(first) < 2:
             raise ValueError("Cross-validation needs at least 2 labelled items; received 1 sample.")
         number = min(_checks.count("cv", cv, 2), len(first))
-        strata = self.codes[first] if self.kind in (BINARY, MULTICLASS) else np.zeros(len(first), dtype=int)
+        strata = self.codes[first] if self.has_one_class_each else np.zeros(len(first), dtype=int)
         splitter = (StratifiedKFold if np.bincount(strata).max() >= number else KFold)(
             number, shuffle=True, random_state=seed
         )

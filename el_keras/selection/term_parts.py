@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from el_keras.losses import Mixture
 from el_keras.priors import terms
-from el_keras.priors.base import Prior
+from el_keras.priors.base import Prior, symmetric_block
 from el_keras.priors.terms import Spelling, TermPrior
 from el_keras.priors.texts import MOST_TERMS
-from el_keras.selection.candidates import Candidate
-from el_keras.selection.parts import Part
+from el_keras.selection.calibration import calibrate, log_losses
+from el_keras.selection.gain import gain, support
+from el_keras.selection.labels import Labels
+from el_keras.selection.parts import Part, Parts
+from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples
-from el_keras.selection.search import Search
+from el_keras.solvers.gaussian import GaussianFit
 from el_keras.sources.bags import Documents
 from el_keras.sources.columns import rarity
 from el_keras.sources.graph import Graph
 from el_keras.sources.items import Items
 from el_keras.sources.letters import are_short
 
-TILTING_GAIN = 0.01  # the share of the deviance that a tilt must save
-TILTING_LABELS = 2000
+# In standard errors. All folds share the tilt, so chance must seldom be enough to change it.
+_TILT_EXPECTED = -2.0
 
 
 class TermParts:
@@ -35,7 +37,8 @@ class TermParts:
     def __init__(
         self,
         texts: Sequence[str],
-        search: Search,
+        labels: Labels,
+        plan: Plan,
         pairs: bool,
         tilts: Sequence[float],
         vectors: Any,
@@ -55,7 +58,7 @@ class TermParts:
         frequency = (documents.bags(self.vocabulary) != 0).sum(axis=0)
         self.rarity = rarity(np.maximum(frequency, 1), len(texts))
         by_tilt = {tilt: documents.bags(self.vocabulary, tilt, self.rarity) for tilt in tilts}
-        self.tilt = _best_tilt(by_tilt, search) if len(tilts) > 1 else tilts[0]
+        self.tilt = _best_tilt(by_tilt, labels, plan) if len(tilts) > 1 else tilts[0]
         self.bags = bags = by_tilt[self.tilt]
 
         self._priors = {
@@ -76,9 +79,9 @@ class TermParts:
         for number, graph in enumerate(graphs, 1):
             self._priors[f"word graph {number}"] = TermPrior.of_graph(bags, self.items, graph, column_of)
 
-    @property
-    def parts(self) -> list[Part]:
-        return [Part(name, each.prior) for name, each in self._priors.items()]
+    def parts(self, plan: Plan) -> TextParts:
+        listed = [Part(name, each.prior) for name, each in self._priors.items()]
+        return TextParts(self.items, plan, listed, of_terms=frozenset(self._priors))
 
     def ratios(self, known: Samples) -> Prior:
         """A term may move the more, the more unevenly it occurs among the classes of these samples."""
@@ -104,16 +107,32 @@ class TermParts:
         return embedding, replace(self._spelling, embedding=of_runs.astype(np.float32))
 
 
-def _best_tilt(bags: dict[float, sparse.csr_array], search: Search) -> float:
-    """By the terms alone, on a sample of the labels. Another tilt than the first must be clearly better."""
-    chosen = np.sort(np.random.default_rng(0).permutation(len(search.twins))[:TILTING_LABELS])
-    samples, items, losses = search.samples.take(chosen), Items(len(chosen)), {}
-    rows, samples = samples.rows, replace(samples, rows=np.arange(len(chosen)))
-    trying = Search(samples, search.twins[chosen], None, "accuracy", search.surrogate, search.seed, [0.5])
+@dataclass
+class TextParts(Parts):
+    """`of_terms` holds the titles of the parts that embed terms."""
+
+    of_terms: frozenset[str] = frozenset()
+
+    def trimmed(self, parts: Sequence[Part], shares: np.ndarray) -> np.ndarray:
+        """Unless comparing whole texts counts beside the terms, the model stays a plain embedding of terms."""
+        titles = [part.title for part in parts]
+        wording, of_terms = np.isin(titles, ("wording", "spelling")), np.isin(titles, list(self.of_terms))
+        return shares if shares[wording].sum() >= shares[of_terms].sum() / 4 else np.where(wording, 0, shares)
+
+
+def _best_tilt(bags: dict[float, sparse.csr_array], labels: Labels, plan: Plan) -> float:
+    """By the terms alone, on a sample of the labels. The first tilt stays unless another is beyond doubt."""
+    chosen = labels.choosers[0] if labels.excluded.any() else np.arange(len(labels.units))
+    chosen = np.sort(np.random.default_rng(0).permutation(chosen)[: plan.defaults.most_nested])
+    samples, units = labels.samples.take(chosen), labels.units[chosen]
+    if not np.ptp(units):
+        return next(iter(bags))
+    rows, losses = np.arange(len(chosen)), {}
     for tilt, each in bags.items():
-        loss = Mixture([(1.0, TermPrior.of_scales(each[rows], items, np.ones(each.shape[1])).prior)])
-        losses[tilt] = trying.judge.losses(trying.run([Candidate(loss, {}, 0.5)])[0].scores)
+        prior = TermPrior.of_scales(each[samples.rows], Items(len(rows)), np.ones(each.shape[1])).prior
+        block = symmetric_block(prior, rows, np.float32)
+        scores = GaussianFit.of(block, labels.noise(0.5)[chosen], samples.targets).held_out(units)[0]
+        logits = calibrate(samples, scores).logits(scores)
+        losses[tilt] = samples.weights * log_losses(samples.kind, logits, samples.targets > 0)
     plain, best = next(iter(losses)), min(losses, key=lambda tilt: losses[tilt].mean())
-    gains = losses[plain] - losses[best]
-    needed = max(TILTING_GAIN * losses[plain].mean(), gains.std() / np.sqrt(len(gains)), 2 / len(gains))
-    return best if gains.mean() > needed else plain
+    return best if support(gain(losses[plain], losses[best], units), _TILT_EXPECTED) else plain

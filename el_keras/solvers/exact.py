@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.special import expit
 
-from el_keras.linalg import column_chunks, column_dots, ratio, selector
+from el_keras.linalg import column_chunks, ratio
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.solvers.newton import NewtonMachine
@@ -85,25 +85,6 @@ def solve_outputs(problem: Problem, targets: np.ndarray, settings: Settings) -> 
         )
         solutions += [_rank_one(problem, *column, tol=tol) for column in zip(*columns, strict=True)]
     return solutions
-
-
-def from_dual(
-    problem: Problem, targets: np.ndarray, dual: np.ndarray, intercepts: np.ndarray
-) -> list[Solution]:
-    """The solutions, with their gaps, behind a dense solve of the squared surrogate under a budget."""
-    assert problem.budget is not None
-    loss, rho = problem.quadratic_loss("exact"), problem.lambda1 / problem.budget
-    scores = loss.prior.product(selector(problem.rows, len(loss.ids)) @ dual)
-    squares = np.maximum(column_dots(dual, scores[problem.rows]), 0)
-    residuals = targets - scores[problem.rows] - intercepts
-    objectives = problem.weights @ residuals**2 + rho * squares / 2
-    gaps = problem.weights @ (residuals - rho * dual / (2 * problem.weights[:, None])) ** 2
-    columns = scores.T, intercepts, np.sqrt(squares), objectives, objectives - gaps, dual.T
-    # The solve is direct, so only rounding is left, which the gap reports.
-    return [
-        replace(_rank_one(problem, *column, tol=DEFAULT_TOL), converged=True)
-        for column in zip(*columns, strict=True)
-    ]
 
 
 def solve_exact(problem: Problem, settings: Settings) -> Solution:

@@ -19,7 +19,7 @@ from el_keras import _checks
 from el_keras.evaluation.graph_methods import all_sources
 from el_keras.evaluation.runner import Record, Study
 from el_keras.priors.base import symmetric_block
-from el_keras.solvers.dense import DenseFit
+from el_keras.solvers.gaussian import GaussianFit
 
 from ..compare.sentence_tasks import Lookup
 from ..compare.task import Data
@@ -185,7 +185,7 @@ def _explanations(split: Split, model: Any, random: np.random.Generator) -> Meas
 
     def score(kept: np.ndarray, at: int, column: int) -> float:
         noise = np.full(len(kept), posterior.noise)
-        fit = DenseFit(block[np.ix_(kept, kept)], noise, samples.targets[kept][:, [column]])
+        fit = GaussianFit.of(block[np.ix_(kept, kept)], noise, samples.targets[kept][:, [column]])
         return float((block[at, kept] @ fit.dual + fit.intercept)[0])
 
     gaps, roundings, moves = [], [], []

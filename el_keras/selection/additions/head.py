@@ -13,19 +13,18 @@ from scipy.special import log_expit
 from el_keras.linalg import selector
 from el_keras.priors.links import Links
 from el_keras.priors.points import View
-from el_keras.selection.judging import Trial
+from el_keras.selection.additions.addition import Addition, Term, best_weight
+from el_keras.selection.additions.trees import Trees
+from el_keras.selection.parts import Parts
 from el_keras.selection.samples import MULTICLASS, REGRESSION, Samples
-from el_keras.selection.search import Search
-from el_keras.selection.trees import Trees
+from el_keras.selection.trials import Trial, Trials
 from el_keras.sources.graph import reciprocal
 from el_keras.sources.new_items import AtNew, NewItems
 
-FEWEST_LABELS = 200
-MOST_OUTPUTS = 20
 MOST_SAMPLES = 30_000
 MOST_MESSAGES = 500_000  # links times outputs
 MOST_NEIGHBOURS = 16  # on average; among more, no single neighbour says much
-_WEIGHTS = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
+WEIGHTS = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
 
 
 @dataclass(frozen=True)
@@ -157,47 +156,41 @@ def _summaries(values: np.ndarray, rows: np.ndarray, size: int) -> list[np.ndarr
     return [np.bincount(rows, values, size), least, largest]
 
 
-@dataclass(frozen=True)
-class Headed:
-    weight: float  # of the head beside the linear scores
-    head: Head
-    held_scores: np.ndarray
-
-
-def fit_head(search: Search, chosen: Trial, views: list[View], links: list[Links]) -> Headed | None:
-    """The head with its weight, or None if held-out labels do not show that it helps."""
-    samples, outputs = search.samples, search.samples.targets.shape[1]
-    if not views or len(samples.rows) < FEWEST_LABELS * max(1, outputs / 4) or outputs > MOST_OUTPUTS:
+def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
+    """None if the first folds already show that it does not help."""
+    labels, judge, plan, links = trials.labels, trials.judge, trials.plan, parts.links
+    samples, outputs = labels.samples, plan.outputs
+    if not parts.head_views or not plan.tries_head:
         return None
-    blank = Head(views, links, [], [], np.ones(outputs), np.zeros(outputs))
+    blank = Head(parts.head_views, links, [], [], np.ones(outputs), np.zeros(outputs))
     messages = bool(links) and links[0].weights.nnz <= min(
-        MOST_MESSAGES / outputs, MOST_NEIGHBOURS * len(links[0].item_set)
+        MOST_MESSAGES / outputs, MOST_NEIGHBOURS * plan.items
     )
-    calibration, found = chosen.verdict.calibration, list[np.ndarray]()
+    calibration = None
+    if samples.kind != REGRESSION:
+        calibration = judge.calibration(base.scores[judge.places] + judge.mean, np.arange(len(judge.places)))
 
-    def in_scores(head: Head, known: Samples) -> Head:
+    def trained(known: Samples) -> Head:
+        """Its outputs are put on the scale of the linear scores."""
+        head = blank.trained(known, messages)
         if calibration is None:
             return replace(head, scale=known.targets.std(axis=0), offset=known.mean)
         return replace(head, scale=1 / calibration.slope, offset=-calibration.bias / calibration.slope)
 
-    for train, held in search.folds:
-        known = samples.take(train)
-        found.append(in_scores(blank.trained(known, messages), known).scores(known, samples.rows[held]))
-        weight, evidence = _blend(search, chosen, np.vstack(found))
-        if evidence < 0.5 * np.sqrt(len(found)):  # the other folds are unlikely to make up for that
-            return None
-    if not (weight := weight * float(np.clip(evidence - 1, 0, 1))):
-        return None
-    head = in_scores(blank.trained(samples, messages), samples)
-    return Headed(
-        weight, replace(head, scale=weight * head.scale, offset=weight * head.offset), np.vstack(found)
-    )
+    found: list[np.ndarray] = []
+    for fold in labels.folds:
+        known = samples.take(fold.train)
+        found.append(trained(known).scores(known, samples.rows[fold.held]) - known.mean)
+        scores = np.vstack(found)
+        blends = {
+            each: judge.losses((1 - each) * base.scores[: len(scores)] + each * scores) for each in WEIGHTS
+        }
+        gain = judge.gain(base.losses, blends[best_weight(blends)])
+        if gain < 0.5 * np.sqrt(len(found)) and len(set(judge.units[: len(blends[1.0])])) > 1:
+            return None  # the other folds are unlikely to make up for that
 
+    def term() -> Term:
+        head = trained(samples)
+        return Term(head.scores(samples, np.arange(plan.items)), np.zeros(outputs), head=head)
 
-def _blend(search: Search, chosen: Trial, scores: np.ndarray) -> tuple[float, float]:
-    """The best weight for these first held-out scores, and its gain in standard errors."""
-    judge, linear = search.judge.first(len(scores)), chosen.scores[: len(scores)]
-    before = judge.losses(linear)
-    gains = {weight: before - judge.losses((1 - weight) * linear + weight * scores) for weight in _WEIGHTS}
-    weight = max(gains, key=lambda each: gains[each].mean())
-    return weight, float(gains[weight].mean() * np.sqrt(len(scores)) / (gains[weight].std() + 1e-300))
+    return Addition("head", scores, WEIGHTS, plan.defaults.doubted_expected, term)

@@ -17,7 +17,7 @@ from el_keras.sources.items import Items
 _MANY_VALUES = 20
 
 
-def twins_among(sources: Sequence[Any], items: Items, rows: np.ndarray) -> np.ndarray:
+def duplicates_among(sources: Sequence[Any], items: Items, rows: np.ndarray) -> np.ndarray:
     """A number for each of `rows`, shared by the samples of one item, and of items that are copies.
 
     Copies agree in every source, in a way that chance does not explain. Items that merely share their few

@@ -1,0 +1,111 @@
+"""With few labels, confident predictions are added as noisy labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from el_keras._memory import chunks
+from el_keras.linalg import selector, submatrix
+from el_keras.priors.base import blocks_of, variance_of
+from el_keras.selection.additions.addition import Addition, Term
+from el_keras.selection.candidates import Choice
+from el_keras.selection.class_balance import balancing_shift, class_frequencies
+from el_keras.selection.defaults import Defaults
+from el_keras.selection.samples import BINARY, Samples
+from el_keras.selection.trials import Trial, Trials
+from el_keras.solvers.gaussian import GaussianFit
+
+
+def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Addition | None:
+    """`unlabelled` holds the rows that may be given a label. None if the labels are too many."""
+    labels, plan, candidate = trials.labels, trials.plan, base.candidate
+    samples, size = labels.samples, len(labels.samples.rows)
+    scope = plan.self_training_scope
+    if not (samples.has_one_class_each and scope and len(unlabelled) and trials.is_dense(candidate.final)):
+        return None
+    pool = np.random.default_rng(plan.seed).permutation(unlabelled)[: plan.self_training_pool]
+    rows = np.concatenate([samples.rows, pool])
+    *blocks, final_block = _blocks([*candidate.by_fold, candidate.final], rows)
+
+    def level(fit: GaussianFit, block: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """The mean score of the unlabelled items."""
+        return fit.scores(block[size:].mean(axis=0)[positions, None])
+
+    noise = labels.noise(base.strength)
+    fit, positions = _self_trained(final_block, samples, noise, np.arange(size), plan.defaults)
+    dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept
+    centred_level, found = level(fit, final_block, positions) - samples.mean, []
+    for block, strength, (train, held) in zip(blocks, base.strengths, labels.folds, strict=False):
+        noise = labels.noise(strength)
+        fit, positions = _self_trained(block, samples, noise, train, plan.defaults)
+        cross, shift = submatrix(block, held, positions).T, centred_level - level(fit, block, positions)
+        if trials.singly:  # the fold's other labels join in, but have chosen no predicted label
+            fit = fit.with_labels(cross, submatrix(block, held, held), noise[held], samples.targets[held])
+            found.append(fit.held_out(labels.units[held])[0] + shift)
+        else:
+            found.append(fit.scores(cross) + shift)
+
+    def term() -> Term:
+        scores = candidate.final.loss.prior.product(dual) + intercept
+        return Term(scores, intercept, sparse.csr_array(dual))
+
+    expected = plan.defaults.self_training_expected
+    return Addition("self-training", np.vstack(found), (scope,), expected, term)
+
+
+def _blocks(choices: Sequence[Choice], rows: np.ndarray) -> list[np.ndarray]:
+    """Each choice's K over these rows. Every part is computed once for all of them."""
+    priors = list({id(prior): prior for choice in choices for _, _, prior in choice.parts}.values())
+    column_of = {id(prior): column for column, prior in enumerate(priors)}
+    weights = np.zeros((len(choices), len(priors)), np.float32)
+    for line, choice in zip(weights, choices, strict=True):
+        line[[column_of[id(prior)] for _, _, prior in choice.parts]] = [each for _, each, _ in choice.parts]
+    results = np.empty((len(choices), len(rows), len(rows)), np.float32)
+    strips = chunks(len(rows), len(rows) * len(priors), 16_000_000)
+    room = np.empty(len(priors) * len(rows) * len(rows[strips[0]]), np.float32)
+    for strip in strips:
+        lower, columns = rows[strip.start :], rows[strip]
+        stacked = room[: len(priors) * len(lower) * len(columns)].reshape(len(priors), len(lower), -1)
+        for target, block in zip(stacked, blocks_of(priors, lower, columns), strict=True):
+            target[:] = block
+        for result, block in zip(results, np.tensordot(weights, stacked, 1), strict=True):
+            result[strip.start :, strip], result[strip, strip.start :] = block, block.T
+    for result, choice in zip(results, choices, strict=True):
+        result[np.diag_indices(len(rows))] += getattr(choice.loss, "ridge", 0.0)
+    return list(results)
+
+
+def _self_trained(
+    block: np.ndarray, samples: Samples, noise: np.ndarray, train: np.ndarray, defaults: Defaults
+) -> tuple[GaussianFit, np.ndarray]:
+    """The fit on the labels at `train` and on predicted ones, and the positions of both in the block."""
+    known, pool = samples.take(train), np.setdiff1d(np.arange(len(block)), train)
+    classes = np.array([[-1.0], [1.0]]) if known.kind == BINARY else 2 * np.eye(len(known.mean)) - 1
+    frequencies, seen = class_frequencies(known, defaults), np.unique(known.codes)
+    own_noise = defaults.self_training_noise * variance_of(block[::8, ::8]) + noise.min()
+    fit = plain = GaussianFit.of(submatrix(block, train, train), noise[train], known.targets)
+    positions = train
+    for _ in range(defaults.self_training_rounds):
+        dual = (selector(positions, len(block)) @ fit.dual).astype(np.float32)
+        scores = (block @ dual)[pool] + fit.intercept
+        added, codes = _confident((scores + balancing_shift(known, scores, defaults)) @ classes.T, seen)
+        if not len(added := pool[added]):
+            break
+        # Each class weighs as much as among the labels, so that a large one cannot swallow the others.
+        crowding = np.bincount(codes)[codes] / (len(codes) * frequencies[codes])
+        cross, own = submatrix(block, train, added), submatrix(block, added, added)
+        fit = plain.with_labels(cross, own, own_noise * crowding + 1e-3, classes[codes])
+        positions = np.concatenate([train, added])
+    return fit, positions
+
+
+def _confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the items predicted to be in each class, the half of widest margin, and their classes."""
+    ordered, codes = np.sort(by_class, axis=1), by_class.argmax(axis=1)
+    order = np.argsort(ordered[:, -2] - ordered[:, -1], kind="stable")
+    by_code = [order[codes[order] == code] for code in seen]
+    added = np.sort(np.concatenate([members[: len(members) // 2] for members in by_code]))
+    return added, codes[added]

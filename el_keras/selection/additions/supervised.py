@@ -1,0 +1,91 @@
+"""A part of U that is made from the labels, and must therefore be made anew in each fold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from el_keras.linalg import submatrix
+from el_keras.losses import Mixture
+from el_keras.priors.base import Prior, symmetric_block
+from el_keras.selection.candidates import Candidate, Choice
+from el_keras.selection.gain import support
+from el_keras.selection.labels import Fold
+from el_keras.selection.samples import Samples
+from el_keras.selection.trials import Trial, Trials
+from el_keras.solvers.gaussian import GaussianFit
+
+SHARES = (0.5, 0.85)
+_MOST_FOR_BOTH = 4000  # labels; with more, only the first share is tried
+_ENOUGH_TO_REFUSE = 1000  # judged samples
+
+
+def supervised_trials(
+    trials: Trials, base: Trial, title: str, prior_of: Callable[[Samples], Prior]
+) -> list[Trial]:
+    """`base` with this part at each share; none if the first folds show that it does not help.
+
+    A held-out score is that of `base`, plus what the part changes in the fit on the fold's training labels.
+    """
+    labels, plan, judge, samples = trials.labels, trials.plan, trials.judge, trials.labels.samples
+    shares = SHARES[: 1 if plan.labels > _MOST_FOR_BOTH else None]
+    changes: dict[float, list[np.ndarray]] = {share: [] for share in shares}
+    last, block = None, np.zeros(0)
+    for choice, strength, fold in zip(base.candidate.by_fold, base.strengths, labels.folds, strict=False):
+        prior = prior_of(samples.take(fold.train))
+        if trials.is_dense(choice):
+            last, block = choice, block if choice is last else choice.block(samples.rows, plan.precision)
+            own, noise = symmetric_block(prior, samples.rows, plan.precision), labels.noise(strength)
+            plain, *others = (_scores(block, own, share, noise, samples, fold) for share in (0.0, *shares))
+        else:
+            mixed = [choice, *(_mixed(choice, title, prior, share) for share in shares)]
+            plain, *others = (next(trials.path(each, [fold], [strength]))[0] for each in mixed)
+        for found, scores in zip(changes.values(), others, strict=True):
+            found.append(scores - plain)
+        done = sum(map(len, changes[shares[0]]))
+        scores_by_share = {share: base.scores[:done] + np.vstack(found) for share, found in changes.items()}
+        losses = {share: judge.losses(scores) for share, scores in scores_by_share.items()}
+        helps = any(
+            support(judge.gain(base.losses, each), plan.defaults.doubted_expected) for each in losses.values()
+        )
+        if not helps and len(losses[shares[0]]) >= _ENOUGH_TO_REFUSE and done < len(base.scores):
+            return []
+    prior = prior_of(samples)
+    return [
+        replace(
+            base,
+            candidate=Candidate(_mixed(base.candidate.final, title, prior, share), []),
+            scores=scores_by_share[share],
+            losses=losses[share],
+            fit=None,
+        )
+        for share in shares
+    ]
+
+
+def _scores(
+    block: np.ndarray, other: np.ndarray, share: float, noise: np.ndarray, samples: Samples, fold: Fold
+) -> np.ndarray:
+    """A fold's held-out scores under (1 - share) * block + share * other."""
+
+    def part(columns: np.ndarray) -> np.ndarray:
+        taken = submatrix(block, fold.train, columns)
+        if share:
+            for line, row in zip(taken, fold.train, strict=True):  # spares two temporary blocks
+                line += share * (other[row].take(columns) - line)
+        return taken
+
+    return GaussianFit.of(part(fold.train), noise[fold.train], samples.targets[fold.train]).scores(
+        part(fold.held)
+    )
+
+
+def _mixed(base: Choice, title: str, prior: Prior, share: float) -> Choice:
+    return Choice(
+        Mixture([(1 - share, base.loss), (share, prior)], 0.0),
+        {name: (1 - share) * each for name, each in base.shares.items()} | {title: share},
+        base.strength,
+        (*((name, (1 - share) * weight, part) for name, weight, part in base.parts), (title, share, prior)),
+    )

@@ -1,0 +1,68 @@
+"""Each part's block of K over the labels. They are computed once, and serve every fold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from el_keras.linalg import submatrix
+from el_keras.priors.base import blocks_of, variance_of
+from el_keras.selection.parts import Part
+
+_SCALING_ITEMS = 200  # a handful of labelled items would give a poor idea of a part's variance
+_LEAST_REACH = 0.03
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """`values[m]` is K_m[rows, rows] / variances[m]."""
+
+    parts: Sequence[Part]
+    values: np.ndarray
+    variances: np.ndarray
+    reaches: np.ndarray  # each part's typical correlation between two different items
+
+    @classmethod
+    def of(cls, parts: Sequence[Part], rows: np.ndarray) -> Blocks:
+        """Parts that tell no two items apart are left out, unless all are of that kind."""
+        size, random = len(rows), np.random.default_rng(0)
+        others = random.permutation(len(parts[0].prior.item_set))[: max(_SCALING_ITEMS - size, 0)]
+        rows = np.concatenate([rows, np.setdiff1d(others, rows)])
+        sample = np.ix_(*[random.permutation(np.unique(rows, return_index=True)[1])[:_SCALING_ITEMS]] * 2)
+        values, kept, variances, reaches = np.zeros((len(parts), size, size), np.float32), [], [], []
+        for part, block in zip(parts, blocks_of([part.prior for part in parts], rows, rows), strict=True):
+            few = block[sample]
+            if not np.isfinite(block.sum()) or np.abs(few - few.T).max() > 1e-3 * np.abs(few).max():
+                raise ValueError(
+                    f"A block of {part.prior!r} is no covariance: it must be finite and symmetric."
+                )
+            if variance := variance_of(block):
+                np.divide(block[:size, :size], variance, out=values[len(variances)], casting="unsafe")
+                kept.append(part)
+                variances.append(variance)
+                reaches.append(_reach(few / variance))
+            elif block.mean() - block.diagonal().mean() > 1e-4 * np.abs(block).max():
+                raise ValueError(
+                    f"A block of {part.prior!r} is no covariance: it must be positive semi-definite."
+                )
+        if not kept:
+            return cls(parts[:1], values[:1], np.ones(1), np.ones(1))
+        return cls(kept, values[: len(kept)], np.array(variances), np.array(reaches))
+
+    def among(self, positions: np.ndarray, room: np.ndarray) -> np.ndarray:
+        """The values for some of the rows, written into `room`, a flat array that the folds share."""
+        if np.array_equal(positions, np.arange(self.values.shape[1])):
+            return self.values
+        result = room[: len(self.values) * len(positions) ** 2].reshape(len(self.values), -1, len(positions))
+        for block, target in zip(self.values, result, strict=True):
+            submatrix(block, positions, positions, target)
+        return result
+
+
+def _reach(block: np.ndarray) -> float:
+    if len(block) <= 2:
+        return 1.0
+    centred = block - block.mean(axis=0) - block.mean(axis=1, keepdims=True) + block.mean()
+    return float(np.clip(centred[~np.eye(len(block), dtype=bool)].std(), _LEAST_REACH, 1))

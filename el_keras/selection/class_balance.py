@@ -1,0 +1,74 @@
+"""How common each class is among the items to predict, where the labels say little of that."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import expit
+
+from el_keras.selection.defaults import Defaults
+from el_keras.selection.samples import BINARY, Samples
+
+_SLOPE = 2.0  # log odds for one standard deviation of the scores
+_FEWEST_OTHERS = 10
+_PREVALENCE_STEPS = 30
+
+
+def class_frequencies(samples: Samples, defaults: Defaults) -> np.ndarray:
+    classes = len(np.asarray(samples.classes))
+    counts = np.bincount(samples.codes, samples.weights / samples.weights.mean(), classes)
+    return (counts + defaults.pseudo_count) / np.sum(counts + defaults.pseudo_count)
+
+
+def balancing_shift(samples: Samples, others: np.ndarray, defaults: Defaults) -> np.ndarray:
+    """What to add to all scores so that those of the unlabelled items suit the smoothed frequencies.
+
+    A fit's intercept follows a handful of labels too closely. The shift fades as they grow many.
+    """
+    if not samples.has_one_class_each:
+        return np.zeros(samples.targets.shape[1])
+    typical = np.exp(np.log(np.unique(samples.codes, return_counts=True)[1]).mean())
+    weight = 1 / (1 + (typical / defaults.handful) ** 4)
+    odds = as_logits(np.log(class_frequencies(samples, defaults)), samples.kind)
+    if len(others) < _FEWEST_OTHERS:
+        shift = odds / 10 - samples.mean
+    else:
+        shift = odds * np.sqrt(others.var(axis=0).mean()) / _SLOPE - others.mean(axis=0)
+    return weight * (shift if samples.kind == BINARY else shift - shift.mean())
+
+
+def as_logits(by_class: np.ndarray, kind: str) -> np.ndarray:
+    """A number for each class as one for each output."""
+    return np.diff(by_class) if kind == BINARY else by_class - by_class.mean()
+
+
+def by_design(samples: Samples) -> float:
+    """The probability that the labels were collected as so many a class, and not drawn from the items.
+
+    It weighs two accounts of how far the counts lie from their median m: by a twentieth of m under a design,
+    where a small class may also have run short, and by about m in a random sample of unknown classes.
+    """
+    if not samples.has_one_class_each or np.ptp(samples.weights):
+        return 0.0
+    counts = np.unique(samples.codes, return_counts=True)[1]
+    typical = np.median(counts)
+    designed = 0.25 + (typical / 20) ** 2
+    agreement = typical / np.sqrt(2 * designed) * np.exp(-((counts - typical) ** 2) / (2 * designed))
+    evidence = np.log(agreement + np.where(counts < typical, 0.1, 0.01))
+    return float(expit(evidence.sum() * (1 - 1 / len(counts)) - 1))
+
+
+def prevalence_shift(samples: Samples, probabilities: np.ndarray, defaults: Defaults) -> np.ndarray:
+    """What to add to the logits so that they have the classes' shares among the unlabelled items.
+
+    `probabilities` are those of such items, calibrated on the labels. The shares are the fixed point of
+    Saerens, Latinne and Decaestecker (2002), held near the labels' shares since the calibration is uncertain.
+    """
+    weight = defaults.prevalence_weight * by_design(samples)
+    if weight < 0.01 or len(probabilities) < _FEWEST_OTHERS:
+        return np.zeros(samples.targets.shape[1])
+    frequencies = class_frequencies(samples, defaults)
+    ratios = np.ones(len(frequencies))
+    for _ in range(_PREVALENCE_STEPS):
+        shares = ratios * (probabilities.T @ (1 / (probabilities @ ratios))) / len(probabilities)
+        ratios = weight * shares / frequencies + 1 - weight
+    return as_logits(np.log(ratios), samples.kind)

@@ -1,0 +1,166 @@
+"""The choices that are made on held-out scores: the trial, the additions' weights, and the threshold.
+
+They are made once on all judged samples, for the model, and once without each fifth, to judge that fifth.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from el_keras.selection.additions.addition import Addition, best_weight
+from el_keras.selection.calibration import Calibration
+from el_keras.selection.class_balance import balancing_shift, prevalence_shift
+from el_keras.selection.gain import support
+from el_keras.selection.judge import Judge
+from el_keras.selection.labels import Labels
+from el_keras.selection.metric import Answers, Metric
+from el_keras.selection.plan import Plan
+from el_keras.selection.samples import REGRESSION
+from el_keras.selection.trials import Trial
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A trial, of whose scores each addition in turn takes a share."""
+
+    trial: Trial
+    weights: tuple[tuple[Addition, float], ...] = ()
+
+    @property
+    def scores(self) -> np.ndarray:
+        scores = self.trial.scores
+        for addition, weight in self.weights:
+            scores = (1 - weight) * scores + weight * addition.scores
+        return scores
+
+    def plus(self, addition: Addition, weight: float) -> Blend:
+        return replace(self, weights=(*self.weights, (addition, weight))) if weight else self
+
+
+def best_trial(trials: Sequence[Trial], judge: Judge, among: np.ndarray) -> Trial:
+    """The most probable one: of least deviance, where a few labels cannot pull the strength far."""
+    sums = np.array([trial.losses[among].sum() for trial in trials])
+    if judge.held.kind == REGRESSION:
+        sums = len(among) * np.log(sums + 1e-300) / 2
+    return trials[int(np.argmin(sums + [trial.surprise for trial in trials]))]
+
+
+class Options:
+    """All that held-out scores choose among. `supervised` trials have seen every training label, so no
+    addition goes with them."""
+
+    def __init__(
+        self,
+        trials: Sequence[Trial],
+        supervised: Sequence[Trial],
+        additions: Sequence[Addition],
+        judge: Judge,
+        plan: Plan,
+    ) -> None:
+        self.trials, self.supervised, self.additions = trials, supervised, additions
+        self.judge, self.plan, self._known = judge, plan, dict[Blend, np.ndarray]()
+
+    def losses(self, blend: Blend) -> np.ndarray:
+        if blend not in self._known:
+            self._known[blend] = self.judge.losses(blend.scores) if blend.weights else blend.trial.losses
+        return self._known[blend]
+
+    def choose(self, among: np.ndarray) -> Blend:
+        """By the judged samples `among`."""
+        judge = self.judge
+        blend = plain = Blend(best_trial(self.trials, judge, among))
+        for addition in self.additions:
+            tried = {weight: self.losses(blend.plus(addition, weight)) for weight in addition.weights}
+            weight = best_weight(tried, among)
+            found = judge.gain(self.losses(blend), tried[weight], among)
+            blend = blend.plus(addition, round(weight * support(found, addition.expected), 2))
+        if self.supervised:
+            other = best_trial(self.supervised, judge, among)
+            found = judge.gain(self.losses(plain), other.losses, among)
+            better = other.losses[among].sum() < self.losses(blend)[among].sum()
+            if better and support(found, self.plan.defaults.doubted_expected):
+                return Blend(other)
+        return blend
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Turns centred scores into answers."""
+
+    shift: np.ndarray  # adding it puts the threshold at zero
+    calibration: Calibration | None  # of the shifted scores, for the unlabelled items
+    prevalence: np.ndarray  # the part of its logits that stands for classes being more common than labelled
+
+    def answers(self, scores: np.ndarray) -> Answers:
+        shifted = scores + self.shift
+        return Answers(shifted, self.calibration and self.calibration.probabilities(shifted))
+
+
+@dataclass(frozen=True)
+class Decider:
+    """`unlabelled` holds the model's centred scores of some unlabelled items."""
+
+    labels: Labels
+    judge: Judge
+    metric: Metric
+    unlabelled: np.ndarray
+    plan: Plan
+
+    def decide(self, scores: np.ndarray, among: np.ndarray, finely: bool = False) -> Decision:
+        """From the held-out scores of the judged samples `among`, and no label of any other judged one."""
+        judge, defaults, samples = self.judge, self.plan.defaults, self.labels.samples
+        unseen = np.setdiff1d(judge.units, judge.units[among])
+        known = samples.take(~np.isin(self.labels.units, unseen))
+        prevalence = np.zeros(self.plan.outputs)
+        if samples.kind == REGRESSION:
+            return Decision(known.mean, None, prevalence)
+        level = known.mean + balancing_shift(known, self.unlabelled + known.mean, defaults)
+        scores = scores[judge.places] + level
+        calibration = judge.calibration(scores, among)
+        if self.labels.stand_for_unlabelled and samples.has_one_class_each:
+            prevalence = prevalence_shift(
+                samples, calibration.probabilities(self.unlabelled + level), defaults
+            )
+        adapted = replace(calibration, bias=calibration.bias + prevalence)
+        if self.metric.scoring == "accuracy" or self.metric.threshold_free:  # the likeliest class wins
+            shift = adapted.bias / adapted.slope
+        else:
+            shift = self.metric.best_shift(judge.held.take(among), scores[among], calibration, finely)
+        return Decision(level + shift, adapted.shifted(shift), prevalence)
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    """The answers for `labels.held`, each under choices that were made without its label."""
+
+    answers: Answers
+    logits: np.ndarray  # for a labelled item, without the prevalence; for values, the predictions
+
+
+def cross_fit(options: Options, decider: Decider, final: Blend, decision: Decision) -> CrossFitted:
+    judge, metric = decider.judge, decider.metric
+    # The judged samples come fold after fold, so whole units in that order make pieces much like the folds.
+    _, first, codes = np.unique(judge.units, return_index=True, return_inverse=True)
+    count = min(decider.plan.defaults.folds, len(first))
+    piece_of = (np.argsort(np.argsort(first)) * count // len(first))[codes]
+    # A sample that judges nothing keeps the model's own choices.
+    scores, probabilities, logits = _outputs(final.scores, decision, metric)
+    for piece in range(count if count > 1 else 0):
+        among, places = np.flatnonzero(piece_of != piece), judge.places[piece_of == piece]
+        own = options.choose(among).scores
+        found = _outputs(own[places], decider.decide(own, among), metric)
+        for whole, part in zip((scores, probabilities, logits), found, strict=True):
+            whole[places] = part
+    return CrossFitted(Answers(scores, decision.calibration and probabilities), logits)
+
+
+def _outputs(scores: np.ndarray, decision: Decision, metric: Metric) -> list[np.ndarray]:
+    shifted, calibration = scores + decision.shift, decision.calibration
+    if calibration is None:
+        return [shifted, shifted.copy(), shifted.copy()]
+    # A metric without a threshold compares items across pieces, whose own levels would only blur that.
+    ranked = calibration.slope * (scores if metric.threshold_free else shifted)
+    return [ranked, calibration.probabilities(shifted), calibration.logits(shifted) - decision.prevalence]

@@ -1,0 +1,170 @@
+"""The score to expect on the unlabelled items, its range, and whether it beats a constant."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from el_keras.selection.gain import gain, support
+from el_keras.selection.judge import Judge
+from el_keras.selection.metric import Answers, Metric
+from el_keras.selection.plan import Plan
+from el_keras.selection.samples import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Samples
+
+COVERAGE = 0.9
+_JACKKNIFE_BLOCKS = 20
+_DRAWS = 4000
+_FEW_ITEMS = 20  # unlabelled ones, at which they count half in saying what such items are like
+_LEAST_TEST = 100  # the range is for at least so many items
+
+
+@dataclass(frozen=True)
+class Estimate:
+    score: float
+    interval: tuple[float, float]
+    constant_score: float
+    beats_constant: bool | None  # None if the labels are too few to tell
+
+    @classmethod
+    def unknown(cls) -> Estimate:
+        return cls(np.nan, (np.nan, np.nan), np.nan, None)
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """Answers for some items, and what the model believes of their labels: the classes' probabilities, or
+    the sizes of the errors."""
+
+    answers: Answers
+    beliefs: np.ndarray
+
+
+def estimate(judge: Judge, metric: Metric, held: Beliefs, unlabelled: Beliefs | None, plan: Plan) -> Estimate:
+    """The metric on the judged samples, moved by as much as the model expects it to differ on `unlabelled`.
+
+    Suggested labels are harder than the other items, and labels that are so many a class have other shares.
+    Calibrated probabilities hold for both, so labels drawn from them show the difference.
+    """
+    truth = judge.held
+    worlds = [] if unlabelled is None else [_drawn(truth, each) for each in (held, unlabelled)]
+    weight = 0.0 if unlabelled is None else len(unlabelled.beliefs) / (len(unlabelled.beliefs) + _FEW_ITEMS)
+
+    def moved(of_held: Answers, of_unlabelled: Answers | None) -> float:
+        if of_unlabelled is None:
+            return 0.0
+        before, after = (
+            metric.or_nan(drawn, answers.take(drawn.rows))
+            for drawn, answers in zip(worlds, (of_held, of_unlabelled), strict=True)
+        )
+        return weight * float(np.nan_to_num(after - before, posinf=0, neginf=0))
+
+    def constant(answer: Answers) -> float:
+        of_held = answer.take(np.zeros(len(truth.rows), int))
+        return metric(truth, of_held) + moved(
+            of_held, unlabelled and answer.take(np.zeros(len(unlabelled.beliefs), int))
+        )
+
+    move = moved(held.answers, unlabelled and unlabelled.answers)
+    measured, (worst, best) = metric(truth, held.answers), metric.extremes(truth)
+    if not worst < best or not worst <= measured <= best:  # a metric of the user's own may have no such ends
+        worst, best = -np.inf, np.inf
+    score = float(np.clip(measured + move, worst, best))
+    constants = _constants(truth, worlds[-1].mean if worlds else truth.mean)
+    return Estimate(
+        score,
+        _interval(judge, metric, held.answers, score, move, (worst, best), plan),
+        float(np.clip(max(map(constant, constants)), min(worst, measured), best)),
+        _beats_constant(judge, held, plan),
+    )
+
+
+def _drawn(like: Samples, items: Beliefs) -> Samples:
+    """Labels drawn from the model's beliefs, evenly, so that chance adds little. Rows are among the items."""
+    beliefs, scores = items.beliefs, items.answers.scores
+    order = np.argsort(scores[:, 0] if like.kind == REGRESSION else beliefs.max(axis=1), kind="stable")
+    rows = order[np.arange(_DRAWS) * len(order) // _DRAWS]
+    chances = (np.arange(_DRAWS) * (np.sqrt(5) - 1) / 2 % 1)[:, None]
+    if like.kind == REGRESSION:
+        targets = scores[rows] + beliefs[rows] * np.sqrt(12) * (chances - 0.5)
+    elif like.kind == MULTILABEL:
+        targets = np.where(
+            (chances + np.random.default_rng(0).random(beliefs.shape[1])) % 1 < beliefs[rows], 1.0, -1.0
+        )
+    else:
+        ranked = np.argsort(-beliefs, axis=1, kind="stable")
+        totals = np.cumsum(np.take_along_axis(beliefs, ranked, axis=1), axis=1)
+        codes = ranked[rows, np.minimum((totals[rows] < chances).sum(axis=1), beliefs.shape[1] - 1)]
+        targets = np.where(codes[:, None] == np.arange(beliefs.shape[1]), 1.0, -1.0)[:, -scores.shape[1] :]
+    return replace(like, rows=rows, targets=targets, weights=np.ones(_DRAWS))
+
+
+def _constants(truth: Samples, mean: np.ndarray) -> list[Answers]:
+    """The answers worth trying for a model that ignores the items. `mean` is the mean target."""
+    if truth.kind == REGRESSION:
+        return [Answers(mean[None])]
+    shares = np.clip((mean + 1) / 2, 1e-9, 1 - 1e-9)
+    probabilities = (np.r_[1 - shares, shares] if truth.kind == BINARY else shares)[None]
+    options = [mean] if truth.kind == MULTICLASS else [mean, np.ones_like(mean), -np.ones_like(mean)]
+    return [Answers(scores[None], probabilities) for scores in options]
+
+
+def _beats_constant(judge: Judge, held: Beliefs, plan: Plan) -> bool:
+    """By the squared error of the values or of the probabilities, which also credits a good ranking."""
+    truth = judge.held
+    said = held.answers.scores if truth.kind == REGRESSION else 2 * held.beliefs[:, -plan.outputs :] - 1
+    before, after = (
+        truth.weights * np.sum(((truth.targets - each) / truth.units[1]) ** 2, axis=1)
+        for each in (truth.mean, said)
+    )
+    return bool(support(gain(before, after, judge.units), plan.defaults.doubted_expected))
+
+
+def _interval(
+    judge: Judge,
+    metric: Metric,
+    answers: Answers,
+    score: float,
+    move: float,
+    extremes: tuple[float, float],
+    plan: Plan,
+) -> tuple[float, float]:
+    """From the jackknife over blocks of whole units, widened for the chance in the unlabelled items."""
+    truth, (worst, best) = judge.held, extremes
+    codes = np.unique(judge.units, return_inverse=True)[1]
+    block_of = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % _JACKKNIFE_BLOCKS
+    if not block_of.any():  # one unit says nothing of how the next differs
+        return worst, best
+    kept = [block_of != block for block in np.unique(block_of)]
+    without = np.array([metric.or_nan(truth.take(each), answers.take(each)) for each in kept])
+    without = without[np.isfinite(without)]
+    if len(without) < 2:
+        return worst, best
+    size, others = len(np.unique(truth.rows)), plan.items - plan.labels
+    widening = plan.defaults.interval_inflation**2 + (size / max(others, _LEAST_TEST) if others > 0 else 0)
+    quantile = float(stdtrit(len(without) - 1, (1 + COVERAGE) / 2))
+    unit = float(np.abs(without - without.mean()).max()) or 1.0  # keeps the squares of huge errors finite
+    variance = (len(without) - 1) * np.var(without / unit) * widening + (move / unit / 2) ** 2
+    error = unit * float(np.sqrt(variance))
+    if np.isfinite(worst):
+        # Wilson's interval, for as many coin flips as would vary this much. It has a width at a perfect score.
+        share = (score - worst) / (best - worst)
+        flips = (
+            share * (1 - share) * ((best - worst) / error) ** 2
+            if error and 0 < share < 1
+            else size / widening
+        )
+        ratio = quantile**2 / flips
+        reach = np.sqrt(ratio * share * (1 - share) + ratio**2 / 4)
+        low, high = (
+            worst + (best - worst) * (share + ratio / 2 + side * reach) / (1 + ratio) for side in (-1, 1)
+        )
+    elif np.isfinite(best) and score < best:  # a mean of errors is known to within a factor
+        low, high = (
+            best - (best - score) * np.exp(min(side * quantile * error / (best - score), 20))
+            for side in (1, -1)
+        )
+    else:
+        low, high = score - quantile * error, score + quantile * error
+    return float(min(low, score)), float(max(high, score))

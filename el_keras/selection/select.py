@@ -1,0 +1,199 @@
+"""One fit, from the parts of U and the labels to a model and what can truly be said of it.
+
+Whatever has many ways to fit the labels is learned again in each fold: the shares and the noise, the
+additions. The few choices that remain are made on held-out scores, and judged on other ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from el_keras.linalg import selector
+from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.selection.additions.addition import Addition, Term
+from el_keras.selection.additions.head import head_addition
+from el_keras.selection.additions.self_training import self_training
+from el_keras.selection.additions.supervised import supervised_trials
+from el_keras.selection.calibration import Calibration
+from el_keras.selection.candidates import Choice, candidates_for
+from el_keras.selection.decision import CrossFitted, Decider, Decision, Options, best_trial, cross_fit
+from el_keras.selection.estimate import Beliefs, Estimate, estimate
+from el_keras.selection.held_out import HeldOut
+from el_keras.selection.judge import Judge
+from el_keras.selection.labels import Labels
+from el_keras.selection.metric import Answers, Metric
+from el_keras.selection.parts import Parts
+from el_keras.selection.plan import Model, Plan
+from el_keras.selection.spread import learn_spread
+from el_keras.selection.trials import Trial, Trials
+from el_keras.solvers.gaussian import GaussianFit
+
+_SAMPLED_ITEMS = 2000  # unlabelled ones that stand for the rest
+_SPREAD_ITEMS = 200
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The model's scores are the fit's, of which each addition in turn takes its share, plus the shift."""
+
+    choice: Choice
+    strength: float
+    fit: GaussianFit | Model
+    scores: np.ndarray  # the fit's, for all items
+    additions: list[tuple[str, float, Term]]
+    shift: np.ndarray  # puts the threshold at zero
+    calibration: Calibration | None  # of the shifted scores
+    estimate: Estimate
+    held_out: HeldOut
+    trials: list[tuple[Choice, float, float, float]]  # each with its strength, metric and deviance
+
+
+def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
+    samples, judge = labels.samples, Judge(labels, plan.defaults.bias_variance)
+    metric, everyone = Metric(plan.scoring, samples), np.arange(len(judge.places))
+
+    plan.begin("Learning how much each part counts")
+    trials = Trials(candidates_for(parts, labels, plan), labels, plan, judge)
+    plan.begin("Scoring the held-out labels")
+    tried = trials.run()
+    options = _options(trials, tried, parts)
+    blend = options.choose(everyone)
+
+    plan.begin("Fitting on all labels")
+    choice, strength = blend.trial.candidate.final, blend.trial.strength
+    fit, fitted = _fit(blend.trial, trials)
+    terms = [(addition.name, weight, addition.term()) for addition, weight in blend.weights]
+    others = np.setdiff1d(np.arange(plan.items), samples.rows)
+    others = np.sort(np.random.default_rng(0).permutation(others)[:_SAMPLED_ITEMS])
+    scores = fitted[others]
+    for _, weight, term in terms:
+        scores = (1 - weight) * scores + weight * term.scores[others]
+    lost = unreachable(choice.loss, samples.rows)[others]
+
+    plan.begin("Calibrating and measuring")
+    decider = Decider(labels, judge, metric, scores[~lost] - samples.mean, plan)
+    decision = decider.decide(blend.scores, everyone, finely=True)
+    scores = np.where(lost[:, None], samples.mean, scores - samples.mean + decision.shift)
+    crossed = cross_fit(options, decider, blend, decision)
+    if not labels.stand_for_unlabelled:
+        others, scores = others[:0], scores[:0]
+    if decision.calibration is None:
+        held_out, held, unlabelled = _of_values(parts, trials, crossed, blend.trial, others, scores)
+    else:
+        held_out, held, unlabelled = _of_classes(trials, crossed, decision, metric, scores)
+    found = (
+        estimate(judge, metric, held, unlabelled, plan) if _can_measure(labels, plan) else Estimate.unknown()
+    )
+    return Selection(
+        choice,
+        strength,
+        fit,
+        fitted,
+        terms,
+        decision.shift - samples.mean,
+        decision.calibration,
+        found,
+        replace(held_out, beats_constant=found.beats_constant),
+        [_row(trial, decider) for trial in [*tried, *options.supervised]],
+    )
+
+
+def unreachable(loss: EmbeddingLoss, rows: np.ndarray) -> np.ndarray:
+    """True for each item that no label at these rows can influence."""
+    return ~np.isin(loss.component_labels, loss.component_labels[rows])
+
+
+def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
+    """What is built on a trial is built on the best candidate at its learned strength, which no held-out label
+    has chosen."""
+    plan, judge, rows = trials.plan, trials.judge, trials.labels.samples.rows
+    base = best_trial(tried, judge, np.arange(len(judge.places)))
+    if plan.strengths is None:
+        base = next((each for each in tried if each.candidate is base.candidate and not each.surprise), base)
+    loss, supervised, additions = base.candidate.final.loss, list[Trial](), list[Addition | None]()
+    if parts.supervised is not None:
+        plan.begin(f"Trying the {parts.supervised[0]}")
+        supervised = supervised_trials(trials, base, *parts.supervised)
+    if plan.additions and isinstance(loss, Mixture) and plan.has_path(loss):
+        plan.begin("Trying self-training and a nonlinear head")
+        unlabelled = np.setdiff1d(np.flatnonzero(~unreachable(loss, rows)), rows)
+        additions = [self_training(trials, base, unlabelled), head_addition(trials, base, parts)]
+    if any(additions):  # their terms add to a fit under this loss
+        tried = [each for each in tried if each.candidate is base.candidate]
+    return Options(tried, supervised, list(filter(None, additions)), judge, plan)
+
+
+def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | Model, np.ndarray]:
+    """The fit on all labels, and its scores of all items."""
+    choice, labels, plan = trial.candidate.final, trials.labels, trials.plan
+    samples = labels.samples
+    if not trials.is_dense(choice):
+        assert plan.refit is not None
+        model = plan.refit(choice.loss, trial.strength, samples)
+        return model, model.scores(np.arange(plan.items))
+    fit = trial.fit or GaussianFit.of(
+        choice.block(samples.rows, plan.precision), labels.noise(trial.strength), samples.targets
+    )
+    unit, prior = samples.units[1], choice.loss.prior
+    return fit, unit * prior.product(selector(samples.rows, plan.items) @ (fit.dual / unit)) + fit.intercept
+
+
+def _of_classes(
+    trials: Trials, crossed: CrossFitted, decision: Decision, metric: Metric, scores: np.ndarray
+) -> tuple[HeldOut, Beliefs, Beliefs | None]:
+    labels, places, calibration = trials.labels, trials.judge.places, decision.calibration
+    assert calibration is not None
+    # The held-out scores are kept as those to which the model's own calibration gives the same logits.
+    kept = (crossed.logits + decision.prevalence - calibration.bias) / calibration.slope
+    by_class = metric.weighs_classes_alike or _weights_follow_classes(labels)
+    held_out = HeldOut(labels.held, kept, labels.units, places, scores, decision.prevalence, by_class)
+    held = Beliefs(
+        crossed.answers.take(places),
+        calibration.probabilities(kept[places] - decision.prevalence / calibration.slope),
+    )
+    chances = calibration.probabilities(scores)
+    return held_out, held, Beliefs(Answers(scores, chances), chances) if len(scores) else None
+
+
+def _weights_follow_classes(labels: Labels) -> bool:
+    """Whether the weights differ between the classes, and only so, as `class_weight` makes them."""
+    samples = labels.samples
+    if not samples.has_one_class_each or not np.ptp(samples.weights):
+        return False
+    return len(np.unique(np.column_stack([samples.codes, samples.weights]), axis=0)) == len(
+        set(samples.codes)
+    )
+
+
+def _of_values(
+    parts: Parts, trials: Trials, crossed: CrossFitted, trial: Trial, others: np.ndarray, scores: np.ndarray
+) -> tuple[HeldOut, Beliefs, Beliefs | None]:
+    labels, judge = trials.labels, trials.judge
+    answers = crossed.answers.take(judge.places)
+    errors = judge.held.targets - answers.scores
+    loss = trial.candidate.final.loss
+    spread, spreads = learn_spread(parts, judge, errors, loss, trial.strength, trials.plan)
+    held_out = HeldOut(labels.held, crossed.logits, labels.units, judge.places, spread=spread)
+    largest = np.where(errors.any(axis=0), np.abs(errors).max(axis=0), 1)
+    size = largest * np.sqrt(np.mean((errors / largest) ** 2, axis=0))
+    held = Beliefs(answers, np.broadcast_to(size, errors.shape))
+    if not len(others):
+        return held_out, held, None
+    relative = np.sqrt(
+        np.mean(spread.at(others[:: 1 + len(others) // _SPREAD_ITEMS]) ** 2) / np.mean(spreads**2)
+    )
+    return held_out, held, Beliefs(Answers(scores), np.broadcast_to(relative * size, scores.shape))
+
+
+def _can_measure(labels: Labels, plan: Plan) -> bool:
+    enough = len(np.unique(labels.copies)) >= plan.defaults.fewest_labels
+    return labels.users_folds or (enough and bool(labels.samples.trust(labels.copies).any()))
+
+
+def _row(trial: Trial, decider: Decider) -> tuple[Choice, float, float, float]:
+    judge = decider.judge
+    decision = decider.decide(trial.scores, np.arange(len(judge.places)))
+    score = decider.metric.or_nan(judge.held, decision.answers(trial.scores[judge.places]))
+    return trial.candidate.final, trial.strength, score, float(trial.losses.mean())

@@ -1,0 +1,135 @@
+"""Finds what sets the items to predict apart from the labelled ones: their time, or their group."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from el_keras.selection.labels import Structure
+from el_keras.selection.samples import Samples
+from el_keras.sources.columns import as_numbers, kind_of
+from el_keras.sources.features import Features
+from el_keras.sources.graph import Graph
+from el_keras.sources.items import Items, as_list
+
+COMPONENTS = "the graph's components"
+_MOST_COLUMNS, _MOST_ITEMS = 500, 20_000
+_FEWEST_UNLABELLED = 5  # with fewer, chance puts them all late or in new groups
+# Labels in random order have a fifth of the other items after their 80th percentile.
+_LATE, _LATER_SHARE = 0.8, 0.75
+_TIME_WORDS = {"date", "day", "epoch", "month", "period", "quarter", "season", "time", "timestamp", "ts"}
+_TIME_WORDS |= {"timestep", "week", "year"}
+
+
+def given_structure(groups: Any, time: Any, size: int) -> Structure | None:
+    """From the arguments of `fit`."""
+    if groups is not None and time is not None:
+        raise ValueError("Give groups or time, not both: either one decides what is held out.")
+    if groups is None and time is None:
+        return None
+    name, values = ("groups", groups) if time is None else ("time", time)
+    flat = np.iterable(values) and not isinstance(values, str) and getattr(values, "ndim", 1) == 1
+    if not flat or len(values := as_list(values)) != size:
+        raise ValueError(f"Expected a value of {name} for each of the {size} samples, in the order of X.")
+    column = pd.Series(values, name=name)
+    if column.hasnans:
+        raise ValueError(f"{name} is missing for sample number {int(column.isna().argmax())}.")
+    if time is None:
+        return Structure("group", pd.factorize(column)[0], groups=groups)
+    if (times := _as_times(column, numbers=True)) is None:
+        raise ValueError(
+            f"Expected numbers, dates or texts such as '2024-03-01' in time; received {values[0]!r}."
+        )
+    return Structure("time", times)
+
+
+def found_structure(
+    sources: Sequence[Any], items: Items, samples: Samples
+) -> tuple[Structure, Structure | None]:
+    """By time or by group, if the unlabelled items show it; else by item.
+
+    With no unlabelled item to tell, a date column comes second, as another way that is worth a score.
+    """
+    used, others = samples.weights > 0, np.setdiff1d(np.arange(len(items)), samples.rows)
+    rows = np.concatenate([samples.rows, others[:: 1 + len(others) // _MOST_ITEMS]])
+    size, columns = len(samples.rows), list(_columns(sources, items, rows))
+    dated: list[tuple[float, Structure]] = []
+    for name, column in columns:
+        words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
+        if (times := _as_times(column, numbers=not words.isdisjoint(_TIME_WORDS))) is None:
+            continue
+        known, later = times[:size][used], times[size:][~np.isnan(times[size:])]
+        if np.isnan(known).mean() > 1 - _LATER_SHARE or np.nanmin(known) == np.nanmax(known):
+            continue
+        # A label without a time counts as the earliest, so that it only ever trains.
+        structure = Structure("time", np.nan_to_num(times[:size], nan=np.nanmin(known)), name)
+        if len(later) >= _FEWEST_UNLABELLED:
+            late = np.nanquantile(known, _LATE)
+            share = np.mean(later > late) if late < np.nanmax(known) else np.mean(later > np.nanmax(known))
+            dated.append((float(share), structure))
+        elif len(others) < _FEWEST_UNLABELLED and kind_of(column) != "number":
+            return Structure(), structure
+    if dated and (best := max(dated, key=lambda pair: pair[0]))[0] >= _LATER_SHARE:
+        return best[1], None
+    graphs = [source.weights for source in sources if isinstance(source, Graph)]
+    if graphs and len(others) >= _FEWEST_UNLABELLED:
+        components = connected_components(sum(graphs[1:], graphs[0]), directed=False)[1]
+        alone = np.bincount(components)[components[rows]] == 1
+        columns.append((COMPONENTS, pd.Series(np.where(alone, np.nan, components[rows]))))
+    grouped = []
+    for name, column in columns:
+        codes = pd.factorize(column)[0]
+        if _are_new_groups(codes[:size][used], samples.rows[used], codes[size:]):
+            # A sample without a group is a group of its own.
+            own = np.where(codes[:size] < 0, len(rows) + samples.rows, codes[:size])
+            grouped.append(Structure("group", own, name))
+    return min(grouped, key=lambda each: len(np.unique(np.asarray(each.codes))), default=Structure()), None
+
+
+def _are_new_groups(labelled: np.ndarray, rows: np.ndarray, others: np.ndarray) -> bool:
+    """Whether most unlabelled items that should share a value with a labelled one do not.
+
+    In a random sample, the share of new values is about that of the values seen once (Good and Turing).
+    """
+    labelled = labelled[np.unique(rows, return_index=True)[1]]
+    labelled, others = labelled[labelled >= 0], others[others >= 0]
+    counts = np.unique(labelled, return_counts=True)[1]
+    if len(others) < _FEWEST_UNLABELLED or np.sum(counts > 1) < 2:
+        return False
+    once, new = np.sum(counts == 1) / len(labelled), np.mean(~np.isin(others, labelled))
+    chance = np.sqrt(once * (1 - once) * (2 / len(labelled) + 1 / len(others)))
+    return bool(new - once > max((1 - once) / 2, 3 * chance))
+
+
+def _columns(sources: Sequence[Any], items: Items, rows: np.ndarray) -> Iterator[tuple[Hashable, pd.Series]]:
+    """The attributes of these items, with a gap where a table lacks one."""
+    for source in sources:
+        if not isinstance(source, Features) or sparse.issparse(source.table):
+            continue
+        row_of = np.full(len(items), -1)
+        row_of[source.item_set.positions_in(items)] = np.arange(len(source))
+        names = [name for name in source.columns if name not in source.text]
+        if len(names) > _MOST_COLUMNS:  # those of a vector are neither times nor groups
+            names = [name for name in names if source.table[name].dtype.kind not in "biuf"]
+        yield from source.table[names].reindex(row_of[rows]).reset_index(drop=True).items()
+
+
+def _as_times(column: pd.Series, numbers: bool) -> np.ndarray | None:
+    """Dates, also as ISO texts, and with `numbers` those too. None for anything else."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if (kind := kind_of(column)) != "category":
+        return as_numbers(column, kind) if kind == "date" or numbers else None
+    filled = column.dropna()
+    if filled.empty or not re.match(r"\d{4}-\d\d", str(filled.iloc[0])):
+        return None
+    try:
+        return as_numbers(column.astype(object), "date")
+    except ValueError:
+        return None

@@ -1,0 +1,3 @@
+"""Whether what a fit says of itself is true, and what each of its defaults is worth."""
+
+DRAWS = 100

@@ -1,0 +1,114 @@
+"""The data sets. An invented one is drawn anew each time; in a real one only the labelled items change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+
+import el_keras as el
+
+from ..datasets import nodes
+
+_SIZE = 1200
+
+
+@dataclass(frozen=True)
+class World:
+    """With `in_order`, the first items are the labelled ones."""
+
+    sources: list[Any]
+    y: np.ndarray
+    scoring: str = "accuracy"
+    in_order: bool = False
+
+    def estimator(self) -> Any:
+        return (el.EmbeddingRegressorCV if self.scoring == "r2" else el.EmbeddingClassifierCV)(
+            self.sources, self.scoring
+        )
+
+
+def _links(y: np.ndarray, degree: int, alike: float, random: np.random.Generator) -> el.Graph:
+    """Random links, of which the share `alike` is made to stay within a class."""
+    ends = random.integers(len(y), size=(len(y) * degree // 2, 2))
+    for link in np.flatnonzero(random.random(len(ends)) < alike):
+        ends[link, 1] = random.choice(np.flatnonzero(y == y[ends[link, 0]]))
+    return el.Graph.from_edges([(a, b) for a, b in ends.tolist() if a != b], ids=range(len(y)))
+
+
+def weak(random: np.random.Generator, strength: float = 1.0, share: float = 0.5) -> World:
+    y = (random.random(_SIZE) < share).astype(int)
+    columns = random.normal(size=(_SIZE, 10))
+    columns[:, :3] += 0.6 * strength * y[:, None]
+    return World([_links(y, 6, 0.25 * strength, random), el.Features(columns)], y)
+
+
+def beside_noise(random: np.random.Generator) -> World:
+    y = random.integers(3, size=_SIZE)
+    return World([_links(y, 10, 0.6, random), el.Features(random.normal(size=(_SIZE, 8)))], y)
+
+
+def rare(random: np.random.Generator) -> World:
+    y = (random.random(2 * _SIZE) < 0.15).astype(int)
+    columns = random.normal(size=(len(y), 8))
+    columns[:, :2] += 1.2 * y[:, None]
+    return World([el.Features(columns)], y, "balanced_accuracy")
+
+
+def uneven_noise(random: np.random.Generator) -> World:
+    """Friedman's first function, with noise that grows along a column which the function ignores."""
+    columns, values = datasets.make_friedman1(_SIZE, 8, random_state=int(random.integers(2**31)))
+    return World([el.Features(columns)], values + 4 * columns[:, 7] * random.normal(size=_SIZE), "r2")
+
+
+def patients(random: np.random.Generator) -> World:
+    """Five visits of each patient, whose own traits say more of the label than any rule does."""
+    patient = np.repeat(np.arange(_SIZE // 5), 5)
+    traits = random.normal(size=(_SIZE // 5, 6))
+    y = (traits[:, 0] + random.normal(size=len(traits)) > 0)[patient]
+    table = pd.DataFrame(traits[patient] + 0.2 * random.normal(size=(_SIZE, 6)), columns=list("abcdef"))
+    return World([el.Features(table.assign(patient=patient.astype(str)))], y.astype(int), in_order=True)
+
+
+def payments(random: np.random.Generator, size: int = 750) -> World:
+    """Each account is active for a short while, and has a risk of its own beside that of the amount."""
+    account, amount = np.arange(size) // 6, random.normal(size=size)
+    y = amount + 1.5 * random.normal(size=size)[account] + 0.5 * random.normal(size=size) > 0.5
+    day = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(size), "D")
+    table = pd.DataFrame({"account": account.astype(str), "amount": amount, "day": day})
+    return World([el.Features(table)], y.astype(int), "roc_auc", in_order=True)
+
+
+@cache
+def _real(name: str) -> World:
+    if name in ("cora", "airports"):
+        found = getattr(nodes, f"load_{name}")()
+        attributes = [] if found.attributes is None else [el.Features(found.attributes)]
+        return World([found.graph, *attributes], np.unique(found.labels, return_inverse=True)[1])
+    columns, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    return World([el.Features(columns)], y, "r2" if name == "diabetes" else "accuracy")
+
+
+def real(name: str, random: np.random.Generator) -> World:
+    return _real(name)
+
+
+WORLDS: dict[str, Callable[[np.random.Generator], World]] = {
+    "weak": weak,
+    "rare": rare,
+    "uneven-noise": uneven_noise,
+    "cancer": partial(real, "breast_cancer"),
+    "diabetes": partial(real, "diabetes"),
+    "airports": partial(real, "airports"),
+    "cora": partial(real, "cora"),
+    "coins": partial(weak, strength=0.0),
+    "lopsided": partial(weak, strength=2.0, share=0.15),
+    "patients": patients,
+    "payments": payments,
+    "beside-noise": beside_noise,
+}
