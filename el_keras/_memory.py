@@ -1,22 +1,37 @@
 """Refuses at once the work that the memory cannot hold, and slices other work so that it can."""
 
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# Where each version of Linux's control groups keeps a group's limit, by the controller that names the group.
+_LIMIT_FILES = {"": "/sys/fs/cgroup{}/memory.max", "memory": "/sys/fs/cgroup/memory{}/memory.limit_in_bytes"}
 
 BLOCK_ENTRIES = 4_000_000
 
 
 def available() -> int:
-    """Bytes of physical memory, or the container's limit if that is less."""
-    limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:  # psutil sees the host's memory from inside a container
+    """Bytes of physical memory, or the limit of this process's container or job if that is less."""
+    limits = [psutil.virtual_memory().total]  # the host's, also from inside a container
+    for path in _limit_files():
         with suppress(ValueError, OSError):
             limits.append(int(Path(path).read_text()))
     return min(limits)
+
+
+def _limit_files() -> list[str]:
+    """Those of the process's own control group, and of each above it, whose limits bind it too."""
+    groups = dict.fromkeys(_LIMIT_FILES, PurePosixPath("/"))
+    with suppress(ValueError, OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups.update(dict.fromkeys(controllers.split(","), PurePosixPath(group)))
+    return [
+        path.format(str(group).rstrip("/"))
+        for controller, path in _LIMIT_FILES.items()
+        for group in (groups[controller], *groups[controller].parents)
+    ]
 
 
 def require(needed: float, work: str, remedy: str) -> None:
