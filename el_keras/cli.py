@@ -13,7 +13,7 @@ _COLUMNS = {
     "source": "where an edge starts",
     "target": "where an edge ends",
     "weight": "an edge's weight; none gives every edge the weight 1",
-    "id": "the items' ids; none numbers the rows from 0",
+    "id": "the items' ids, also as an attribute in a graph file; none numbers the rows from 0",
     "text": "free text",
     "category": "an attribute that holds categories, whatever its cells look like",
     "ignore": "a column of --nodes that is no attribute",
@@ -50,6 +50,11 @@ def _add_layout(command: argparse.ArgumentParser, *roles: str) -> None:
             metavar="FILE",
             help=f"the first row of FILE, or of every table, {meaning}",
         )
+    for flag, meaning in (
+        ("--bipartite", "two kinds of item, with"),
+        ("--no-bipartite", "one kind, without"),
+    ):
+        add(flag, type=Path, nargs="?", metavar="FILE", help=f"the edges' ends are {meaning} separate ids")
     add(
         "--separator",
         type=_separator,
@@ -68,7 +73,7 @@ def _add_layout(command: argparse.ArgumentParser, *roles: str) -> None:
         action="store_false",
         dest="directed",
         default=None,
-        help="drop the direction that a matrix, GraphML or GEXF has",
+        help="drop the direction that a matrix or a graph file has",
     )
 
 
@@ -76,7 +81,8 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     add = partial(command.add_argument, type=Path, action="append", default=[], metavar="FILE")
     add(
         "--edges",
-        help="a table of source, target and optionally weight, a matrix, GraphML or GEXF; may be repeated",
+        help="a table of source, target and optionally weight, a matrix, GraphML, GEXF, GML, Pajek or SIF; "
+        "may be repeated",
     )
     add("--nodes", help="the items' attributes: a table with a row for each id, or a matrix; may be repeated")
     add("--texts", action="store", default=None, metavar="PATH", help=_TEXTS)
@@ -112,6 +118,7 @@ def _add_advice(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
     add("model", type=Path, nargs="?", help="before there is a model, give the sources in its place")
     add("--count", type=int, default=20, metavar="N", help="how many items (default: 20)")
     add("--out", type=Path, required=True, metavar="FILE", help="write the table here: .csv, .xlsx and more")
+    add("--format", choices=["label-studio"], help="write tasks for Label Studio to import, as .json")
     _add_data(suggest)
 
     add = command("audit", "List the given labels, the most doubtful first.").add_argument

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from el_keras.estimators.advice import Advice
+from el_keras.io.by_text import excerpt
 from el_keras.persistence.model_file import load
 from el_keras.priors.texts import texts_in
 from el_keras.selection.matching import check_sources
 from el_keras.sources.features import Features
-
-_LONGEST_TEXT = 2000  # enough to judge a text by, and within what a spreadsheet's cell holds
 
 
 def load_tuned(path: Path, encoder: str | None = None) -> Any:
@@ -39,7 +38,7 @@ def cells(values: Any) -> Any:
 def text_column(advice: pd.DataFrame, model: Any) -> dict[str, list[str]]:
     """The items' texts, if they have any, so that a person can judge them without looking them up."""
     texts = advice["text"].tolist() if "text" in advice else _texts(model, advice["id"].tolist())
-    return {"text": [" ".join(text.split())[:_LONGEST_TEXT] for text in texts]} if any(texts) else {}
+    return {"text": list(map(excerpt, texts))} if any(texts) else {}
 
 
 def _texts(model: Any, ids: Sequence[Any]) -> list[str]:

@@ -16,8 +16,8 @@ from el_keras.commands.predictions import prediction_columns
 from el_keras.commands.sources import read_sources
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
+from el_keras.io.cells import some
 from el_keras.io.exports import check_suffix, check_table, write_table
-from el_keras.io.tables import some
 from el_keras.labelling.report import shares_by_source
 from el_keras.persistence.model_file import save
 from el_keras.persistence.schema import MEANINGS

@@ -9,7 +9,7 @@ from el_keras.io.files import InputFile
 from el_keras.io.graphs import read_graph_file
 from el_keras.io.ids import both_sides, check_spelling
 from el_keras.io.labels import read_lexicon
-from el_keras.io.nodes import Meanings, NodeFile, read_node_file
+from el_keras.io.nodes import TEXTS, Meanings, NodeFile, read_node_file
 from el_keras.io.tables import Table
 from el_keras.io.texts import TextFile, read_text_file
 from el_keras.sources.graph import Graph
@@ -32,11 +32,14 @@ class Inputs:
         self.said: list[str] = []  # of the files, for a report
         self._files: dict[Path, InputFile] = {}
         self.tables: dict[Path, Table] = {}  # those that gave texts or attributes, and may hold labels too
+        self.known_texts: dict[str, str] = {}  # by id; they find the items of a labelling tool's export
+        self._graph_took_id = False
+        self._bipartite = dict.fromkeys(options.bipartite, True) | dict.fromkeys(options.no_bipartite, False)
         self._separators = dict(options.separator)
         self._headers = dict.fromkeys(options.header, True) | dict.fromkeys(options.no_header, False)
-        for path in (*self._separators, *self._headers):
+        for path in (*self._separators, *self._headers, *self._bipartite):
             if path is not None and path not in self.paths:
-                raise ValueError(f"A --header, --no-header or --separator names {path}, which is no input.")
+                raise ValueError(f"A --header, --separator or --bipartite names {path}, which is no input.")
 
     def say(self, summary: str, notes: Iterable[str] = ()) -> None:
         self.said.append(say(summary, notes))
@@ -60,7 +63,7 @@ class Inputs:
             if "source" in roles
             else [each for each in self.paths if each not in self._option("edges")]
         )
-        self._files[path].one_of_several = len(set(alike)) > 1
+        self._files[path].one_of_several = len(set(alike)) > 1 or ("id" in roles and self._graph_took_id)
         return self._files[path]
 
     def _meet(self, file: InputFile, ids: Collection[str], notes: list[str]) -> list[str]:
@@ -78,13 +81,22 @@ class Inputs:
         self.known.update(dict.fromkeys(new))
         return notes
 
-    def graph(self, path: Path, directed: bool | None = None) -> Graph:
-        """The file's graph, with ids that are text, as those of every other file are."""
+    def graph(self, path: Path, directed: bool | None = None, fitted: Collection[str] = ()) -> Graph:
+        """The file's graph, with ids that are text, as those of every other file are.
+
+        `fitted` are the ids of the model that the graph extends.
+        """
         file = self.file(path, "source", "target", "weight")
         found = read_graph_file(
             file,
             directed if self.options.directed is None else self.options.directed,
             self.options.edge_format,
+            self.options.id_column,
+            self._bipartite.get(path, self._bipartite.get(None)),
+            fitted or self.known,
+        )
+        self._graph_took_id |= (found.id_attribute or "").casefold() in map(
+            str.casefold, self.options.id_column
         )
         graph = found.graph
         graph = graph if graph.item_set.named else Graph(graph.weights, list(map(str, graph.ids)))
@@ -100,6 +112,7 @@ class Inputs:
         found = read_text_file(file, self.known, self._label_columns(path))
         if found.table:
             self.tables[path] = found.table
+        self.known_texts = found.texts
         self.say(f"Read {path}: {len(found.texts):,} texts", self._meet(file, found.texts, found.notes))
         return found
 
@@ -113,6 +126,9 @@ class Inputs:
         found = read_node_file(file, self.known, self._label_columns(path), meanings)
         if found.table:
             self.tables[path] = found.table
+        texts = [name for name in getattr(found.values, "columns", ()) if meanings.kinds[name] == TEXTS]
+        if len(texts) == 1 and not self.options.texts:
+            self.known_texts |= found.values[texts[0]].dropna().to_dict()
         size = "{:,} items, {:,} columns".format(*found.values.shape)
         self.say(f"Read {path}: {size}", self._meet(file, found.ids, found.notes))
         return found

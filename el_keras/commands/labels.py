@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from el_keras.commands.inputs import Inputs
-from el_keras.io.cells import is_number
+from el_keras.io.cells import is_number, some
 from el_keras.io.ids import both_sides, lookalikes
 from el_keras.io.labels import LabelFile, read_labels
-from el_keras.io.tables import some
+from el_keras.io.lists import as_marks
 
 _FEW_CLASSES, _MANY_CLASSES = 20, 1000
 
@@ -27,26 +28,49 @@ def labels_from(inputs: Inputs, numeric: bool = False) -> LabelFile:
             if columns
             else "There are no labels; give --labels, or name a column of a table with --label-column."
         )
-    labels: dict[str, tuple[Any, Path]] = {}
+    files = {}
     for path in paths:
         source = inputs.tables.get(path) or inputs.file(path, "id")
-        found = read_labels(source, inputs.known, columns, numeric, several_files=len(paths) > 1)
-        for item, label in zip(found.ids, found.y.tolist(), strict=True):
-            earlier, origin = labels.setdefault(item, (label, path))
-            if earlier != label:
-                raise ValueError(
-                    f"Conflicting labels: {item!r} is {earlier!r} in {origin} and {label!r} in {path}."
-                )
+        files[path] = found = read_labels(
+            source,
+            inputs.known,
+            columns,
+            numeric,
+            len(paths) > 1,
+            inputs.options.classification,
+            inputs.known_texts,
+        )
         unmatched = [f"unmatched: {both_sides(found.unmatched, inputs.known)}"] if found.unmatched else []
         about = [_describe(inputs, found, numeric, path)] if found.ids else []
         inputs.say(
             f"Read {path}: {len(found.ids):,} labels matched, {len(found.unmatched):,} unmatched",
             [*about, *unmatched, *found.notes],
         )
-    if not labels:
+    files = {path: found for path, found in files.items() if found.ids}
+    if not files:
         raise ValueError(f"{some(map(str, paths))} label none of the items.")
+    if len({tuple(found.names) for found in files.values()}) > 1:
+        if numeric:
+            raise ValueError(f"{some(map(str, files))} do not have the same outputs.")
+        names = sorted({name for found in files.values() for name in found.names or found.y})
+        files = {path: _over(names, found) for path, found in files.items()}
+    labels: dict[str, tuple[Any, Path]] = {}
+    for path, found in files.items():
+        for item, label in zip(found.ids, found.y.tolist(), strict=True):
+            earlier, origin = labels.setdefault(item, (label, path))
+            if earlier != label:
+                raise ValueError(
+                    f"Conflicting labels: {item!r} is {earlier!r} in {origin} and {label!r} in {path}."
+                )
     y = np.array([label for label, _ in labels.values()], dtype=found.y.dtype)
     return LabelFile(list(labels), y, found.names, [], [])
+
+
+def _over(names: list[str], labels: LabelFile) -> LabelFile:
+    """One round's labels as outputs of all rounds, of which it may have used only some, or one an item."""
+    rows = labels.y.tolist()
+    sets = [frozenset(np.compress(np.equal(row, 1), labels.names) if labels.names else [row]) for row in rows]
+    return replace(labels, y=as_marks(sets, names), names=names)
 
 
 def _describe(inputs: Inputs, labels: LabelFile, numeric: bool, path: Path) -> str:

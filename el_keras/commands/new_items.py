@@ -12,9 +12,8 @@ from scipy import sparse
 
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.sources import Described, read_described
-from el_keras.io.cells import composed
+from el_keras.io.cells import composed, some
 from el_keras.io.nodes import BOOLEAN, CATEGORIES, DATES, NUMBERS, TEXTS, Meanings
-from el_keras.io.tables import some
 from el_keras.losses import Transfer
 from el_keras.persistence.schema import MEANINGS
 from el_keras.selection.matching import check_sources
@@ -57,7 +56,7 @@ def extended(model: Any, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
         for each in sources
         if isinstance(getattr(each, "graph", each), Graph)
     )
-    graphs = [inputs.graph(path, directed or None) for path in options.edges]
+    graphs = [inputs.graph(path, directed or None, known) for path in options.edges]
     described = read_described(inputs, _meanings(model, fitted), texts[0] if len(texts) == 1 else "text")
     pairs = [(each, _fitted_like(each, fitted)) for each in described]
     changed = [name for each, source in pairs for name in _changed(each, source, known)]

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from el_keras.commands.inputs import Inputs
+from el_keras.io.cells import some
 from el_keras.io.ids import ROW_NUMBERS
 from el_keras.io.nodes import CATEGORIES, IGNORED, TEXTS, Meanings
-from el_keras.io.tables import some
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
 from el_keras.sources.text_encoder import TextEncoder

@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from el_keras import _checks
+from el_keras._atomic import write_text
 from el_keras.commands.advice import load_tuned, text_column
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from
 from el_keras.commands.outputs import check_outputs
 from el_keras.commands.sources import read_sources
 from el_keras.estimators.tuned import EmbeddingClassifierCV
+from el_keras.io.annotations import ITEM_ID, studio_tasks
 from el_keras.io.exports import check_table, write_table
 from el_keras.io.tables import open_table
 from el_keras.labelling.suggest import suggest_first
@@ -28,6 +30,9 @@ def run(options: Namespace) -> None:
         )
     check_outputs([options.model, *inputs.paths], [options.out])
     check_table(options.out)
+    for_studio = options.format == "label-studio"
+    if for_studio and options.out.suffix.lower() != ".json":
+        raise ValueError(f"Label Studio imports tasks as JSON; end the name of {options.out} in .json.")
     _check_unused(options.out, inputs)
     if options.model:
         model = load_tuned(options.model)
@@ -36,11 +41,18 @@ def run(options: Namespace) -> None:
         model, found = _from_sources(inputs, options.count)
     if found.empty:
         raise ValueError("Every item has a label; there is nothing to suggest.")
-    empty = dict.fromkeys(_label_columns(model), [""] * len(found))
-    write_table(
-        options.out, {"id": found["id"], **empty, **text_column(found, model), "reason": found["reason"]}
-    )
-    notes = [f"fill in the labels, then fit with --labels {options.out}, and --labels for each earlier file"]
+    texts = text_column(found, model)
+    if for_studio:
+        write_text(
+            options.out, studio_tasks(found["id"], texts.get("text", [""] * len(found)), found["reason"])
+        )
+        notes = ["import them in Label Studio, then fit with --labels for its export and each earlier file"]
+    else:
+        empty = dict.fromkeys(_label_columns(model), [""] * len(found))
+        write_table(options.out, {"id": found["id"], **empty, **texts, "reason": found["reason"]})
+        notes = [
+            f"fill in the labels, then fit with --labels {options.out}, and --labels for each earlier file"
+        ]
     if options.model:
         notes.append("these are hard cases, so the cross-validated score may fall while the model improves")
     say(f"Wrote {len(found):,} items to {options.out}", notes)
@@ -65,7 +77,7 @@ def _check_unused(path: Path, inputs: Inputs) -> None:
         return
     try:
         table = open_table(inputs.file(path), ("id", "label"))
-        written = ("id", "text", "reason")
+        written = ("id", ITEM_ID, "text", "reason")
         filled = any(any(table.cells.texts(at)) for at in table.columns if table.name(at) not in written)
     except ValueError:
         filled = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -16,6 +16,12 @@ import pyarrow.compute as pc
 NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
 _NUMBER = re.compile(NUMBER)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_SHOWN = 8
+
+
+def some(values: Iterable[str]) -> str:
+    listed = [value if len(value) < 80 else value[:76] + "..." for value in values]
+    return ", ".join(listed[:_SHOWN]) + (f" and {len(listed) - _SHOWN:,} more" if listed[_SHOWN:] else "")
 
 
 def is_number(cell: str) -> bool:
@@ -55,6 +61,8 @@ class Cells:
     unit: str = "line"  # what the format calls a row
     header: list[str] | None = None  # where the format itself names the columns
     text_columns: Sequence[str] = ()  # those that the format itself types as text
+    roles: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the columns that it gives each role
+    tool_ids: bool = False  # whether a labelling tool numbered the rows, and not the user
 
     @classmethod
     def from_arrow(cls, flat: Any, widths: Any, lines: Any, shielded: bool = True, **facts: Any) -> Cells:

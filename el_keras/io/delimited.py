@@ -147,6 +147,8 @@ def overlap(first: Collection[object], second: Collection[object]) -> float:
 def _separator(file: InputFile, roles: Sequence[str], known: Collection[str]) -> str:
     """Narrow the separators down by each kind of evidence in turn, the strongest first."""
     head, prose = file.text[:300_000], "text" in roles
+    if file.suffix in (".tsv", ".tab") and "\t" in head:
+        return "\t"
     samples: dict[str, list[list[str]]] = {}
     for mark in [*(mark for mark in _MARKS + " " if mark in head), WHOLE_LINE]:
         with suppress(csv.Error):
@@ -165,6 +167,9 @@ def _separator(file: InputFile, roles: Sequence[str], known: Collection[str]) ->
     def names(mark: str) -> int:
         rows = samples[mark][:MAX_TITLE_ROWS]
         if mark == " ":  # spaces also stand within names and texts
+            tabbed = "\t" in samples and share("\t", lambda row: len(row) > 1) > 0.5
+            if tabbed or share(mark, lambda row: len(row) > 1) <= 0.5:
+                return 0
             rows = [
                 row
                 for row in rows
@@ -198,7 +203,7 @@ def _separator(file: InputFile, roles: Sequence[str], known: Collection[str]) ->
             return 1
         if prose and mark == " ":  # a key before each text: its number, or fastText's label
             return 2 * (share(mark, lambda row: re.search(r"\d|^__label__", row[0])) == 1)
-        if prose and file.suffix not in (".csv", ".tsv"):  # in a sentence, a space follows each mark
+        if prose and file.suffix != ".csv":  # in a sentence, a space follows each mark
             keys = {row[0] for row in samples[mark] if " " not in row[0]}
             bare = head.count(mark) - head.count(mark + " ")
             return 3 * (split >= 0.9 and max(len(keys), bare) >= 0.9 * len(samples[mark]))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from el_keras.io.cells import is_number
 from el_keras.io.delimited import overlap
+from el_keras.io.lists import parse_list
 from el_keras.io.tables import CODED, Table, header_doubt
 from el_keras.io.values import SHEET_ERRORS, parse_numbers
 from el_keras.sources.roles import NONE, plain, suggests
@@ -55,7 +56,9 @@ def edge_list(table: Table) -> Edges:
                 raise ValueError(f"{table.file}: one column cannot be both {table.roles[column]} and {role}.")
             table.roles[column] = role
     ends_named = "source" in table.roles.values()
+    named_pair = {"source", "target"} <= set(table.roles.values())
     _find_ends(table)
+    _check_ends_vary(table, named_pair)
     if "weight" not in table.roles.values() and table.file.columns.get("weight") is None:
         _find_weight(table, ends_named)
     at = {role: column for column, role in table.roles.items()}
@@ -81,7 +84,7 @@ def _find_ends(table: Table) -> None:
     free = table.free
     if table.header and len(free) > len(missing):  # a column that numbers the edges is no end
         numbering = [
-            at for at in free if not table.header[at] or plain(table.header[at]) in ("id", "edgeid", "index")
+            at for at in free if table.is_unnamed(at) or plain(table.header[at]) in ("id", "edgeid", "index")
         ]
         free = [at for at in free if at not in numbering[: len(free) - len(missing)]]
     if len(free) < len(missing):
@@ -125,9 +128,37 @@ def _doubtful(
 ) -> bool:
     """Whether the first columns are too unlike the ends of edges to be taken for their position alone."""
     if not table.header:
-        return first_distinct and best >= max(0.5, 1.5 * shared)
+        return (first_distinct and best >= max(0.5, 1.5 * shared)) or (best > 0.3 and not shared)
     unlike = table.counts_rows(chosen[0]) or len(set(map(table.is_numeric, chosen))) > 1
     return best > 1.5 * shared or (unlike and not shared)
+
+
+def _check_ends_vary(table: Table, named_pair: bool) -> None:
+    """A column with one value is no end where another could be. With no other, the graph is a star."""
+    ends = {at: role for at, role in table.roles.items() if role != "weight"}
+    cells = {at: set(table.sample.texts(at)) for at in (*ends, *table.free[:_EVIDENCE_COLUMNS])}
+    for at, role in ends.items():
+        if (
+            len(cells[at]) > 1
+            or len(table.cells) < 3
+            or table.was_asked(role)
+            or np.ptp(table.cells.column(at))
+        ):
+            continue
+        (other,) = set(ends) - {at}
+        alike = [
+            each
+            for each in cells
+            if each not in ends and len(cells[each]) > 1 and not table.is_leftover(each)
+            if not table.is_numeric(each)
+            or (table.is_numeric(other) and all(map(str.isdecimal, cells[each])))
+        ]
+        if rivals := [each for each in alike if not named_pair or cells[each] & cells[other]]:
+            raise ValueError(
+                f"{table.file}: column {table.listed([at])} holds only {min(cells[at])!r}, so it is hardly "
+                f"the edges' {role}. Name the ends among {table.listed(sorted([*ends, *rivals]))} with "
+                "--source-column and --target-column."
+            )
 
 
 def _check_single_targets(table: Table, source: int, target: int) -> None:
@@ -137,7 +168,10 @@ def _check_single_targets(table: Table, source: int, target: int) -> None:
         for cell in table.sample.texts(target)
         if len(parts := re.split(r"[,;| ]+", cell.strip("[]"))) > 1
     ]
-    if len(set(sources)) == len(sources) < 2 * len(lists) and overlap(sources, sum(lists, [])) > 0.3:
+    listed = all(cell[:1] == "[" and parse_list(cell) is not None for cell in table.sample.texts(target))
+    if listed or (
+        len(set(sources)) == len(sources) < 2 * len(lists) and overlap(sources, sum(lists, [])) > 0.3
+    ):
         raise ValueError(
             f"{table.file}: the cells of column {table.listed([target])} look like lists of neighbours. "
             "Give a row for each edge or, if they are ids, pass --target-column."
@@ -145,9 +179,7 @@ def _check_single_targets(table: Table, source: int, target: int) -> None:
 
 
 def _find_weight(table: Table, ends_named: bool) -> None:
-    numeric = [
-        at for at in table.free if table.is_numeric(at) and not (table.header and not table.header[at])
-    ]
+    numeric = [at for at in table.free if table.is_numeric(at) and not table.is_unnamed(at)]
     if table.header:
         numeric = [at for at in numeric if not _NO_WEIGHT.search(plain(table.name(at)))]
         numeric = [at for at in numeric if at or not table.counts_rows(at)]

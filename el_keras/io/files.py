@@ -10,7 +10,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from charset_normalizer import from_bytes
 
 from el_keras import _memory
 from el_keras._atomic import PathLike
-from el_keras.sources.packing import ZIP, only_member
+from el_keras.sources.packing import ZIP, members_of
 from el_keras.sources.roles import NONE
 
 MAX_EXPANSION, FREE_EXPANSION = 200, 2**28  # a packed file may grow by this factor, and this many bytes more
@@ -38,6 +38,7 @@ class InputFile:
         default_factory=dict
     )  # by role: names or numbers to look for
     one_of_several: bool = False  # then `columns` may be meant for the others
+    _inner_name: str = ""  # of the one file in a zip archive
 
     @classmethod
     def of(cls, file: InputFile | PathLike) -> InputFile:
@@ -65,8 +66,13 @@ class InputFile:
         return str(self.path)
 
     @property
+    def is_folder(self) -> bool:
+        return str(self) != "-" and Path(self.path).is_dir()
+
+    @property
     def suffix(self) -> str:
-        path = Path(str(self).lower())
+        """That of what the file holds once it is unpacked."""
+        path = Path((self._inner_name or str(self)).lower())
         return Path(path.stem).suffix if path.suffix in _PACKED_SUFFIXES else path.suffix
 
     @cached_property
@@ -76,8 +82,19 @@ class InputFile:
             content = _at_most(stream, most, self)
         with parsing(self, "a packed file, for it is truncated or damaged"):
             stream = _unpacked(content)
-            most = min(most, MAX_EXPANSION * len(content) + FREE_EXPANSION)
-            return content if stream is None else _at_most(stream, most, self)
+            if content.startswith(ZIP) and stream is not None:
+                self._inner_name = stream.name
+            return content if stream is None else _at_most(stream, _room(content), self)
+
+    def members(self) -> list[InputFile]:
+        """The files of a zip archive that holds several."""
+        found, room = [], _room(self.content)
+        with parsing(self, "a zip archive"), zipfile.ZipFile(io.BytesIO(self.content)) as archive:
+            for name in members_of(archive):
+                found.append(member := replace(self, path=f"{self}/{name}"))
+                member.content = _at_most(archive.open(name), room, self)
+                room -= len(member.content)
+        return found
 
     @cached_property
     def decoded(self) -> tuple[str, str]:
@@ -104,10 +121,14 @@ def _unpacked(content: bytes) -> Any:
     if content.startswith(b"\xfd7zXZ"):
         return lzma.open(io.BytesIO(content))
     if content.startswith(ZIP) and b".npy" not in content[:200]:
-        archive = zipfile.ZipFile(io.BytesIO(content))
-        if "[Content_Types].xml" not in archive.namelist():  # which marks a workbook
-            return archive.open(only_member(archive))
+        names = members_of(archive := zipfile.ZipFile(io.BytesIO(content)))
+        if len(names) == 1:
+            return archive.open(names[0])
     return None
+
+
+def _room(packed: bytes) -> int:
+    return min(_memory.available() // 8, MAX_EXPANSION * len(packed) + FREE_EXPANSION)
 
 
 def _at_most(stream: Any, most: int, file: InputFile) -> bytes:

@@ -2,8 +2,8 @@
 
 import ast
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,15 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras._atomic import PathLike
-from el_keras.io.cells import Cells, composed, is_number
+from el_keras.io.bipartite import with_kinds_apart
+from el_keras.io.cells import Cells, is_number
 from el_keras.io.delimited import split_lines
 from el_keras.io.edge_lists import Edges, edge_list
 from el_keras.io.files import InputFile, parsing
+from el_keras.io.formats import Format, format_of
 from el_keras.io.ids import ROW_NUMBERS, check_spelling, lookalikes
-from el_keras.io.matrices import pick, read_matrices, room_for, row_ids
+from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, room_for, row_ids
+from el_keras.io.networks import OWN_ID, Network
 from el_keras.io.records import read_network
 from el_keras.io.tables import Table, open_table, read_cells
 from el_keras.io.values import parse_numbers
@@ -37,6 +40,7 @@ class GraphFile:
     edges: int
     duplicates: int
     notes: list[str]
+    id_attribute: str | None = None  # of a graph file's nodes
 
 
 def read_graph(
@@ -49,8 +53,10 @@ def read_graph(
     header: bool | None = None,
     separator: str | None = None,
     form: str | None = None,
+    id: str | None = None,
+    bipartite: bool | None = None,
 ) -> Graph:
-    """Read a graph from a table of edges, an adjacency list, a matrix, GraphML or GEXF.
+    """Read a graph from a table of edges, an adjacency list, a matrix, GraphML, GEXF, GML, Pajek or SIF.
 
     Ids are text; those of an unnamed matrix are its row numbers from 0. Where the file leaves a doubt,
     the error names a flag of the command, and the argument of the same name settles it here.
@@ -60,7 +66,7 @@ def read_graph(
     path : str or path
         The file, or "-" for standard input.
     directed : bool, optional
-        By default a list of edges is undirected, and a matrix, GraphML or GEXF is taken as stored.
+        By default a list of edges is undirected, and a file that states a direction is taken as stored.
         False gives each pair the larger of its two weights.
     source, target, weight : str or int, optional
         A column's name, or its number from 1. `weight="none"` gives every edge the weight 1.
@@ -70,6 +76,11 @@ def read_graph(
         The character between cells.
     form : "edge-list", "adjacency-list" or "matrix", optional
         What a table's rows are.
+    id : str, optional
+        In a graph file, the nodes' attribute that holds their ids. "id" takes the file's own.
+    bipartite : bool, optional
+        Whether an edge list's sources and targets are two kinds of item, each with its own ids. The
+        targets' ids then begin with their column's name, as in "vendor:3".
 
     Examples
     --------
@@ -80,19 +91,31 @@ def read_graph(
     Graph(2 nodes, 1 edges, undirected)
     """
     file = InputFile.with_arguments(path, header, separator, source=source, target=target, weight=weight)
-    return read_graph_file(file, directed, form).graph
+    found = read_graph_file(file, directed, form, [] if id is None else [str(id)], bipartite)
+    if id is not None and str(id).casefold() != (found.id_attribute or "").casefold():
+        raise ValueError(f"{file} has no nodes with an attribute {id!r}.")
+    return found.graph
 
 
 def read_graph_file(
-    file: InputFile | PathLike, directed: bool | None = None, form: str | None = None
+    file: InputFile | PathLike,
+    directed: bool | None = None,
+    form: str | None = None,
+    id_names: Sequence[str] = (),
+    bipartite: bool | None = None,
+    known: Collection[str] = (),
 ) -> GraphFile:
+    """`id_names` are attributes to take a graph file's ids from.
+
+    The `known` ids show whether an earlier graph kept two kinds of item apart.
+    """
     file = InputFile.of(file)
     _checks.one_of("form", form, (None, *FORMS))
     if (matrices := read_matrices(file)) is not None:
         return _from_arrays(file, matrices, directed)
     if (network := read_network(file)) is not None:
-        return _from_network(file, network, directed)
-    if _NETWORKX_EDGE.search(file.content[:4096]):
+        return _from_network(file, network, directed, id_names)
+    if format_of(file) is Format.TEXT and _NETWORKX_EDGE.search(file.content[:4096]):
         return _merged(_networkx_edges(file), directed)
     cells = read_cells(file, _ENDS)
     form = form or ("edge-list" if any(file.columns.get(end) for end in _ENDS) else None)
@@ -100,8 +123,9 @@ def read_graph_file(
         return _merged(_adjacency_list(cells), directed)
     if form != "edge-list" and (found := _adjacency_matrix(file, cells, certain=bool(form))):
         return _as_stored(file, *found, directed, [*cells.notes, "read as an adjacency matrix"])
-    edges = edge_list(open_table(file, _ENDS, cells=cells))
-    del cells  # merging needs the room
+    table = open_table(file, _ENDS, cells=cells)
+    edges = with_kinds_apart(table, edge_list(table), bipartite, known)
+    del cells, table  # merging needs the room
     ids = set(edges.ids)
     check_spelling(file, ids, ids)
     edges.notes.extend(lookalikes(edges.ids, "ids"))
@@ -133,15 +157,21 @@ def _as_stored(file: InputFile, weights: Any, ids: Any, directed: bool | None, n
 def _from_arrays(file: InputFile, matrices: dict[str, Any], directed: bool | None) -> GraphFile:
     tables = {name: matrix for name, matrix in matrices.items() if matrix.ndim == 2}
     square = [name for name, matrix in tables.items() if matrix.shape[0] == matrix.shape[1] > 1]
-    pairs = [name for name, matrix in tables.items() if 2 in matrix.shape and matrix.dtype.kind in "iu"]
+    pairs = [name for name, matrix in tables.items() if 2 in matrix.shape and _holds_row_numbers(matrix)]
     pairs = [name for name in pairs if name in _GRAPH_NAMES[3:] or (len(matrices) == 1 and not square)]
     name = pick(file, matrices, _GRAPH_NAMES, [*pairs, *(name for name in square if name not in pairs)])
     matrix, notes = matrices[name], [f"edges from the array {name!r}"] * (len(matrices) > 1)
     if name not in pairs:
         return _as_stored(file, matrix, row_ids(matrices, matrix.shape[0]), directed, notes)
-    ends = np.asarray(matrix if name == "edge_index" or matrix.shape[1] != 2 else matrix.T)
-    weights = matrices.get("edge_weight") if _weight_name(file) != NONE else None
-    rows = (matrices[key].shape[0] for key in ("ids", "x", "node_features", "node_labels") if key in matrices)
+    ends = np.asarray(matrix if name == "edge_index" or matrix.shape[1] != 2 else matrix.T).astype(np.int64)
+    weights = (
+        matrices["edge_weight"].ravel() if "edge_weight" in matrices and _weight_name(file) != NONE else None
+    )
+    per_node = ("ids", "x", "features", "node_features", *LABEL_ARRAYS)
+    shapes = [matrices[key].shape for key in per_node if key in matrices]
+    rows = [shape[-1] if shape[0] == 1 else shape[0] for shape in shapes]
+    if ends.size and ends.min() > 0 and ends.max() == max(rows, default=0):
+        ends, notes = ends - 1, [*notes, "the edges count the rows from 1, as MATLAB does"]
     size = max([int(ends.max(initial=0)) + 1, *rows])
     room_for((size, size))
     if ends.min(initial=0) < 0 or (weights is not None and weights.shape != ends.shape[1:]):
@@ -158,23 +188,32 @@ def _from_arrays(file: InputFile, matrices: dict[str, Any], directed: bool | Non
     return _merged(edges, directed, named=bool(ids))
 
 
-def _from_network(file: InputFile, network: Any, directed: bool | None) -> GraphFile:
-    present = {key for *_, attributes in network.edges(data=True) for key in attributes} - {"id"}
-    asked = _weight_name(file)
-    if asked not in (None, NONE, *present):
-        raise ValueError(
-            f"{file} has no edge attribute {asked!r}; it has {', '.join(sorted(present)) or 'none'}."
-        )
-    weight = str(asked or next((key for key in present if key.lower() == "weight"), NONE))
-    with parsing(file, "a graph"):
-        graph = Graph.from_networkx(network, weight)
-    notes = [f"weights from the attribute {weight!r}"] * (weight in present)
-    notes += [f"ignored the edges' attribute {key!r}" for key in sorted(present - {weight})]
-    if any(attributes for _, attributes in network.nodes(data=True)):
+def _holds_row_numbers(matrix: Any) -> bool:
+    """MATLAB stores whole numbers as floats too."""
+    if sparse.issparse(matrix) or matrix.dtype.kind != "f":
+        return not sparse.issparse(matrix) and matrix.dtype.kind in "iu"
+    return bool(((matrix == np.floor(matrix)) & (abs(matrix) < 2**53)).all())
+
+
+def _from_network(
+    file: InputFile, network: Network, directed: bool | None, id_names: Sequence[str]
+) -> GraphFile:
+    attribute, (weights, notes) = network.id_attribute(file, id_names), network.weights(file)
+    if attribute != OWN_ID:
+        notes.append(f"ids from the attribute {attribute!r}; --id-column {OWN_ID} takes the file's own")
+    for name in ("name", "label") if attribute == OWN_ID else ():
+        if network.identifies(name) and network.ids(name) != network.ids(OWN_ID):
+            notes.append(f"each node has a {name} of its own; --id-column {name} makes that its id")
+    if any(attributes.keys() - {attribute, "label"} for attributes in network.nodes.values()):
         notes.append("the nodes' attributes are read only where this file is given as --nodes or --labels")
-    return _as_stored(
-        file, graph.weights, [composed(str(item).strip()) for item in graph.ids], directed, notes
+    place = {node: at for at, node in enumerate(network.nodes)}
+    sources, targets = (
+        np.array([(place[one], place[other]) for one, other, _ in network.edges], int).reshape(-1, 2).T
     )
+    edges = Edges(sources, targets, weights, network.ids(attribute), network.notes + notes)
+    if network.directed is not None:
+        directed = network.directed and directed is not False
+    return replace(_merged(edges, directed), id_attribute=attribute)
 
 
 def _networkx_edges(file: InputFile) -> Edges:

@@ -6,14 +6,22 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
 from el_keras._atomic import PathLike
-from el_keras.io.cells import is_number, is_prose
+from el_keras.io.cells import is_number, is_prose, some
 from el_keras.io.files import InputFile
-from el_keras.io.tables import Table, open_table, some
+from el_keras.io.list_columns import is_list_column
+from el_keras.io.tables import Table, open_table
 from el_keras.io.values import SHEET_ERRORS
 from el_keras.sources.roles import NONE, named, plain
 
 ROW_NUMBERS = "the ids are the row numbers, from 0"
+_DISTINCT_BY_CHANCE = 20  # so many whole numbers may all differ without being ids
+_WHOLE = re.compile(r"([+-]?\d+)\.0+")
 _ROUNDED = re.compile(r"\d(\.\d+)?E\+\d\d")
+
+
+def prefix(name: str) -> str:
+    """What stands before the ids of the second kind of item in a bipartite graph."""
+    return f"{name}:"
 
 
 def table_ids(table: Table, known: Collection[str], repeats: bool = False) -> list[str]:
@@ -23,7 +31,8 @@ def table_ids(table: Table, known: Collection[str], repeats: bool = False) -> li
         column = _id_column(table, known, repeats)
     if column is not None:
         table.roles[column] = "id"
-        return table.cells.texts(column)
+        ids, kind = table.cells.texts(column), prefix(table.name(column))
+        return [item and kind + item for item in ids] if any(kind + item in known for item in ids) else ids
     cells = table.cells
     if len(table.columns) > 1 and not cells.header:
         rows, size = list(range(len(cells))), len(cells)
@@ -45,6 +54,8 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
     told = table.told("id")
     if any(name == NONE or table.find(name) is not None for name in table.file.columns.get("id", ())):
         return told
+    if told is not None and named("label", [table.name(told)]):  # the format says so
+        return told
     free = [
         at
         for at in table.free
@@ -52,11 +63,17 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
     ]
     cells = {column: table.sample.texts(column) for column in free}
     distinct = [column for column in cells if len(set(cells[column]) - {""}) == len(cells[column])]
-    matches = {column: sum(item in known for item in set(cells[column])) for column in cells}
+    matches = {
+        at: sum(item in known or prefix(table.name(at)) + item in known for item in set(cells[at]))
+        for at in cells
+    }
     keys = [at for at in distinct if re.search(r"(^|[\W_])(id|ID|key)$|[a-z]I[dD]$", table.name(at))]
+    if told is not None and table.cells.tool_ids:  # a key of the user's own goes before the tool's numbers
+        own = [at for at in keys if at != told and 2 * matches[at] > len(cells[at])]
+        told = own[0] if len(own) == 1 else told
     if told is not None:
         outranked = not known and keys and plain(table.name(told)) == "name"
-        if matches[told] or not (outranked or any(2 * matches[at] > len(cells[at]) for at in distinct)):
+        if matches.get(told) or not (outranked or any(2 * matches[at] > len(cells[at]) for at in distinct)):
             return told
     candidates = free if repeats else distinct
     if most := max((matches[column] for column in candidates), default=0):
@@ -70,6 +87,7 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
         return _refuse(table, keys)
     if keys:
         return keys[0]
+    candidates = [at for at in candidates if not is_list_column(table, at)]
     if (
         len(table.columns) == 2
         and table.roles
@@ -81,6 +99,9 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
     if first not in candidates or len(table.columns) == 1 or is_prose(cells[first]):
         return None
     if repeats or table.counts_rows(first) or not any(map(is_number, cells[first])):
+        return first
+    rivals = [at for at in candidates if at != first and all(map(str.isdecimal, cells[at]))]
+    if table.is_unnamed(first) and not (rivals and len(table.cells) > _DISTINCT_BY_CHANCE):
         return first
     return _refuse(table, table.free) if all(map(str.isdecimal, cells[first])) else None
 
@@ -99,10 +120,11 @@ def check_spelling(file: InputFile, ids: Collection[str], known: Collection[str]
     """Refuse ids such as 2.0 beside 2, which a spreadsheet or pandas made of one and the same."""
     for ours, theirs in ((ids, known), (known, ids)):
         decimals = [item for item in ours if "." in item and is_number(item)]
-        twins = [item for item in decimals if item[:-2] in theirs and (ids is known or item not in theirs)]
-        if twins and all(item.endswith(".0") for item in decimals):
+        wholes = {item: match[1] for item in decimals if (match := _WHOLE.fullmatch(item))}
+        twins = [item for item in wholes if wholes[item] in theirs and (ids is known or item not in theirs)]
+        if twins and len(wholes) == len(decimals):
             raise ValueError(
-                f"{file}: the ids {twins[0]!r} and {twins[0][:-2]!r} differ only by '.0', and ids are "
+                f"{file}: the ids {twins[0]!r} and {wholes[twins[0]]!r} differ only by '.0', and ids are "
                 "compared as text. Write whole numbers without it."
             )
 

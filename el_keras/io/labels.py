@@ -1,6 +1,6 @@
 """Reads labels and lexicons."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +8,19 @@ import numpy as np
 from scipy import sparse
 
 from el_keras._atomic import PathLike
+from el_keras.io.by_text import ids_by_text
+from el_keras.io.cells import some
 from el_keras.io.files import InputFile
 from el_keras.io.ids import ROW_NUMBERS, both_sides, check_spelling, table_ids
-from el_keras.io.matrices import pick, read_matrices, room_for, row_ids
-from el_keras.io.tables import Table, header_doubt, open_table, some
+from el_keras.io.list_columns import label_lists, vectors_in
+from el_keras.io.lists import are_numbers, are_vectors, as_marks, as_names
+from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, room_for, row_ids
+from el_keras.io.tables import Table, header_doubt, open_table
 from el_keras.io.values import SHEET_ERRORS, parse_numbers
 from el_keras.sources.roles import named
 
 Labels = dict[str, tuple[Any, ...]]
-LABEL_ARRAYS = ("group", "labels", "label", "y", "node_labels")
+_DISTINCT_BY_CHANCE = 7  # so many labels may all differ and still be classes
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,13 @@ def read_labels(
     columns: Sequence[str] = (),
     numeric: bool = False,
     several_files: bool = False,
+    classes: bool = False,
+    texts: Mapping[str, str] | None = None,
 ) -> LabelFile:
     """Labels are text, unless `numeric`. Several `columns` are several outputs, and are always numbers.
 
-    `source` may be a table that has already given the items' texts or attributes.
+    `source` may be a table that has already given the items' texts or attributes. With `classes`, each
+    cell is one class whatever it looks like. The items' `texts` confirm the ids of a table with texts.
     """
     file = source.file if isinstance(source, Table) else InputFile.of(source)
     if (matrices := read_matrices(file)) is not None:
@@ -46,14 +53,15 @@ def read_labels(
         file.columns = {**file.columns, "label": columns}
         table = source if isinstance(source, Table) else open_table(file, ("id", "label"), known)
         said = len(table.notes) if table is source else 0
-        listed = tuple(f"{name}=" for name in columns or ("label", "labels"))  # see `records._spread`
-        spread = [name for name in table.cells.header or () if name.startswith(listed)]
-        if spread:
-            columns = spread
-        elif several_files and len(columns) == 1 and table.find(columns[0]) is None:
+        if several_files and columns and all(table.find(name) is None for name in columns):
             columns = ()  # the flag is meant for another of the files, and this one must speak for itself
-        labels, names = _table_labels(table, known, columns, numeric), list(columns)
-        names = [name.partition("=")[2] for name in spread] or names
+            file.columns = {**file.columns, "label": ()}
+        by_text = ids_by_text(table, texts) if texts and table is not source else None
+        ids, chosen = _ids_and_columns(table, known, columns, numeric, by_text)
+        if not (numeric or classes or table.was_asked("label")):
+            _check_repeats(table, chosen[0], several_files)
+        labels, names = _table_labels(table, ids, chosen, numeric, joined=not (numeric or classes))
+        names = names or list(columns)
         notes = (
             [f"labels from column {table.listed(claim_labels(table, ()))}", *table.notes[said:]]
             if table is source
@@ -88,7 +96,11 @@ def claim_labels(table: Table, columns: Sequence[str], if_present: bool = False)
 
 
 def _ids_and_columns(
-    table: Table, known: Collection[str], columns: Sequence[str], numeric: bool = False
+    table: Table,
+    known: Collection[str],
+    columns: Sequence[str],
+    numeric: bool = False,
+    ids: list[str] | None = None,
 ) -> tuple[list[str], list[int]]:
     chosen = claim_labels(table, columns)
     if not chosen and not table.header and len(table.free) > 2:
@@ -104,11 +116,11 @@ def _ids_and_columns(
             raise header_doubt(table.file, table.cells.lines[0], [first], "the label of row 0")
         table.roles[table.columns[0]] = "label"
         chosen = table.columns
-    ids = table_ids(table, known, repeats=True)
+    ids = ids or table_ids(table, known, repeats=True)
     free = [
         at
         for at in table.free
-        if not table.header or (table.header[at] and not named("text", [table.name(at)]))
+        if not table.header or (not table.is_unnamed(at) and not named("text", [table.name(at)]))
     ]
     free = [at for at in free if numeric and table.is_numeric(at)] or free
     if not chosen and len(free) != 1:
@@ -127,17 +139,69 @@ def _numbers_or_blank(cells: list[str]) -> list[float | str]:
     return parse_numbers(spelled)
 
 
-def _table_labels(table: Table, known: Collection[str], columns: Sequence[str], numeric: bool) -> Labels:
-    ids, chosen = _ids_and_columns(table, known, columns, numeric)
+def _check_repeats(table: Table, column: int, several_files: bool) -> None:
+    """A column with a different value in each row, such as the names that Gephi calls labels, is no class."""
+
+    def filled(at: int) -> np.ndarray:
+        return (codes := table.cells.column(at))[codes > 0]
+
+    def repeats(at: int) -> bool:
+        return len(np.unique(filled(at))) < len(filled(at))
+
+    if len(filled(column)) <= _DISTINCT_BY_CHANCE or repeats(column) or table.cells.roles.get("label"):
+        return
+    others = [at for at in table.columns if table.roles.get(at) not in ("id", "text", "label")]
+    rivals = [at for at in others if table.name(at) != "reason" and repeats(at)]
+    # Under the very name `label`, with nothing else to choose, they are one example of each class.
+    meant = several_files or (table.name(column) == "label" and not table.cells.roles)
+    if rivals or not meant:
+        raise ValueError(
+            f"{table.file}: column {table.listed([column])} has a different value in each row, so it is "
+            "hardly the classes. Name them with --label-column, among "
+            f"{table.listed(sorted([column, *rivals]))}"
+            f"{'; for amounts use fit --regression' * table.is_numeric(column)}."
+        )
+
+
+def _listed_labels(
+    table: Table, column: int, lists: list[list[Any]], numeric: bool
+) -> tuple[list[tuple[Any, ...]], list[str]]:
+    """Each row's values, and the outputs' names. Where no row has two labels, they are classes."""
+    filled = [each for each in lists if each]
+    ticks = are_numbers(filled) and all(len(each) > 1 and set(each) <= {0, 1} for each in filled)
+    if filled and (numeric or (ticks and are_vectors(filled))):
+        vectors = vectors_in(table, column, lists)
+        for row in np.flatnonzero(np.isnan(vectors).any(axis=1) & np.array(list(map(bool, lists))))[:1]:
+            raise table.fault(row, "the list of values has a gap")
+        return list(map(tuple, vectors.tolist())), list(map(str, range(vectors.shape[1])))
+    for row, each in enumerate(lists):
+        if any(isinstance(value, float) and value % 1 for value in each):
+            raise table.fault(row, "the list holds amounts, not labels; for those use fit --regression")
+    sets = list(map(as_names, lists))
+    if all(len(each) < 2 for each in sets):
+        return [tuple(each) for each in sets], []
+    names = sorted(set().union(*sets))
+    return list(map(tuple, as_marks(sets, names).tolist())), names
+
+
+def _table_labels(
+    table: Table, ids: list[str], chosen: list[int], numeric: bool, joined: bool = False
+) -> tuple[Labels, list[str]]:
+    """The labels and, where cells list several, their names."""
     shown = [table.cells.texts(column) for column in chosen]
-    as_numbers = numeric or len(chosen) > 1
-    values = [table.parsed(at, "value", _numbers_or_blank).tolist() for at in chosen] if as_numbers else shown
+    names: list[str] = []
+    if len(chosen) == 1 and (lists := label_lists(table, chosen[0], joined)) is not None:
+        values, names = _listed_labels(table, chosen[0], lists, numeric)
+        shown = [[cell if as_names(each) else "" for cell, each in zip(shown[0], lists, strict=True)]]
+    elif numeric or len(chosen) > 1:
+        parsed = (table.parsed(at, "value", _numbers_or_blank).tolist() for at in chosen)
+        values = list(zip(*parsed, strict=True))
+    else:
+        values = list(zip(*shown, strict=True))
     labels: Labels = {}
     first_row: dict[str, int] = {}
     blank = 0
-    for row, (item, cells, label) in enumerate(
-        zip(ids, zip(*shown, strict=True), zip(*values, strict=True), strict=True)
-    ):
+    for row, (item, cells, label) in enumerate(zip(ids, zip(*shown, strict=True), values, strict=True)):
         if not any(cells):
             blank += 1
             continue
@@ -160,7 +224,7 @@ def _table_labels(table: Table, known: Collection[str], columns: Sequence[str], 
     repeated = len(ids) - blank - len(labels)
     table.notes += [f"{blank:,} rows are unlabelled"] * bool(blank)
     table.notes += [f"{repeated:,} rows repeat an earlier one"] * bool(repeated)
-    return labels
+    return labels, names
 
 
 def _matrix_labels(
@@ -192,10 +256,12 @@ def _matrix_labels(
 def read_lexicon(file: InputFile | PathLike, notes: list[str] | None = None) -> dict[str, Any]:
     """Each word's number or, if most labels are not numbers, its group. `notes` gets the table's summary."""
     table = open_table(InputFile.of(file), ("id", "label"))
-    _, (column,) = _ids_and_columns(table, (), ())
+    words, (column,) = _ids_and_columns(table, (), ())
     if ROW_NUMBERS in table.notes:
         raise ValueError(f"{file} needs two columns, word and label.")
-    labels = _table_labels(table, (), (), table.is_numeric(column))
+    labels, several = _table_labels(table, words, [column], table.is_numeric(column))
+    if several:
+        raise ValueError(f"{file} gives a word several labels, and a lexicon has one for each.")
     if notes is not None:
         notes += table.summary()
     return {word: label for word, (label,) in labels.items()}

@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,26 +12,21 @@ from scipy import sparse
 from el_keras import _memory
 from el_keras._zips import open_zip, read_array
 from el_keras.io.files import InputFile, parsing
-from el_keras.sources.packing import ZIP
+from el_keras.io.formats import Format, format_of
+from el_keras.io.typed import shown
 
-_MARKET = re.compile(rb"(\xef\xbb\xbf)?%%?matrixmarket", re.I)
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
 ALONE = "matrix"  # the name of an array that has none
+LABEL_ARRAYS = ("group", "labels", "label", "y", "node_labels")
 
 
 def read_matrices(file: InputFile) -> dict[str, Any] | None:
     """The file's arrays by name; None if it is no matrix file."""
-    content = file.content
+    readers = {Format.MAT: _mat, Format.MARKET: _market, Format.NPY: _npy, Format.NPZ: _npz}
+    if (form := format_of(file)) not in readers:
+        return None
     with parsing(file, "a matrix file"):
-        if content.startswith(b"MATLAB ") and b"\0" in content:
-            return _mat(content)
-        if banner := _MARKET.match(content):
-            return _market(b"%%MatrixMarket" + content[banner.end() :])
-        if content.startswith(np.lib.format.MAGIC_PREFIX):
-            return {ALONE: np.load(io.BytesIO(content), allow_pickle=False)}
-        if content.startswith(ZIP) and b".npy" in content[:200]:
-            return _npz(content)
-    return None
+        return readers[form](file.content)
 
 
 def pick(file: InputFile, matrices: dict[str, Any], names: Sequence[str], fitting: Sequence[str]) -> str:
@@ -49,7 +43,7 @@ def pick(file: InputFile, matrices: dict[str, Any], names: Sequence[str], fittin
 def row_ids(matrices: dict[str, Any], size: int) -> list[str] | None:
     """The ids that the file gives its rows, as `el-keras export` writes them."""
     ids = matrices.get("ids")
-    return list(map(str, ids.tolist())) if ids is not None and ids.shape == (size,) else None
+    return list(map(shown, ids.tolist())) if ids is not None and ids.shape == (size,) else None
 
 
 def room_for(shape: tuple[int, ...], entries: int = 0) -> None:
@@ -67,12 +61,24 @@ def _mat(content: bytes) -> dict[str, Any]:
         for name, value in found.items()
         if getattr(value, "ndim", 0) == 2 and value.dtype.kind in "fiubc"
     }
+    for name, value in found.items():  # MATLAB stores a vector as a row or a column, and texts as cells
+        if name.lower() in ("ids", "edge_weight", *LABEL_ARRAYS) and isinstance(value, np.ndarray):
+            if value.dtype.kind in "OU":
+                texts = ("".join(map(shown, np.ravel(each).tolist())).strip() for each in value.ravel())
+                matrices[name] = np.array(list(texts), dtype=str)
+            elif value.ndim == 2 and 1 in value.shape:
+                matrices[name] = value.ravel()
     for matrix in filter(sparse.issparse, matrices.values()):
         matrix.tocsc().check_format()
     return matrices
 
 
+def _npy(content: bytes) -> dict[str, Any]:
+    return {ALONE: np.load(io.BytesIO(content), allow_pickle=False)}
+
+
 def _market(content: bytes) -> dict[str, Any]:
+    content = b"%%MatrixMarket " + content.split(maxsplit=1)[1]  # writers differ in the banner's spelling
     rows, columns, entries, *_ = scipy.io.mminfo(io.BytesIO(content))
     room_for((rows, columns), entries)
     return {ALONE: scipy.io.mmread(io.BytesIO(content))}

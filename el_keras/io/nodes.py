@@ -10,13 +10,16 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras._atomic import PathLike
-from el_keras.io.cells import composed, is_prose
+from el_keras.io.cells import composed, is_prose, some
 from el_keras.io.files import InputFile, parsing
+from el_keras.io.formats import Format, format_of
 from el_keras.io.ids import ROW_NUMBERS, check_ids, lookalikes, table_ids
-from el_keras.io.labels import LABEL_ARRAYS, claim_labels
-from el_keras.io.matrices import pick, read_matrices, row_ids
-from el_keras.io.records import are_vectors, is_json, read_json, shown
-from el_keras.io.tables import Table, open_table, some
+from el_keras.io.json_tables import read_json
+from el_keras.io.labels import claim_labels
+from el_keras.io.list_columns import is_list_column, label_lists, spread, spread_names
+from el_keras.io.lists import are_nested, are_vectors, as_names, as_vectors
+from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, row_ids
+from el_keras.io.tables import Table, open_table
 from el_keras.io.values import (
     BOOLEANS,
     GAPS,
@@ -76,7 +79,8 @@ def read_nodes(
     """Read a table with a row for each item, as `el-keras fit --nodes` does.
 
     The result is indexed by the ids, which are text. Each column holds numbers, booleans, dates or text,
-    and an empty cell is a gap. Codes with leading zeros stay text.
+    and an empty cell is a gap. Codes with leading zeros stay text. A column of lists becomes a column for
+    each place of a vector, or for each name in the lists.
 
     Parameters
     ----------
@@ -85,7 +89,8 @@ def read_nodes(
     id : str or int, optional
         The column of ids: its name, or its number from 1. "none" numbers the rows from 0.
     label, text : str or int, optional
-        Columns to keep as text, even if they look like numbers.
+        Columns to keep as text, even if they look like numbers. Where some row has several labels, each
+        row's are a list.
     header : bool, optional
         Whether the first row names the columns.
     separator : str, optional
@@ -111,6 +116,12 @@ def read_nodes(
             found.values[found.table.name(column)] = [
                 cell or None for cell in found.table.cells.texts(column)
             ]
+    if label is not None and (listed := label_lists(found.table, column, joined=False)):
+        sets = [sorted(as_names(each)) for each in listed]
+        several = any(each[1:] for each in sets)
+        found.values[found.table.name(column)] = [
+            (each if several else "".join(each)) or None for each in sets
+        ]
     return found.values
 
 
@@ -126,18 +137,13 @@ def read_node_file(
     """
     meanings = meanings or Meanings()
     if (matrices := read_matrices(file)) is not None:
-        return _from_arrays(file, matrices)
-    if is_json(file):
+        return _from_arrays(file, matrices, meanings)
+    if format_of(file) is Format.JSON:
         with parsing(file, "JSON"):
             value = read_json(file)
-            lists = (
-                isinstance(value, dict) and value and all(isinstance(each, list) for each in value.values())
-            )
-            if (
-                lists
-                and "id" not in value
-                and not any(isinstance(part, dict | list) for each in value.values() for part in each)
-            ):
+            keyed = isinstance(value, dict) and "id" not in value and any(value.values())
+            listed = keyed and all(isinstance(each, list | None) for each in value.values())
+            if listed and not are_nested(list(value.values())):
                 return _from_lists(value, meanings)
     file.columns = {**file.columns, "label": labels or (), "attribute": list(meanings.kinds)}
     table = open_table(file, ("id",), known)
@@ -150,9 +156,16 @@ def read_node_file(
     )
     given = {at: name for at, name in found if at is not None and at not in table.roles}
     ids = _ids(table, known, given, meanings)
-    columns = {}
-    for at in (at for at in table.free if not table.is_index(at)):
+    columns: dict[str, Any] = {}
+    for at in (at for at in table.free if at in given or not table.is_leftover(at)):
         name = given.get(at, table.name(at))
+        earlier = spread_names(name, meanings.kinds) if meanings.closed and at not in given else []
+        if earlier or (at not in given and not meanings.closed and is_list_column(table, at)):
+            if parts := spread(table, at, earlier):
+                table.roles[at] = "attribute"
+                meanings.kinds.update(dict.fromkeys(parts, NUMBERS))
+                columns |= parts
+            continue
         kind = meanings.kinds[name] if at in given else IGNORED if meanings.closed else _kind(table, at)
         if name in columns:
             raise ValueError(f"{file} has several columns named {name!r}; keep one.")
@@ -256,8 +269,8 @@ def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Seri
     return values.astype("int64") if whole else values
 
 
-def _from_arrays(file: InputFile, matrices: dict[str, Any]) -> NodeFile:
-    others = (*LABEL_ARRAYS, "network", "adj", "adjacency", "edges", "edge_index", "ids")
+def _from_arrays(file: InputFile, matrices: dict[str, Any], meanings: Meanings) -> NodeFile:
+    others = (*LABEL_ARRAYS, "network", "adj", "adjacency", "edges", "edge_index", "edge_weight", "ids")
     fitting = [
         name
         for name, matrix in matrices.items()
@@ -265,23 +278,34 @@ def _from_arrays(file: InputFile, matrices: dict[str, Any]) -> NodeFile:
     ]
     name = pick(file, matrices, _ARRAYS, fitting)
     matrix = matrices[name][:, None] if matrices[name].ndim == 1 else matrices[name]
+    if matrix.shape[0] == 1 and format_of(file) is Format.MAT and not meanings.closed:
+        matrix = matrix.T  # a row vector, since one item is nothing to learn from
     ids = row_ids(matrices, matrix.shape[0])
     notes = [f"attributes from the array {name!r}"] * (len(matrices) > 1) + [ROW_NUMBERS] * (not ids)
     values = sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
     return NodeFile(ids or list(map(str, range(matrix.shape[0]))), values, notes)
 
 
-def _from_lists(lists: dict[str, list[Any]], meanings: Meanings) -> NodeFile:
+def _name_features(rows: Sequence[list[Any] | None]) -> bool:
+    """Whether lists of one length are the numbers of features: whole, many, and none twice in a list."""
+    filled = [each for each in rows if each]
+    values = {value for each in filled for value in each}
+    whole = all(type(value) is int and value >= 0 for value in values)
+    return whole and len(values) > len(filled[0]) and all(len(set(each)) == len(each) for each in filled)
+
+
+def _from_lists(lists: dict[str, list[Any] | None], meanings: Meanings) -> NodeFile:
     """A JSON object that gives each id a vector, or the names of the features that it has."""
     ids = [composed(item.strip()) for item in lists]
-    sets = [set(map(shown, each)) - {""} for each in lists.values()]
+    rows = list(lists.values())
+    sets = [as_names(each or ()) for each in rows]
     present = set().union(*sets)
     if meanings.closed and meanings.members:
         members = max(meanings.members, key=lambda each: len(present.intersection(each)))
-    elif meanings.closed or are_vectors(list(lists.values())):
-        if len(set(map(len, lists.values()))) > 1:
-            raise ValueError("its lists differ in length, and the model was fitted on vectors")
-        return NodeFile(ids, np.array(list(lists.values()), dtype=float), ["each list is a vector"])
+    elif meanings.closed or (are_vectors(rows) and not _name_features(rows)):
+        if len(lengths := {len(each) for each in rows if each}) > 1:
+            raise ValueError(f"its vectors differ in length, from {min(lengths):,} to {max(lengths):,}")
+        return NodeFile(ids, as_vectors(rows, min(lengths)), ["each list is a vector"])
     else:
         meanings.members.append(members := sorted(present, key=lambda name: (len(name), name)))
     place = {name: at for at, name in enumerate(members)}

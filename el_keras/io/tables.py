@@ -16,22 +16,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from el_keras.io.cells import Cells, is_number
+from el_keras.io.annotations import from_annotators, from_tool
+from el_keras.io.cells import Cells, is_number, some
 from el_keras.io.delimited import MAX_TITLE_ROWS, SAMPLE_ROWS, comment_notes, read_delimited
-from el_keras.io.files import InputFile
+from el_keras.io.files import InputFile, parsing
+from el_keras.io.formats import Format, format_of
 from el_keras.io.records import read_records
 from el_keras.io.values import parse_numbers
 from el_keras.sources.roles import NONE, named, plain, suggests
 
 MAX_COLUMNS = 100_000
 CODED = re.compile(r"[\d@/:#|]")  # what ids may hold, and a column's name seldom does
-_SHOWN = 8
+_UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)*|level_\d+|__index_level_\d+__|\.\.\.1|_c0")
 _REMARK = ("#", "%")
-
-
-def some(values: Iterable[str]) -> str:
-    listed = [value if len(value) < 80 else value[:76] + "..." for value in values]
-    return ", ".join(listed[:_SHOWN]) + (f" and {len(listed) - _SHOWN:,} more" if listed[_SHOWN:] else "")
 
 
 @dataclass
@@ -82,7 +79,7 @@ class Table:
         return column
 
     def told(self, role: str) -> int | None:
-        """The column that the user named for a role, or else the one that bears the role's name."""
+        """The column that the user named for a role, else the format's own, else the one of that name."""
         if asked := self.file.columns.get(role):
             name = next((name for name in asked if self.find(name) is not None), None)
             if name is not None or NONE in asked:
@@ -90,14 +87,23 @@ class Table:
             if not self._names_its_own(role):
                 return self.require(asked[0])
         rivals = [at for at in self.columns if self.header and self.roles.get(at) in (None, "source")]
-        found = [rivals[at] for at in named(role, map(self.name, rivals)) if rivals[at] not in self.roles]
+        if role == "label":  # GML and Pajek call a node's id its label
+            rivals = [at for at in rivals if self.name(at) not in self.cells.roles.get("id", ())]
+        found = [at for at in self.free if self.name(at) in self.cells.roles.get(role, ())] or [
+            rivals[at] for at in named(role, map(self.name, rivals)) if rivals[at] not in self.roles
+        ]
         if len(found) > 1:
             raise self.doubt(role, found)
         return found[0] if found else None
 
     def _names_its_own(self, role: str) -> bool:
         """Whether a flag that was meant for another of the command's files can be passed over in this one."""
-        return self.file.one_of_several and (not self.header or bool(named(role, self.header)))
+        own = not self.header or named(role, self.header) or self.cells.roles.get(role)
+        return self.file.one_of_several and bool(own)
+
+    def was_asked(self, role: str) -> bool:
+        """Whether the user named one of this table's columns for the role."""
+        return any(self.find(name) is not None for name in self.file.columns.get(role, ()))
 
     def doubt(self, role: str, columns: Iterable[int], more: str = "") -> ValueError:
         return ValueError(
@@ -131,6 +137,16 @@ class Table:
             and self.counts_rows(column)
         )
 
+    def is_unnamed(self, column: int) -> bool:
+        """Whether the column has no name, or the one that pandas, R or Spark make up for an index."""
+        return self.header is not None and bool(_UNNAMED.fullmatch(self.header[column]))
+
+    def is_leftover(self, column: int) -> bool:
+        """Whether the column is an index, also of rows that were since filtered, shuffled or joined."""
+        cells = self.sample.texts(column)
+        called_index = plain(self.name(column)) == "index" and len(set(cells)) == len(cells)
+        return (self.is_unnamed(column) or called_index) and all(map(str.isdecimal, cells))
+
     def is_numeric(self, column: int) -> bool:
         cells = list(set(self.sample.texts(column)) - {""})
         return 2 * sum(not isinstance(each, str) or "ambig" in each for each in parse_numbers(cells)) >= max(
@@ -158,7 +174,7 @@ class Table:
 
 
 def read_cells(file: InputFile, roles: Sequence[str], known: Collection[str] = ()) -> Cells:
-    cells = read_records(file, roles)
+    cells = _of_annotators(file) or read_records(file, roles)
     if cells is None:
         cells = read_delimited(file, roles, known)
         cells.notes.extend(["read as Windows-1252, since it is not UTF-8"] * (file.decoded[1] == "cp1252"))
@@ -171,11 +187,27 @@ def read_cells(file: InputFile, roles: Sequence[str], known: Collection[str] = (
     return cells
 
 
+def _of_annotators(file: InputFile) -> Cells | None:
+    if format_of(file) is not Format.ARCHIVE:
+        return None
+    members = [member for member in file.members() if member.content.strip()]
+    if not members or any(member.suffix not in (".csv", ".json", ".jsonl") for member in members):
+        return None
+    tables = [open_table(member, ("id", "text", "label")) for member in members]
+    return from_annotators([replace(table.cells, header=table.header) for table in tables])
+
+
 def open_table(
     file: InputFile, roles: Sequence[str], known: Collection[str] = (), cells: Cells | None = None
 ) -> Table:
     """Open a table whose columns play these roles. `known` ids tell a first row of data from a header."""
-    cells = read_cells(file, roles, known) if cells is None else cells
+    table = _below_header(file, roles, known, read_cells(file, roles, known) if cells is None else cells)
+    with parsing(file, "a labelling tool's export"):
+        merged = from_tool(replace(table.cells, header=table.header, notes=table.notes))
+    return table if merged is None else Table(file, merged, merged.header, merged.notes)
+
+
+def _below_header(file: InputFile, roles: Sequence[str], known: Collection[str], cells: Cells) -> Table:
     notes = list(cells.notes)
     if cells.header:
         return Table(file, cells, cells.header, notes)

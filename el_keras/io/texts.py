@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from el_keras.io.cells import Cells, composed
+from el_keras.io.cells import Cells, composed, is_prose, some
 from el_keras.io.files import InputFile
+from el_keras.io.formats import Format, format_of
 from el_keras.io.ids import check_ids, table_ids
 from el_keras.io.labels import claim_labels
-from el_keras.io.tables import Table, open_table, read_cells, some
+from el_keras.io.list_columns import is_list_column
+from el_keras.io.tables import Table, open_table, read_cells
 from el_keras.sources.packing import is_clutter
 
 _ROLES = ("id", "text")
@@ -31,12 +33,13 @@ def read_text_file(
 
     `labels` names the columns of labels, or is empty if the table has one that is yet to be found.
     """
-    if Path(file.path).is_dir():
+    if format_of(file) is Format.FOLDER:
         return _folder(Path(file.path))
     file.columns = {**file.columns, "label": labels or ()}
     table = open_table(file, _ROLES, known, _without_fasttext_marks(file, read_cells(file, _ROLES, known)))
     column = table.told("text")
     if column is not None:
+        _check_texts(table, column)
         table.roles[column] = "text"
     if labels is not None:
         claim_labels(table, labels, if_present=True)
@@ -55,6 +58,16 @@ def read_text_file(
     return TextFile(texts, table, table.summary() + repeated)
 
 
+def _check_texts(table: Table, column: int) -> None:
+    """A column called `review` or `content` may hold stars or kinds, beside one that holds the texts."""
+    cells = table.sample.texts(column)
+    unlike = table.is_numeric(column) or (2 * len(set(cells)) < len(cells) and not is_prose(cells))
+    if unlike and not table.was_asked("text"):
+        others = {at: table.sample.texts(at) for at in table.free if at != column}
+        if rivals := [at for at, each in others.items() if is_prose(each) and 2 * len(set(each)) > len(each)]:
+            raise table.doubt("text", sorted([column, *rivals]))
+
+
 def _text_column(table: Table) -> int:
     if not table.header and len(table.free) > 2:
         row = int(np.argmax(table.cells.widths == table.cells.widths.max()))
@@ -65,6 +78,8 @@ def _text_column(table: Table) -> int:
             "lines",
         )
     free = [at for at in table.free if at != table.told("id") and (not table.header or table.header[at])]
+    labels = table.cells.roles.get("label", ())
+    free = [at for at in free if table.name(at) not in labels and not is_list_column(table, at)] or free
     if not free:
         raise ValueError(f"{table.file} needs a column of texts; it has only {table.listed(table.columns)}.")
     spaces = {at: "".join(table.sample.texts(at)).count(" ") for at in free}

@@ -24,6 +24,12 @@ _DATE = re.compile(
     rf"|[A-Za-z]{{3,9}} \d\d?, \d{{4}}){_TIME}"
     rf"|{_YEAR_LAST.pattern}"
 )
+_SHORT_YEAR = re.compile(
+    r"(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d-\d\d-|\d\d?[ -](?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+    r"[a-z]*[ -])(\d\d)(?=$|[ T])",
+    re.I,
+)
+_FIRST_SHORT_YEAR = 1930  # as in Excel, two digits stand for a year of the hundred from this one
 
 
 def decimal_marks(cells: Sequence[str]) -> str:
@@ -77,13 +83,33 @@ def without_unit(cells: Sequence[str]) -> list[str]:
     return list(cells)
 
 
+def _with_century(cell: str) -> str:
+    if not (match := _SHORT_YEAR.match(cell)):
+        return cell
+    numbers = sorted(map(int, re.findall(r"\d+", match[1])))
+    if numbers[0] < 1 or numbers[-1] > 31 or (numbers[1:] and numbers[0] > 12):
+        return cell  # a code, such as 20-45-77
+    year = _FIRST_SHORT_YEAR + (int(match[2]) - _FIRST_SHORT_YEAR) % 100
+    return f"{match[1]}{year}{cell[match.end() :]}"
+
+
+def _year_may_lead(cells: Sequence[str]) -> bool:
+    """Whether dates such as 23/03/27 are more like years first: days would vary more than the years do."""
+    found = [re.findall(r"\d+", match[0]) for match in map(_SHORT_YEAR.match, cells) if match]
+    parts = [tuple(map(int, each)) for each in found if len(each) == 3 and len(each[0]) == 2]
+    possible = len(parts) == len(found) and all(month <= 12 and 1 <= day <= 31 for _, month, day in parts)
+    return possible and len({each[0] for each in parts}) < len({each[2] for each in parts})
+
+
 def is_date(cell: str) -> bool:
-    return bool(_DATE.fullmatch(cell))
+    return bool(_DATE.fullmatch(_with_century(cell)))
 
 
 def date_orders(cells: Sequence[str]) -> str:
     """Those of "d" and "m" that some date shows to come first."""
-    matches = list(filter(None, map(_YEAR_LAST.fullmatch, cells)))
+    if _year_may_lead(cells):
+        return ""
+    matches = list(filter(None, map(_YEAR_LAST.fullmatch, map(_with_century, cells))))
     day = any(int(match[1]) > 12 or "." in match[0][:3] for match in matches)
     return "d" * day + "m" * any(int(match[2]) > 12 for match in matches)
 
@@ -93,6 +119,9 @@ def parse_dates(cells: Sequence[str], habit: str = "") -> list[pd.Timestamp | st
 
     `habit` is the order of day and month in an earlier file.
     """
+    if not habit and _year_may_lead(cells):
+        return ["is ambiguous: the year may come first or last. Write it as year-month-day"] * len(cells)
+    cells = list(map(_with_century, cells))
     matches, orders = [_YEAR_LAST.fullmatch(cell) for cell in cells], date_orders(cells) or habit
     day_first, month_first = "d" in orders, "m" in orders
     if (

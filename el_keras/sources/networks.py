@@ -16,7 +16,7 @@ def node_table(graph: Any, drop: Collection[str] = ()) -> pd.DataFrame:
     for _, attributes in graph.nodes(data=True):
         row = {}
         for name, value in {**defaults, **attributes}.items():
-            if name in drop:
+            if name in drop or value is None:  # a missing vector is a gap in each of its places
                 continue
             if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1:
                 places = value.tolist() if hasattr(value, "tolist") else value

@@ -14,12 +14,13 @@ def is_clutter(path: str) -> bool:
     )
 
 
+def members_of(archive: zipfile.ZipFile) -> list[str]:
+    names = archive.namelist()
+    return [name for name in names if not (name.endswith("/") or is_clutter(name) or "README" in name)]
+
+
 def only_member(archive: zipfile.ZipFile) -> str:
-    names = [
-        name
-        for name in archive.namelist()
-        if not (name.endswith("/") or is_clutter(name) or "README" in name)
-    ]
+    names = members_of(archive)
     if len(names) != 1:
         raise ValueError(f"the archive holds {len(names)} files; unpack it, and give the one to read.")
     return names[0]

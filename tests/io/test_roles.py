@@ -1,10 +1,13 @@
 """Which column plays which role: the right reading, or a refusal that names the way out."""
 
+import zipfile
+
 import numpy as np
 import pytest
 
 import el_keras as el
 from el_keras.io.files import InputFile
+from el_keras.io.graphs import read_graph_file
 from el_keras.io.ids import read_ids
 from el_keras.io.labels import read_labels
 from el_keras.io.texts import read_text_file
@@ -13,15 +16,6 @@ SQUARE = {"ab": 1, "bc": 1, "cd": 1, "ad": 1}
 NUMBERED = {"12": 1, "23": 1, "34": 1, "14": 1}
 KNOWN = dict.fromkeys(["a", "b", "c", "Old Town", "0", "1", "2", "3"])
 ROWS = dict.fromkeys("012")
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="file"):
-        (tmp_path / name).write_text(text, encoding="utf-8", newline="")
-        return tmp_path / name
-
-    return save
 
 
 def links(graph):
@@ -240,3 +234,99 @@ def test_texts_are_never_cut(text, message, saved):
 def test_a_list_of_ids_may_hold_spaces(saved):
     assert read_ids(saved("Old Town\n"), KNOWN) == ["Old Town"]
     assert read_ids(saved("score,member\n0.5,b\n0.1,a\n"), KNOWN) == ["b", "a"]
+
+
+@pytest.mark.parametrize("name", ["staff.tsv", "staff.txt", "staff.tsv.zip"])
+def test_spaces_in_a_header_do_not_split_a_table_of_tabs(name, saved):
+    text = "Staff ID\tDesk\tHome town\n" + "".join(f"s{row}\t{row + 40}\tBath\n" for row in range(6))
+    path = saved(text, name)
+    if name.endswith("zip"):
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("staff.tsv", text)
+    assert el.read_nodes(path).loc["s2"].to_dict() == {"Desk": 42, "Home town": "Bath"}
+
+
+def test_a_tsv_is_split_at_tabs_whatever_else_its_cells_hold(saved):
+    assert links(el.read_graph(saved("a,b\tb,c\nb,c\tc,d\nc,d\ta,b\n", "e.tsv"))) == {
+        "a,bb,c": 1,
+        "b,cc,d": 1,
+        "a,bc,d": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a binds x\nb binds y\nc binds x\n",
+        "1 binds 7\n2 binds 8\n3 binds 7\n",
+        "1 binds 2\n2 cuts 3\n3 binds 1\n1 cuts 3\n",
+        "kind,gene,protein\nb7,a1,x1\nb7,b1,y1\nb7,c1,x1\n",
+        "source,author,target\nweb,a,b\nweb,b,c\nweb,c,a\n",
+    ],
+)
+def test_a_column_with_one_value_is_no_end(text, saved):
+    with pytest.raises(ValueError, match="--source-column and --target-column"):
+        el.read_graph(saved(text))
+
+
+@pytest.mark.parametrize(
+    "text", ["h,a\nh,b\nh,c\n", "h,a,1.0\nh,b,1\nh,c,1\n", "source,target,kind\nh,a,p\nh,b,q\nh,c,p\n"]
+)
+def test_a_star_is_still_a_graph(text, saved):
+    assert links(el.read_graph(saved(text))) == {"ah": 1, "bh": 1, "ch": 1}
+
+
+def test_a_column_with_a_value_for_each_row_is_no_class(saved):
+    known = dict.fromkeys("abcdefghij")
+    path = saved("Id,Label,side\n" + "".join(f"{item},Mr {item},{item < 'e'}\n" for item in known))
+    with pytest.raises(
+        ValueError, match="different value in each row.*--label-column, among 'Label', 'side'"
+    ):
+        read_labels(path, known)
+    assert set(read_labels(path, known, ["side"]).y) == {"True", "False"}
+    assert len(set(read_labels(path, known, ["Label"]).y)) == 10
+
+
+def test_stars_under_the_name_review_are_no_texts(saved):
+    path = saved("id,review,remark\na,5,it came a day too early\nb,1,it never came to us at all\n")
+    with pytest.raises(ValueError, match="'review', 'remark'.*--text-column"):
+        read_text_file(InputFile(path))
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "Unnamed: 0.1", "index", "level_0"])
+def test_the_index_of_shuffled_rows_is_no_attribute(name, saved):
+    assert list(el.read_nodes(saved(f"{name},id,size\n17,a,1.5\n4,b,2\n9,c,3\n"))) == ["size"]
+
+
+def test_an_unnamed_index_with_no_rival_is_the_ids(saved):
+    assert el.read_nodes(saved(",size\n17,1\n4,2\n"))["size"].to_dict() == {"17": 1, "4": 2}
+
+
+def test_whole_decimals_beside_whole_numbers_are_refused(saved):
+    with pytest.raises(ValueError, match=r"'1\.000' and '1'"):
+        read_labels(saved("id,label\n1.000,x\na,y\n"), KNOWN)
+
+
+LOANS = [(reader, book) for reader in range(1, 13) for book in (1 + reader % 4, 5)]
+
+
+@pytest.mark.parametrize("header", ["reader_id,book_id", "readerId,bookId", "reader,book"])
+def test_two_kinds_of_item_that_share_numbers(header, saved):
+    path = saved(header + "\n" + "".join(f"{reader},{book}\n" for reader, book in LOANS))
+    source, target = header.split(",")
+    with pytest.raises(ValueError, match=f"{source} .* {target} .*--bipartite.*--no-bipartite"):
+        el.read_graph(path)
+    graph = el.read_graph(path, bipartite=True)
+    assert links(graph) == {f"{reader}{target}:{book}": 1 for reader, book in LOANS}
+    assert len(el.read_graph(path, bipartite=False)) == 12
+    for column, expected in ((source, "3"), (target, f"{target}:3")):
+        assert read_labels(saved(f"{column},label\n3,x\n", "labels"), graph.ids).ids == [expected]
+    later = read_graph_file(saved(f"{header}\n13,2\n"), known=graph.ids)
+    assert later.graph.ids == ["13", f"{target}:2"]
+
+
+@pytest.mark.parametrize(
+    "header", ["source,target", "user_id,friend_id", "paper_id,cited_paper_id", "id_1,id_2"]
+)
+def test_ends_that_are_named_as_one_kind_share_their_numbers(header, saved):
+    assert len(el.read_graph(saved(header + "\n" + "".join(f"{a},{b}\n" for a, b in LOANS)))) == 12
