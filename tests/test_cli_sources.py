@@ -96,6 +96,38 @@ def test_lists_of_features_keep_their_columns_and_rows_without_ids_are_new():
     assert list(run(f"{PREDICT} --nodes new.npy")["label"]) == [1, 1, 0]
 
 
+def test_graph_files_and_lists_in_cells_in_fit_and_predict():
+    edges = pd.read_csv("edges.csv", dtype=str)
+    network = nx.convert_node_labels_to_integers(nx.from_pandas_edgelist(edges), label_attribute="badge")
+    nx.write_graphml(network, "net.graphml")
+    pd.read_csv("labels.csv", dtype=str).set_axis(["id", "label"], axis=1).to_csv("labels.csv", index=False)
+    assert list(
+        run(f"fit --edges net.graphml --id-column badge --labels labels.csv {OUT}").loc[IDS, "label"]
+    ) == list(TEAMS)
+    vectors = [[float(team == "red"), 0.5] for team in TEAMS[:-1]] + [None]
+    pd.DataFrame({"id": IDS, "v": vectors, "tags": [[team] for team in TEAMS]}).to_parquet("lists.parquet")
+    run(f"fit --nodes lists.parquet --labels labels.csv {OUT}")
+    Path("new.csv").write_text("id,v,tags\np,\"[1.0, 0.5]\",['red']\nq,,['blue']\n")
+    assert list(run(f"{PREDICT} --nodes new.csv")["label"]) == ["red", "blue"]
+
+
+def test_two_kinds_of_item_stay_apart_in_predict(capsys):
+    visits = [(guest, guest % 2 + 2 * inn) for guest in range(20) for inn in range(3)]
+    pd.DataFrame(visits, columns=["guest_id", "inn_id"]).to_csv("visits.csv", index=False)
+    pd.DataFrame({"id": range(12), "label": TEAMS[:12]}).to_csv("labels.csv", index=False)
+    line = f"fit --edges visits.csv --labels labels.csv {OUT}"
+    assert main(line.split()) == 2 and "--bipartite" in capsys.readouterr().err
+    assert run(f"{line} --bipartite").loc[["18", "19", "inn_id:3"], "label"].tolist() == [
+        "red",
+        "blue",
+        "blue",
+    ]
+    Path("new.csv").write_text("guest_id,inn_id\n20,1\n")
+    capsys.readouterr()
+    assert run(f"{PREDICT} --edges new.csv").loc["20", "label"] == "blue"
+    assert "'inn_id:1'" in capsys.readouterr().out
+
+
 def test_texts_beside_links_or_for_regression_and_a_new_item_by_its_text_alone():
     Path("new.txt").write_text("roses on fire\nthe sky above the sea\n")
     run(f"fit --edges edges.csv --texts texts.csv --labels labels.csv {OUT}")

@@ -38,8 +38,9 @@ def from_tool(cells: Cells) -> Cells | None:
     if {"id", "annotator", "annotation_id"} <= names and names & {"lead_time", "created_at"}:
         return _studio_table(_rows(cells), cells.notes)
     if "answer" in names and names & {"label", "accept"} and names & {"text", "_task_hash", "_input_hash"}:
-        answers = set(cells.texts((cells.header or []).index("answer"))) - {""}
-        return _prodigy(_rows(cells), cells.notes) if answers and answers <= _ANSWERS else None
+        rows = [row | {"answer": row["answer"].lower()} for row in _rows(cells)]
+        if 2 * sum(row["answer"] in _ANSWERS for row in rows) > sum(bool(row["answer"]) for row in rows):
+            return _prodigy(rows, cells.notes)
     return None
 
 

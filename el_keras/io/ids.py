@@ -15,6 +15,7 @@ from el_keras.sources.roles import NONE, named, plain
 
 ROW_NUMBERS = "the ids are the row numbers, from 0"
 _DISTINCT_BY_CHANCE = 20  # so many whole numbers may all differ without being ids
+_KEY = re.compile(r"(^|[\W_])(id|ID|key)$|[a-z]I[dD]$")
 _WHOLE = re.compile(r"([+-]?\d+)\.0+")
 _ROUNDED = re.compile(r"\d(\.\d+)?E\+\d\d")
 
@@ -67,7 +68,7 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
         at: sum(item in known or prefix(table.name(at)) + item in known for item in set(cells[at]))
         for at in cells
     }
-    keys = [at for at in distinct if re.search(r"(^|[\W_])(id|ID|key)$|[a-z]I[dD]$", table.name(at))]
+    keys = [at for at in distinct if _KEY.search(table.name(at))]
     if told is not None and table.cells.tool_ids:  # a key of the user's own goes before the tool's numbers
         own = [at for at in keys if at != told and 2 * matches[at] > len(cells[at])]
         told = own[0] if len(own) == 1 else told
@@ -87,6 +88,10 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
         return _refuse(table, keys)
     if keys:
         return keys[0]
+    if (first := table.columns[0]) in cells and _KEY.search(table.name(first)) and "" in cells[first]:
+        filled = list(filter(None, cells[first]))
+        if len(set(filled)) == len(filled) > len(cells[first]) / 2:
+            return first  # an empty id is a fault, and no reason to number the rows
     candidates = [at for at in candidates if not is_list_column(table, at)]
     if (
         len(table.columns) == 2
@@ -95,7 +100,6 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
         and (repeats or candidates[0] == table.columns[0])
     ):
         return candidates[0]
-    first = table.columns[0]
     if first not in candidates or len(table.columns) == 1 or is_prose(cells[first]):
         return None
     if repeats or table.counts_rows(first) or not any(map(is_number, cells[first])):

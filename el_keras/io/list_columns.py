@@ -12,6 +12,7 @@ from el_keras.io.cells import is_number
 from el_keras.io.tables import Table
 from el_keras.io.values import GAPS
 
+_FRACTION = re.compile(r"-?\d+\.\d+([eE][+-]?\d+)?")
 _JOINS = "#;|,"  # of several labels in one cell; the first is doccano's
 
 
@@ -53,7 +54,10 @@ def vectors_in(
                 row,
                 f"the vector in {table.name(column)!r} has {len(each):,} numbers, and the others {length:,}",
             )
-    return lists.as_vectors(rows, length)
+    vectors = lists.as_vectors(rows, length)
+    for at in np.flatnonzero(np.isinf(vectors).any(axis=1))[:1]:
+        raise table.fault(at, f"the vector in {table.name(column)!r} is not finite")
+    return vectors
 
 
 def spread_names(name: str, names: Collection[str]) -> list[str]:
@@ -68,6 +72,8 @@ def spread(table: Table, column: int, earlier: Sequence[str]) -> dict[str, np.nd
     if lists.are_nested(rows):
         table.notes.append(f"the lists of column {name!r} hold more than numbers or names")
         return {}
+    if all(isinstance(value, str) and _FRACTION.fullmatch(value) for each in rows for value in each or ()):
+        rows = [each and list(map(float, each)) for each in rows]  # some writers quote every number
     # A stray word among vectors is a fault, and does not make their numbers names.
     numeric = [each for each in rows if each and lists.are_numbers([each])]
     vectors = 2 * len(numeric) > sum(map(bool, rows)) and lists.are_vectors(numeric)

@@ -159,6 +159,8 @@ def read_node_file(
     columns: dict[str, Any] = {}
     for at in (at for at in table.free if at in given or not table.is_leftover(at)):
         name = given.get(at, table.name(at))
+        if labels is not None and at not in given and name in table.cells.roles.get("label", ()):
+            continue  # the annotators' other answers are unknown for the items to predict
         earlier = spread_names(name, meanings.kinds) if meanings.closed and at not in given else []
         if earlier or (at not in given and not meanings.closed and is_list_column(table, at)):
             if parts := spread(table, at, earlier):

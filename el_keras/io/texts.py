@@ -79,7 +79,7 @@ def _text_column(table: Table) -> int:
         )
     free = [at for at in table.free if at != table.told("id") and (not table.header or table.header[at])]
     labels = table.cells.roles.get("label", ())
-    free = [at for at in free if table.name(at) not in labels and not is_list_column(table, at)] or free
+    free = [at for at in free if table.name(at) not in labels and not is_list_column(table, at)]
     if not free:
         raise ValueError(f"{table.file} needs a column of texts; it has only {table.listed(table.columns)}.")
     spaces = {at: "".join(table.sample.texts(at)).count(" ") for at in free}

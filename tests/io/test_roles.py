@@ -298,6 +298,11 @@ def test_the_index_of_shuffled_rows_is_no_attribute(name, saved):
     assert list(el.read_nodes(saved(f"{name},id,size\n17,a,1.5\n4,b,2\n9,c,3\n"))) == ["size"]
 
 
+def test_an_empty_cell_in_the_key_is_a_fault(saved):
+    with pytest.raises(ValueError, match="line 3: the id is empty"):
+        el.read_nodes(saved("Staff ID,size\na,1\n,2\nc,3\n"))
+
+
 def test_an_unnamed_index_with_no_rival_is_the_ids(saved):
     assert el.read_nodes(saved(",size\n17,1\n4,2\n"))["size"].to_dict() == {"17": 1, "4": 2}
 
