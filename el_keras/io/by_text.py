@@ -35,7 +35,10 @@ def ids_by_text(table: Table, texts: Mapping[str, str]) -> list[str] | None:
     found = [row for row, text in enumerate(shown) if text in items]
     keys = [at for at in table.free if table.name(at).lower() == "id"]
     made_up = all(cell.isdecimal() for at in keys for cell in table.sample.texts(at))
-    if not made_up or not (found or table.cells.tool_ids):
+    keyed = any(
+        all(cell in texts for cell in table.sample.texts(at)) for at in table.free if table.is_key(at)
+    )
+    if not made_up or not (found or (table.cells.tool_ids and not keyed)):
         return None
 
     def agree(ids: list[str]) -> bool:

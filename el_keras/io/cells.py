@@ -66,9 +66,12 @@ class Cells:
 
     @classmethod
     def from_arrow(cls, flat: Any, widths: Any, lines: Any, shielded: bool = True, **facts: Any) -> Cells:
-        raw = pc.dictionary_encode(flat.fill_null(""))
+        """From the cells of all rows in one array of text, which may be dictionary-encoded."""
+        raw = pc.dictionary_encode(flat)
         words = (composed(word.strip()) for word in raw.dictionary.to_pylist())
-        tidy = pc.dictionary_encode(pa.array(["", *(map(unshield, words) if shielded else words)], flat.type))
+        tidy = pc.dictionary_encode(
+            pa.array(["", *(map(unshield, words) if shielded else words)], pa.large_string())
+        )
         codes = tidy.indices.to_numpy()[1:][raw.indices.to_numpy()]
         ends = np.cumsum(widths, dtype=np.int64)
         starts = ends - widths

@@ -64,7 +64,7 @@ _TEXT: dict[str, Format | str] = {
     _PROLOGUE + r"<(\w+:)?graphml[\s>]": Format.GRAPHML,
     _PROLOGUE + r"<(\w+:)?gexf[\s>]": Format.GEXF,
     _PROLOGUE + r"<graph\s[^>]*xgmml": "XGMML",
-    _PROLOGUE + r"<(html|table)[\s>]": "HTML",
+    _PROLOGUE + r"<(html|table)\b[^>]*>\s*<": "HTML",
     r"<(\?xml|!DOCTYPE)\s": "XML, and neither GraphML nor GEXF",
     _REMARKS + r'(?:(?:creator|version|comment)\s+(?:"[^"]*"|[\d.]+)\s+)*graph\s*\[\s': Format.GML,
     _REMARKS + r"(\*network\b[^\r\n]*\s+)?" + _REMARKS + r"\*vertices\s+\d": Format.PAJEK,

@@ -15,7 +15,6 @@ from el_keras.sources.roles import NONE, named, plain
 
 ROW_NUMBERS = "the ids are the row numbers, from 0"
 _DISTINCT_BY_CHANCE = 20  # so many whole numbers may all differ without being ids
-_KEY = re.compile(r"(^|[\W_])(id|ID|key)$|[a-z]I[dD]$")
 _WHOLE = re.compile(r"([+-]?\d+)\.0+")
 _ROUNDED = re.compile(r"\d(\.\d+)?E\+\d\d")
 
@@ -68,7 +67,7 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
         at: sum(item in known or prefix(table.name(at)) + item in known for item in set(cells[at]))
         for at in cells
     }
-    keys = [at for at in distinct if _KEY.search(table.name(at))]
+    keys = [at for at in distinct if table.is_key(at) or table.name(at) in ("id", "ID")]
     if told is not None and table.cells.tool_ids:  # a key of the user's own goes before the tool's numbers
         own = [at for at in keys if at != told and 2 * matches[at] > len(cells[at])]
         told = own[0] if len(own) == 1 else told
@@ -88,7 +87,7 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
         return _refuse(table, keys)
     if keys:
         return keys[0]
-    if (first := table.columns[0]) in cells and _KEY.search(table.name(first)) and "" in cells[first]:
+    if (first := table.columns[0]) in cells and table.is_key(first) and "" in cells[first]:
         filled = list(filter(None, cells[first]))
         if len(set(filled)) == len(filled) > len(cells[first]) / 2:
             return first  # an empty id is a fault, and no reason to number the rows

@@ -62,7 +62,10 @@ def split_joined(cell: str, mark: str) -> list[str]:
 def holds_lists(cells: Sequence[str]) -> bool:
     """Whether nearly all of a column's first cells are lists or gaps."""
     filled = [cell for cell in cells if cell.lower() not in GAPS][:100]
-    return bool(filled) and sum(parse_list(cell) is not None for cell in filled) >= 0.9 * len(filled)
+    found = {cell: each for cell in filled if (each := parse_list(cell)) is not None}
+    bare = {len(each) for cell, each in found.items() if cell[-1] not in "])}"}
+    # Without brackets, only one length for all shows a vector.
+    return bool(filled) and sum(cell in found for cell in filled) >= 0.9 * len(filled) and len(bare) < 2
 
 
 def are_nested(lists: Sequence[Sequence[Any] | None]) -> bool:

@@ -94,7 +94,7 @@ def _chunks(array: Any) -> list[Any]:
 
 
 def _columns(name: str, array: Any) -> dict[str, Any]:
-    """The one column of text, or several for a struct, or none for bytes that are neither text nor ids."""
+    """The one column, or several for a struct, or none for bytes that are neither text nor ids."""
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
         return _columns(name, array.cast(kind.value_type))
@@ -115,9 +115,12 @@ def _columns(name: str, array: Any) -> dict[str, Any]:
         return columns_of([{name: dict(each or ())} for each in array.to_pylist()])
     elif types.is_nested(kind) or types.is_decimal(kind) or types.is_duration(kind):
         return {name: array.to_pylist()}
+    elif types.is_timestamp(kind) and not kind.tz:
+        if pc.all(pc.equal(array, pc.floor_temporal(array, unit="day"))).as_py():
+            array = array.cast(pa.date32())  # as ids, days must read as they do in a CSV file
     elif types.is_floating(kind):
         array = array.cast(pa.float64()) if types.is_float16(kind) else array
         array = pc.if_else(pc.is_nan(array), None, array)
         if pc.all(pc.and_(pc.equal(array, pc.floor(array)), pc.less(pc.abs(array), 2.0**53))).as_py():
             array = array.cast(pa.int64())  # whole numbers are ids too, and must not become 1e+10
-    return {name: array.cast(pa.large_string()).combine_chunks()}
+    return {name: (array if types.is_integer(array.type) else array.cast(pa.large_string())).combine_chunks()}

@@ -137,6 +137,10 @@ class Table:
             and self.counts_rows(column)
         )
 
+    def is_key(self, column: int) -> bool:
+        """Whether the column's name is like `ticket_id` or `ticketId`."""
+        return bool(re.search(r"[\W_](id|ID|key)$|[a-z]I[dD]$|^key$", self.name(column)))
+
     def is_unnamed(self, column: int) -> bool:
         """Whether the column has no name, or the one that pandas, R or Spark make up for an index."""
         return self.header is not None and bool(_UNNAMED.fullmatch(self.header[column]))

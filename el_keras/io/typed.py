@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from el_keras import _memory
 from el_keras.io.cells import Cells
@@ -41,15 +42,24 @@ def _in_list(value: object) -> object:
 
 
 def from_columns(columns: Mapping[str, Any], **facts: Any) -> Cells:
-    """From columns that are lists of Python values, or Arrow arrays of `large_string`."""
-    texts = [
-        pa.array(map(shown, column), pa.large_string()) if isinstance(column, list) else column
-        for column in columns.values()
-    ]
-    if not texts:
+    """From columns that are lists of Python values, or Arrow arrays that can be cast to text."""
+    if not columns:
         raise ValueError("it holds no rows")
-    size, width = len(texts[0]), len(texts)
-    flat = pa.concat_arrays(texts).take(np.arange(size * width).reshape(width, size).T.ravel())
+    arrays = (
+        pa.array(map(shown, each), pa.large_string()) if isinstance(each, list) else each
+        for each in columns.values()
+    )
+    coded = [pc.dictionary_encode(each, "encode") for each in arrays]  # so each value is cast only once
+    words = pc.dictionary_encode(
+        pa.concat_arrays([each.dictionary.cast(pa.large_string()) for each in coded]).fill_null("")
+    )
+    places = np.split(
+        words.indices.to_numpy(), np.cumsum([len(each.dictionary) for each in coded[:-1]], dtype=int)
+    )
+    codes = np.column_stack(
+        [place[each.indices.to_numpy()] for place, each in zip(places, coded, strict=True)]
+    )
+    flat, (size, width) = pa.DictionaryArray.from_arrays(codes.ravel(), words.dictionary), codes.shape
     facts |= {"unit": "record", "header": list(columns)}
     return Cells.from_arrow(flat, np.full(size, width), np.arange(1, size + 1), shielded=False, **facts)
 

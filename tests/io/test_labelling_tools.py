@@ -173,6 +173,17 @@ def test_prodigys_questions_about_one_label_at_a_time():
     assert read(f"{line} --label-column answer")[0] == {TEXTS[0]: "accept", TEXTS[1]: "reject"}
 
 
+def test_a_tasks_number_is_never_taken_for_an_id_of_other_texts():
+    pd.DataFrame({"id": range(6), "text": [f"{text}!" for text in TEXTS]}).to_csv("pool.csv", index=False)
+    tasks = studio_json()[:2]
+    with pytest.raises(ValueError, match="labels none"):
+        read(f"--texts pool.csv --labels {save(tasks, 'export.json')}")
+    for at, task in enumerate(tasks):
+        task["data"]["ticket_id"] = at
+    labels, _ = read(f"--texts pool.csv --labels {save(tasks, 'export.json')}")
+    assert labels == {f"{TEXTS[0]}!": "water", f"{TEXTS[1]}!": "power"}
+
+
 def test_rounds_that_use_different_labels_add_up():
     pd.DataFrame({"id": list("abcdef"), "text": TEXTS}).to_csv("pool.csv", index=False)
     save([{"id": "a", "label": ["water", "wood"]}], "first.jsonl")

@@ -73,8 +73,9 @@ KEYS, DAY = [uuid.UUID(int=2**127 + each) for each in (1, 2)], datetime.datetime
         (pa.array([b"\xff\x01", b"\xff\x02"]), ["ff01", "ff02"]),
         (pa.array([2**63 + 1, 5], pa.uint64()), [str(2**63 + 1), "5"]),
         (pa.array([1e12, 2.0]), ["1000000000000", "2"]),
+        (pa.array([DAY, DAY.replace(day=2)]), ["2021-03-01", "2021-03-02"]),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_parquets_ids_of_each_type(ids, expected, tmp_path):
     parquet.write_table(pa.table({"id": ids, "size": [1.5, 2]}), tmp_path / "t")
