@@ -214,7 +214,7 @@ class AdviceOnIds(Advice):
 
     def _note_new(self, new: NewItems) -> None:
         if self._held_out is not None and self._held_out.spread is not None:
-            earlier = [] if self._added_spreads is None else self._added_spreads
+            earlier = np.zeros(0) if self._added_spreads is None else self._added_spreads
             self._added_spreads = np.r_[earlier, self._held_out.spread.at_new(new)]
 
     def _spreads(self, X: Any) -> np.ndarray:

@@ -68,7 +68,7 @@ class Predictor:
         return replace(self, layers=[*self.layers[:-1], self.layers[-1] + shift])
 
     def embedded(self, scores: np.ndarray) -> np.ndarray:
-        """With a `dual`, the rows that give these scores less the bias. Each output has a column of its own."""
+        """With a `dual`, the rows that give these scores less the bias. Each output has its own column."""
         coef = self.layers[0].diagonal()
         return padded(scores / np.where(coef != 0, coef, np.inf), self.embedding.shape[1])
 

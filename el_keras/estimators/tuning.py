@@ -23,6 +23,10 @@ LAMBDA1 = 1e-3
 REFIT_TOL = 1e-5
 
 
+class HeldOutWarning(UserWarning):
+    """The data showed that labels must be held out by time or by group."""
+
+
 @dataclass(frozen=True)
 class Learner:
     """What a tuned estimator fixes of the learner; the selection chooses the loss and its strength."""
@@ -78,7 +82,7 @@ class Learner:
 
 
 def record(model: Any, selection: Selection, labels: Labels, key: str) -> None:
-    """Put the selection's figures on `model`, and warn if they are no evidence, or no better than a constant's."""
+    """Put the figures on `model`, and warn if they are no evidence, or no better than a constant's."""
     found, structure = selection.estimate, labels.structure
     model.best_score_, model.score_interval_ = found.score, found.interval
     model.constant_score_, model.later_score_ = found.constant_score, np.nan
@@ -93,21 +97,23 @@ def record(model: Any, selection: Selection, labels: Labels, key: str) -> None:
     if structure.column is not None:
         evidence = "are later than the labelled ones" if structure.by == "time" else "are of other groups"
         warnings.warn(
-            f"By {structure.column!r}, the unlabelled items {evidence}, so labels were held out by "
-            f"{structure.by}, and every figure is for such items. Give groups, time or cv to decide yourself.",
+            f"By {structure.column!r}, the unlabelled items {evidence}. So labels were held out by "
+            f"{structure.by}, and every figure is for such items.",
+            HeldOutWarning,
             stacklevel=4,
         )
     if found.beats_constant is None:
         warnings.warn(
-            f"No class has two labels of different items, or there are under {DEFAULTS.fewest_labels} in all. That is "
-            "too few to tune on, or to tell if the model does no better than the constant prediction. It keeps "
-            "close to its defaults, its probabilities are rough, and best_score_ is NaN.",
+            f"No class has two labels of different items, or there are under {DEFAULTS.fewest_labels} labels."
+            " That is too few to tune on, or to tell if the model does no better than the constant "
+            "prediction. It keeps close to its defaults, its probabilities are rough, and best_score_ is "
+            "NaN.",
             stacklevel=4,
         )
     elif not found.beats_constant:
         low, high = found.interval
         warnings.warn(
-            f"The model does no better than the constant prediction, as far as these labels can tell: it scores "
-            f"{found.score:.3f} ({low:.3f} to {high:.3f}) on held-out labels, the constant {found.constant_score:.3f}.",
+            "The model does no better than the constant prediction, as far as these labels can tell: it "
+            f"scores {found.score:.3f} ({low:.3f} to {high:.3f}), the constant {found.constant_score:.3f}.",
             stacklevel=4,
         )

@@ -31,7 +31,8 @@ class Blocks:
         others = random.permutation(len(parts[0].prior.item_set))[: max(_SCALING_ITEMS - size, 0)]
         rows = np.concatenate([rows, np.setdiff1d(others, rows)])
         sample = np.ix_(*[random.permutation(np.unique(rows, return_index=True)[1])[:_SCALING_ITEMS]] * 2)
-        values, kept, variances, reaches = np.zeros((len(parts), size, size), np.float32), [], [], []
+        values = np.zeros((len(parts), size, size), np.float32)
+        kept, variances, reaches = list[Part](), list[float](), list[float]()
         for part, block in zip(parts, blocks_of([part.prior for part in parts], rows, rows), strict=True):
             few = block[sample]
             if not np.isfinite(block.sum()) or np.abs(few - few.T).max() > 1e-3 * np.abs(few).max():

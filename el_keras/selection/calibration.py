@@ -11,9 +11,10 @@ import numpy as np
 from scipy import optimize
 from scipy.special import expit, log_softmax, softmax
 
-from el_keras.selection.samples import BINARY, MULTICLASS, Samples
+from el_keras.selection.samples import BINARY, MULTICLASS, Samples, decide
 
-_SLOPE_COUNT = 1.0
+_USUAL_SLOPE = 2.5  # log odds for one standard deviation of the scores
+_SHARPNESS_RANGE = 0.05, 2.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Calibration:
         if self.kind == MULTICLASS:
             return softmax(logits, axis=1)
         return expit(np.hstack([-logits, logits]) if self.kind == BINARY else logits)
+
+    def sharpened(self, factor: float) -> Calibration:
+        return Calibration(self.kind, factor * self.slope, factor * self.bias)
 
     def shifted(self, shift: np.ndarray) -> Calibration:
         """The same probabilities, for scores to which `shift` was added."""
@@ -56,7 +60,8 @@ def calibrate(
     kind, outputs, size = samples.kind, scores.shape[1], len(scores)
     shared = kind == MULTICLASS
     weights = samples.weights / samples.weights.sum()
-    truth = (size * (samples.targets > 0) + 1 / (outputs if shared else 2)) / (size + 1)
+    even = 1.0 if trust is None else 0.5  # samples' worth; the prior on the slope does the rest
+    truth = (size * (samples.targets > 0) + even / (outputs if shared else 2)) / (size + even)
     centre = weights @ scores
     variance = weights @ (scores - centre) ** 2
     scale = np.sqrt(variance.mean(keepdims=True) if shared else variance)
@@ -74,8 +79,8 @@ def calibrate(
         by_slope = (errors * standard).sum(axis=0) - firmness * bias * level
         by_slope = by_slope.sum(keepdims=True) if shared else by_slope
         if trust is not None:  # the slope has a gamma prior
-            value += firmness * bias @ bias / 2 + _SLOPE_COUNT / size * np.sum(slope - np.log(slope))
-            by_slope += _SLOPE_COUNT / size * (1 - 1 / slope)
+            value += firmness * bias @ bias / 2 + np.sum(slope / _USUAL_SLOPE - np.log(slope)) / size
+            by_slope += (1 / _USUAL_SLOPE - 1 / slope) / size
         return value, np.concatenate([by_slope, errors.sum(axis=0) + firmness * bias])
 
     # A positive slope keeps the order of the scores, even where they carry no signal.
@@ -84,3 +89,29 @@ def calibrate(
     found = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     slope = np.broadcast_to(found[:slopes] / scale, outputs).copy()
     return Calibration(kind, slope, found[slopes:] - slope * centre)
+
+
+def sharpness(samples: Samples, logits: np.ndarray) -> float:
+    """The factor on these logits at which the likeliest class is right as often as its probability says.
+
+    A calibration fits its own few labels too well. These logits come from calibrations that did not see them.
+    """
+    if not samples.has_one_class_each:
+        return 1.0
+    size, plain = len(logits), Calibration(samples.kind, np.ones(1), np.zeros(1))
+    right = np.average(decide(samples.kind, logits) == samples.codes, weights=samples.weights)
+    right = (size * right + 0.3) / (size + 0.6)  # no number of hits proves that there are no misses
+
+    def excess(factor: float) -> float:
+        return float(
+            np.average(plain.probabilities(factor * logits).max(axis=1), weights=samples.weights) - right
+        )
+
+    low, high = _SHARPNESS_RANGE
+    return (
+        low
+        if excess(low) >= 0
+        else high
+        if excess(high) <= 0
+        else optimize.brentq(excess, low, high, xtol=1e-3)
+    )

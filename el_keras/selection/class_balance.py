@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit
 
+from el_keras.linalg import ratio, selector
 from el_keras.selection.defaults import Defaults
 from el_keras.selection.samples import BINARY, Samples
 
@@ -44,31 +45,39 @@ def as_logits(by_class: np.ndarray, kind: str) -> np.ndarray:
 def by_design(samples: Samples) -> float:
     """The probability that the labels were collected as so many a class, and not drawn from the items.
 
-    It weighs two accounts of how far the counts lie from their median m: by a twentieth of m under a design,
+    It weighs two accounts of how far the counts lie from their median m: by a thirtieth of m under a design,
     where a small class may also have run short, and by about m in a random sample of unknown classes.
     """
     if not samples.has_one_class_each or np.ptp(samples.weights):
         return 0.0
     counts = np.unique(samples.codes, return_counts=True)[1]
     typical = np.median(counts)
-    designed = 0.25 + (typical / 20) ** 2
+    designed = 0.1 + (typical / 30) ** 2
     agreement = typical / np.sqrt(2 * designed) * np.exp(-((counts - typical) ** 2) / (2 * designed))
     evidence = np.log(agreement + np.where(counts < typical, 0.1, 0.01))
     return float(expit(evidence.sum() * (1 - 1 / len(counts)) - 1))
 
 
-def prevalence_shift(samples: Samples, probabilities: np.ndarray, defaults: Defaults) -> np.ndarray:
+def prevalence_shift(
+    samples: Samples, held: Samples, of_held: np.ndarray, of_others: np.ndarray, defaults: Defaults
+) -> np.ndarray:
     """What to add to the logits so that they have the classes' shares among the unlabelled items.
 
-    `probabilities` are those of such items, calibrated on the labels. The shares are the fixed point of
-    Saerens, Latinne and Decaestecker (2002), held near the labels' shares since the calibration is uncertain.
+    It is for labels that are so many a class. `of_held` and `of_others` are the probabilities of the samples
+    `held` and of unlabelled items. The shares are the fixed point of Saerens, Latinne and Decaestecker (2002),
+    held near the labels' shares as far as chance explains how the two sets of probabilities differ.
     """
-    weight = defaults.prevalence_weight * by_design(samples)
-    if weight < 0.01 or len(probabilities) < _FEWEST_OTHERS:
+    weight, classes = defaults.prevalence_weight * by_design(samples), of_held.shape[1]
+    if weight < 0.01 or len(of_others) < _FEWEST_OTHERS:
         return np.zeros(samples.targets.shape[1])
-    frequencies = class_frequencies(samples, defaults)
-    ratios = np.ones(len(frequencies))
+    means = ratio(selector(held.codes, classes) @ of_held, np.bincount(held.codes, None, classes)[:, None])
+    chance = (
+        np.sum((of_held - means[held.codes]) ** 2) / len(of_held) * (1 / len(of_held) + 1 / len(of_others))
+    )
+    apart = np.sum((of_others.mean(axis=0) - means[np.unique(held.codes)].mean(axis=0)) ** 2)
+    weight *= max(1 - 2 * chance / (apart or 1.0), 0)
+    frequencies, ratios = class_frequencies(samples, defaults), np.ones(classes)
     for _ in range(_PREVALENCE_STEPS):
-        shares = ratios * (probabilities.T @ (1 / (probabilities @ ratios))) / len(probabilities)
+        shares = ratios * (of_others.T @ (1 / (of_others @ ratios))) / len(of_others)
         ratios = weight * shares / frequencies + 1 - weight
     return as_logits(np.log(ratios), samples.kind)

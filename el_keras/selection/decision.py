@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from el_keras.selection.additions.addition import Addition, best_weight
-from el_keras.selection.calibration import Calibration
+from el_keras.selection.calibration import Calibration, sharpness
 from el_keras.selection.class_balance import balancing_shift, prevalence_shift
 from el_keras.selection.gain import support
 from el_keras.selection.judge import Judge
@@ -96,7 +96,7 @@ class Decision:
 
     def answers(self, scores: np.ndarray) -> Answers:
         shifted = scores + self.shift
-        return Answers(shifted, self.calibration and self.calibration.probabilities(shifted))
+        return Answers(shifted, None if self.calibration is None else self.calibration.probabilities(shifted))
 
 
 @dataclass(frozen=True)
@@ -121,9 +121,8 @@ class Decider:
         scores = scores[judge.places] + level
         calibration = judge.calibration(scores, among)
         if self.labels.stand_for_unlabelled and samples.has_one_class_each:
-            prevalence = prevalence_shift(
-                samples, calibration.probabilities(self.unlabelled + level), defaults
-            )
+            of_held, of_others = map(calibration.probabilities, (scores[among], self.unlabelled + level))
+            prevalence = prevalence_shift(samples, judge.held.take(among), of_held, of_others, defaults)
         adapted = replace(calibration, bias=calibration.bias + prevalence)
         if self.metric.scoring == "accuracy" or self.metric.threshold_free:  # the likeliest class wins
             shift = adapted.bias / adapted.slope
@@ -154,7 +153,16 @@ def cross_fit(options: Options, decider: Decider, final: Blend, decision: Decisi
         found = _outputs(own[places], decider.decide(own, among), metric)
         for whole, part in zip((scores, probabilities, logits), found, strict=True):
             whole[places] = part
-    return CrossFitted(Answers(scores, decision.calibration and probabilities), logits)
+    return CrossFitted(Answers(scores, None if decision.calibration is None else probabilities), logits)
+
+
+def tempered(decision: Decision, crossed: CrossFitted, judge: Judge) -> tuple[Decision, CrossFitted]:
+    """Both with probabilities that are as sure as the held-out answers were right. No answer changes."""
+    if decision.calibration is None:
+        return decision, crossed
+    factor = sharpness(judge.held, crossed.logits[judge.places])
+    decision = Decision(decision.shift, decision.calibration.sharpened(factor), factor * decision.prevalence)
+    return decision, replace(crossed, logits=factor * crossed.logits)
 
 
 def _outputs(scores: np.ndarray, decision: Decision, metric: Metric) -> list[np.ndarray]:

@@ -44,12 +44,11 @@ class Defaults:
 
     # Intervals.
     spread_labels: int = 600  # that the widths are learned from
-    interval_inflation: float = 1.2  # held-out errors share their training labels, so they vary together
+    interval_inflation: float = 1.25  # held-out errors share their training labels, so they vary together
 
     # Sizes, and budgets in multiplications.
     most_dense: int = LARGEST_BLOCK  # labels whose block of K is factored
     most_double: int = 1000  # labels; above, single precision takes half the time and memory
-    most_path: int = 500  # labels at which other strengths are tried beside the learned one
     most_pairs: int = 100_000  # items whose contexts, or nearest texts, are compared pair by pair
     largest_product: float = 2e9  # items times labels; beyond it the radial parts are taken at low rank
     low_rank_entries: int = 500_000_000

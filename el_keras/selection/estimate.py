@@ -51,22 +51,17 @@ def estimate(judge: Judge, metric: Metric, held: Beliefs, unlabelled: Beliefs | 
     worlds = [] if unlabelled is None else [_drawn(truth, each) for each in (held, unlabelled)]
     weight = 0.0 if unlabelled is None else len(unlabelled.beliefs) / (len(unlabelled.beliefs) + _FEW_ITEMS)
 
-    def moved(of_held: Answers, of_unlabelled: Answers | None) -> float:
-        if of_unlabelled is None:
-            return 0.0
-        before, after = (
-            metric.or_nan(drawn, answers.take(drawn.rows))
-            for drawn, answers in zip(worlds, (of_held, of_unlabelled), strict=True)
-        )
-        return weight * float(np.nan_to_num(after - before, posinf=0, neginf=0))
+    def moved(of_held: Answers, of_unlabelled: Answers) -> float:
+        pairs = zip(worlds, (of_held, of_unlabelled), strict=False)
+        found = [
+            metric.or_nan(drawn, answers.take(drawn.rows % len(answers.scores))) for drawn, answers in pairs
+        ]
+        return weight * float(np.nan_to_num(found[1] - found[0], posinf=0, neginf=0)) if found else 0.0
 
     def constant(answer: Answers) -> float:
-        of_held = answer.take(np.zeros(len(truth.rows), int))
-        return metric(truth, of_held) + moved(
-            of_held, unlabelled and answer.take(np.zeros(len(unlabelled.beliefs), int))
-        )
+        return metric(truth, answer.take(np.zeros(len(truth.rows), int))) + moved(answer, answer)
 
-    move = moved(held.answers, unlabelled and unlabelled.answers)
+    move = moved(held.answers, (unlabelled or held).answers)
     measured, (worst, best) = metric(truth, held.answers), metric.extremes(truth)
     if not worst < best or not worst <= measured <= best:  # a metric of the user's own may have no such ends
         worst, best = -np.inf, np.inf
@@ -113,7 +108,8 @@ def _constants(truth: Samples, mean: np.ndarray) -> list[Answers]:
 def _beats_constant(judge: Judge, held: Beliefs, plan: Plan) -> bool:
     """By the squared error of the values or of the probabilities, which also credits a good ranking."""
     truth = judge.held
-    said = held.answers.scores if truth.kind == REGRESSION else 2 * held.beliefs[:, -plan.outputs :] - 1
+    chances = held.answers.probabilities
+    said = held.answers.scores if chances is None else 2 * chances[:, -plan.outputs :] - 1
     before, after = (
         truth.weights * np.sum(((truth.targets - each) / truth.units[1]) ** 2, axis=1)
         for each in (truth.mean, said)
@@ -148,23 +144,30 @@ def _interval(
     variance = (len(without) - 1) * np.var(without / unit) * widening + (move / unit / 2) ** 2
     error = unit * float(np.sqrt(variance))
     if np.isfinite(worst):
-        # Wilson's interval, for as many coin flips as would vary this much. It has a width at a perfect score.
-        share = (score - worst) / (best - worst)
+        # Wilson's interval, for as many coin flips as would vary this much. It has a width at any score.
+        share, most = (score - worst) / (best - worst), _most_flips(truth, metric) / widening
         flips = (
             share * (1 - share) * ((best - worst) / error) ** 2
             if error and 0 < share < 1
             else size / widening
         )
-        ratio = quantile**2 / flips
+        ratio = quantile**2 / min(flips, most)
         reach = np.sqrt(ratio * share * (1 - share) + ratio**2 / 4)
         low, high = (
             worst + (best - worst) * (share + ratio / 2 + side * reach) / (1 + ratio) for side in (-1, 1)
         )
-    elif np.isfinite(best) and score < best:  # a mean of errors is known to within a factor
-        low, high = (
-            best - (best - score) * np.exp(min(side * quantile * error / (best - score), 20))
-            for side in (1, -1)
-        )
+    elif np.isfinite(best) and score < best:
+        # A mean of errors is known to within a factor. A few errors may lie close together by chance.
+        relative = max(error / (best - score), np.sqrt(2 * widening / size))
+        low, high = (best - (best - score) * np.exp(min(side * quantile * relative, 20)) for side in (1, -1))
     else:
         low, high = score - quantile * error, score + quantile * error
     return float(min(low, score)), float(max(high, score))
+
+
+def _most_flips(truth: Samples, metric: Metric) -> float:
+    """A count of hits is no surer than its items allow, though a few of a rare class may all agree."""
+    if not truth.has_one_class_each or str(metric.scoring).startswith(("neg_", "d2_")):
+        return np.inf
+    counts = np.unique(truth.codes, return_counts=True)[1]
+    return float(len(counts) ** 2 / np.sum(1 / counts) if metric.weighs_classes_alike else counts.sum())

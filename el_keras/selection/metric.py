@@ -104,7 +104,7 @@ class Metric:
 
     @cached_property
     def weighs_classes_alike(self) -> bool:
-        """Whether missing an item costs more in a rare class than in a common one, as with a macro average."""
+        """Whether a miss costs more in a rare class than in a common one, as under a macro average."""
         samples = self._samples
         if not samples.has_one_class_each:
             return False
@@ -142,7 +142,14 @@ class Metric:
             neutral + amounts[:, None] * direction / calibration.slope,
             calibration.probabilities(scores),
         )
-        curve = np.array([self.or_nan(truth, Answers(scores + shift, probabilities)) for shift in shifts])
+        known: dict[Any, float] = {}  # a named metric with a threshold sees only the predictions
+        keys = [
+            hash(decide(truth.kind, scores + shift).tobytes()) if isinstance(self.scoring, str) else number
+            for number, shift in enumerate(shifts)
+        ]
+        for key, shift in dict(zip(keys, shifts, strict=True)).items():
+            known[key] = self.or_nan(truth, Answers(scores + shift, probabilities))
+        curve = np.array([known[key] for key in keys])
         # The metric is a step function of the threshold; its smoothed peak is the steadier choice.
         curve = gaussian_filter1d(np.nan_to_num(curve), blur / (amounts[1] - amounts[0]), mode="nearest")
         best = np.flatnonzero(curve >= curve.max() - 1e-9)

@@ -121,9 +121,8 @@ class Plan:
 
     @property
     def strength_factors(self) -> Sequence[float]:
-        """The multiples of a learned strength that are tried. It was learned for the squared loss."""
-        sure = self.labels > self.defaults.most_path and isinstance(self.surrogate, Squared)
-        return (1.0,) if sure else (9.0, 3.0, 1.0, 1 / 3, 1 / 9)
+        """The multiples of a learned strength that are tried. Under the squared loss no other one gains."""
+        return (1.0,) if isinstance(self.surrogate, Squared) else (9.0, 3.0, 1.0, 1 / 3, 1 / 9)
 
     # What may be added.
 

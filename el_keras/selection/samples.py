@@ -69,7 +69,7 @@ class Samples:
         )
 
     def folds(self, cv: Any, seed: int, groups: Any = None) -> list[tuple[np.ndarray, np.ndarray]]:
-        """(training, held-out) positions. A number of folds keeps class shares, and an item's samples together."""
+        """(training, held-out) positions. A number of folds keeps class shares, and an item whole."""
         if not isinstance(cv, int | np.integer):
             splitter = check_cv(cv, self.codes, classifier=self.kind != REGRESSION)
             return [

@@ -18,7 +18,15 @@ from el_keras.selection.additions.self_training import self_training
 from el_keras.selection.additions.supervised import supervised_trials
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.candidates import Choice, candidates_for
-from el_keras.selection.decision import CrossFitted, Decider, Decision, Options, best_trial, cross_fit
+from el_keras.selection.decision import (
+    CrossFitted,
+    Decider,
+    Decision,
+    Options,
+    best_trial,
+    cross_fit,
+    tempered,
+)
 from el_keras.selection.estimate import Beliefs, Estimate, estimate
 from el_keras.selection.held_out import HeldOut
 from el_keras.selection.judge import Judge
@@ -76,7 +84,7 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
     decider = Decider(labels, judge, metric, scores[~lost] - samples.mean, plan)
     decision = decider.decide(blend.scores, everyone, finely=True)
     scores = np.where(lost[:, None], samples.mean, scores - samples.mean + decision.shift)
-    crossed = cross_fit(options, decider, blend, decision)
+    decision, crossed = tempered(decision, cross_fit(options, decider, blend, decision), judge)
     if not labels.stand_for_unlabelled:
         others, scores = others[:0], scores[:0]
     if decision.calibration is None:
@@ -106,12 +114,9 @@ def unreachable(loss: EmbeddingLoss, rows: np.ndarray) -> np.ndarray:
 
 
 def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
-    """What is built on a trial is built on the best candidate at its learned strength, which no held-out label
-    has chosen."""
+    """The additions are built on the best trial, which by default is the only one."""
     plan, judge, rows = trials.plan, trials.judge, trials.labels.samples.rows
     base = best_trial(tried, judge, np.arange(len(judge.places)))
-    if plan.strengths is None:
-        base = next((each for each in tried if each.candidate is base.candidate and not each.surprise), base)
     loss, supervised, additions = base.candidate.final.loss, list[Trial](), list[Addition | None]()
     if parts.supervised is not None:
         plan.begin(f"Trying the {parts.supervised[0]}")

@@ -43,14 +43,19 @@ class Spread:
     size_dual: np.ndarray
     size_intercept: float
 
+    @property
+    def _priors(self) -> tuple[Prior | None, Prior | None]:
+        return (
+            None if self.loss is None else self.loss.prior,
+            None if self.size_loss is None else self.size_loss.prior,
+        )
+
     def at(self, rows: np.ndarray) -> np.ndarray:
-        return self._under(self.loss and self.loss.prior, self.size_loss and self.size_loss.prior, rows, 0.0)
+        return self._under(*self._priors, rows, 0.0)
 
     def at_new(self, new: NewItems) -> np.ndarray:
         """A part may know nothing of a new item, which then has at least the usual prior variance."""
-        prior, size_prior = (
-            None if each is None else each.prior.extended(new) for each in (self.loss, self.size_loss)
-        )
+        prior, size_prior = (None if each is None else each.extended(new) for each in self._priors)
         least = 0.0 if self.loss is None else self._fit[1]
         return self._under(prior, size_prior, len(new.known) + np.arange(len(new)), least)
 
@@ -97,7 +102,7 @@ def learn_spread(
     sizes = np.mean(sizes / np.where(sizes.any(axis=0), sizes.mean(axis=0), 1), axis=1, keepdims=True)
     samples = Samples(REGRESSION, rows, sizes / sizes.mean(), np.ones(len(rows)))
     weighed = divided(parts, plan)[0]
-    plan = Plan(plan.items, len(rows), defaults=replace(defaults, most_path=0))
+    plan = Plan(plan.items, len(rows), defaults=defaults)
     if weighed:
         labels = Labels.of(samples, rows, Structure("group", units), None, plan)
         judge = Judge(labels, defaults.bias_variance)

@@ -114,7 +114,7 @@ class TextParts(Parts):
     of_terms: frozenset[str] = frozenset()
 
     def trimmed(self, parts: Sequence[Part], shares: np.ndarray) -> np.ndarray:
-        """Unless comparing whole texts counts beside the terms, the model stays a plain embedding of terms."""
+        """Unless comparing whole texts counts beside the terms, the model only embeds terms."""
         titles = [part.title for part in parts]
         wording, of_terms = np.isin(titles, ("wording", "spelling")), np.isin(titles, list(self.of_terms))
         return shares if shares[wording].sum() >= shares[of_terms].sum() / 4 else np.where(wording, 0, shares)

@@ -86,9 +86,7 @@ class Trials:
         trials: list[Trial] = []
         for strengths, found in zip(grid, zip(*paths, strict=True), strict=False):
             scores = np.vstack([each for each, _ in found]) - self.training_means
-            # A learned strength is trusted to a factor of about two, and any other to one of about seven.
-            spread = 0.7 if learned and self.is_dense(final) and plan.strengths is None else 2.0
-            surprise = float(np.log(strengths[-1] / usual[-1]) ** 2 / (2 * spread**2))
+            surprise = float(np.log(strengths[-1] / usual[-1]) ** 2 / 8)  # trusted to a factor of e^2
             fit = found[0][1] if candidate.by_fold[0] is final and len(grid) == 1 else None
             trials.append(
                 Trial(candidate, strengths.tolist(), scores, self.judge.losses(scores), surprise, fit)

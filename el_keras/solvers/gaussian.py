@@ -67,7 +67,7 @@ class GaussianFit:
         return np.maximum(prior_variance - column_dots(whitened, whitened), 0) + of_intercept
 
     def held_out(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores of the last samples, each by the fit without its group, and the variances of their labels.
+        """The last samples' scores, each by the fit without its group, and the variances of their labels.
 
         `groups` has a number for each of those samples. With H = G^-1 less the part that the intercept
         takes, a group's residuals are H_gg^-1 alpha_g, and H_gg^-1 is their covariance (equation 5.12).

@@ -105,6 +105,8 @@ class Items:
 
     def union(self, other: Items) -> Items:
         """These items, then the other's new ones. Unnamed items are matched by position."""
+        if other is self or (self.named and other.named and self.ids == other.ids):
+            return self
         if self.named and other.named:
             new = [item for item in other.ids if item not in self]
             if len(new) == len(other):

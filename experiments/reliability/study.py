@@ -40,7 +40,10 @@ CELLS = [
         for labels in (20, 50, 150, 500)
         if (world, labels) != ("diabetes", 500)  # it has 442 patients
     ),
-    *(Cell(world, "suggested", 60) for world in ("weak", "uneven-noise", "cancer", "diabetes", "airports", "cora")),
+    *(
+        Cell(world, "suggested", 60)
+        for world in ("weak", "uneven-noise", "cancer", "diabetes", "airports", "cora")
+    ),
     *(Cell(world, "suggested", 150) for world in ("weak", "cancer", "airports")),
     *(Cell(world, "even", 40) for world in ("lopsided", "cancer", "airports")),
     Cell("cora", "even", 140),
@@ -55,7 +58,9 @@ def labelled_rows(world: World, cell: Cell, random: np.random.Generator) -> np.n
     order = random.permutation(len(world.y))
     if cell.way == "even":
         classes = np.unique(world.y)
-        return np.concatenate([order[world.y[order] == each][: cell.labels // len(classes)] for each in classes])
+        return np.concatenate(
+            [order[world.y[order] == each][: cell.labels // len(classes)] for each in classes]
+        )
     rows = order[: cell.labels // _ROUNDS if cell.way == "suggested" else cell.labels]
     if len(np.unique(world.y[rows])) < 2:
         return labelled_rows(world, cell, random)

@@ -30,23 +30,19 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
     rows = np.concatenate([samples.rows, pool])
     *blocks, final_block = _blocks([*candidate.by_fold, candidate.final], rows)
 
-    def level(fit: GaussianFit, block: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """The mean score of the unlabelled items."""
-        return fit.scores(block[size:].mean(axis=0)[positions, None])
-
-    noise = labels.noise(base.strength)
-    fit, positions = _self_trained(final_block, samples, noise, np.arange(size), plan.defaults)
-    dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept
-    centred_level, found = level(fit, final_block, positions) - samples.mean, []
+    found = []
     for block, strength, (train, held) in zip(blocks, base.strengths, labels.folds, strict=False):
         noise = labels.noise(strength)
-        fit, positions = _self_trained(block, samples, noise, train, plan.defaults)
-        cross, shift = submatrix(block, held, positions).T, centred_level - level(fit, block, positions)
+        fit, positions, shift = _self_trained(block, samples, noise, train, plan.defaults)
+        cross, shift = submatrix(block, held, positions).T, shift - samples.take(train).mean
         if trials.singly:  # the fold's other labels join in, but have chosen no predicted label
             fit = fit.with_labels(cross, submatrix(block, held, held), noise[held], samples.targets[held])
             found.append(fit.held_out(labels.units[held])[0] + shift)
         else:
             found.append(fit.scores(cross) + shift)
+    noise = labels.noise(base.strength)
+    fit, positions, shift = _self_trained(final_block, samples, noise, np.arange(size), plan.defaults)
+    dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept + shift
 
     def term() -> Term:
         scores = candidate.final.loss.prior.product(dual) + intercept
@@ -80,8 +76,12 @@ def _blocks(choices: Sequence[Choice], rows: np.ndarray) -> list[np.ndarray]:
 
 def _self_trained(
     block: np.ndarray, samples: Samples, noise: np.ndarray, train: np.ndarray, defaults: Defaults
-) -> tuple[GaussianFit, np.ndarray]:
-    """The fit on the labels at `train` and on predicted ones, and the positions of both in the block."""
+) -> tuple[GaussianFit, np.ndarray, np.ndarray]:
+    """The fit on the labels at `train` and on predicted ones, the positions of both in the block, and a shift.
+
+    Predicted labels can drag all scores towards one class. The shift takes the mean score of the unlabelled
+    items back to where the labels alone put it.
+    """
     known, pool = samples.take(train), np.setdiff1d(np.arange(len(block)), train)
     classes = np.array([[-1.0], [1.0]]) if known.kind == BINARY else 2 * np.eye(len(known.mean)) - 1
     frequencies, seen = class_frequencies(known, defaults), np.unique(known.codes)
@@ -99,7 +99,8 @@ def _self_trained(
         cross, own = submatrix(block, train, added), submatrix(block, added, added)
         fit = plain.with_labels(cross, own, own_noise * crowding + 1e-3, classes[codes])
         positions = np.concatenate([train, added])
-    return fit, positions
+    typical = block[len(samples.rows) :].mean(axis=0)[:, None]
+    return fit, positions, (plain.scores(typical[train]) - fit.scores(typical[positions]))[0]
 
 
 def _confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
