@@ -187,6 +187,22 @@ def make_parser() -> argparse.ArgumentParser:
         help="write a table of id, label, score and more: .csv, .tsv, .xlsx, .parquet or .jsonl",
     )
     add("--report", type=Path, metavar="FILE", help="write a page on the model here, for a browser: .html")
+    add(
+        "--group-column",
+        metavar="C",
+        help="the column that holds each item's group; the score is then for items of new groups",
+    )
+    add(
+        "--time-column",
+        metavar="C",
+        help="the column that holds each item's date or time; the score is then for later items",
+    )
+    add(
+        "--test-labels",
+        type=Path,
+        metavar="FILE",
+        help="a table of id and label that the fit never sees; the model is scored on it",
+    )
     add("--regression", action="store_true", help="the labels are numbers to predict, not classes")
     add(
         "--scoring",

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 from pathlib import Path
 
@@ -16,6 +17,16 @@ def pytest_runtest_setup(item):
         folder = os.environ.get("EL_KERAS_DATA")
         if not folder or not (Path(folder) / mark.args[0]).exists():
             pytest.skip(f"needs {mark.args[0]} in EL_KERAS_DATA")
+
+
+@pytest.fixture
+def defaults(monkeypatch):
+    """Changes some of the learner's defaults for one test."""
+    from el_keras.selection import defaults
+
+    return lambda **changes: monkeypatch.setattr(
+        defaults, "DEFAULTS", dataclasses.replace(defaults.DEFAULTS, **changes)
+    )
 
 
 @pytest.fixture(scope="session")

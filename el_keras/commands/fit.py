@@ -1,6 +1,5 @@
 """`el-keras fit`."""
 
-import math
 from argparse import Namespace
 from contextlib import ExitStack
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from el_keras._atomic import replacing
+from el_keras.commands.holding_out import read_test_labels, say_scores, structure_arguments
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from
 from el_keras.commands.outputs import check_outputs
@@ -18,6 +18,7 @@ from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.cells import some
 from el_keras.io.exports import check_suffix, check_table, write_table
+from el_keras.io.labels import LabelFile
 from el_keras.labelling.report import shares_by_source
 from el_keras.persistence.model_file import save
 from el_keras.persistence.schema import MEANINGS
@@ -27,6 +28,9 @@ from el_keras.sources.text_encoder import TextEncoder
 # With any of these, texts are one source among the items' others, and not the input of a text model.
 _BEYOND_TEXTS = ("edges", "nodes", "regression", "hidden_layers", "embedding_dim", "prior")
 _SMALLEST_SHARE = 0.005
+
+# The model, the test labels, and what the model takes for each id.
+_Fitted = tuple[Any, LabelFile | None, dict[str, Any]]
 
 
 def run(options: Namespace) -> None:
@@ -47,19 +51,15 @@ def run(options: Namespace) -> None:
     if not options.edges and (options.loss or options.directed is not None):
         raise ValueError(f"{'--loss' if options.loss else 'A direction'} is for graphs, and needs --edges.")
     texts_alone = options.texts and not any(getattr(options, name) for name in _BEYOND_TEXTS)
-    model, ids, items = (_fit_texts if texts_alone else _fit_items)(options, inputs, settings)
-    if not math.isnan(model.best_score_):
-        say(
-            f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: "
-            f"{model.constant_score_:.4f}"
-        )
+    model, test, inputs_of = (_fit_texts if texts_alone else _fit_items)(options, inputs, settings)
+    say_scores(model, test, inputs_of, options.group_column or options.time_column)
     with ExitStack() as stack:  # no file replaces an earlier one until all are whole
         if options.model:
             save(model, stack.enter_context(replacing(options.model)))
         if options.predictions:
             write_table(
                 stack.enter_context(replacing(options.predictions)),
-                prediction_columns(model, ids, items),
+                prediction_columns(model, list(inputs_of), list(inputs_of.values())),
                 options.predictions,
             )
         if options.report:
@@ -68,9 +68,7 @@ def run(options: Namespace) -> None:
     say("Wrote " + " and ".join(str(path) for path in outputs if path))
 
 
-def _fit_items(
-    options: Namespace, inputs: Inputs, settings: dict[str, Any]
-) -> tuple[Any, list[str], list[str]]:
+def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> _Fitted:
     if options.lexicon:
         raise ValueError(
             "--lexicon needs --texts, and goes neither with other sources nor with --regression."
@@ -88,7 +86,8 @@ def _fit_items(
         hidden_layers=tuple(options.hidden_layers),
         **settings,
     )
-    model.fit(labels.ids, labels.y).output_names_ = labels.names
+    test = read_test_labels(inputs, labels)
+    model.fit(labels.ids, labels.y, **structure_arguments(inputs, labels)).output_names_ = labels.names
     model.column_meanings_ = MEANINGS.stored(sources.meanings)
     say(f"What counted: {_counted(model.shares_)}", sources.legend)
     added = [f"{name} has the weight {weight:.2g} in the scores" for name, weight in model.additions_.items()]
@@ -97,7 +96,7 @@ def _fit_items(
         f"Chose the strength {model.strength_:.3g}; the embedding has rank {model.rank_}",
         [f"largest parts: {largest}", *added],
     )
-    return model, model.ids_, model.ids_
+    return model, test, dict(zip(model.ids_, model.ids_, strict=True))
 
 
 def _counted(shares: Any) -> str:
@@ -106,9 +105,7 @@ def _counted(shares: Any) -> str:
     )
 
 
-def _fit_texts(
-    options: Namespace, inputs: Inputs, settings: dict[str, Any]
-) -> tuple[Any, list[str], list[str]]:
+def _fit_texts(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> _Fitted:
     texts = inputs.texts(options.texts).texts
     labels = labels_from(inputs)
     check_table(options.predictions or "", texts)
@@ -116,7 +113,8 @@ def _fit_texts(
     encoder = options.encoder and TextEncoder(options.encoder)
     model = TextEmbeddingClassifier(options.vectors, lexicon, encoder=encoder, **settings)
     by_id = pd.Series(texts, dtype=object)
-    model.fit(by_id.loc[labels.ids], labels.y, unlabelled=by_id.drop(labels.ids))
+    test, structure = read_test_labels(inputs, labels), structure_arguments(inputs, labels)
+    model.fit(by_id.loc[labels.ids], labels.y, unlabelled=by_id.drop(labels.ids), **structure)
     model.output_names_ = labels.names
     say(f"What counted: {_counted(model.shares_)}")
     moved = [
@@ -125,4 +123,4 @@ def _fit_texts(
     ]
     notes = [f"words near a text's {'end' if model.tilt_ > 0 else 'start'} count more"] * bool(model.tilt_)
     say(f"Chose the strength {model.strength_:.3g}", [*notes, f"moved most: {some(moved)}"])
-    return model, list(texts), list(texts.values())
+    return model, test, texts

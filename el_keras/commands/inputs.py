@@ -15,7 +15,7 @@ from el_keras.io.texts import TextFile, read_text_file
 from el_keras.sources.graph import Graph
 from el_keras.sources.vectors import WordVectors, read_vectors
 
-_FILE_OPTIONS = ("edges", "nodes", "texts", "vectors", "lexicon", "labels", "ids")
+_FILE_OPTIONS = ("edges", "nodes", "texts", "vectors", "lexicon", "labels", "test_labels", "ids")
 
 
 def say(summary: str, notes: Iterable[str] = ()) -> str:

@@ -17,11 +17,11 @@ from el_keras.io.lists import as_marks
 _FEW_CLASSES, _MANY_CLASSES = 20, 1000
 
 
-def labels_from(inputs: Inputs, numeric: bool = False) -> LabelFile:
-    """Those of all --labels or, without any, of the table that has the --label-column."""
+def labels_from(inputs: Inputs, numeric: bool = False, apart: list[Path] | None = None) -> LabelFile:
+    """Those of all --labels or, without any, of the table that has the --label-column. Or those `apart`."""
     columns = inputs.options.label_column
     own = [path for path, table in inputs.tables.items() if "label" in table.roles.values()]
-    paths = list(dict.fromkeys(inputs.options.labels or own))
+    paths = list(dict.fromkeys(apart or inputs.options.labels or own))
     if not paths:
         raise ValueError(
             f"No table of --nodes or --texts has a column {columns[0]!r}; give the labels with --labels."
@@ -30,13 +30,13 @@ def labels_from(inputs: Inputs, numeric: bool = False) -> LabelFile:
         )
     files = {}
     for path in paths:
-        source = inputs.tables.get(path) or inputs.file(path, "id")
+        source = inputs.tables.get(path) or inputs.file(path, "id", "group", "time")
         files[path] = found = read_labels(
             source,
             inputs.known,
             columns,
             numeric,
-            len(paths) > 1,
+            len(paths) > 1 or bool(apart),
             inputs.options.classification,
             inputs.known_texts,
         )
@@ -53,7 +53,7 @@ def labels_from(inputs: Inputs, numeric: bool = False) -> LabelFile:
         if numeric:
             raise ValueError(f"{some(map(str, files))} do not have the same outputs.")
         names = sorted({name for found in files.values() for name in found.names or found.y})
-        files = {path: _over(names, found) for path, found in files.items()}
+        files = {path: over_outputs(names, found) for path, found in files.items()}
     labels: dict[str, tuple[Any, Path]] = {}
     for path, found in files.items():
         for item, label in zip(found.ids, found.y.tolist(), strict=True):
@@ -63,10 +63,12 @@ def labels_from(inputs: Inputs, numeric: bool = False) -> LabelFile:
                     f"Conflicting labels: {item!r} is {earlier!r} in {origin} and {label!r} in {path}."
                 )
     y = np.array([label for label, _ in labels.values()], dtype=found.y.dtype)
-    return LabelFile(list(labels), y, found.names, [], [])
+    return LabelFile(
+        list(labels), y, found.names, [], [], [each for file in files.values() for each in file.tables]
+    )
 
 
-def _over(names: list[str], labels: LabelFile) -> LabelFile:
+def over_outputs(names: list[str], labels: LabelFile) -> LabelFile:
     """One round's labels as outputs of all rounds, of which it may have used only some, or one an item."""
     rows = labels.y.tolist()
     sets = [frozenset(np.compress(np.equal(row, 1), labels.names) if labels.names else [row]) for row in rows]
@@ -79,7 +81,7 @@ def _describe(inputs: Inputs, labels: LabelFile, numeric: bool, path: Path) -> s
     if numeric:
         return f"values from {np.min(labels.y):g} to {np.max(labels.y):g}"
     counts = Counter(labels.y.tolist())
-    if not inputs.options.classification:
+    if not inputs.options.classification and path != getattr(inputs.options, "test_labels", None):
         _check_classes(counts, path)
     about = f"{len(counts)} classes: " + some(
         f"{label!r} ({count:,})" for label, count in sorted(counts.items())

@@ -22,11 +22,11 @@ def prediction_columns(
             f"value_{name}": column for name, column in zip(names, scores.T, strict=True) if len(names) > 1
         }
     else:
-        label, score = model._decide(scores), scores.max(axis=1)
+        label, score = model._codes(scores), scores.max(axis=1)
         if samples.kind == MULTILABEL:
             label = [";".join(np.compress(row, names)) for row in label]
         else:
-            names = list(map(str, model.classes_))
+            label, names = model.classes_[label], list(map(str, model.classes_))
         probabilities = model._calibration().probabilities(scores)
         further = {f"p_{name}": column for name, column in zip(names, probabilities.T, strict=True)}
     if isinstance(model, TextEmbeddingClassifier):

@@ -53,8 +53,6 @@ def run(options: Namespace) -> None:
         notes = [
             f"fill in the labels, then fit with --labels {options.out}, and --labels for each earlier file"
         ]
-    if options.model:
-        notes.append("these are hard cases, so the cross-validated score may fall while the model improves")
     say(f"Wrote {len(found):,} items to {options.out}", notes)
 
 

@@ -23,10 +23,6 @@ LAMBDA1 = 1e-3
 REFIT_TOL = 1e-5
 
 
-class HeldOutWarning(UserWarning):
-    """The data showed that labels must be held out by time or by group."""
-
-
 @dataclass(frozen=True)
 class Learner:
     """What a tuned estimator fixes of the learner; the selection chooses the loss and its strength."""
@@ -99,7 +95,6 @@ def record(model: Any, selection: Selection, labels: Labels, key: str) -> None:
         warnings.warn(
             f"By {structure.column!r}, the unlabelled items {evidence}. So labels were held out by "
             f"{structure.by}, and every figure is for such items.",
-            HeldOutWarning,
             stacklevel=4,
         )
     if found.beats_constant is None:

@@ -1,7 +1,7 @@
 """Reads labels and lexicons."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class LabelFile:
     names: list[str]  # of the columns, if there are several
     unmatched: list[str]
     notes: list[str]
+    tables: list[tuple[Table, list[str]]] = field(default_factory=list)  # each with the ids of its rows
 
 
 def read_labels(
@@ -47,17 +48,23 @@ def read_labels(
     cell is one class whatever it looks like. The items' `texts` confirm the ids of a table with texts.
     """
     file = source.file if isinstance(source, Table) else InputFile.of(source)
+    tables = []
     if (matrices := read_matrices(file)) is not None:
         labels, names, notes = _matrix_labels(file, matrices, columns, numeric)
     else:
         file.columns = {**file.columns, "label": columns}
         table = source if isinstance(source, Table) else open_table(file, ("id", "label"), known)
+        for role in ("group", "time"):  # these are neither ids nor labels
+            for at in map(table.find, file.columns.get(role, ())):
+                if at is not None:
+                    table.roles.setdefault(at, role)
         said = len(table.notes) if table is source else 0
         if several_files and columns and all(table.find(name) is None for name in columns):
             columns = ()  # the flag is meant for another of the files, and this one must speak for itself
             file.columns = {**file.columns, "label": ()}
         by_text = ids_by_text(table, texts) if texts and table is not source else None
         ids, chosen = _ids_and_columns(table, known, columns, numeric, by_text)
+        tables.append((table, ids))
         if not (numeric or classes or table.was_asked("label")):
             _check_repeats(table, chosen[0], several_files)
         labels, names = _table_labels(table, ids, chosen, numeric, joined=not (numeric or classes))
@@ -76,7 +83,12 @@ def read_labels(
     y = np.array([labels[item] for item in ids], dtype=np.float64 if numeric or len(names) > 1 else object)
     several = len(names) > 1
     return LabelFile(
-        ids, y.reshape(-1, len(names)) if several else y.ravel(), names if several else [], unmatched, notes
+        ids,
+        y.reshape(-1, len(names)) if several else y.ravel(),
+        names if several else [],
+        unmatched,
+        notes,
+        tables,
     )
 
 

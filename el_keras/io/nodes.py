@@ -271,6 +271,14 @@ def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Seri
     return values.astype("int64") if whole else values
 
 
+def read_times(table: Table, column: int) -> list[Any]:
+    """A column's dates or numbers, with None for a gap."""
+    name, kind = table.name(column), _kind(table, column)
+    if kind not in (DATES, NUMBERS):
+        raise ValueError(f"{table.file}: expected dates or numbers in the column {name!r}; it holds {kind}.")
+    return [None if pd.isna(each) else each for each in _values(table, column, name, Meanings({name: kind}))]
+
+
 def _from_arrays(file: InputFile, matrices: dict[str, Any], meanings: Meanings) -> NodeFile:
     others = (*LABEL_ARRAYS, "network", "adj", "adjacency", "edges", "edge_index", "edge_weight", "ids")
     fitting = [

@@ -119,13 +119,15 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
         return [_mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
 
     known = samples.rows if nested and len(learned) > 1 else None
+    # The blocks are in single precision, and a small fit can afford better.
+    known_finally = known if plan.precision is np.float32 else None
     by_key = {key: choices(fractions, known) for key, fractions in learned.items() if key != id(final)}
     if final is not None:
-        finals = choices(learned[id(final)], None)
+        finals = choices(learned[id(final)], known_finally)
+    elif len(learned) == 1:
+        finals = by_key[id(labels.choosers[0])]
     else:
-        finals = (
-            choices(np.mean([*learned.values()], axis=0), None) if len(by_key) > 1 else [*by_key.values()][0]
-        )
+        finals = choices(np.mean([*learned.values()], axis=0), known_finally)
     return [
         Candidate(choice, [by_key[id(chosen)][number] for chosen in labels.choosers])
         for number, choice in enumerate(finals)

@@ -64,8 +64,8 @@ def prevalence_shift(
     """What to add to the logits so that they have the classes' shares among the unlabelled items.
 
     It is for labels that are so many a class. `of_held` and `of_others` are the probabilities of the samples
-    `held` and of unlabelled items. The shares are the fixed point of Saerens, Latinne and Decaestecker (2002),
-    held near the labels' shares as far as chance explains how the two sets of probabilities differ.
+    `held` and of unlabelled items. The shares are the fixed point of the EM algorithm, held near the labels'
+    shares as far as chance explains how the two sets of probabilities differ.
     """
     weight, classes = defaults.prevalence_weight * by_design(samples), of_held.shape[1]
     if weight < 0.01 or len(of_others) < _FEWEST_OTHERS:

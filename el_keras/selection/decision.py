@@ -137,6 +137,9 @@ class CrossFitted:
 
     answers: Answers
     logits: np.ndarray  # for a labelled item, without the prevalence; for values, the predictions
+    # From 1 to 0, how far their count of hits speaks for the unlabelled items. Suggested labels lie near the
+    # boundary, where it is close to chance however good the model is.
+    typicality: float = 1.0
 
 
 def cross_fit(options: Options, decider: Decider, final: Blend, decision: Decision) -> CrossFitted:
@@ -156,13 +159,26 @@ def cross_fit(options: Options, decider: Decider, final: Blend, decision: Decisi
     return CrossFitted(Answers(scores, None if decision.calibration is None else probabilities), logits)
 
 
-def tempered(decision: Decision, crossed: CrossFitted, judge: Judge) -> tuple[Decision, CrossFitted]:
+def tempered(decision: Decision, crossed: CrossFitted, decider: Decider) -> tuple[Decision, CrossFitted]:
     """Both with probabilities that are as sure as the held-out answers were right. No answer changes."""
     if decision.calibration is None:
         return decision, crossed
-    factor = sharpness(judge.held, crossed.logits[judge.places])
+    logits, typical = crossed.logits[decider.judge.places], 1.0
+    if decider.labels.stand_for_unlabelled and len(decider.unlabelled) > 1:
+        others = decision.calibration.logits(decider.unlabelled + decision.shift) - decision.prevalence
+        typical = _typicality(logits, others)
+    factor = sharpness(decider.judge.held, logits) ** typical
     decision = Decision(decision.shift, decision.calibration.sharpened(factor), factor * decision.prevalence)
-    return decision, replace(crossed, logits=factor * crossed.logits)
+    return decision, CrossFitted(crossed.answers, factor * crossed.logits, typical)
+
+
+def _typicality(held: np.ndarray, others: np.ndarray) -> float:
+    """1 unless the held-out logits are less decided than the others by more than chance; then it falls to 0."""
+    ours, theirs = (
+        np.ptp(each, axis=1) if each.shape[1] > 1 else np.abs(each[:, 0]) for each in (held, others)
+    )
+    error = np.sqrt(ours.var() / len(ours) + theirs.var() / len(theirs))
+    return float(1 / (1 + max((theirs.mean() - ours.mean()) / (error or np.inf) - 1.5, 0) ** 2))
 
 
 def _outputs(scores: np.ndarray, decision: Decision, metric: Metric) -> list[np.ndarray]:

@@ -23,6 +23,7 @@ class Defaults:
     # Holding out.
     folds: int = 5
     most_choosing: int = 1200  # labels that one set of shares is learned from; the cost is cubic
+    most_choosing_in_fold: int = 640  # the same for each fold
     most_nested: int = 2000  # with more labels, some are set aside for the shares and the others judge
     most_held_out: int = 20_000  # more would change neither a choice nor the score
     fewest_labels: int = 10  # with fewer, no score is measured
@@ -37,13 +38,13 @@ class Defaults:
     self_training_rounds: int = 2
     self_training_noise: float = 5.0  # of a predicted label, in prior variances
     self_training_expected: float = 1.0
-    self_training_pool: int = 2000  # unlabelled items; with many classes, 60 for each up to 5,000
+    self_training_pool: int = 1200  # unlabelled items; with many classes, 60 for each up to 5,000
     head_labels: int = 200  # the fewest for a head; 50 for each output if that is more
     head_outputs: int = 20  # the most; each has trees of its own
     doubted_expected: float = -1.0  # of the head, the count ratios and a mixture of two losses
 
     # Intervals.
-    spread_labels: int = 600  # that the widths are learned from
+    spread_labels: int = 400  # that the widths are learned from
     interval_inflation: float = 1.25  # held-out errors share their training labels, so they vary together
 
     # Sizes, and budgets in multiplications.

@@ -17,6 +17,7 @@ COVERAGE = 0.9
 _JACKKNIFE_BLOCKS = 20
 _DRAWS = 4000
 _FEW_ITEMS = 20  # unlabelled ones, at which they count half in saying what such items are like
+_MOVE_ERROR = 0.25  # the standard error of the move to the unlabelled items, as a share of it
 _LEAST_TEST = 100  # the range is for at least so many items
 
 
@@ -39,6 +40,7 @@ class Beliefs:
 
     answers: Answers
     beliefs: np.ndarray
+    typicality: float = 1.0  # of held-out items: how far their hits count beside the beliefs
 
 
 def estimate(judge: Judge, metric: Metric, held: Beliefs, unlabelled: Beliefs | None, plan: Plan) -> Estimate:
@@ -63,13 +65,16 @@ def estimate(judge: Judge, metric: Metric, held: Beliefs, unlabelled: Beliefs | 
 
     move = moved(held.answers, (unlabelled or held).answers)
     measured, (worst, best) = metric(truth, held.answers), metric.extremes(truth)
+    if worlds and held.typicality < 1 and not np.ptp(truth.weights):
+        believed = metric.or_nan(worlds[0], held.answers.take(worlds[0].rows))
+        move += weight * (1 - held.typicality) * float(np.nan_to_num(believed - measured))
     if not worst < best or not worst <= measured <= best:  # a metric of the user's own may have no such ends
         worst, best = -np.inf, np.inf
     score = float(np.clip(measured + move, worst, best))
     constants = _constants(truth, worlds[-1].mean if worlds else truth.mean)
     return Estimate(
         score,
-        _interval(judge, metric, held.answers, score, move, (worst, best), plan),
+        _interval(judge, metric, held.answers, score, score - measured, (worst, best), plan),
         float(np.clip(max(map(constant, constants)), min(worst, measured), best)),
         _beats_constant(judge, held, plan),
     )
@@ -141,24 +146,23 @@ def _interval(
     widening = plan.defaults.interval_inflation**2 + (size / max(others, _LEAST_TEST) if others > 0 else 0)
     quantile = float(stdtrit(len(without) - 1, (1 + COVERAGE) / 2))
     unit = float(np.abs(without - without.mean()).max()) or 1.0  # keeps the squares of huge errors finite
-    variance = (len(without) - 1) * np.var(without / unit) * widening + (move / unit / 2) ** 2
-    error = unit * float(np.sqrt(variance))
+    error = unit * float(np.sqrt((len(without) - 1) * np.var(without / unit) * widening))
     if np.isfinite(worst):
         # Wilson's interval, for as many coin flips as would vary this much. It has a width at any score.
-        share, most = (score - worst) / (best - worst), _most_flips(truth, metric) / widening
+        span = best - worst
+        share, measured = (score - worst) / span, (score - move - worst) / span
         flips = (
-            share * (1 - share) * ((best - worst) / error) ** 2
-            if error and 0 < share < 1
-            else size / widening
+            measured * (1 - measured) * (span / error) ** 2 if error and 0 < measured < 1 else size / widening
         )
-        ratio = quantile**2 / min(flips, most)
+        flips = min(flips, _most_flips(truth, metric) / widening)
+        ratio = quantile**2 * (1 / flips + (_MOVE_ERROR * move / span) ** 2 / max(share * (1 - share), 0.05))
         reach = np.sqrt(ratio * share * (1 - share) + ratio**2 / 4)
         low, high = (
             worst + (best - worst) * (share + ratio / 2 + side * reach) / (1 + ratio) for side in (-1, 1)
         )
     elif np.isfinite(best) and score < best:
         # A mean of errors is known to within a factor. A few errors may lie close together by chance.
-        relative = max(error / (best - score), np.sqrt(2 * widening / size))
+        relative = max(np.hypot(error, _MOVE_ERROR * move) / (best - score), np.sqrt(2 * widening / size))
         low, high = (best - (best - score) * np.exp(min(side * quantile * relative, 20)) for side in (1, -1))
     else:
         low, high = score - quantile * error, score + quantile * error

@@ -103,13 +103,13 @@ class Labels:
                 aside = np.sort(aside)
                 return replace(self, choosers=[aside] * len(self.folds), excluded=excluded)
         distinct = distinct[: plan.defaults.most_nested]
-        choosers = []
+        choosers, each = [], plan.defaults.most_choosing_in_fold
         for fold in self.folds:
             inside = distinct[np.isin(distinct, fold.train)]
-            choosers.append(np.sort(random.permutation(inside if len(inside) else fold.train)[:most]))
-        return replace(
-            self, choosers=choosers, final_choosers=None if partition else np.sort(distinct[:most])
-        )
+            choosers.append(np.sort(random.permutation(inside if len(inside) else fold.train)[:each]))
+        # The mean of the folds' shares is the steadier, as long as each fold has seen most of the labels.
+        averaged = partition and len(distinct) <= 1.5 * each
+        return replace(self, choosers=choosers, final_choosers=None if averaged else np.sort(distinct[:most]))
 
     @cached_property
     def held(self) -> np.ndarray:

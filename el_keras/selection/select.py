@@ -84,7 +84,7 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
     decider = Decider(labels, judge, metric, scores[~lost] - samples.mean, plan)
     decision = decider.decide(blend.scores, everyone, finely=True)
     scores = np.where(lost[:, None], samples.mean, scores - samples.mean + decision.shift)
-    decision, crossed = tempered(decision, cross_fit(options, decider, blend, decision), judge)
+    decision, crossed = tempered(decision, cross_fit(options, decider, blend, decision), decider)
     if not labels.stand_for_unlabelled:
         others, scores = others[:0], scores[:0]
     if decision.calibration is None:
@@ -157,6 +157,7 @@ def _of_classes(
     held = Beliefs(
         crossed.answers.take(places),
         calibration.probabilities(kept[places] - decision.prevalence / calibration.slope),
+        crossed.typicality,
     )
     chances = calibration.probabilities(scores)
     return held_out, held, Beliefs(Answers(scores, chances), chances) if len(scores) else None

@@ -5,8 +5,8 @@ from sklearn.model_selection import GroupKFold
 
 import el_keras as el
 from el_keras.losses import Mixture
-from el_keras.selection.paths import linear_path
 from el_keras.selection.samples import value_samples
+from el_keras.selection.trials import linear_path
 from el_keras.solvers.spaces import make_space
 from el_keras.surrogates import Squared
 
@@ -31,7 +31,9 @@ def test_the_path_equals_a_fit_without_the_held_out_samples(communities):
     kernel = 2 * np.linalg.inv(el.LLE(graph).gradient(np.eye(90))) + 0.5 * np.linalg.inv(
         el.Context(graph).gradient(np.eye(90))
     )
-    for strength, scores in linear_path(space, samples, folds, Squared(), [10.0, 1.0]):
+    for strength, scores in zip(
+        [10, 1], linear_path(space, samples, folds, Squared(), [10.0, 1.0]), strict=True
+    ):
         expected = []
         for train, held in folds:
             system = np.pad(kernel[train][:, train] + strength / 2 * np.eye(30), (0, 1), constant_values=1)

@@ -149,7 +149,8 @@ def test_a_head_has_a_row_of_its_own():
 def test_sets_cover_and_are_nested(model, world):
     ids, truth = world[2][KNOWN:], NAMES[world[3][KNOWN:]]
     smaller = [[]] * len(ids)
-    for coverage in (0.6, 0.9, 0.97):
+    assert model.predict_set(ids, 0.3) == [[each] for each in model.predict(ids)]
+    for coverage in (0.85, 0.9, 0.97):
         found = model.predict_set(ids, coverage)
         covered = np.mean([label in each for label, each in zip(truth, found, strict=True)])
         assert covered == pytest.approx(coverage, abs=2.5 * np.sqrt(coverage * (1 - coverage) / 110))

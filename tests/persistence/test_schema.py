@@ -13,7 +13,7 @@ import pytest
 
 import el_keras as el
 from el_keras.losses import Mixture
-from el_keras.persistence import built_in, schema
+from el_keras.persistence import built_in, migrations
 from el_keras.persistence.fields import NUMBER, Array, Section
 from el_keras.persistence.similarity import Similarity
 
@@ -41,7 +41,7 @@ def models(communities):
         }
     # A head with a hidden layer, made by hand because training one would load TensorFlow.
     network = fitted["network"] = copy.deepcopy(fitted["regressor"])
-    network._fitted.head[:] = [random.normal(size=shape) for shape in [(3, 4), 4, (4, 1), 1]]
+    network._fitted.layers[:] = [random.normal(size=shape) for shape in [(3, 4), 4, (4, 1), 1]]
     return fitted
 
 
@@ -217,9 +217,9 @@ def test_a_class_is_stored_under_the_name_in_the_table(models, tmp_path, request
 def test_migrations():
     text = {"estimator": "TextEmbeddingClassifier", "parameters": {"cv": 5}, "attributes": {}}
     tilted = text | {"parameters": {"cv": 5, "tilt": 0.0}, "attributes": {"tilt_": 0.0}}
-    assert schema.MIGRATIONS[1](text) == tilted == schema.MIGRATIONS[2](tilted)
+    assert migrations.MIGRATIONS[1](text) == tilted == migrations.MIGRATIONS[2](tilted)
     plain = {"estimator": "EmbeddingRegressor", "parameters": {"loss": "given"}, "attributes": {}}
-    assert schema.MIGRATIONS[1](plain) == plain
-    assert schema.MIGRATIONS[2](plain)["attributes"] == {"loss_": "given"}
+    assert migrations.MIGRATIONS[1](plain) == plain
+    assert migrations.MIGRATIONS[2](plain)["attributes"] == {"loss_": "given"}
     changed_after_fit = plain | {"attributes": {"loss_": "fitted"}}
-    assert schema.MIGRATIONS[2](changed_after_fit) == changed_after_fit
+    assert migrations.MIGRATIONS[2](changed_after_fit) == changed_after_fit

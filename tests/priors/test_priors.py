@@ -21,6 +21,7 @@ from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
 from el_keras.selection.parts import Parts
+from el_keras.selection.plan import Plan
 from el_keras.sources.new_items import NewItems
 
 SIZE = 45
@@ -50,7 +51,10 @@ def sources(seed=0, size=SIZE):
 @pytest.fixture(scope="module")
 def priors():
     graph, *tables = sources()
-    found = {part.title: part.prior for part in Parts.of([graph, *tables], graph.item_set, 5).listed}
+    found = {
+        part.title: part.prior
+        for part in Parts.of([graph, *tables], graph.item_set, Plan(len(graph), 5)).listed
+    }
     radial, diffusion = found["attributes 1: radial"], found["links: far"]
     return found | {
         "low rank": LowRank(radial, 10),

@@ -1,42 +1,65 @@
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.optimize import approx_fprime
+from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import el_keras as el
-from el_keras.selection import candidates, search
+from el_keras.selection.additions.trees import Trees
+from el_keras.selection.gain import gain
 from el_keras.selection.samples import class_samples, value_samples
-from el_keras.selection.shares import _Weighing
-from el_keras.selection.trees import Trees
-from el_keras.solvers.dense import DenseFit
+from el_keras.selection.shares import Objective
 
 
-def kernels(random, count, size):
-    factors = random.normal(size=(count, size, 6))
-    return factors @ factors.transpose(0, 2, 1) / 6
+def held_out_cost(blocks, samples, units, forward, logarithms):
+    """What `Objective.slopes` differentiates, by a solve for each unit."""
+    *weights, noise, slope = np.exp(logarithms)
+    counts, size = samples.weights / samples.weights.mean(), len(units)
+    matrix = np.tensordot(weights, blocks, 1) + 1 + np.diag(noise / counts + 0.01 * sum(weights))
+    centred = samples.targets - samples.mean
+    spread = np.sqrt(np.mean(centred**2, axis=0 if samples.kind == "regression" else None))
+    y, residuals, scored = (
+        centred / spread,
+        np.zeros(centred.shape),
+        units > 0 if forward else np.ones(size, bool),
+    )
+    for unit in np.unique(units[scored]):
+        own, rest = units == unit, units < unit if forward else units != unit
+        residuals[own] = y[own] - matrix[own][:, rest] @ np.linalg.solve(matrix[rest][:, rest], y[rest])
+    logits, truth = slope * (samples.targets - spread * residuals), samples.targets > 0
+    if samples.kind == "regression":
+        deviance = counts @ scored * np.log(counts @ np.sum(residuals**2, axis=1)) / 2
+    elif samples.kind == "multiclass":
+        deviance = -(counts * scored) @ log_softmax(logits, axis=1)[truth]
+    else:
+        deviance = (counts * scored) @ np.sum(np.logaddexp(0, logits) - truth * logits, axis=1)
+    likelihood = np.vdot(y, np.linalg.solve(matrix, y)) / y.shape[1] + np.linalg.slogdet(matrix)[1]
+    return deviance + 0.3 * likelihood / 2
 
 
-def test_leaving_a_group_out_equals_a_fit_without_it():
-    random = np.random.default_rng(0)
-    (block,), targets = kernels(random, 1, 14), random.normal(size=(14, 2))
-    noise, groups = random.uniform(0.1, 1, 14), random.integers(9, size=14)
-    fit = DenseFit(block.copy(), noise, targets)
-    np.testing.assert_allclose(fit.dual.sum(axis=0), 0, atol=1e-10)
-    for group, scores in zip(groups, fit.left_out(groups), strict=True):
-        rest = groups != group
-        dual = np.linalg.solve((block + np.diag(noise))[rest][:, rest], targets[rest] - fit.intercept)
-        assert np.isclose(block[~rest][:, rest] @ dual + fit.intercept, scores).all(axis=1).any()
-
-
+@pytest.mark.parametrize("by", ["item", "group", "time"])
 @pytest.mark.parametrize("kind", ["binary", "multiclass", "multilabel", "regression"])
-def test_the_gradient_of_the_left_out_deviance(kind):
+def test_the_gradient_of_the_shares_cost(kind, by):
     random, rows = np.random.default_rng(0), np.arange(30)
     y = {"binary": rows % 2, "multiclass": rows % 3}.get(kind, random.integers(2, size=(30, 2)))
     samples = (value_samples if kind == "regression" else class_samples)(rows, y, random.uniform(0.5, 2, 30))
-    deviance = _Weighing(kernels(random, 3, 30).astype(np.float32), samples).left_out_deviance
-    point = random.normal(size=5) / 3
-    slopes = [approx_fprime(point, lambda each: deviance(each)[0], step) for step in (0.01, -0.01)]
-    np.testing.assert_allclose(deviance(point)[1], np.mean(slopes, axis=0), rtol=0.01, atol=0.01)
+    factors, point = random.normal(size=(3, 30, 6)), random.normal(size=5) / 3
+    blocks = factors @ factors.transpose(0, 2, 1) / 6
+    units = {"item": rows, "group": random.integers(12, size=30), "time": rows // 8}[by]
+    gradient, hessian = Objective(blocks.astype(np.float32), samples, units, by == "time", 0.3).slopes(point)
+    expected = approx_fprime(
+        point, lambda each: held_out_cost(blocks, samples, units, by == "time", each), 1e-6
+    )
+    np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=2e-3)
+    assert np.linalg.eigvalsh(hessian).min() > -1e-3
+
+
+def test_the_gain_is_a_paired_t_test_that_counts_a_unit_once():
+    before, after = np.random.default_rng(0).random((2, 12))
+    expected = stats.norm.isf(stats.ttest_rel(before, after, alternative="greater").pvalue)
+    assert gain(before, after, np.arange(12)) == pytest.approx(expected)
+    assert gain(before.repeat(9), after.repeat(9), np.arange(12).repeat(9)) == pytest.approx(expected)
 
 
 def test_the_shares_are_those_that_made_the_values():
@@ -71,19 +94,20 @@ def test_stored_trees_predict_as_scikit_learn_does(kind):
 @pytest.mark.parametrize(
     "limits",
     [
-        {(search, "LARGEST_BLOCK"): 0},
-        {(search, "LARGEST_BLOCK"): 0, (candidates, "LARGEST_BLOCK"): 0},
-        {(candidates, "_DIFFUSION_BUDGET"): 0},
+        {"dense_budget": 0},
+        {"most_dense": 0},
+        {"diffusion_budget": 0},
+        {"most_nested": 90, "most_choosing": 50},
+        {"most_choosing_in_fold": 40, "most_double": 0},
     ],
-    ids=["conjugate gradients", "low rank", "sparse losses"],
+    ids=["conjugate gradients", "low rank", "sparse losses", "labels set aside", "small folds"],
 )
-def test_the_ways_for_large_data_learn_as_the_dense_one_does(limits, communities, monkeypatch, tmp_path):
+def test_the_ways_for_large_data_learn_as_the_dense_one_does(limits, communities, defaults, tmp_path):
     graph, group = communities(240, inside=0.12, between=0.005)
     table = np.random.default_rng(0).normal(size=(241, 2))
     values, sources = 2 * group + table[:240, 0], [graph, el.Features(table[:240])]
     dense = el.EmbeddingRegressorCV(sources).fit(range(120), values[:120])
-    for (module, name), limit in limits.items():
-        monkeypatch.setattr(module, name, limit)
+    defaults(**limits)
     large = el.EmbeddingRegressorCV(sources).fit(range(120), values[:120])
     scores = [model.score(range(120, 240), values[120:]) for model in (dense, large)]
     assert scores[1] > scores[0] - 0.05 > 0.85
@@ -94,7 +118,7 @@ def test_the_ways_for_large_data_learn_as_the_dense_one_does(limits, communities
     assert extended.predict(["new"])[0] == pytest.approx(2 + table[240, 0], abs=0.6)
 
 
-def test_a_text_model_at_low_rank_scores_new_texts_as_it_was_fitted(monkeypatch):
+def test_a_text_model_at_low_rank_scores_new_texts_as_it_was_fitted(defaults):
     class Counting:
         def encode(self, texts):
             return np.array([[text.count(letter) + 0.1 for letter in "abcd"] for text in texts])
@@ -102,8 +126,7 @@ def test_a_text_model_at_low_rank_scores_new_texts_as_it_was_fitted(monkeypatch)
     random = np.random.default_rng(0)
     texts = ["".join(random.choice(list("abcd"), 12)) for _ in range(150)]
     y = [abs(text.count("a") - 3) > 1 for text in texts]
-    monkeypatch.setattr(search, "LARGEST_BLOCK", 0)
-    monkeypatch.setattr(candidates, "LARGEST_BLOCK", 0)
+    defaults(most_dense=0)
     model = el.TextEmbeddingClassifier(encoder=Counting()).fit(texts[:100], y[:100])
     assert "the radial parts together" in model.explain(texts[120]).sources["source"].tolist()
     assert model.score(texts[100:], y[100:]) > 0.8

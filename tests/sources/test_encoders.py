@@ -402,8 +402,8 @@ def test_the_model_file_takes_its_encoders_back(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["name", "path", "TextEncoder", "object"])
-def test_a_saved_text_model_scores_new_texts_as_it_did(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("el_keras.selection.parts.MEANING", 1e6)  # the words alone would do here
+def test_a_saved_text_model_scores_new_texts_as_it_did(defaults, kind, tmp_path, monkeypatch):
+    defaults(meaning=1e6)  # the words alone would do here
     first, path = tiny(tmp_path / "first"), tmp_path / "model.elk"
     encoder = {
         "name": str(first),

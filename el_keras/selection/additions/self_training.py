@@ -9,7 +9,7 @@ from scipy import sparse
 
 from el_keras._memory import chunks
 from el_keras.linalg import selector, submatrix
-from el_keras.priors.base import blocks_of, variance_of
+from el_keras.priors.base import IN_CACHE, blocks_of, variance_of
 from el_keras.selection.additions.addition import Addition, Term
 from el_keras.selection.candidates import Choice
 from el_keras.selection.class_balance import balancing_shift, class_frequencies
@@ -45,7 +45,10 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
     dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept + shift
 
     def term() -> Term:
-        scores = candidate.final.loss.prior.product(dual) + intercept
+        scores, rest = np.empty((plan.items, plan.outputs)), np.setdiff1d(np.arange(plan.items), rows)
+        scores[rows] = fit.scores(final_block[positions]) + shift
+        if len(rest):
+            scores[rest] = candidate.final.loss.prior.product(dual, rest) + intercept
         return Term(scores, intercept, sparse.csr_array(dual))
 
     expected = plan.defaults.self_training_expected
@@ -59,25 +62,28 @@ def _blocks(choices: Sequence[Choice], rows: np.ndarray) -> list[np.ndarray]:
     weights = np.zeros((len(choices), len(priors)), np.float32)
     for line, choice in zip(weights, choices, strict=True):
         line[[column_of[id(prior)] for _, _, prior in choice.parts]] = [each for _, each, _ in choice.parts]
-    results = np.empty((len(choices), len(rows), len(rows)), np.float32)
-    strips = chunks(len(rows), len(rows) * len(priors), 16_000_000)
+    results = [np.empty((len(rows), len(rows)), np.float32) for _ in choices]
+    strips = chunks(len(rows), len(rows) * len(priors), 8_000_000)
     room = np.empty(len(priors) * len(rows) * len(rows[strips[0]]), np.float32)
     for strip in strips:
-        lower, columns = rows[strip.start :], rows[strip]
-        stacked = room[: len(priors) * len(lower) * len(columns)].reshape(len(priors), len(lower), -1)
-        for target, block in zip(stacked, blocks_of(priors, lower, columns), strict=True):
+        upper, columns = rows[: strip.stop], rows[strip]
+        stacked = room[: len(priors) * len(upper) * len(columns)].reshape(len(priors), len(upper), -1)
+        for target, block in zip(stacked, blocks_of(priors, upper, columns), strict=True):
             target[:] = block
-        for result, block in zip(results, np.tensordot(weights, stacked, 1), strict=True):
-            result[strip.start :, strip], result[strip, strip.start :] = block, block.T
+        for part in chunks(len(upper), len(columns), IN_CACHE // 4):
+            sums = np.tensordot(weights, stacked[:, part], 1)
+            part = slice(part.start, part.start + sums.shape[1])
+            for result, block in zip(results, sums, strict=True):
+                result[part, strip], result[strip, part] = block, block.T
     for result, choice in zip(results, choices, strict=True):
         result[np.diag_indices(len(rows))] += getattr(choice.loss, "ridge", 0.0)
-    return list(results)
+    return results
 
 
 def _self_trained(
     block: np.ndarray, samples: Samples, noise: np.ndarray, train: np.ndarray, defaults: Defaults
 ) -> tuple[GaussianFit, np.ndarray, np.ndarray]:
-    """The fit on the labels at `train` and on predicted ones, the positions of both in the block, and a shift.
+    """The fit on the labels at `train` and on predicted ones, their positions in the block, and a shift.
 
     Predicted labels can drag all scores towards one class. The shift takes the mean score of the unlabelled
     items back to where the labels alone put it.

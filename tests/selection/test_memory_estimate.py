@@ -3,13 +3,13 @@ import pytest
 
 import el_keras as el
 from el_keras import _memory
-from el_keras.selection import search
+from el_keras.selection.labels import Labels
 
 
 @pytest.fixture
 def memory(monkeypatch):
-    """Sets the machine's memory, and fails the test if a search starts."""
-    monkeypatch.setattr(search.Search, "__init__", lambda *_, **__: pytest.fail("The work had begun."))
+    """Sets the machine's memory, and fails the test if the selection starts."""
+    monkeypatch.setattr(Labels, "of", lambda *_, **__: pytest.fail("The work had begun."))
     return lambda size: monkeypatch.setattr(_memory, "available", lambda: size)
 
 
