@@ -37,7 +37,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
 
     def _adopt(self, loss: EmbeddingLoss, samples: Samples, fitted: Predictor) -> None:
         self.loss_, self._items, self._samples, self._fitted = loss, loss.item_set, samples, fitted
-        for stale in ("_extension", "_placer", "_added_spreads"):
+        for stale in ("_extension", "_placer"):
             self.__dict__.pop(stale, None)
         if count := int(fitted.unreachable.sum()):
             warnings.warn(

@@ -293,4 +293,5 @@ class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
         items = items_of(sources := check_sources(self.graph_or_losses))
         samples = value_samples(items.rows(X), y, sample_weight)
         _fit(self, sources, items, samples, "squared", given_structure(groups, time, len(samples.rows)))
+        self._added_spreads = None
         return self

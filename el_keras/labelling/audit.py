@@ -35,8 +35,8 @@ def audit(posterior: Posterior) -> pd.DataFrame:
 def _scores_without_own_label(posterior: Posterior) -> np.ndarray:
     """A sample that was held out several times gets the mean.
 
-    Very many labels, folds in time, or the user's own, leave some that never were. A held-out residual is
-    the fit's residual times a factor, and those get the factor that suits the others best.
+    Without a dense fit, some may never have been. A held-out residual is the fit's residual times a factor,
+    and those get the factor that suits the others best.
     """
     samples, held_out = posterior.samples, posterior.held_out
     spread = selector(held_out.positions, len(samples.rows))

@@ -42,7 +42,7 @@ def _from_version_3(content: Content) -> Content:
         content["fitted"] = fitted | {"dual": dual}
     reach = np.nan
     if held_out is not None:
-        content["held_out"] = held_out = held_out | {"judged": np.arange(len(held_out["positions"]))}
+        content["held_out"] = held_out = held_out | {"judged": np.ones(len(held_out["positions"]), bool)}
         reach = 1.645 * held_out.pop("error")
     if (score := content["attributes"].get("best_score_")) is not None:
         content["attributes"] = {"score_interval_": (score - reach, score + reach)} | content["attributes"]

@@ -144,7 +144,7 @@ _HELD_OUT = {
     "positions": Array("i", "held", indexes="samples"),
     "scores": Array("f", "held outputs"),
     "copies": Array("i", "samples", indexes="samples").kept_as("units"),
-    "judged": Array("i", "judged", indexes="held"),
+    "judged": Array("b", "held").must("not all be false", np.any),
     "unlabelled": Array("f", "sampled outputs").if_absent(None),
     "prevalence": Array("f", "outputs").if_absent(None),
     "by_class": FLAG.if_absent(False),

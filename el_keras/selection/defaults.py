@@ -32,7 +32,7 @@ class Defaults:
     pseudo_count: float = 3.0  # added to each class's number of labels
     handful: float = 6.0  # labels a class at which they count half in saying how common the classes are
     bias_variance: float = 0.001  # of a class's calibrated bias, for each label
-    prevalence_weight: float = 0.9  # of the unlabelled items, where the labels are so many a class
+    prevalence_weight: float = 0.97  # of the unlabelled items, where the labels are so many a class
 
     # Additions. `expected` is the gain that each is believed to bring, in standard errors.
     self_training_rounds: int = 2

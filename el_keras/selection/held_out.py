@@ -16,7 +16,7 @@ class HeldOut:
     positions: np.ndarray
     scores: np.ndarray
     units: np.ndarray  # a number for every sample; those of one number were held out together
-    judged: np.ndarray  # the places in `positions` of the samples that made no choice for their own score
+    judged: np.ndarray  # true where the sample made no choice for its own score
     unlabelled: np.ndarray | None = None  # the scores of some unlabelled items, if the sets are to suit those
     prevalence: np.ndarray | None = None  # the part of the logits that holds for unlabelled items only
     by_class: bool = False  # whether each class is to be covered

@@ -76,7 +76,9 @@ class Labels:
         elif structure.by == "time":
             folds = _forward_folds(units, count, (plan.items - plan.labels) / plan.labels)
         else:
-            folds = _random_folds(samples, units, count, random)
+            folds = _random_folds(
+                samples, units, count, structure.by == "item" and by_design(samples) > 0.5, random
+            )
         sizes = np.cumsum([len(fold.held) for fold in folds])
         folds = folds[: int(np.searchsorted(sizes, plan.defaults.most_held_out)) + 1]
         partition = own and structure.by != "time"
@@ -167,7 +169,9 @@ def _units(samples: Samples, copies: np.ndarray, structure: Structure, folds: in
     return _numbered(periods[structure.codes])
 
 
-def _random_folds(samples: Samples, units: np.ndarray, count: int, random: np.random.Generator) -> list[Fold]:
+def _random_folds(
+    samples: Samples, units: np.ndarray, count: int, stratified: bool, random: np.random.Generator
+) -> list[Fold]:
     """The folds imitate how the labels were drawn.
 
     Folds that keep the classes' shares would credit a model with the luck of its own majority, so they are
@@ -176,7 +180,7 @@ def _random_folds(samples: Samples, units: np.ndarray, count: int, random: np.ra
     _, first, sizes = np.unique(units, return_index=True, return_counts=True)
     order = random.permutation(len(first))
     order = order[np.argsort(-sizes[order], kind="stable")]
-    if by_design(samples) > 0.5:
+    if stratified:
         order = order[np.argsort(samples.codes[first][order], kind="stable")]
     fold_of = (np.argsort(order) % count)[units]
     return [Fold(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in np.unique(fold_of)]

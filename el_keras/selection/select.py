@@ -94,6 +94,8 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
     found = (
         estimate(judge, metric, held, unlabelled, plan) if _can_measure(labels, plan) else Estimate.unknown()
     )
+    if isinstance(fit, GaussianFit):
+        held_out = _with_the_rest(held_out, fit, decision.shift - samples.mean)
     return Selection(
         choice,
         strength,
@@ -153,7 +155,15 @@ def _of_classes(
     # The held-out scores are kept as those to which the model's own calibration gives the same logits.
     kept = (crossed.logits + decision.prevalence - calibration.bias) / calibration.slope
     by_class = metric.weighs_classes_alike or _weights_follow_classes(labels)
-    held_out = HeldOut(labels.held, kept, labels.units, places, scores, decision.prevalence, by_class)
+    held_out = HeldOut(
+        labels.held,
+        kept,
+        labels.units,
+        ~labels.excluded[labels.held],
+        scores if len(scores) else None,
+        decision.prevalence,
+        by_class,
+    )
     held = Beliefs(
         crossed.answers.take(places),
         calibration.probabilities(kept[places] - decision.prevalence / calibration.slope),
@@ -181,7 +191,9 @@ def _of_values(
     errors = judge.held.targets - answers.scores
     loss = trial.candidate.final.loss
     spread, spreads = learn_spread(parts, judge, errors, loss, trial.strength, trials.plan)
-    held_out = HeldOut(labels.held, crossed.logits, labels.units, judge.places, spread=spread)
+    held_out = HeldOut(
+        labels.held, crossed.logits, labels.units, ~labels.excluded[labels.held], spread=spread
+    )
     largest = np.where(errors.any(axis=0), np.abs(errors).max(axis=0), 1)
     size = largest * np.sqrt(np.mean((errors / largest) ** 2, axis=0))
     held = Beliefs(answers, np.broadcast_to(size, errors.shape))
@@ -191,6 +203,19 @@ def _of_values(
         np.mean(spread.at(others[:: 1 + len(others) // _SPREAD_ITEMS]) ** 2) / np.mean(spreads**2)
     )
     return held_out, held, Beliefs(Answers(scores), np.broadcast_to(relative * size, scores.shape))
+
+
+def _with_the_rest(held_out: HeldOut, fit: GaussianFit, shift: np.ndarray) -> HeldOut:
+    """For the audit, the samples that no fold held out are left out of the final fit. They judge nothing."""
+    rest = np.setdiff1d(np.arange(len(held_out.units)), held_out.positions)
+    if not len(rest):
+        return held_out
+    return replace(
+        held_out,
+        positions=np.r_[held_out.positions, rest],
+        scores=np.vstack([held_out.scores, fit.held_out(held_out.units)[0][rest] + shift]),
+        judged=np.pad(held_out.judged, (0, len(rest))),
+    )
 
 
 def _can_measure(labels: Labels, plan: Plan) -> bool:

@@ -116,7 +116,7 @@ def test_a_bad_tilt_is_refused(tilt):
         el.TextEmbeddingClassifier(tilt=tilt).fit(["a", "b"], [0, 1])
 
 
-@pytest.mark.parametrize("each", [1, 2, 4])
+@pytest.mark.parametrize("each", [1, 2, 3])
 def test_a_handful_of_labels_is_not_tuned_on(each):
     words = {"bad": ["dull"], "good": ["fine"], "odd": ["weird"]}
     with pytest.warns(UserWarning, match="too few to tune on"):

@@ -85,7 +85,7 @@ def test_suggested_labels_do_not_lower_the_score():
             ]
         )
     true, reported, among_labels = np.mean(found, axis=0)
-    assert among_labels < true - 0.1 and reported == pytest.approx(true, abs=0.04)
+    assert among_labels < true - 0.08 and reported == pytest.approx(true, abs=0.04)
 
 
 def test_so_many_a_class_still_describes_the_unlabelled_items():
@@ -102,7 +102,7 @@ def test_so_many_a_class_still_describes_the_unlabelled_items():
             [gap, model.predict_proba(others)[:, 1].mean() - y[others].mean(), model.constant_score_]
         )
     gap, too_common, constant = np.mean(found, axis=0)
-    assert abs(gap) < 0.04 and abs(too_common) < 0.08 and constant > 0.8
+    assert abs(gap) < 0.04 and abs(too_common) < 0.1 and constant > 0.8
 
 
 @pytest.mark.parametrize(

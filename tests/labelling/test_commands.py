@@ -74,7 +74,12 @@ def test_the_report_is_whole_self_contained_and_escaped():
     page, model = Page(Path("report.html").read_text(encoding="utf-8")), el.load("m.elk")
     assert "circle" in page.tags and not page.tags & {"script", "link", "img", "iframe"}
     assert not page.attributes & {"src", "href"} and "<span" not in page.text
-    expected = [HOSTILE, "Read edges.csv: 90 nodes", f"{model.best_score_:.3f} ±", "From 20 labels to 40"]
+    expected = [
+        HOSTILE,
+        "Read edges.csv: 90 nodes",
+        f"{model.best_score_:.3f} ({model.score_interval_[0]:.3f} to",
+        "From 20 labels to 40",
+    ]
     assert [each for each in [*expected, model.suggest(1)["id"][0]] if each not in page.text] == []
     assert f"{model.constant_score_:.3f}" in Page(model._repr_mimebundle_()["text/html"]).text
     assert "EmbeddingClassifierCV" in el.EmbeddingClassifierCV(None)._repr_html_()

@@ -107,13 +107,14 @@ def damaged(array):
         yield from {"negative": with_last(-1), "beyond": with_last(10**6)}.items()
 
 
-# Changes that give another sound model: labels may be anything, a score may be unmeasured, and pretrained
-# vectors and windows of words may have any width.
+# Changes that give another sound model: labels may be anything, a score may be unmeasured, any number
+# of unlabelled items may be sampled, and pretrained vectors and windows of words may have any width.
 SOUND = {
     "classes": {"retyped", "negative", "beyond"},
     "score": {"nan", "infinite"},
     "deviance": {"nan", "infinite"},
     "vectors": {"narrower", "wider"},
+    "unlabelled": {"cut", "longer"},
     "rows": {"narrower", "wider"},
 }
 

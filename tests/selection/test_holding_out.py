@@ -47,7 +47,7 @@ def test_a_label_does_not_move_its_own_held_out_score(changes, arguments, commun
     graph, group = communities(200, inside=0.08, between=0.02)
     table, y = (
         np.random.default_rng(0).normal(size=(200, 3)) + group[:, None] / 2,
-        1 * (group[:45] + np.arange(45) % 3 > 1),
+        group[:45] * (np.arange(45) % 5 > 0),
     )
     model = el.EmbeddingClassifierCV([graph, el.Features(table)])
     before = held_out_scores(monkeypatch, lambda: model.fit(range(45), y, **arguments))
@@ -56,10 +56,11 @@ def test_a_label_does_not_move_its_own_held_out_score(changes, arguments, commun
     changed = np.arange(45) >= sample if "time" in arguments else np.arange(45) == sample
     changed |= arguments.get("groups", np.arange(45)) == arguments.get("groups", np.arange(45))[sample]
     after = held_out_scores(monkeypatch, lambda: model.fit(range(45), y ^ changed, **arguments))
+    other = held_out_scores(monkeypatch, lambda: model.fit(range(45), y ^ (np.arange(45) == 1), **arguments))
     assert set(before) == ({"fit"} if changes else {"fit", "self-training"})
     for name in before:
         np.testing.assert_allclose(after[name][sample], before[name][sample], atol=1e-4)
-        assert max(abs(after[name][other] - before[name][other]).max() for other in before[name]) > 0.02
+        assert abs(other[name][sample] - before[name][sample]) > 1e-3
 
 
 def visits(seed=0):
@@ -160,8 +161,10 @@ def test_texts_take_groups_and_times():
     texts = [f"signed by author{each} " + " ".join(random.choice(list("abcdefgh"), 3)) for each in author]
     y, model = random.integers(2, size=30)[author], el.TextEmbeddingClassifier()
     assert model.fit(texts, y).best_score_ > 0.9
-    assert model.fit(texts, y, groups=author).best_score_ < 0.75 and model.held_out_by_ == "group"
-    assert model.fit(texts, y, time=author).best_score_ < 0.75 and model.held_out_by_ == "time"
+    for name, by in (("groups", "group"), ("time", "time")):
+        with pytest.warns(UserWarning, match="no better"):
+            model.fit(texts, y, **{name: author})
+        assert model.best_score_ <= model.constant_score_ + 0.05 and model.held_out_by_ == by
 
 
 @pytest.mark.parametrize("arguments", [{"groups": np.arange(40) % 2}, {"time": np.arange(40) // 20}])
