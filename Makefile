@@ -6,8 +6,8 @@ export EL_KERAS_DATA
 
 BIN := $(VENV)/bin
 option = $(if $($(2)),--$(1) "$($(2))")
-RUNNING = --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) \
-	$(call option,methods,METHODS) $(call option,scheduler,SCHEDULER)
+DRAWING = --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) $(call option,scheduler,SCHEDULER)
+RUNNING = $(DRAWING) $(call option,methods,METHODS)
 REPRODUCE := $(BIN)/el-keras-reproduce
 # The stamps of the package and of the named extras.
 installed = $(addprefix $(VENV)/.installed-,base $(1) $(if $(SCHEDULER),dask))
@@ -21,7 +21,7 @@ CHECK_PYTHON := import platform, sys; here = platform.system(), platform.machine
 	sys.exit(0 if fits else "This is Python %d.%d on %s %s." % (sys.version_info[:2] + here))
 WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
 
-.PHONY: demo test docs reproduce-table2 reproduce-table3 compare labelling benchmark figures notebooks lab data publish help
+.PHONY: demo test docs reproduce-table2 reproduce-table3 compare labelling reliability ablations benchmark figures notebooks lab data publish help
 
 demo: $(call installed) ## Table 2's pipeline on digits, and a fit on links, attributes and texts (the default)
 	$(REPRODUCE) demo $(RUNNING)
@@ -47,8 +47,13 @@ compare: $(call installed,peers gnn encoder setfit) ## The fair comparison, in $
 	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
 
 labelling: $(call installed,encoder cleanlab) ## The labelling loop's measures, in $(OUT)/labelling
-	$(REPRODUCE) labelling --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) $(call option,tasks,TASKS) \
-		$(call option,scheduler,SCHEDULER)
+	$(REPRODUCE) labelling $(DRAWING) $(call option,tasks,TASKS)
+
+reliability: $(call installed) ## Whether a fit's own figures are true, in $(OUT)/reliability
+	$(REPRODUCE) reliability $(DRAWING)
+
+ablations: $(call installed) ## What each of the learner's defaults is worth, in $(OUT)/ablations
+	$(REPRODUCE) ablations $(DRAWING)
 
 benchmark: $(call installed,peers gnn encoder) ## Time and memory, in $(OUT)/benchmark and $(OUT)/layer; ONLY=a,b for some groups
 	$(REPRODUCE) benchmark --out "$(OUT)" $(call option,groups,ONLY) $(call option,limit,LIMIT) $(if $(REDO),--redo) \

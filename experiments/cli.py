@@ -9,6 +9,7 @@ from el_keras._program import run_program
 from el_keras.cli import add_running, names
 
 from .labelling import SPLITS
+from .reliability import ABLATION_DRAWS, DRAWS
 from .speed import FULL_NODES
 
 DEMO_SPLITS, DEMO_DIMENSIONS = 3, (5, 50)
@@ -86,6 +87,22 @@ def labelling(options: argparse.Namespace) -> None:
     print(f"{document.text()}\nWrote {options.out / 'labelling'}")
 
 
+def reliability(options: argparse.Namespace) -> None:
+    """What a fit says of itself, beside what is true of the unlabelled items."""
+    from .reliability.report import run_reliability
+
+    document = run_reliability(options.out, options.splits, options.jobs, options.scheduler)
+    print(f"{document.text()}\nWrote {options.out / 'reliability'}")
+
+
+def ablations(options: argparse.Namespace) -> None:
+    """What each of the learner's defaults is worth."""
+    from .reliability.ablations import run_ablations
+
+    document = run_ablations(options.out, options.splits, options.jobs, options.scheduler)
+    print(f"{document.text()}\nWrote {options.out / 'ablations'}")
+
+
 def benchmark(options: argparse.Namespace) -> None:
     """Time and memory against their targets. Run it on an idle machine; it resumes."""
     from .speed.run import run_benchmark
@@ -147,7 +164,8 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     sub = {}
     work: Callable[[argparse.Namespace], None]
-    for work in (demo, table2, table3, compare, labelling, benchmark, layer, figures, data, publish):
+    studies = {labelling: SPLITS, reliability: DRAWS, ablations: ABLATION_DRAWS}
+    for work in (demo, table2, table3, compare, *studies, benchmark, layer, figures, data, publish):
         sub[work] = commands.add_parser(
             work.__name__, help=work.__doc__, description=work.__doc__, allow_abbrev=False
         )
@@ -181,10 +199,11 @@ def make_parser() -> argparse.ArgumentParser:
     )
     for work in (compare, labelling):
         sub[work].add_argument("--tasks", type=names, metavar="A,B", help="only these tasks")
-    add = sub[labelling].add_argument
-    add("--splits", type=int, default=SPLITS, metavar="N", help=f"random splits (default: {SPLITS})")
-    add("--jobs", type=int, metavar="N", help="processes (default: one for each core)")
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
+    for work, splits in studies.items():
+        add = sub[work].add_argument
+        add("--splits", type=int, default=splits, metavar="N", help=f"random splits (default: {splits})")
+        add("--jobs", type=int, metavar="N", help="processes (default: one for each core)")
+        add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
     add = sub[benchmark].add_argument
     add(
         "--nodes",

@@ -9,16 +9,27 @@ from pathlib import Path
 from el_keras._atomic import replacing
 from el_keras.evaluation.report import RESULT_FILES
 
-from .labelling import FILES, SPLITS
+from .labelling import SPLITS
+from .plain_results import FILES
+from .reliability import ABLATION_DRAWS, DRAWS
 from .speed import FULL_NODES
 from .splitters import FULL_SPLITS
 
-STUDIES = ("table2", "table2-label0", "table3", "compare", "labelling", "benchmark")
+STUDIES = (
+    "table2",
+    "table2-label0",
+    "table3",
+    "compare",
+    "labelling",
+    "reliability",
+    "ablations",
+    "benchmark",
+)
 _FILES = {
     "benchmark": ("records.csv", "table.md", "table.png", "run.json"),
-    "labelling": FILES,
+    **dict.fromkeys(("labelling", "reliability", "ablations"), FILES),
 }
-_SPLITS = {"labelling": SPLITS}
+_SPLITS = {"labelling": SPLITS, "reliability": DRAWS, "ablations": ABLATION_DRAWS}
 
 
 def publish(results: Path, docs: Path) -> Iterator[str]:

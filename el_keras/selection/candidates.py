@@ -108,7 +108,7 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
         objective = Objective(
             values, samples.take(chosen), labels.units[chosen], forward, plan.defaults.likelihood_weight
         )
-        learned[key] = learn_shares(objective, expected, families, plan.defaults)
+        learned[key] = learn_shares(objective, expected, families, plan)
 
     def choices(fractions: np.ndarray, known: np.ndarray | None) -> list[Choice]:
         shares, noise = parts.trimmed(blocks.parts, fractions[:-1]), float(fractions[-1])

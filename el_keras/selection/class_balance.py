@@ -12,6 +12,7 @@ from el_keras.selection.samples import BINARY, Samples
 _SLOPE = 2.0  # log odds for one standard deviation of the scores
 _FEWEST_OTHERS = 10
 _PREVALENCE_STEPS = 30
+_DOUBT = 6.0  # times the variance of chance; a small shift mostly repeats the model's own mistakes
 
 
 def class_frequencies(samples: Samples, defaults: Defaults) -> np.ndarray:
@@ -75,7 +76,7 @@ def prevalence_shift(
         np.sum((of_held - means[held.codes]) ** 2) / len(of_held) * (1 / len(of_held) + 1 / len(of_others))
     )
     apart = np.sum((of_others.mean(axis=0) - means[np.unique(held.codes)].mean(axis=0)) ** 2)
-    weight *= max(1 - 2 * chance / (apart or 1.0), 0)
+    weight *= max(1 - _DOUBT * chance / (apart or 1.0), 0)
     frequencies, ratios = class_frequencies(samples, defaults), np.ones(classes)
     for _ in range(_PREVALENCE_STEPS):
         shares = ratios * (of_others.T @ (1 / (of_others @ ratios))) / len(of_others)

@@ -71,7 +71,7 @@ class Options:
     def choose(self, among: np.ndarray) -> Blend:
         """By the judged samples `among`."""
         judge = self.judge
-        blend = plain = Blend(best_trial(self.trials, judge, among))
+        blend = Blend(best_trial(self.trials, judge, among))
         for addition in self.additions:
             tried = {weight: self.losses(blend.plus(addition, weight)) for weight in addition.weights}
             weight = best_weight(tried, among)
@@ -79,9 +79,11 @@ class Options:
             blend = blend.plus(addition, round(weight * support(found, addition.expected), 2))
         if self.supervised:
             other = best_trial(self.supervised, judge, among)
-            found = judge.gain(self.losses(plain), other.losses, among)
-            better = other.losses[among].sum() < self.losses(blend)[among].sum()
-            if better and support(found, self.plan.defaults.doubted_expected):
+            # It must also make up for what the additions that it displaces are expected to gain.
+            expected = self.plan.defaults.doubted_expected - sum(
+                max(each.expected, 0) for each, _ in blend.weights
+            )
+            if support(judge.gain(self.losses(blend), other.losses, among), expected):
                 return Blend(other)
         return blend
 

@@ -84,6 +84,11 @@ class Plan:
         return prior.column_cost * min(self.labels, self.defaults.most_choosing) <= budget
 
     @property
+    def share_steps(self) -> int:
+        """Labels that are set aside are many, and serve all folds, so their shares can be taken further."""
+        return self.defaults.share_steps * (3 if self.labels > self.defaults.most_nested else 1)
+
+    @property
     def least_share(self) -> float:
         return self.defaults.least_share * min(1 + self.labels / 1000, 4)
 

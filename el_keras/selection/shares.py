@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from el_keras.linalg import members_of_groups
-from el_keras.selection.defaults import Defaults
+from el_keras.selection.plan import Plan
 from el_keras.selection.residuals import Covariance, Forward, LeftOut
 from el_keras.selection.samples import MULTICLASS, REGRESSION, Samples
 
@@ -81,10 +81,9 @@ def _standardised(samples: Samples) -> tuple[np.ndarray, float]:
     return (centred / spreads).astype(np.float32), float(spreads.mean())
 
 
-def learn_shares(
-    objective: Objective, expected: np.ndarray, families: np.ndarray, defaults: Defaults
-) -> np.ndarray:
+def learn_shares(objective: Objective, expected: np.ndarray, families: np.ndarray, plan: Plan) -> np.ndarray:
     """The parts' shares of the labels' variance, and last that of the noise. They sum to one."""
+    defaults = plan.defaults
     # A priori half of the variance is noise. The logarithms are centre + moves @ z, with Student's t for z.
     centre = np.r_[np.log(expected / expected.sum() / 2), np.log(1 / 2), 1.0]
     together = np.pad(np.eye(families.max() + 1)[families], ((0, 2), (0, 0)))
@@ -93,7 +92,7 @@ def learn_shares(
     variances = np.ones(moves.shape[1])
     # A weight that starts too low has no slope to climb by, so the start is more even than the prior.
     logarithms = np.r_[np.log(np.sqrt(expected) / np.sqrt(expected).sum() / 2), centre[-2:]]
-    for _ in range(defaults.share_steps):
+    for _ in range(plan.share_steps):
         gradient, hessian = objective.slopes(logarithms)
         precision = np.linalg.inv((moves * variances) @ moves.T)
         step = np.linalg.solve(hessian + precision, gradient + precision @ (logarithms - centre))

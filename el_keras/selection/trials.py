@@ -123,18 +123,23 @@ class Trials:
         labels, targets = self.labels, self.labels.samples.targets
         block = choice.block(labels.samples.rows, self.plan.precision)
         for strength in strengths:
-            noise = labels.noise(strength)
-            if not self.singly:
-                yield np.vstack([fold_scores(block, noise, targets, fold) for fold in folds]), None
-            elif len(folds) == 1:  # with the fold last, only a corner of the factor has to be inverted
-                order = np.concatenate(folds[0])
-                fit = GaussianFit.of(submatrix(block, order, order), noise[order], targets[order])
-                yield fit.held_out(labels.units[folds[0].held])[0], None
+            if not self.singly or len(folds) == 1:
+                yield np.vstack([self.fold_scores(block, strength, fold) for fold in folds]), None
             else:
                 alone = len(strengths) == 1
-                fit = GaussianFit.of(block if alone else block.copy(), noise, targets)
+                fit = GaussianFit.of(block if alone else block.copy(), labels.noise(strength), targets)
                 scores = fit.held_out(labels.units)[0]
                 yield scores[np.concatenate([fold.held for fold in folds])], fit if alone else None
+
+    def fold_scores(self, block: np.ndarray, strength: float, fold: Fold) -> np.ndarray:
+        """Under this block of K over all labels."""
+        noise, targets = self.labels.noise(strength), self.labels.samples.targets
+        # With the fold last, only a corner of the factor has to be inverted to leave its units out.
+        used = np.concatenate(fold) if self.singly else fold.train
+        fit = GaussianFit.of(submatrix(block, used, used), noise[used], targets[used])
+        if self.singly:
+            return fit.held_out(self.labels.units[fold.held])[0]
+        return fit.scores(submatrix(block, used, fold.held))
 
     def _refit(self, choice: Choice, strength: float, fold: Fold) -> np.ndarray:
         assert self.plan.refit is not None
@@ -177,12 +182,6 @@ class Trials:
 
         *by_fold, final = map(mixed, range(len(first.strengths)))
         return Candidate(final, by_fold)
-
-
-def fold_scores(block: np.ndarray, noise: np.ndarray, targets: np.ndarray, fold: Fold) -> np.ndarray:
-    """The scores of a fold's held-out samples, by the fit on its training samples."""
-    fit = GaussianFit.of(submatrix(block, fold.train, fold.train), noise[fold.train], targets[fold.train])
-    return fit.scores(submatrix(block, fold.train, fold.held))
 
 
 def linear_path(

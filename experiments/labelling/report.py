@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 
 from el_keras import _checks
-from el_keras._atomic import replacing
 from el_keras.evaluation.report import Document, Table
 from el_keras.evaluation.runner import Study, run_study
 
 from ..compare.study import TASKS
 from ..compare.task import Request
 from ..datasets.texts import banking77
-from . import FILES
+from ..plain_results import write_plain_results
 from .scale import LABELS, NODES, Scale
 from .study import COVERAGE, EXPLAINED, FLIPPED, ROUNDS, SUGGESTED, TEST_SHARE, TEXT_POOL, Loop
 
@@ -67,14 +64,7 @@ def run_labelling(
     }
     records = pd.concat([run.records for run in runs.values()]).drop(columns="method")
     document = document_of(records)
-    contents = [
-        records.to_csv(index=False, float_format="%.10g", lineterminator="\n"),
-        document.markdown(),
-        json.dumps(details, indent=2) + "\n",
-    ]
-    with ExitStack() as stack:  # run.json is the last to replace an earlier file
-        for name, text in reversed(list(zip(FILES, contents, strict=True))):
-            stack.enter_context(replacing(folder / name)).write_text(text, encoding="utf-8", newline="")
+    write_plain_results(folder, records, document, details)
     return document
 
 

@@ -1,3 +1,3 @@
 """Whether what a fit says of itself is true, and what each of its defaults is worth."""
 
-DRAWS = 100
+DRAWS, ABLATION_DRAWS = 100, 20

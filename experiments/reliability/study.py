@@ -24,7 +24,7 @@ _SLOW = ("airports", "cora")
 
 class Cell(NamedTuple):
     world: str
-    way: str  # "random", "suggested" or "even"
+    way: str  # "random", "suggested", "even", or "first" for the first items
     labels: int
 
     @property
@@ -47,13 +47,13 @@ CELLS = [
     *(Cell(world, "suggested", 150) for world in ("weak", "cancer", "airports")),
     *(Cell(world, "even", 40) for world in ("lopsided", "cancer", "airports")),
     Cell("cora", "even", 140),
-    *(Cell(world, "random", labels) for world in ("patients", "payments") for labels in (150, 500)),
+    *(Cell(world, "first", labels) for world in ("patients", "payments") for labels in (150, 500)),
 ]
 
 
 def labelled_rows(world: World, cell: Cell, random: np.random.Generator) -> np.ndarray:
     """A draw with a single class is drawn again, since there is nothing to fit."""
-    if world.in_order:
+    if cell.way == "first":
         return np.arange(cell.labels)
     order = random.permutation(len(world.y))
     if cell.way == "even":
@@ -82,7 +82,7 @@ def measure(cell: Cell, draw: int) -> dict[str, Any]:
     seconds, others = time.process_time() - started, np.setdiff1d(np.arange(len(world.y)), rows)
     truth, sets = world.y[others], model.predict_set(others, COVERAGE)
     true = float(get_scorer(world.scoring)(model, others, truth))
-    low, high = getattr(model, "score_interval_", (np.nan, np.nan))
+    low, high = model.score_interval_
     found = {
         "true": true,
         "reported": model.best_score_,
@@ -122,7 +122,11 @@ class Reliability(Study):
     def splits_of(self, method: str, splits: int) -> int:
         """Few labels give noisy figures, and are also the quickest to fit."""
         cell = _cell(method)
-        return splits if cell.labels < 150 and cell.world not in _SLOW else min(splits, FEWER_DRAWS)
+        return (
+            splits
+            if cell.labels < 150 and cell.way == "random" and cell.world not in _SLOW
+            else min(splits, FEWER_DRAWS)
+        )
 
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
         for method in methods:

@@ -20,12 +20,9 @@ _SIZE = 1200
 
 @dataclass(frozen=True)
 class World:
-    """With `in_order`, the first items are the labelled ones."""
-
     sources: list[Any]
     y: np.ndarray
     scoring: str = "accuracy"
-    in_order: bool = False
 
     def estimator(self) -> Any:
         return (el.EmbeddingRegressorCV if self.scoring == "r2" else el.EmbeddingClassifierCV)(
@@ -72,7 +69,7 @@ def patients(random: np.random.Generator) -> World:
     traits = random.normal(size=(_SIZE // 5, 6))
     y = (traits[:, 0] + random.normal(size=len(traits)) > 0)[patient]
     table = pd.DataFrame(traits[patient] + 0.2 * random.normal(size=(_SIZE, 6)), columns=list("abcdef"))
-    return World([el.Features(table.assign(patient=patient.astype(str)))], y.astype(int), in_order=True)
+    return World([el.Features(table.assign(patient=patient.astype(str)))], y.astype(int))
 
 
 def payments(random: np.random.Generator, size: int = 750) -> World:
@@ -81,7 +78,7 @@ def payments(random: np.random.Generator, size: int = 750) -> World:
     y = amount + 1.5 * random.normal(size=size)[account] + 0.5 * random.normal(size=size) > 0.5
     day = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(size), "D")
     table = pd.DataFrame({"account": account.astype(str), "amount": amount, "day": day})
-    return World([el.Features(table)], y.astype(int), "roc_auc", in_order=True)
+    return World([el.Features(table)], y.astype(int), "roc_auc")
 
 
 @cache

@@ -7,15 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from el_keras.linalg import submatrix
 from el_keras.losses import Mixture
 from el_keras.priors.base import Prior, symmetric_block
 from el_keras.selection.candidates import Candidate, Choice
 from el_keras.selection.gain import support
-from el_keras.selection.labels import Fold
 from el_keras.selection.samples import Samples
 from el_keras.selection.trials import Trial, Trials
-from el_keras.solvers.gaussian import GaussianFit
 
 SHARES = (0.5, 0.85)
 _MOST_FOR_BOTH = 4000  # labels; with more, only the first share is tried
@@ -25,27 +22,29 @@ _ENOUGH_TO_REFUSE = 1000  # judged samples
 def supervised_trials(
     trials: Trials, base: Trial, title: str, prior_of: Callable[[Samples], Prior]
 ) -> list[Trial]:
-    """`base` with this part at each share; none if the first folds show that it does not help.
-
-    A held-out score is that of `base`, plus what the part changes in the fit on the fold's training labels.
-    """
+    """`base` with this part at each share; none if the first folds show that it does not help."""
     labels, plan, judge, samples = trials.labels, trials.plan, trials.judge, trials.labels.samples
     shares = SHARES[: 1 if plan.labels > _MOST_FOR_BOTH else None]
-    changes: dict[float, list[np.ndarray]] = {share: [] for share in shares}
+    by_share: dict[float, list[np.ndarray]] = {share: [] for share in shares}
     last, block = None, np.zeros(0)
     for choice, strength, fold in zip(base.candidate.by_fold, base.strengths, labels.folds, strict=False):
         prior = prior_of(samples.take(fold.train))
         if trials.is_dense(choice):
             last, block = choice, block if choice is last else choice.block(samples.rows, plan.precision)
-            own, noise = symmetric_block(prior, samples.rows, plan.precision), labels.noise(strength)
-            plain, *others = (_scores(block, own, share, noise, samples, fold) for share in (0.0, *shares))
+            mixed, before = symmetric_block(prior, samples.rows, plan.precision), 1.0
+            for share, found in by_share.items():
+                mixed -= block  # in place, since a block may take a gigabyte
+                mixed *= share / before
+                mixed += block
+                found.append(trials.fold_scores(mixed, strength, fold))
+                before = share
         else:
-            mixed = [choice, *(_mixed(choice, title, prior, share) for share in shares)]
-            plain, *others = (next(trials.path(each, [fold], [strength]))[0] for each in mixed)
-        for found, scores in zip(changes.values(), others, strict=True):
-            found.append(scores - plain)
-        done = sum(map(len, changes[shares[0]]))
-        scores_by_share = {share: base.scores[:done] + np.vstack(found) for share, found in changes.items()}
+            for share, found in by_share.items():
+                found.append(next(trials.path(_mixed(choice, title, prior, share), [fold], [strength]))[0])
+        done = sum(map(len, by_share[shares[0]]))
+        scores_by_share = {
+            share: np.vstack(found) - trials.training_means[:done] for share, found in by_share.items()
+        }
         losses = {share: judge.losses(scores) for share, scores in scores_by_share.items()}
         helps = any(
             support(judge.gain(base.losses, each), plan.defaults.doubted_expected) for each in losses.values()
@@ -63,23 +62,6 @@ def supervised_trials(
         )
         for share in shares
     ]
-
-
-def _scores(
-    block: np.ndarray, other: np.ndarray, share: float, noise: np.ndarray, samples: Samples, fold: Fold
-) -> np.ndarray:
-    """A fold's held-out scores under (1 - share) * block + share * other."""
-
-    def part(columns: np.ndarray) -> np.ndarray:
-        taken = submatrix(block, fold.train, columns)
-        if share:
-            for line, row in zip(taken, fold.train, strict=True):  # spares two temporary blocks
-                line += share * (other[row].take(columns) - line)
-        return taken
-
-    return GaussianFit.of(part(fold.train), noise[fold.train], samples.targets[fold.train]).scores(
-        part(fold.held)
-    )
 
 
 def _mixed(base: Choice, title: str, prior: Prior, share: float) -> Choice:
