@@ -45,6 +45,7 @@ nav:
       - docs/install.md
       - docs/own-data.md
       - docs/texts.md
+      - docs/scores.md
       - docs/labelling.md
       - docs/keras-layer.md
       - docs/extending.md
@@ -65,6 +66,7 @@ nav:
       - docs/reference/commands.md
       - docs/formats.md
       - docs/data.md
+      - docs/changelog.md
 not_in_nav: |
   docs/results/
   *.ipynb

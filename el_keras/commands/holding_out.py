@@ -56,8 +56,8 @@ def read_test_labels(inputs: Inputs, labels: LabelFile) -> LabelFile | None:
     test = labels_from(inputs, inputs.options.regression, [path])
     if both := sorted(set(test.ids).intersection(labels.ids)):
         raise ValueError(
-            f"{len(both):,} items of {path} also have a label for the fit, such as {both[0]!r}. A test must be "
-            "of other items; take them out of one of the two."
+            f"{len(both):,} items of {path} also have a label for the fit, such as {both[0]!r}. A test "
+            "must be of other items; take them out of one of the two."
         )
     if test.names == labels.names:
         return test

@@ -175,7 +175,7 @@ def tempered(decision: Decision, crossed: CrossFitted, decider: Decider) -> tupl
 
 
 def _typicality(held: np.ndarray, others: np.ndarray) -> float:
-    """1 unless the held-out logits are less decided than the others by more than chance; then it falls to 0."""
+    """1, and towards 0 as the held-out logits are less decided than the others beyond chance."""
     ours, theirs = (
         np.ptp(each, axis=1) if each.shape[1] > 1 else np.abs(each[:, 0]) for each in (held, others)
     )

@@ -23,19 +23,20 @@ _HEADER += ["Confidence less accuracy", "Warned", "Missed"]
 _NOTES = [
     "Figures are in percent, and are means over the draws. True is the score on all unlabelled items: "
     "accuracy, but balanced accuracy for rare, R² for uneven-noise and diabetes, and AUC for payments. In "
-    f"range is how often score_interval_ held it. Coverage is that of predict_set at {COVERAGE:.0%}. Warned is "
-    "how often the model was called no better than a constant.",
+    f"range is how often score_interval_ held it. Coverage is that of predict_set at {COVERAGE:.0%}. Warned "
+    "is how often the model was called no better than a constant.",
     "The targets: reported less true from -5 to +2 (for R² at 20 labels only the upper limit; after suggest "
     "within 4); in range 85; coverage from 88 to 94 (under 50 labels only the lower limit); confidence "
     f"within 3; coins warned 90; each class with {CLASS_LABELS} labels covered 80. A set always holds the "
     "prediction, so its coverage cannot be under the accuracy.",
-    "weak is two even classes with weak links and ten columns, of which three say a little. coins is the same "
-    "with no signal, and lopsided with twice the signal and a class of 15%. rare has eight columns and a "
-    "class of 15%. uneven-noise is Friedman's first function, with noise that grows along one column. These "
-    "are invented, as are patients and payments. cancer (Wolberg, Street and Mangasarian) and diabetes (Efron "
-    "and others 2004) come with scikit-learn; diabetes has too few rows for 500 labels. airports and cora are "
-    "the comparison's. The defaults were developed on other draws of the same data.",
-    f"A few random labels give the noisiest figures and the quickest fits, so they get more than {FEWER_DRAWS} draws.",
+    "weak is two even classes with weak links and ten columns, of which three say a little. coins is the "
+    "same with no signal, and lopsided with twice the signal and a class of 15%. rare has eight columns and "
+    "a class of 15%. uneven-noise is Friedman's first function, with noise that grows along one column. "
+    "These are invented, as are patients and payments. cancer and diabetes are scikit-learn's breast cancer "
+    "and diabetes data; diabetes has too few rows for 500 labels. airports and cora are the comparison's. "
+    "The defaults were developed on other draws of the same data.",
+    "A few random labels give the noisiest figures and the quickest fits, so they get more than "
+    f"{FEWER_DRAWS} draws.",
 ]
 
 

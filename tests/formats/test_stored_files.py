@@ -97,3 +97,33 @@ def test_a_result_folder_of_version_1():
     pd.testing.assert_frame_equal(standings(records)[summary.columns], summary, check_dtype=False)
     (units,) = (V1 / "results/units").iterdir()
     assert runner._Store(units).read(1, "constant")[0]["error"] == pytest.approx(records["error"].iloc[-1])
+
+
+@pytest.mark.parametrize(
+    "name", ["v3/sources", "v3/head", "v3/text", "v3/values", "v4/values", "v4/even", "v4/later", "v4/text"]
+)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_file_advises_as_it_did(name, saved_again, tmp_path):
+    path, encoder = HERE / f"{name}.elk", Letters() if name.endswith(("sources", "text")) else None
+    model, expected = (
+        el.load(path, encoder=encoder),
+        json.loads((path.parent / "advice.json").read_text())[path.stem],
+    )
+    if saved_again:
+        el.save(model, tmp_path / "again.elk")
+        model = el.load(tmp_path / "again.elk", encoder=encoder)
+    inputs, doubts = expected["inputs"], model.audit().head(4)
+    scores, sets = getattr(model, "decision_function", model.predict)(inputs), model.predict_set(inputs)
+    np.testing.assert_allclose(np.ravel(scores), expected["scores"], atol=1e-4)
+    assert (
+        model.suggest(3)["id"].tolist() == expected["suggest"] and doubts["id"].tolist() == expected["audit"]
+    )
+    np.testing.assert_allclose(doubts["doubt"], expected["doubt"], atol=1e-4)
+    np.testing.assert_allclose(
+        model.explain(inputs[0]).sources["contribution"][:3], expected["explain"], atol=1e-4
+    )
+    assert (
+        sets == expected["sets"] if isinstance(sets, list) else np.allclose(sets, expected["sets"], atol=1e-3)
+    )
+    assert model.score_interval_[0] <= model.best_score_ == pytest.approx(expected["best_score"], abs=1e-6)
+    assert ("Fit it again" in model._repr_html_()) == name.startswith("v3")

@@ -45,10 +45,12 @@ class Head:
     offset: np.ndarray
 
     def scores(self, samples: Samples, rows: np.ndarray) -> np.ndarray:
-        return self.scale * self._outputs(samples, self._inputs(_Labels(samples, self), rows)) + self.offset
+        return (
+            self.scale * self._outputs(samples, self._inputs(_LabelTable(samples, self), rows)) + self.offset
+        )
 
     def at_new(self, samples: Samples) -> AtNew:
-        labels = _Labels(samples, self)
+        labels = _LabelTable(samples, self)
 
         def scores(new: NewItems) -> np.ndarray:
             points = [view.points_of(new).dense for view in self.views]
@@ -64,13 +66,13 @@ class Head:
         outputs = log_expit(outputs)
         return outputs - outputs.mean(axis=1, keepdims=True)
 
-    def _inputs(self, labels: _Labels, rows: np.ndarray) -> np.ndarray:
+    def _inputs(self, labels: _LabelTable, rows: np.ndarray) -> np.ndarray:
         points = [view.points.dense[rows] for view in self.views]
         return self._joined(labels, points, [each[rows] for each in labels.links], labels.table[rows])
 
     def _joined(
         self,
-        labels: _Labels,
+        labels: _LabelTable,
         points: list[np.ndarray],
         links: Sequence[sparse.csr_array],
         own: np.ndarray | None,
@@ -86,7 +88,7 @@ class Head:
         return np.column_stack(columns).astype(np.float32)
 
     def _message_inputs(
-        self, labels: _Labels, weights: sparse.csr_array, own: np.ndarray | None
+        self, labels: _LabelTable, weights: sparse.csr_array, own: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """A row for each link, and the item that it is for. `own` has their labels; None for new ones."""
         links = weights.tocoo()
@@ -99,7 +101,7 @@ class Head:
         ), links.row
 
     def trained(self, samples: Samples, messages: bool) -> Head:
-        labels, classes = _Labels(samples, self), samples.kind != REGRESSION
+        labels, classes = _LabelTable(samples, self), samples.kind != REGRESSION
         used = samples.take(np.random.default_rng(0).permutation(len(samples.rows))[:MOST_SAMPLES])
         targets, weights, head = (
             _standardised(samples, used.targets),
@@ -119,7 +121,7 @@ class Head:
         )
 
 
-class _Labels:
+class _LabelTable:
     """`table` has a row for each item: whether it is labelled, then its classes or its values."""
 
     def __init__(self, samples: Samples, head: Head) -> None:

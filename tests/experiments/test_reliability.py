@@ -1,0 +1,42 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from el_keras_experiments.reliability import ablations, report, study
+from el_keras_experiments.reliability.worlds import WORLDS
+
+PUBLISHED = Path(__file__).parents[2] / "docs" / "results"
+
+
+@pytest.mark.filterwarnings("ignore:The model does no better")
+@pytest.mark.parametrize("way", ["random", "suggested", "even", "first"])
+def test_a_draw_has_as_many_distinct_labels_as_its_cell_says(way):
+    world = WORLDS["cancer"](random := np.random.default_rng(0))
+    rows = study.labelled_rows(world, study.Cell("cancer", way, 30), random)
+    assert len(set(rows)) == len(rows) == 30 and (way != "even" or world.y[rows].sum() == 15)
+
+
+def test_a_cell_names_the_targets_that_it_misses():
+    good = {"world": "coins", "way": "random", "labels": 50, "true": 0.5, "reported": 0.51, "in_range": 1.0}
+    good |= {"coverage": 0.9, "overconfidence": 0.02, "warned": 1.0, "coverage_of_1": 0.85}
+    assert report.misses(pd.DataFrame([good])) == []
+    bad = {"reported": 0.53, "in_range": 0.8, "coverage": 0.95, "overconfidence": -0.04, "warned": 0.8}
+    assert len(report.misses(pd.DataFrame([good | bad | {"coverage_of_1": 0.7}]))) == 6
+
+
+@pytest.mark.parametrize(("name", "module"), [("reliability", report), ("ablations", ablations)])
+def test_the_published_table_is_that_of_its_records(name, module):
+    records = pd.read_csv(PUBLISHED / name / "records.csv")
+    assert module.document_of(records).markdown() == (PUBLISHED / name / "table.md").read_text(
+        encoding="utf-8"
+    )
+    assert json.loads((PUBLISHED / name / "run.json").read_text())["all_methods"]
+
+
+def test_a_published_draw_can_be_computed_again():
+    found = study.measure(study.Cell("diabetes", "random", 50), 7)
+    records = pd.read_csv(PUBLISHED / "reliability/records.csv")
+    kept = records.query("world == 'diabetes' and way == 'random' and labels == 50 and split == 7").iloc[0]
+    assert (found["true"], found["reported"]) == pytest.approx((kept["true"], kept["reported"]), abs=3e-3)
