@@ -9,11 +9,11 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from el_keras.losses import EmbeddingLoss
 from el_keras.nn.callback import EmbeddingProjection
+from el_keras.nn.full_batch import Trainer, whole_batch
 from el_keras.nn.layer import ConstrainedEmbedding
 from el_keras.nn.projection import FIRST_MULTIPLIER
 from el_keras.nn.stored_loss import MissingLoss
@@ -48,21 +48,19 @@ class Network:
         ]
         self._model = keras.Sequential([keras.Input((), dtype="int32"), self._layer, *dense])
         self._adam, self._descent = keras.optimizers.Adam(), keras.optimizers.SGD()
-        optimizers = keras.optimizers.OptimizerMap(self._adam, {".*embeddings": self._descent})
 
         def risk(targets: Any, scores: Any) -> Any:
             return ops.sum(SURROGATES[surrogate](ops.cast(scores, "float32"), targets), axis=1)
 
         self._risks = _LastRisks(risk)
-        self._model.compile(
-            keras.optimizers.MultiOptimizer(optimizers),
-            risk,
+        self._trainer = Trainer(
+            self._model,
+            self._adam,
+            self._descent,
+            loss=risk,
             weighted_metrics=[self._risks],
             steps_per_execution=STEPS_AT_ONCE,
-            jit_compile=keras.backend.backend() == "jax",  # under TensorFlow, XLA would keep the step out
-            auto_scale_loss=False,
         )
-        self._model.optimizer.build(self._model.trainable_variables)
 
     def fit(
         self,
@@ -81,12 +79,9 @@ class Network:
         their targets, and their shares of the risk.
         """
         self._model.set_weights([start[0], np.array(FIRST_MULTIPLIER), *start[1:]])
-        for variable in self._model.optimizer.variables:
-            variable.assign(np.zeros(variable.shape, dtype=variable.dtype))
+        self._trainer.reset()
         self._adam.learning_rate, self._descent.learning_rate = learning_rate, table_rate
         rows, targets, shares = batch
-        tensors = rows.astype(np.int32), targets.astype(np.float32), (shares * len(rows)).astype(np.float32)
-        batches = tf.data.Dataset.from_tensors(tensors).repeat(steps)
         risks: list[float] = []
 
         def record(batch: int, logs: Any) -> None:
@@ -98,7 +93,7 @@ class Network:
         callbacks = [projection, keras.callbacks.LambdaCallback(on_train_batch_end=record)]
         self._layer.embedding_loss = loss
         try:
-            self._model.fit(batches, shuffle=False, verbose=0, callbacks=callbacks)
+            self._trainer.fit(whole_batch(rows, targets, shares * len(rows)), steps, callbacks)
         finally:  # the cached model must not keep a user's graph alive
             self._layer.embedding_loss, self._layer.training_state.spreader = self._no_loss, None
         table, _, *head = self._model.get_weights()

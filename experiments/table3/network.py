@@ -9,11 +9,10 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from scipy import sparse
 
 from el_keras import ConstrainedEmbedding, EmbeddingProjection
 from el_keras.losses import EmbeddingLoss
-from el_keras.nn import internals
+from el_keras.nn import full_batch, internals
 from el_keras.nn.access import as_array
 from el_keras.nn.stored_loss import MissingLoss
 
@@ -26,20 +25,9 @@ BAGS = "bags"  # weights of the rows, which take Adam
 
 
 def whole_batch(inputs: Any, targets: np.ndarray, shares: np.ndarray | None = None) -> Any:
-    """The samples as one batch, over and over. `inputs` are rows or a sparse matrix of bags."""
+    """`inputs` are rows or a sparse matrix of bags. Each sample's weight is its share of the risk."""
     shares = np.full(len(targets), 1 / len(targets)) if shares is None else shares
-    labels = [each.astype(np.float32)[:, None] for each in (targets, shares)]
-    if sparse.issparse(inputs):
-        bags = inputs.tocoo()
-        tensor = tf.SparseTensor(np.column_stack(bags.coords), bags.data.astype(np.float32), bags.shape)
-        batch = tf.data.Dataset.from_tensors((tensor, *labels))
-    else:
-        # Batching leaves the number of samples open, so one trace serves every split.
-        samples = tf.data.Dataset.from_tensor_slices((inputs.astype(np.int32), *labels))
-        batch = samples.batch(len(targets)).cache()
-    options = tf.data.Options()
-    options.experimental_optimization.apply_default_optimizations = options.autotune.enabled = False
-    return batch.repeat().with_options(options)
+    return full_batch.whole_batch(inputs, targets[:, None], shares[:, None])
 
 
 class Network:
@@ -60,20 +48,14 @@ class Network:
         last = keras.layers.Dense(1, kernel_initializer="zeros")
         head = keras.Sequential([keras.Input(widths[:1]), *hidden, last])
         self._model = (_LinearOnBags if kind == BAGS and not hidden else _Model)(self._layer, head)
-        self._adam = optimizer = _FusedAdam()
+        self._adam = _FusedAdam()
         if kind == FROZEN:
             self._adam.exclude_from_weight_decay(var_names=["bias"])
             self._adam.weight_decay = tf.Variable(0.0)  # a number would be fixed in the trace
-        if kind == ROWS:
-            shared_out = keras.optimizers.OptimizerMap(
-                self._adam, {".*embeddings": keras.optimizers.SGD(1.0)}
-            )
-            optimizer = keras.optimizers.MultiOptimizer(shared_out)
-        self._model.compile(
-            optimizer, steps_per_execution=STEPS_AT_ONCE, jit_compile=False, auto_scale_loss=False
+        for_table = keras.optimizers.SGD(1.0) if kind == ROWS else None
+        self._trainer = full_batch.Trainer(
+            self._model, self._adam, for_table, steps_per_execution=STEPS_AT_ONCE
         )
-        optimizer.build(self._model.trainable_variables)
-        self._fresh = [(variable, as_array(variable)) for variable in optimizer.variables]
 
     @property
     def table(self) -> np.ndarray:
@@ -105,8 +87,7 @@ class Network:
         model, ahead, progress = self._model, list(pauses), self._model.progress
         self._layer.embeddings.assign(start[0])
         model.head.set_weights(start[1:])
-        for variable, value in self._fresh:
-            variable.assign(value)
+        self._trainer.reset()
         self._adam.learning_rate = learning_rate
         if loss is None:
             self._adam.weight_decay.assign(weight_decay)
@@ -122,8 +103,7 @@ class Network:
                 progress.limit.assign(ahead[0] if ahead else 0)
 
         callbacks = [EmbeddingProjection(lambda2), keras.callbacks.LambdaCallback(on_train_batch_end=pause)]
-        enough = pauses[-1] + STEPS_AT_ONCE * len(pauses)
-        model.fit(batches, steps_per_epoch=enough, shuffle=False, verbose=0, callbacks=callbacks)
+        self._trainer.fit(batches, pauses[-1] + STEPS_AT_ONCE * len(pauses), callbacks)
 
 
 @cache
