@@ -10,7 +10,7 @@ from el_keras.evaluation.runner import Run
 
 from ..beside_paper import CELL, FAR, far_cells, grid_tables, plot_beside, summary_beside, with_error
 from ..splitters import FULL_SPLITS
-from .study import INTERCEPT_SPLITS, LAYER_STAGES, LAYER_STEPS, MAX_STEPS, Table2
+from .study import INTERCEPT_SPLITS, LAYER_MOVES, LAYER_STEPS, MAX_STEPS, Table2
 
 _SHARING = (
     "How the rows were run. The optimum depends on lambda1 and lambda2 through their product alone, so the "
@@ -133,8 +133,9 @@ def _convergence(records: pd.DataFrame) -> Iterator[str]:
         runs = stopping.drop_duplicates(["method", "split"]).groupby("method", sort=False)["converged"]
         counts = ", ".join(f"{name} {int(flags.sum())} of {len(flags)}" for name, flags in runs)
         yield (
-            f"The layer takes {LAYER_STAGES * LAYER_STEPS} steps of Algorithm 2, and halves its rate after "
-            f"every {LAYER_STEPS}. ibcd and gd stop after {MAX_STEPS:,} steps at most. "
+            f"The layer takes {len(LAYER_MOVES) * LAYER_STEPS} steps of Algorithm 2. A step moves a sample's "
+            f"score by {LAYER_MOVES[0]:g} at first, and by half as much after every {LAYER_STEPS}. "
+            f"ibcd and gd stop after {MAX_STEPS:,} steps at most. "
             + f"Splits on which a solver converged, that is, met its own stopping rule first: {counts}. "
             * bool(counts)
             + f"Mean excess of the objective over the global optimum: {listed}."

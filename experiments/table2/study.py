@@ -32,7 +32,8 @@ DIMENSIONS = (5, 10, 50, 100, 200)
 SOLVERS = ("bcd", "ibcd", "gd", "layer", "exact")
 RIDGE = 0.01
 MAX_STEPS = 3000
-LAYER_STAGES, LAYER_STEPS = 8, 20
+# The layer takes so many steps at each of these lengths, which are moves of a sample's score.
+LAYER_STEPS, LAYER_MOVES = 40, [2.0**power for power in range(3, -9, -1)]
 INTERCEPT_SPLITS = 5  # these also get an SVM with an intercept, which explains the paper's two-stage cells
 
 
@@ -60,7 +61,7 @@ def _solved(problem: Problem, solver: str, seed: int) -> Solution:
     if solver == "layer":
         from .by_layer import solve_by_layer  # it loads TensorFlow, which only the workers need
 
-        return solve_by_layer(problem, LAYER_STAGES, LAYER_STEPS)
+        return solve_by_layer(problem, LAYER_MOVES, LAYER_STEPS)
     return solve(problem, solver, Settings(max_iter=MAX_STEPS, seed=seed))
 
 
@@ -91,7 +92,9 @@ class Table2(Study):
         }
 
     def stored_as(self, method: str) -> str:
-        return f"{method}-{LAYER_STAGES}x{LAYER_STEPS}" if method.startswith("el-layer") else method
+        return (
+            f"{method}-{fingerprint(LAYER_MOVES, LAYER_STEPS)}" if method.startswith("el-layer") else method
+        )
 
     @cached_property
     def losses(self) -> dict[str, GraphLoss]:
