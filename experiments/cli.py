@@ -23,23 +23,27 @@ def _show(document: Any, folder: Path) -> None:
     print(f"{document.text()}\nWrote {folder}; the plot is {folder / 'table.png'}")
 
 
-def _run_table2(options: argparse.Namespace, study: Any) -> None:
+def _run_table2(options: argparse.Namespace, study: Any) -> tuple[Any, Any, Path]:
+    """The run, the document that it wrote, and its folder."""
     from el_keras.evaluation.runner import run_study
 
     from .table2.report import write_table2
 
     folder = options.out / study.name
-    _show(write_table2(folder, study, run_study(study, folder, **_running(options))), folder)
+    run = run_study(study, folder, **_running(options))
+    return run, write_table2(folder, study, run), folder
 
 
 def demo(options: argparse.Namespace) -> None:
     """Table 2's pipeline on digits, then a fit on invented links, attributes and texts. No download."""
     from .datasets.graphs import load_digits
-    from .demo import sources_alone_and_together
+    from .demo import learner_against_two_stages, sources_alone_and_together
     from .table2.study import Table2
 
-    _run_table2(options, Table2("demo", load_digits(), 0, DEMO_DIMENSIONS))
-    print(f"\n{sources_alone_and_together().text()}", end="")
+    run, _, folder = _run_table2(options, Table2("demo", load_digits(), 0, DEMO_DIMENSIONS))
+    print(learner_against_two_stages(run.records).text())
+    print(f"Every solver's row is in {folder / 'table.md'}, and the plot is {folder / 'table.png'}.\n")
+    print(sources_alone_and_together().text(), end="")
 
 
 def table2(options: argparse.Namespace) -> None:
@@ -48,7 +52,8 @@ def table2(options: argparse.Namespace) -> None:
     from .table2.study import Table2
 
     name = "table2" if options.label == _PAPER_LABEL else f"table2-label{options.label}"
-    _run_table2(options, Table2(name, load_network("wikipedia"), options.label))
+    _, document, folder = _run_table2(options, Table2(name, load_network("wikipedia"), options.label))
+    _show(document, folder)
 
 
 def table3(options: argparse.Namespace) -> None:

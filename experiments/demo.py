@@ -1,4 +1,4 @@
-"""A fit on links, attributes and texts, each alone and all together, on invented people."""
+"""What the demo prints: the paper's method on digits, and a fit on invented links, attributes and texts."""
 
 from typing import Any
 
@@ -14,6 +14,38 @@ TOPICS = {
     "choir": "songs concerts harmony hymns scores piano",
     "rowing": "boats rivers races oars mornings training",
 }
+
+
+def learner_against_two_stages(records: pd.DataFrame) -> Document:
+    """The few rows of Table 2's pipeline that show the idea, as far as they were run."""
+    errors = 100 * records.groupby(["method", "p"])["error"].mean()
+    dimensions = sorted(records["p"].unique())
+    shown = [
+        ("Learned together, by the Keras layer", "el-layer-{}", dimensions[0]),
+        ("Learned together, the exact optimum", "el-exact-{}", dimensions[0]),
+        *((f"Embedded first, in {p} dimensions", "two-stage-{}", p) for p in dimensions),
+        ("Always the commoner answer", "constant", dimensions[0]),
+    ]
+    rows = []
+    for title, method, p in shown:
+        cells = [errors.get((method.format(loss), p)) for loss in ("lle", "lae")]
+        if any(cell is not None for cell in cells):
+            rows.append([title, *("" if cell is None else f"{cell:.1f}" for cell in cells)])
+    splits = records["split"].nunique()
+    return Document(
+        "The paper's method, on handwritten digits",
+        [
+            "Is a digit odd or even? Each image is linked to its 10 nearest, and half are labelled for "
+            "training. The paper learns each image's embedding together with the classifier, under a loss "
+            "that keeps linked images close: LLE or the Laplacian. Its rivals embed the graph first, "
+            "without the labels.",
+            Table(
+                f"Test error in percent, over {splits} random split{'s' * (splits > 1)}",
+                ["Embedding and classifier", "LLE", "Laplacian"],
+                rows,
+            ),
+        ],
+    )
 
 
 def invent(random: np.random.Generator) -> tuple[el.Graph, pd.DataFrame, np.ndarray]:
