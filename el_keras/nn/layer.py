@@ -13,10 +13,14 @@ from keras import ops
 from el_keras import _checks
 from el_keras.losses.base import EmbeddingLoss, padded
 from el_keras.losses.mixture import as_loss
+from el_keras.nn import extension, stored_loss
 from el_keras.nn import ids as id_tensors
-from el_keras.nn import stored_loss
+from el_keras.nn.access import as_array
 from el_keras.nn.bags import bag_sums, fast_bag_sums, has_fast_sums
 from el_keras.nn.projection import FIRST_MULTIPLIER
+from el_keras.nn.reached import Reached, counter
+from el_keras.priors.base import Prior
+from el_keras.selection.expected import expected_loss
 
 if TYPE_CHECKING:
     from el_keras.nn.spreading import Spreader
@@ -27,7 +31,8 @@ if TYPE_CHECKING:
 class TrainingState:
     """What the layer shares with its callback. Keras does not look inside, so none of it is saved."""
 
-    lookups: Any  # a variable: how often training has read each row, and last how many ids were bad
+    reached: Reached
+    bad_ids: Any  # a variable: how many training has given the layer
     claim: int = 0  # the id of the callback that began last
     constrained: bool = False  # a callback will follow the update under way
     calls_python: bool = False  # a graph that is traced now may call back into Python
@@ -48,8 +53,9 @@ class ConstrainedEmbedding(keras.layers.Layer):
 
     Parameters
     ----------
-    loss : embedding loss
-        Its items are the rows of X.
+    loss : embedding loss, Prior, Graph, Features or a list of them
+        Its items are the rows of X. A graph, features or a list give the parts of U that a tuned estimator
+        would weigh, each with the share that it is expected to have before any label is seen.
     output_dim : int, optional
         p. It may be left out when the loss has pretrained vectors.
     pooling : None, "mean" or "sum"
@@ -81,7 +87,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
 
     def __init__(
         self,
-        loss: EmbeddingLoss,
+        loss: Any,
         output_dim: int | None = None,
         *,
         pooling: str | None = None,
@@ -100,7 +106,9 @@ class ConstrainedEmbedding(keras.layers.Layer):
             raise ValueError("Expected at most one of padding_id, mask_zero and multi_hot.")
         if multi_hot and pooling is None:
             raise ValueError("multi_hot=True describes bags, so it needs pooling='mean' or 'sum'.")
-        self.embedding_loss = as_loss(loss)
+        self.embedding_loss = loss = (
+            as_loss(loss) if isinstance(loss, EmbeddingLoss | Prior) else expected_loss(loss)
+        )
         if output_dim is None and loss.start_vectors is not None:
             output_dim = loss.start_vectors.shape[1]
         self.input_dim, self.output_dim = len(loss.item_set), _checks.count("output_dim", output_dim)
@@ -109,7 +117,12 @@ class ConstrainedEmbedding(keras.layers.Layer):
         self.embeddings_initializer = keras.initializers.get(embeddings_initializer)
         self.embeddings_regularizer = keras.regularizers.get(embeddings_regularizer)
         self.embeddings_constraint = keras.constraints.get(embeddings_constraint)
+        # Keras would apply it to the output, through which its gradient would pass for a label's.
+        self._activity_penalty, self.activity_regularizer = self.activity_regularizer, None
         self.supports_masking = True
+        # Until an input shows otherwise, bags without a filler are taken to be ragged.
+        self._uneven = False
+        self._allow_xla(not self._unfilled_bags)
         self._add_variables()
         if weights is not None:
             self.embeddings.assign(weights[0] if isinstance(weights, list) and len(weights) == 1 else weights)
@@ -136,24 +149,13 @@ class ConstrainedEmbedding(keras.layers.Layer):
             autocast=False,
             name="multiplier",
         )
-        # Like a metric's variable, each replica counts for itself and reading adds them up.
-        lookups = keras.Variable(
-            keras.initializers.Zeros(),
-            shape=(self.input_dim + 1,),
-            dtype="float32",
-            trainable=False,
-            autocast=False,
-            aggregation="sum",
-            synchronization="on_read",
-            name="lookups",
-        )
-        self.training_state = TrainingState(lookups)
+        self.training_state = TrainingState(Reached(self.input_dim), counter((), "bad_ids"))
         self.built = True
 
     @property
     def variables(self) -> list[Any]:
-        """The weights, and the count of lookups, which like a random seed is state but no weight."""
-        return [*super().variables, self.training_state.lookups]
+        """The weights, and the counts, which like a random seed are state but no weights."""
+        return [*super().variables, self.training_state.bad_ids, *self.training_state.reached.variables]
 
     def rows(self, ids: Any) -> np.ndarray:
         """The row numbers of `ids`: the layer's input.
@@ -167,19 +169,65 @@ class ConstrainedEmbedding(keras.layers.Layer):
             self.embedding_loss.refuse()
         return self.embedding_loss.item_set.rows(ids)
 
+    def extend(self, edges: Any = None, features: Any = None) -> ConstrainedEmbedding:
+        """A frozen copy of this layer that also has rows for new items, placed without training.
+
+        Parameters
+        ----------
+        edges : list or DataFrame of (node, node) or (node, node, weight), optional
+            Each must join a new node to one of the loss's graph. In a directed graph it runs from the
+            first to the second.
+        features : DataFrame, Features or a list of them, optional
+            The new items' attributes or texts, by id, under the columns that the layer was built on.
+        """
+        if isinstance(self.embedding_loss, stored_loss.MissingLoss):
+            self.embedding_loss.refuse()
+        loss, table = extension.extend(self.embedding_loss, as_array(self.embeddings), edges, features)
+        if self.padding_id is not None and self.input_dim <= self.padding_id < len(table):
+            raise ValueError(
+                f"padding_id={self.padding_id} would be the row of a new item; build the layer with -1."
+            )
+        options = {**self._options(), "trainable": False, "embeddings_initializer": "zeros"}
+        return type(self)(loss, weights=table, **options)
+
+    @property
+    def _unfilled_bags(self) -> bool:
+        return self.pooling is not None and self.padding_id is None and not (self.mask_zero or self.multi_hot)
+
+    def _note_form(self, inputs: Any) -> None:
+        open_ended = self._unfilled_bags and len(inputs.shape) > 1 and inputs.shape[-1] is None
+        self._uneven |= bool(id_tensors.is_ragged(inputs) or id_tensors.is_sparse(inputs) or open_ended)
+        self._allow_xla(not self._uneven)
+
+    def _allow_xla(self, allowed: bool) -> None:
+        """Where it finds a GPU, Keras turns TensorFlow's XLA on, which compiles anew for each number of
+        entries in a batch. JAX has no faster way."""
+        self.supports_jit = allowed or keras.backend.backend() != "tensorflow"
+
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        learning = bool(training) and self.trainable and self.embeddings.trainable
-        if learning:
+        self._note_form(inputs)
+        state, movable = self.training_state, self.trainable and self.embeddings.trainable
+        if training and movable:
             self._watch_for_callback()
+        # A model of one's own may not pass `training` on.
+        learning = movable and (bool(training) or state.constrained)
+        if self._activity_penalty is not None:
+            outputs = self._embed(self._table(), inputs, mask, learning=False)
+            penalty = self._activity_penalty(outputs)
+            self.add_loss(penalty / ops.cast(ops.shape(outputs)[0], penalty.dtype))
+        table = state.reached.watched(self._table()) if learning else self._table()
+        return self._embed(table, inputs, mask, learning)
+
+    def _embed(self, table: Any, inputs: Any, mask: Any, learning: bool) -> Any:
         if self.multi_hot:
-            return self._pool_counts(inputs, learning)
+            return self._pool_counts(table, inputs, learning)
         if id_tensors.is_ragged(inputs) and self.pooling is None:
-            return inputs.with_flat_values(self._look_up(inputs.flat_values, None, learning)[0])
+            return inputs.with_flat_values(self._look_up(table, inputs.flat_values, None, learning)[0])
         if id_tensors.is_ragged(inputs) or id_tensors.is_sparse(inputs):
-            return self._pool_entries(inputs, learning)
+            return self._pool_entries(table, inputs, learning)
         if self.pooling is not None:
             self.compute_output_shape(inputs.shape)
-        vectors, present = self._look_up(inputs, mask, learning)
+        vectors, present = self._look_up(table, inputs, mask, learning)
         if self.pooling is None:
             return vectors
         if present is None:
@@ -196,15 +244,13 @@ class ConstrainedEmbedding(keras.layers.Layer):
             present = ids != filler if present is None else (ids != filler) & present
         rows, bad = id_tensors.checked(ids, present, self.input_dim, self.name)
         if learning:
-            self._count(
-                ops.where(bad, self.input_dim, rows), ops.ones_like(bad) if present is None else present
-            )
+            self.training_state.bad_ids.assign_add(ops.sum(ops.cast(bad, "float32")))
         return rows, bad, present
 
-    def _look_up(self, inputs: Any, mask: Any, learning: bool) -> tuple[Any, Any]:
+    def _look_up(self, table: Any, inputs: Any, mask: Any, learning: bool) -> tuple[Any, Any]:
         """The vectors of a dense tensor of ids, with zeros where none is present, and where one is."""
         rows, bad, present = self._checked_rows(inputs, mask, learning)
-        vectors = ops.cast(ops.take(self._table(), rows, axis=0), self.compute_dtype)
+        vectors = ops.cast(ops.take(table, rows, axis=0), self.compute_dtype)
         if present is not None:
             vectors = vectors * ops.expand_dims(ops.cast(present, self.compute_dtype), -1)
         if self.training_state.calls_python:  # such a graph keeps the assertion on the ids
@@ -216,7 +262,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
         # occurrence of a repeated id on its own, and so takes another step than it should.
         return ops.reshape(self.embeddings, self.embeddings.shape)
 
-    def _pool_entries(self, inputs: Any, learning: bool) -> Any:
+    def _pool_entries(self, table: Any, inputs: Any, learning: bool) -> Any:
         if self.pooling is None:
             raise ValueError(f"{self.name} received a sparse tensor, which needs pooling='mean' or 'sum'.")
         ids, bags, _, count = id_tensors.entries(inputs)
@@ -228,15 +274,14 @@ class ConstrainedEmbedding(keras.layers.Layer):
         rows, bad, present = self._checked_rows(ids, None, learning)
         counted = ops.ones_like(ids, "float32") if present is None else ops.cast(present, "float32")
         weights = ops.cast(ops.where(bad, np.nan, counted), self.variable_dtype)
-        sums = self._sums(rows, weights, bags, count, learning)
+        sums = self._sums(table, rows, weights, bags, count, learning)
         return self._pooled(sums, ops.segment_sum(counted, bags, count))
 
-    def _sums(self, rows: Any, weights: Any, bags: Any, count: Any, learning: bool) -> Any:
-        table = self._table()
+    def _sums(self, table: Any, rows: Any, weights: Any, bags: Any, count: Any, learning: bool) -> Any:
         fast = learning and self.training_state.calls_python and has_fast_sums(table)
         return (fast_bag_sums if fast else bag_sums)(table, rows, weights, bags, count)
 
-    def _pool_counts(self, inputs: Any, learning: bool) -> Any:
+    def _pool_counts(self, table: Any, inputs: Any, learning: bool) -> Any:
         if id_tensors.is_ragged(inputs) or len(inputs.shape) != 2 or inputs.shape[1] != self.input_dim:
             raise ValueError(
                 f"multi_hot=True expected inputs of shape (batch, {self.input_dim}); received {inputs.shape}."
@@ -245,25 +290,17 @@ class ConstrainedEmbedding(keras.layers.Layer):
             values, bags, columns, count = id_tensors.entries(inputs)
             values = ops.cast(values, self.variable_dtype)
             rows = ops.minimum(columns, self.input_dim - 1)  # JAX pads with zeros beyond the last column
-            sums = self._sums(rows, values, bags, count, learning)
-            sizes, used = ops.segment_sum(ops.abs(values), bags, count), values != 0
+            sums = self._sums(table, rows, values, bags, count, learning)
+            sizes = ops.segment_sum(ops.abs(values), bags, count)
         else:
-            values, rows = ops.cast(inputs, self.variable_dtype), ops.arange(self.input_dim)
-            sums = ops.matmul(values, self._table())
-            sizes, used = ops.sum(ops.abs(values), axis=1), ops.any(values != 0, axis=0)
-        if learning:
-            self._count(rows, used)
+            values = ops.cast(inputs, self.variable_dtype)
+            sums, sizes = ops.matmul(values, table), ops.sum(ops.abs(values), axis=1)
         return self._pooled(sums, sizes)
 
     def _pooled(self, sums: Any, sizes: Any) -> Any:
         if self.pooling == "mean":
             sums = sums / ops.expand_dims(ops.cast(ops.where(sizes > 0, sizes, 1), sums.dtype), -1)
         return ops.cast(sums, self.compute_dtype)
-
-    def _count(self, rows: Any, used: Any) -> None:
-        ones, rows = ops.cast(ops.reshape(used, (-1,)), "float32"), ops.reshape(rows, (-1,))
-        counts, lookups = ops.segment_sum(ones, rows, self.input_dim + 1), self.training_state.lookups
-        lookups.assign_add(counts)
 
     def _watch_for_callback(self) -> None:
         loop = self.training_state.loop
@@ -297,13 +334,16 @@ class ConstrainedEmbedding(keras.layers.Layer):
         return (*(input_shape if self.pooling is None else input_shape[:-1]), self.output_dim)
 
     def compute_output_spec(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        self._note_form(inputs)
         ragged = self.pooling is None and id_tensors.is_ragged(inputs)
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.compute_dtype, ragged=ragged)
 
     def get_config(self) -> dict[str, Any]:
+        return {**self._options(), "loss": stored_loss.to_text(self.embedding_loss)}
+
+    def _options(self) -> dict[str, Any]:
         return {
             **super().get_config(),
-            "loss": stored_loss.to_text(self.embedding_loss),
             "output_dim": self.output_dim,
             "pooling": self.pooling,
             "padding_id": self.padding_id,
@@ -312,6 +352,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
             "embeddings_initializer": keras.initializers.serialize(self.embeddings_initializer),
             "embeddings_regularizer": keras.regularizers.serialize(self.embeddings_regularizer),
             "embeddings_constraint": keras.constraints.serialize(self.embeddings_constraint),
+            "activity_regularizer": keras.regularizers.serialize(self._activity_penalty),
         }
 
     @classmethod

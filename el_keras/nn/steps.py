@@ -12,6 +12,7 @@ import numpy as np
 from el_keras.losses import QuadraticLoss
 from el_keras.nn import internals
 from el_keras.nn.access import Access
+from el_keras.nn.extension import Extended
 from el_keras.nn.projection import FIRST_MULTIPLIER, Projection
 from el_keras.nn.spreading import Spreader
 from el_keras.nn.stored_loss import MissingLoss
@@ -23,10 +24,9 @@ class Step(ABC):
     def __init__(self, layer: Any, optimizer: Any, access: Access) -> None:
         self._read, self._borrow, self._write = access.read, access.borrow, access.write
         self.layer, self.loss, self.optimizer = layer, layer.embedding_loss, optimizer
-        if isinstance(self.loss, MissingLoss):
+        if isinstance(self.loss, MissingLoss | Extended):
             self.loss.refuse()
-        lookups = layer.training_state.lookups
-        lookups.assign(np.zeros(lookups.shape, np.float32))
+        layer.training_state.bad_ids.assign(0.0)
         self._updates = 0
         self._average: np.ndarray | None = None
 
@@ -42,13 +42,12 @@ class Step(ABC):
         )
         if not updates:
             return
-        lookups = self._read(self.layer.training_state.lookups)
-        if lookups[-1]:
+        if bad := float(self._read(self.layer.training_state.bad_ids)):
             raise ValueError(
-                f"{self.layer.name} expected ids that are whole numbers from 0 to {len(lookups) - 2}, and "
-                f"training gave it {lookups[-1]:,.0f} others."
+                f"{self.layer.name} expected ids that are whole numbers from 0 to "
+                f"{self.layer.input_dim - 1}, and training gave it {bad:,.0f} others."
             )
-        table = self._constrain(self._borrow(self.layer.embeddings), lookups[:-1] > 0)
+        table = self._constrain(self._borrow(self.layer.embeddings))
         if table is None:
             return
         self._write(self.layer.embeddings, table)
@@ -68,7 +67,7 @@ class Step(ABC):
         return []
 
     @abstractmethod
-    def _constrain(self, proposed: np.ndarray, looked_up: np.ndarray) -> np.ndarray | None:
+    def _constrain(self, proposed: np.ndarray) -> np.ndarray | None:
         """The table under the constraint, or None to leave it."""
 
     def _check_finite(self, values: np.ndarray) -> None:
@@ -115,10 +114,10 @@ class ProximalStep(Step):
         layer = self.layer
         if self._projection.armijo or self.optimizer.use_ema or layer.embeddings.constraint is not None:
             return None
-        variables = layer.embeddings, layer.multiplier, layer.training_state.lookups
+        variables = layer.embeddings, layer.multiplier, layer.training_state.bad_ids
         return [*((each, "value") for each in variables), (self.optimizer, "iterations")]
 
-    def _constrain(self, proposed: np.ndarray, looked_up: np.ndarray) -> np.ndarray:
+    def _constrain(self, proposed: np.ndarray) -> np.ndarray:
         self._check_finite(proposed)
         previous = proposed if self._previous is None else self._previous
         multiplier = float(self._read(self.layer.multiplier))
@@ -138,6 +137,7 @@ class SpreadingStep(Step):
             state.spreader = Spreader(self.loss)
         self._spreader: Spreader = state.spreader
         self._spreader.restart()
+        state.reached.clear()
 
     def prepare(self) -> None:
         super().prepare()
@@ -146,10 +146,10 @@ class SpreadingStep(Step):
     def value(self) -> float:
         return self._spreader.value(self._read(self.layer.embeddings))
 
-    def _constrain(self, proposed: np.ndarray, looked_up: np.ndarray) -> np.ndarray | None:
-        # Weight decay moves rows that no sample holds, and a sample of weight zero moves none. A model
-        # that reads the table without `training=True` counts no lookups, and then the moves must tell.
-        rows = np.flatnonzero(looked_up) if looked_up.any() else np.arange(len(proposed))
+    def _constrain(self, proposed: np.ndarray) -> np.ndarray | None:
+        rows = self.layer.training_state.reached.rows()
+        if rows is None:  # the model reads the table past the layer, and so the moves must tell
+            rows = np.arange(len(proposed))
         moved = proposed[rows]
         self._check_finite(moved)
         seen = rows[(moved != self._before[rows]).any(axis=1)]

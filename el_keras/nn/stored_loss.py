@@ -11,6 +11,7 @@ import numpy as np
 
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.mixture import as_loss
+from el_keras.nn.extension import Extended
 from el_keras.persistence import archive
 from el_keras.sources.items import Items
 
@@ -41,6 +42,8 @@ def to_text(loss: EmbeddingLoss) -> str:
         reason, ids = loss.reason, loss.ids if loss.knows_ids else None
     else:
         try:
+            if isinstance(loss, Extended):
+                return _packed({"fitted": loss.fitted, "new_ids": loss.new_ids})
             return _packed(loss)
         except ValueError as error:
             reason, ids = str(error), loss.ids
@@ -56,7 +59,11 @@ def to_text(loss: EmbeddingLoss) -> str:
 
 def from_text(text: str) -> EmbeddingLoss:
     def build(content: Any) -> EmbeddingLoss:
-        return MissingLoss(**content) if isinstance(content, dict) else as_loss(content)
+        if not isinstance(content, dict):
+            return as_loss(content)
+        if "fitted" in content:
+            return Extended(as_loss(content["fitted"]), list(content["new_ids"]))
+        return MissingLoss(**content)
 
     try:
         return archive.load(io.BytesIO(base64.b64decode(text)), _KIND, build)

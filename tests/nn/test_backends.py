@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -69,6 +70,27 @@ def test_a_bad_id_is_nan_in_tflite(model):
         interpreter.invoke()
         read.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]).item())
     np.testing.assert_array_equal(read, [12] + [np.nan] * 4)
+
+
+@pytest.mark.parametrize(
+    ("form", "options", "compiled"),
+    [
+        ({"shape": (None,), "ragged": True}, {"pooling": "mean"}, False),
+        ({"shape": (None,), "ragged": True}, {}, False),
+        ({"shape": (4,), "sparse": True}, {"pooling": "sum", "multi_hot": True}, False),
+        ({"shape": (None,)}, {"pooling": "mean"}, False),
+        (None, {"pooling": "mean"}, False),
+        ({"shape": (3,)}, {"pooling": "mean"}, True),
+        (None, {"pooling": "mean", "padding_id": -1}, True),
+        (None, {}, True),
+    ],
+)
+def test_beside_a_gpu_xla_stays_off_where_each_batch_would_compile_anew(form, options, compiled, monkeypatch):
+    layer = el.ConstrainedEmbedding(el.Transfer(np.eye(4)), **options)
+    model = keras.Sequential([layer] if form is None else [keras.Input(dtype="int32", **form), layer])
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda *_: [SimpleNamespace(device_type="GPU")])
+    model.compile("adam", "mse")
+    assert model.jit_compile == compiled
 
 
 def test_two_mirrored_replicas_reach_the_table_of_one():
