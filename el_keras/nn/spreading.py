@@ -26,8 +26,11 @@ from el_keras.priors.base import Prior
 
 NOISE_SHARE = 0.3  # the strength, as a share of a seen row's variance under K
 ANCHOR_SHARE = 0.5  # how far the seen rows may leave pretrained vectors, as a share of their length
-LARGE_TABLE = 1_000_000  # numbers; above this, moves are compressed and solved for roughly
-POSTPONED_SHARE = 0.01  # of a large table's squared moves, which may wait for the next step
+LARGE_TABLE = 1_000_000  # numbers; above this, solves are rough, and serve later steps too
+# Of a large table's squared moves, this share may wait for the next step. On Cora and LastFM, under a hidden
+# layer, it spares two solves in three and moves the accuracy by 0.2 points at most.
+POSTPONED_SHARE = 0.05
+KEPT_TABLES = 2  # the memory of the kept solves, which is then no more than Adam's
 KEPT_ENTRIES = 25_000_000  # of K[:, T], which is 100 MB
 DESCENT_STEPS = 30
 
@@ -41,16 +44,47 @@ class Smoother:
     solve: Callable[[np.ndarray], np.ndarray]
 
 
+class Solved:
+    """Earlier solves, kept because the step is linear and an epoch's moves are much like the last one's.
+
+    `patterns` are orthonormal moves of the seen rows, and `spreads` what each becomes in the whole table.
+    """
+
+    def __init__(self, smoother: Smoother, size: int) -> None:
+        self.smoother = smoother
+        self._patterns = np.zeros((len(smoother.rows), 0))
+        self._spreads = np.zeros((size, 0), np.float32)
+
+    def spread(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The part of the moves that does not wait, and the table's move. Only what is new costs a solve."""
+        moves = moves.astype(np.float64)
+        rest = moves - self._patterns @ (self._patterns.T @ moves)
+        energies, directions = np.linalg.eigh(rest.T @ rest)
+        if (needed := np.cumsum(energies) > POSTPONED_SHARE * np.vdot(moves, moves)).any():
+            new = rest @ directions[:, needed] / np.sqrt(energies[needed])
+            self._patterns = np.hstack([self._patterns, new])
+            self._spreads = np.hstack([self._spreads, self.smoother.solve(new)], dtype=np.float32)
+        amounts = self._patterns.T @ moves
+        taken, spread = self._patterns @ amounts, self._spreads @ amounts.astype(np.float32)
+        if len(amounts) > KEPT_TABLES * moves.shape[1]:  # only the span of these moves stays
+            span = np.linalg.qr(amounts)[0]
+            self._patterns, self._spreads = self._patterns @ span, self._spreads @ span.astype(np.float32)
+        return taken, spread
+
+
 class Spreader:
     """Takes the step for one loss, and keeps what is dear to compute from one `fit` to the next."""
 
     def __init__(self, loss: EmbeddingLoss) -> None:
         self.loss = loss
-        self._smoother: Smoother | None = None
+        self._solved: Solved | None = None
         self._known: tuple[np.ndarray, float] | None = None  # a table's sketch, and its U
+        self._rows, self._owed = np.zeros(0, np.intp), np.zeros((0, 1))
         self.restart()
 
     def restart(self) -> None:
+        """A new `fit` has its own seen rows. If they and the table are the same, what waited still counts."""
+        self._left: np.ndarray | None = self._owed
         self._rows, self._owed = np.zeros(0, np.intp), np.zeros((0, 1))
 
     def __call__(
@@ -75,34 +109,37 @@ class Spreader:
         """U(table). The linear step keeps track of it, since it may cost a solve with K."""
         sketch = _sketch(table)
         if self._known is None or not _alike(sketch, self._known[0]):
-            self._known = sketch, self.loss.value(table)
+            self._known, self._left = (sketch, self.loss.value(table)), None
         return self._known[1]
 
     def _linear_step(
         self, loss: QuadraticLoss, before: np.ndarray | None, after: np.ndarray, owed: np.ndarray
     ) -> tuple[np.ndarray, float]:
         rows, large = self._rows, after.size > LARGE_TABLE
-        if self._smoother is None or not np.array_equal(self._smoother.rows, rows):
-            self._smoother = _smoother(loss, rows, large)
+        if self._solved is None or not np.array_equal(self._solved.smoother.rows, rows):
+            self._solved = Solved(_smoother(loss, rows, large), len(after))
+            self._left = None
+        smoother = self._solved.smoother
         excess = 0.0 if before is None else self.value(before) - loss.floor
+        if self._left is not None and len(self._left) and before is not None:
+            owed = owed + self._left
+        self._left = None
         if before is None:
             before = loss.anchored(np.zeros_like(after))
         moves = after[rows] - before[rows] + owed
-        basis = _main_directions(moves) if large else np.eye(moves.shape[1])
-        columns = moves @ basis
-        self._owed = moves - columns @ basis.T
-        spread = self._smoother.solve(columns)
-        table = np.dot(spread.astype(after.dtype), basis.T.astype(after.dtype))
+        taken, spread = self._solved.spread(moves) if large else (moves, smoother.solve(moves.astype(float)))
+        self._owed, on_rows = moves - taken, spread[rows].astype(np.float64)
+        table = spread.astype(after.dtype, copy=False)
         table += before
 
         # Q Z is zero off the seen rows and (move - Z) / strength on them, so U needs those rows alone.
         centre = 0.0 if loss.anchor is None else padded(loss.anchor[rows], table.shape[1])
-        gradient = (columns - spread[rows]).astype(np.float64) / self._smoother.strength
-        excess += float(np.vdot(gradient, (before[rows] - centre) @ basis + spread[rows] / 2))
+        gradient = (taken - on_rows) / smoother.strength
+        excess += float(np.vdot(gradient, before[rows] - centre + on_rows / 2))
         if (share := _share_within_reach(loss, table[rows] - centre)) < 1:
             table, excess = loss.anchored(share * loss.offset(table)), share**2 * excess
         self._known = _sketch(table), loss.floor + excess
-        return table, self._smoother.strength
+        return table, smoother.strength
 
 
 def _smoother(loss: QuadraticLoss, rows: np.ndarray, rough: bool) -> Smoother:
@@ -160,13 +197,6 @@ def _by_products(prior: Prior, rows: np.ndarray, tol: float) -> Smoother:
         return prior.product(picks @ conjugate_gradients(block, np.ones(len(rows)), moves, tol, strength))
 
     return Smoother(rows, strength, solve)
-
-
-def _main_directions(moves: np.ndarray) -> np.ndarray:
-    """A head with few outputs moves rows in few directions, and each direction costs a solve."""
-    energies, directions = np.linalg.eigh((moves.T @ moves).astype(np.float64))
-    kept = np.cumsum(energies) >= POSTPONED_SHARE * energies.sum()
-    return directions[:, kept].astype(moves.dtype)
 
 
 def _share_within_reach(loss: QuadraticLoss, offsets: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ DIMENSION, EPOCHS, LEARNING_RATE = 32, 100, 0.01
 BATCHES = {"Batch 16": 16, "Batch 128": 128, "Full batch": None}
 MOST_POINTS_LOST, MOST_TIMES_SLOWER = 2.0, 2.0
 HEADS = {"1 output": (1,), "10 classes": (10,), "64 ReLU units, 10 classes": (64, 10)}
+# Earlier solves serve best if each epoch has the same batches.
+ORDERS = ("The same", "Shuffled anew")
 TIMED_EPOCHS = 5
 
 
@@ -70,21 +73,27 @@ def accuracies(data: Nodes, splitter: Splitter, number: int) -> Record:
 
 
 def epoch_times(nodes: int) -> Iterator[Record]:
-    """Processor seconds of `fit` for one epoch of ten batches, with the two layers taking turns."""
+    """Processor seconds of `fit` for one epoch of ten batches, with the two layers taking turns.
+
+    The seconds by the clock are for a GPU, whose work the processor's time leaves out.
+    """
     edges, sides = random_edges("planted", nodes, 10)
     loss = el.Laplacian(el.Graph(adjacency(edges, nodes)), normalized=True)
     random = np.random.default_rng(1)
     rows = random.permutation(nodes)[: nodes // 100]
-    for head, widths in HEADS.items():
+    for (head, widths), order in product(HEADS.items(), ORDERS):
         labels = sides[rows] if widths[-1] == 1 else sides[rows] + 2 * random.integers(5, size=len(rows))
         plain = _model(keras.layers.Embedding(nodes, DIMENSION), widths, "adam")
         ours = _model(el.ConstrainedEmbedding(loss, DIMENSION), widths, "adam")
         for epoch in range(1 + TIMED_EPOCHS):
-            record: Record = {"head": head, "epoch": epoch}
+            record: Record = {"head": head, "order": order, "epoch": epoch}
+            taken = np.arange(len(rows)) if order == ORDERS[0] else random.permutation(len(rows))
+            options = {"batch_size": -(-len(rows) // 10), "shuffle": False, "verbose": 0}
             for name, model, callbacks in (("plain", plain, []), ("ours", ours, [el.EmbeddingProjection()])):
-                started = time.process_time()
-                model.fit(rows, labels, batch_size=-(-len(rows) // 10), verbose=0, callbacks=callbacks)
+                started, by_clock = time.process_time(), time.perf_counter()
+                model.fit(rows[taken], labels[taken], callbacks=callbacks, **options)
                 record[name] = time.process_time() - started
+                record[f"{name}_by_clock"] = time.perf_counter() - by_clock
             yield record
 
 
@@ -109,14 +118,15 @@ def _accuracy_table(scores: pd.DataFrame) -> Table:
 
 def _time_table(times: pd.DataFrame, nodes: int) -> Table:
     rows = []
-    for head, part in times.groupby("head", sort=False):
+    for case, part in times.groupby(["head", "order"], sort=False):
         first, later = part.iloc[0], part.iloc[1:][["plain", "ours"]].median()
         ratio = later["ours"] / later["plain"]
         figures = f"{later['plain']:.2f}", f"{later['ours']:.2f}", f"{ratio:.1f}"
         met = "yes" if ratio <= MOST_TIMES_SLOWER else "no"
-        rows.append([head, *figures, met, f"{first['plain']:.1f}, {first['ours']:.1f}"])
+        rows.append([*case, *figures, met, f"{first['plain']:.1f}, {first['ours']:.1f}"])
     header = [
         "Head",
+        "Batches",
         "Plain Embedding",
         "The layer",
         "Ratio",

@@ -85,6 +85,38 @@ def test_a_large_table_solves_for_the_main_directions_and_postpones_the_rest(com
     assert spreader.value(table) == pytest.approx(loss.value(table), rel=1e-2)
 
 
+def test_a_large_table_solves_only_for_what_is_new(communities, monkeypatch):
+    monkeypatch.setattr(spreading, "LARGE_TABLE", 0)
+    solved, solve = [], spreading.conjugate_gradients
+    monkeypatch.setattr(
+        spreading, "conjugate_gradients", lambda *args: solved.append(args[2].shape[1]) or solve(*args)
+    )
+    loss, zeros = el.Laplacian(communities(40)[0]), np.zeros((40, 3))
+    spreader, moves = spreading.Spreader(loss), [moved(zeros, seed) for seed in (0, 1, 2, 3)]
+    moves.insert(2, moves[0][:, ::-1] - moves[1])
+    table = zeros
+    for move in moves:
+        table, strength = spreader(table, table + move, SEEN)
+    assert (
+        len(solved) == 4 and stationarity(loss, table, strength, sum(moves)) < 0.3 * np.abs(moves[-1]).max()
+    )
+    for _ in range(3):
+        table, _ = spreader(table, table, SEEN)
+    assert stationarity(loss, table, strength, sum(moves)) < 2e-2
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_what_waits_outlasts_a_fit_unless_the_table_was_replaced(replaced, communities, monkeypatch):
+    monkeypatch.setattr(spreading, "LARGE_TABLE", 0)
+    loss, zeros = el.Laplacian(communities(40)[0]), np.zeros((40, 3))
+    spreader, lopsided = spreading.Spreader(loss), moved(zeros, 0) * [1, 0.1, 0.1]
+    first, strength = spreader(None, lopsided, SEEN)
+    spreader.restart()
+    start = zeros if replaced else first
+    table, _ = spreader(start, start, SEEN)
+    assert stationarity(loss, table, strength, zeros if replaced else lopsided) < 5e-3
+
+
 def test_seen_rows_stay_within_half_the_length_of_pretrained_vectors():
     vectors = np.tile([0.0, 0.6, 0.8], (40, 1))
     loss = el.Transfer(vectors)
