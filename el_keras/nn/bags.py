@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from el_keras.backend.bags import fill_bags
+from el_keras.nn import internals
 
 
 def bag_sums(table: Any, rows: Any, weights: Any, bags: Any, count: Any) -> Any:
@@ -36,7 +37,6 @@ def fast_bag_sums(table: Any, rows: Any, weights: Any, bags: Any, count: Any) ->
         sums = tf.numpy_function(_spread, arguments, source.dtype, stateful=False)
         return tf.ensure_shape(sums, (None, source.shape[1]))
 
-    @tf.custom_gradient
     def sums(table: Any, weights: Any) -> Any:
         def gradients(above: Any) -> tuple[Any, Any]:
             above = tf.convert_to_tensor(above)
@@ -45,7 +45,7 @@ def fast_bag_sums(table: Any, rows: Any, weights: Any, bags: Any, count: Any) ->
 
         return spread(table, rows, weights, bags, count), gradients
 
-    return sums(table, weights)
+    return internals.with_custom_gradient(sums, table, weights)
 
 
 def _spread(

@@ -1,7 +1,8 @@
-"""All that el_keras needs of Keras beyond its public interface. The tests in tests/nn check each."""
+"""All that el_keras needs of Keras and TensorFlow beyond their public interfaces. The tests in tests/nn check each."""
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -33,6 +34,24 @@ def adam_moments(optimizer: Any, variable: Any) -> tuple[Any, Any]:
     """The variables in which Adam averages the gradient of `variable` and its square."""
     index = optimizer._get_variable_index(variable)
     return optimizer._momentums[index], optimizer._velocities[index]
+
+
+def with_custom_gradient(function: Callable[..., Any], *tensors: Any) -> Any:
+    """`tf.custom_gradient(function)(*tensors)`, for one result.
+
+    TensorFlow enters the gradient in a register that lasts as long as the process, and which would keep the
+    graph alive with all its variables. Here the graph holds the gradient instead.
+    """
+    import tensorflow as tf
+    from tensorflow.python.framework import ops
+
+    result = tf.custom_gradient(function)(*tensors)
+    if not tf.executing_eagerly():
+        entry = ops._gradient_registry._registry[result.op.get_attr("_gradient_op_type").decode()]
+        result.op.kept_gradient = entry["type"]
+        kept: Any = weakref.ref(entry["type"])
+        entry["type"] = lambda *arguments: kept()(*arguments)
+    return result
 
 
 def train_function_with(model: Any, after_update: Callable[[], None]) -> Any:

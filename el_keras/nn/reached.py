@@ -12,6 +12,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from el_keras.nn import internals
 from el_keras.nn.access import as_array
 
 
@@ -67,24 +68,27 @@ class Reached:
         if keras.backend.backend() == "jax":
             return self._in_jax(table)
         if table.requires_grad:
-            table.register_hook(lambda gradient: self._count(_is_reached(gradient)))
+            table.register_hook(self._count_in_torch)
         return table
 
-    def _count(self, reached: Any) -> None:
-        self._counts.assign_add(ops.pad(ops.cast(reached, "float32"), [[0, 1]], constant_values=1))
+    def _count_in_torch(self, gradient: Any) -> None:
+        self._counts.assign_add(_with_pass(_is_reached(gradient)))
 
     def _in_tensorflow(self, table: Any) -> Any:
         import tensorflow as tf
 
         def backward(gradient: Any) -> Any:
-            if isinstance(gradient, tf.IndexedSlices):  # a batch's rows, which are fewer to look through
-                hits = ops.cast(_is_reached(gradient.values), "float32")
-                self._count(ops.segment_sum(hits, gradient.indices, table.shape[0]))
-            else:
-                self._count(_is_reached(gradient))
-            return gradient
+            sliced = isinstance(gradient, tf.IndexedSlices)  # a batch's rows, which are fewer to look through
+            values = gradient.values if sliced else gradient
+            hits = ops.cast(_is_reached(values), "float32")
+            if sliced:
+                hits = ops.segment_sum(hits, gradient.indices, table.shape[0])
+            # The gradient of a `tf.function` drops whatever its result does not depend on.
+            with tf.control_dependencies([self._counts.value.assign_add(_with_pass(hits), read_value=False)]):
+                values = tf.identity(values)
+            return tf.IndexedSlices(values, gradient.indices, gradient.dense_shape) if sliced else values
 
-        return tf.custom_gradient(lambda values: (tf.identity(values), backward))(table)
+        return internals.with_custom_gradient(lambda values: (tf.identity(values), backward), table)
 
     def _in_jax(self, table: Any) -> Any:
         import jax
@@ -99,6 +103,10 @@ class Reached:
         identity = jax.custom_vjp(lambda values: values)
         identity.defvjp(lambda values: (values, None), backward)
         return identity(table)
+
+
+def _with_pass(hits: Any) -> Any:
+    return ops.pad(ops.cast(hits, "float32"), [[0, 1]], constant_values=1)
 
 
 def _is_reached(gradient: Any) -> Any:

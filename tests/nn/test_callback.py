@@ -324,11 +324,10 @@ def test_labels_reach_far_rows_under_every_optimiser(name, options):
             projection.attach(layer, optimizer)
         return
     projection.attach(layer, optimizer)
-    gradient = np.zeros((12, 2), np.float32)
-    gradient[0], gradient[6] = -1, 1
     for _ in range(4):
-        layer(np.array([0, 6]), training=True)
-        optimizer.apply([keras.ops.convert_to_tensor(gradient)], [layer.embeddings])
+        with tf.GradientTape() as tape:
+            risk = tf.reduce_sum(layer(np.array([0, 6]), training=True) * [[-1.0], [1.0]])
+        optimizer.apply([tape.gradient(risk, layer.embeddings)], [layer.embeddings])
         projection.apply()
     found = layer.embeddings.numpy()
     assert loss.value(found) <= options.get("budget", np.inf) * 1.001

@@ -81,12 +81,14 @@ def test_batches_without_any_label_make_no_row_seen():
 
 
 @on_tensorflow
-def test_a_pass_that_only_evaluates_makes_no_row_seen_and_the_model_still_exports(tmp_path):
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_pass_that_only_evaluates_makes_no_row_seen_and_the_model_still_exports(traced, tmp_path):
     (model, layer), projection = build(keras.optimizers.AdamW(0.1)), el.EmbeddingProjection()
     model.build((None,))
     projection.attach(model)
+    forward = tf.function(model) if traced else model
     with tf.GradientTape() as tape:
-        risk = tf.reduce_mean((model(ROWS[[2, 5]], training=True) - TARGETS[[2, 5]]) ** 2)
+        risk = tf.reduce_mean((forward(ROWS[[2, 5]], training=True) - TARGETS[[2, 5]]) ** 2)
     model.optimizer.apply(tape.gradient(risk, model.trainable_variables), model.trainable_variables)
     model(ROWS, training=True)  # as for Monte Carlo dropout
     projection.apply()
