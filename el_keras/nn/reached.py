@@ -67,6 +67,7 @@ class Reached:
             return self._in_tensorflow(table)
         if keras.backend.backend() == "jax":
             return self._in_jax(table)
+        table = table.view_as(table)  # a hook on the variable itself would outlast this call
         if table.requires_grad:
             table.register_hook(self._count_in_torch)
         return table

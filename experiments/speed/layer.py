@@ -75,7 +75,7 @@ def accuracies(data: Nodes, splitter: Splitter, number: int) -> Record:
 def epoch_times(nodes: int) -> Iterator[Record]:
     """Processor seconds of `fit` for one epoch of ten batches, with the two layers taking turns.
 
-    The seconds by the clock are for a GPU, whose work the processor's time leaves out.
+    The seconds by the clock serve on a GPU, whose work the processor's time leaves out.
     """
     edges, sides = random_edges("planted", nodes, 10)
     loss = el.Laplacian(el.Graph(adjacency(edges, nodes)), normalized=True)
