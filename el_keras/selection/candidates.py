@@ -101,14 +101,16 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
     )
     families = np.unique([part.family for part in blocks.parts], return_inverse=True)[1]
     room = np.empty(len(blocks.parts) * max(map(len, choosers.values())) ** 2, np.float32)
-    learned = {}
+    learned: dict[int, np.ndarray] = {}
     for key, chosen in choosers.items():
         chosen = chosen[np.argsort(labels.units[chosen], kind="stable")] if forward else chosen
         values = blocks.among(np.searchsorted(positions, chosen), room)
         objective = Objective(
             values, samples.take(chosen), labels.units[chosen], forward, plan.defaults.likelihood_weight
         )
-        learned[key] = learn_shares(objective, expected, families, plan)
+        # The final shares are judged by no label, so they may go on from those of all the folds.
+        start = np.mean([*learned.values()], axis=0) if key == id(final) else None
+        learned[key] = learn_shares(objective, expected, families, plan, start)
 
     def choices(fractions: np.ndarray, known: np.ndarray | None) -> list[Choice]:
         shares, noise = parts.trimmed(blocks.parts, fractions[:-1]), float(fractions[-1])

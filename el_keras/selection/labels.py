@@ -109,8 +109,8 @@ class Labels:
         for fold in self.folds:
             inside = distinct[np.isin(distinct, fold.train)]
             choosers.append(np.sort(random.permutation(inside if len(inside) else fold.train)[:each]))
-        # The mean of the folds' shares is the steadier, as long as each fold has seen most of the labels.
-        averaged = partition and len(distinct) <= 1.5 * each
+        # The mean of the folds' shares is the steadier, as long as each fold could use all its labels.
+        averaged = partition and len(distinct) <= each
         return replace(self, choosers=choosers, final_choosers=None if averaged else np.sort(distinct[:most]))
 
     @cached_property

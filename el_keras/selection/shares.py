@@ -81,8 +81,17 @@ def _standardised(samples: Samples) -> tuple[np.ndarray, float]:
     return (centred / spreads).astype(np.float32), float(spreads.mean())
 
 
-def learn_shares(objective: Objective, expected: np.ndarray, families: np.ndarray, plan: Plan) -> np.ndarray:
-    """The parts' shares of the labels' variance, and last that of the noise. They sum to one."""
+def learn_shares(
+    objective: Objective,
+    expected: np.ndarray,
+    families: np.ndarray,
+    plan: Plan,
+    start: np.ndarray | None = None,
+) -> np.ndarray:
+    """The parts' shares of the labels' variance, and last that of the noise. They sum to one.
+
+    `start` is such a result, to go on from.
+    """
     defaults = plan.defaults
     # A priori half of the variance is noise. The logarithms are centre + moves @ z, with Student's t for z.
     centre = np.r_[np.log(expected / expected.sum() / 2), np.log(1 / 2), 1.0]
@@ -92,6 +101,8 @@ def learn_shares(objective: Objective, expected: np.ndarray, families: np.ndarra
     variances = np.ones(moves.shape[1])
     # A weight that starts too low has no slope to climb by, so the start is more even than the prior.
     logarithms = np.r_[np.log(np.sqrt(expected) / np.sqrt(expected).sum() / 2), centre[-2:]]
+    if start is not None:
+        logarithms[:-1] = np.log(start)
     for _ in range(plan.share_steps):
         gradient, hessian = objective.slopes(logarithms)
         precision = np.linalg.inv((moves * variances) @ moves.T)
