@@ -14,6 +14,7 @@ from el_keras.backend import numba_cache as _numba_cache
 
 if TYPE_CHECKING:
     from el_keras import theory
+    from el_keras.encoders.text_encoder import TextEncoder
     from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
     from el_keras.estimators.text import TextEmbeddingClassifier
     from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
     from el_keras.priors.base import Prior
     from el_keras.sources.features import Features
     from el_keras.sources.graph import Graph
-    from el_keras.sources.text_encoder import TextEncoder
+    from el_keras.sources.source import Source
+    from el_keras.sources.texts import Texts
 
 __all__ = [
     "LLE",
@@ -47,8 +49,10 @@ __all__ = [
     "MultiWord",
     "Ordinal",
     "Prior",
+    "Source",
     "TextEmbeddingClassifier",
     "TextEncoder",
+    "Texts",
     "Transfer",
     "__version__",
     "load",
@@ -66,7 +70,9 @@ _HOMES = {
     "sources.features": ["Features"],
     "priors.base": ["Prior"],
     "sources.graph": ["Graph"],
-    "sources.text_encoder": ["TextEncoder"],
+    "sources.source": ["Source"],
+    "sources.texts": ["Texts"],
+    "encoders.text_encoder": ["TextEncoder"],
     "losses": ["LLE", "Context", "EmbeddingLoss", "Laplacian", "Mixture", "MultiWord", "Ordinal", "Transfer"],
     "estimators.learners": ["EmbeddingClassifier", "EmbeddingRegressor"],
     "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],

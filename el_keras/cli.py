@@ -102,7 +102,7 @@ def _add_data(command: argparse.ArgumentParser) -> None:
         "--vectors",
         action="store",
         default=None,
-        help="pretrained vectors of the nodes or words: word2vec or GloVe",
+        help="pretrained vectors of the items, or of the words of their texts: word2vec or GloVe",
     )
     command.add_argument(
         "--classification",
@@ -177,7 +177,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--lexicon",
         type=Path,
         metavar="FILE",
-        help="with --texts alone: a table of word and label, whose groups move together",
+        help="for the texts: a table of word and label, whose groups move together",
     )
     add("--model", type=Path, metavar="FILE", help="write the model here")
     add(

@@ -25,6 +25,16 @@ def total(arrays: Iterable[Any]) -> Any:
     return reduce(operator.add, arrays)
 
 
+def row_normalized(weights: sparse.csr_array) -> sparse.csr_array:
+    """Scale each row to sum to one. An empty row stays empty."""
+    return sparse.csr_array(sparse.diags_array(reciprocal(weights.sum(axis=1))) @ weights)
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """1 / values, and 0 for 0."""
+    return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=values != 0)
+
+
 def selector(rows: np.ndarray, size: int) -> sparse.csr_array:
     """The matrix that adds each sample's value to its item's row."""
     return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(size, len(rows)))

@@ -14,6 +14,7 @@ from el_keras.commands.outputs import check_outputs
 from el_keras.commands.own_code import own_prior
 from el_keras.commands.predictions import prediction_columns
 from el_keras.commands.sources import read_sources
+from el_keras.encoders.text_encoder import TextEncoder
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.cells import some
@@ -23,7 +24,6 @@ from el_keras.labelling.report import shares_by_source
 from el_keras.persistence.model_file import save
 from el_keras.persistence.schema import MEANINGS
 from el_keras.selection.candidates import named_losses
-from el_keras.sources.text_encoder import TextEncoder
 
 # With any of these, texts are one source among the items' others, and not the input of a text model.
 _BEYOND_TEXTS = ("edges", "nodes", "regression", "hidden_layers", "embedding_dim", "prior")
@@ -69,10 +69,6 @@ def run(options: Namespace) -> None:
 
 
 def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> _Fitted:
-    if options.lexicon:
-        raise ValueError(
-            "--lexicon needs --texts, and goes neither with other sources nor with --regression."
-        )
     sources = read_sources(inputs)
     labels = labels_from(inputs, options.regression)
     check_table(options.predictions or "", inputs.known)

@@ -13,7 +13,8 @@ from el_keras.io.nodes import TEXTS, Meanings, NodeFile, read_node_file
 from el_keras.io.tables import Table
 from el_keras.io.texts import TextFile, read_text_file
 from el_keras.sources.graph import Graph
-from el_keras.sources.vectors import WordVectors, read_vectors
+from el_keras.words.tables import EXTRA_WORDS
+from el_keras.words.vectors import WordVectors, read_vectors
 
 _FILE_OPTIONS = ("edges", "nodes", "texts", "vectors", "lexicon", "labels", "test_labels", "ids")
 
@@ -138,6 +139,17 @@ class Inputs:
         words = read_lexicon(self.file(path), notes)
         self.say(f"Read {path}: {len(words):,} words", notes)
         return words
+
+    def word_vectors(self, path: Path, words: Collection[str]) -> dict[str, Any] | None:
+        """None if the file is for the items: if it has a larger share of their ids than of these words."""
+        if str(path) == "-":
+            raise ValueError("Beside texts --vectors may have to be read twice; give it as a file.")
+        found = read_vectors(path, {*words, *self.known}, first=EXTRA_WORDS).found
+        of_words, of_items = (sum(each in found for each in wanted) for wanted in (words, self.known))
+        if of_words / len(words) <= of_items / len(self.known):
+            return None
+        self.say(f"Read {path}: vectors for {of_words:,} of the texts' {len(words):,} words")
+        return found
 
     def vectors(self, path: Path, every: bool = False) -> WordVectors:
         """The vectors of the known items or, with `every` or where there are none yet, all."""

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from el_keras.commands.inputs import Inputs
-from el_keras.io.cells import is_number, some
+from el_keras.io.cells import some
 from el_keras.io.ids import both_sides, lookalikes
 from el_keras.io.labels import LabelFile, read_labels
 from el_keras.io.lists import as_marks
+from el_keras.sources.values import is_number
 
 _FEW_CLASSES, _MANY_CLASSES = 20, 1000
 

@@ -13,13 +13,14 @@ from scipy import sparse
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.sources import Described, read_described
 from el_keras.io.cells import composed, some
-from el_keras.io.nodes import BOOLEAN, CATEGORIES, DATES, NUMBERS, TEXTS, Meanings
+from el_keras.io.nodes import Meanings
 from el_keras.losses import Transfer
 from el_keras.persistence.schema import MEANINGS
+from el_keras.priors.columns import as_categories, kind_of
 from el_keras.selection.matching import check_sources
-from el_keras.sources.columns import as_categories, kind_of
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
+from el_keras.sources.reading import BOOLEAN, CATEGORIES, DATES, NUMBERS, TEXTS
 
 _KINDS = {"number": NUMBERS, "date": DATES, "category": CATEGORIES}
 

@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from el_keras.commands.inputs import Inputs
+from el_keras.encoders.text_encoder import TextEncoder
 from el_keras.io.cells import some
 from el_keras.io.ids import ROW_NUMBERS
 from el_keras.io.nodes import CATEGORIES, IGNORED, TEXTS, Meanings
+from el_keras.priors.texts import texts_in
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
-from el_keras.sources.text_encoder import TextEncoder
+from el_keras.words.tokens import tokenize
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,6 @@ def read_sources(inputs: Inputs) -> Sources:
     options = inputs.options
     if not (options.edges or options.nodes or options.texts or options.vectors):
         raise ValueError("There is nothing to learn from; give --edges, --nodes or --texts.")
-    if options.texts and options.vectors and not (options.edges or options.nodes):
-        raise ValueError("Word vectors go only with fit --texts alone, for classes; here use --encoder.")
     graphs = [inputs.graph(path) for path in options.edges]
     asked = {
         **dict.fromkeys(options.category_column, CATEGORIES),
@@ -52,7 +52,15 @@ def read_sources(inputs: Inputs) -> Sources:
     }
     # The labels' column is never an attribute, even where another file gives the labels.
     meanings = Meanings(asked | dict.fromkeys(options.label_column, IGNORED))
-    described = [each for each in read_described(inputs, meanings, "text") if each.values.shape[1]]
+    described = [each for each in read_described(inputs, meanings, "text", False) if each.values.shape[1]]
+    word_vectors = None
+    if options.vectors:
+        cells = (
+            each.values[name] for each in described for name in each.columns if meanings.kinds[name] == TEXTS
+        )
+        words = {word for column in cells for text in texts_in(column) for word in tokenize(text)}
+        word_vectors = inputs.word_vectors(options.vectors, words) if words else None
+        described += [] if word_vectors else [_item_vectors(inputs, meanings)]
     for name in asked:
         if not any(table.find(name) is not None for table in inputs.tables.values()):
             raise ValueError(f"No table of --nodes or --texts has a column {name!r}.")
@@ -61,12 +69,18 @@ def read_sources(inputs: Inputs) -> Sources:
             f"{some(map(str, options.nodes))} has no column to learn from besides ids and labels."
         )
     texts = [[name for name in each.columns if meanings.kinds[name] == TEXTS] for each in described]
-    if options.encoder and not any(texts):
-        raise ValueError(
-            "--encoder needs texts: give --texts, or name a column of --nodes with --text-column."
-        )
-    encoder = options.encoder and TextEncoder(options.encoder)
-    features = [_features(each, text, encoder) for each, text in zip(described, texts, strict=True)]
+    lexicon = getattr(options, "lexicon", None)
+    for flag, given in (("--encoder", options.encoder), ("--lexicon", lexicon)):
+        if given and not any(texts):
+            raise ValueError(
+                f"{flag} needs texts: give --texts, or name a column of --nodes with --text-column."
+            )
+    of_words = {
+        "encoder": options.encoder and TextEncoder(options.encoder),
+        "lexicon": lexicon and inputs.lexicon(lexicon),
+        "vectors": word_vectors,
+    }
+    features = [_features(each, meanings, of_words) for each in described]
     legend = [
         f"{kind} {number}: {some(map(str, paths))}"
         for kind, files in (
@@ -80,14 +94,21 @@ def read_sources(inputs: Inputs) -> Sources:
     return Sources(graphs, features, list(dict.fromkeys(paths)), meanings, legend)
 
 
-def _features(described: Described, text: list[str], encoder: TextEncoder | None) -> Features:
+def _features(described: Described, meanings: Meanings, of_words: dict[str, Any]) -> Features:
+    """The file's reader has settled what each column holds, so that categories must stay categories."""
+    table, kinds = described.values, {name: meanings.kinds[name] for name in described.columns}
+    text = [name for name, kind in kinds.items() if kind == TEXTS]
+    if kinds:
+        table = table.astype({name: "category" for name, kind in kinds.items() if kind == CATEGORIES})
     try:
-        return Features(described.values, described.ids, text, encoder if text else None)
+        return Features(table, described.ids, text, **(of_words if text else {}))
     except ValueError as error:
         raise ValueError(f"{some(map(str, described.paths))}: {error}") from None
 
 
-def read_described(inputs: Inputs, meanings: Meanings, text_name: str) -> list[Described]:
+def read_described(
+    inputs: Inputs, meanings: Meanings, text_name: str, vectors: bool = True
+) -> list[Described]:
     """The --nodes, --texts and --vectors. Texts become the column `text_name`, unless --nodes has them."""
     options, found = inputs.options, []
     if options.texts:
@@ -107,10 +128,13 @@ def read_described(inputs: Inputs, meanings: Meanings, text_name: str) -> list[D
             found = [each for each in found if each is not earlier]
             described = _joined(earlier, described)
         found.append(described)
-    if options.vectors:
-        vectors = inputs.vectors(options.vectors, every=meanings.closed and not options.edges)
-        found.append(Described([options.vectors], list(vectors.found), vectors.table(vectors.found)))
-    return found
+    return [*found, _item_vectors(inputs, meanings)] if vectors and options.vectors else found
+
+
+def _item_vectors(inputs: Inputs, meanings: Meanings) -> Described:
+    path = inputs.options.vectors
+    vectors = inputs.vectors(path, every=meanings.closed and not inputs.options.edges)
+    return Described([path], list(vectors.found), vectors.table(vectors.found))
 
 
 def _joined(first: Described, second: Described) -> Described:

@@ -11,6 +11,7 @@ from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from el_keras.estimators.fitting import Predictor
+from el_keras.items import Items
 from el_keras.labelling import sets
 from el_keras.labelling.audit import audit
 from el_keras.labelling.explain import Explanation, Output, explanation, parts_of, ridge_of
@@ -19,11 +20,10 @@ from el_keras.labelling.report import Report
 from el_keras.labelling.suggest import suggest, suggest_first
 from el_keras.losses.quadratic import is_covariance
 from el_keras.priors.base import Prior, blocks_of
+from el_keras.priors.new_items import NewItems
 from el_keras.selection.held_out import HeldOut
 from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import REGRESSION, Samples
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
 
 
 class Advice:

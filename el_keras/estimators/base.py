@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from el_keras.estimators.extension import Extension, Placer
 from el_keras.estimators.fitting import Predictor
+from el_keras.items import Items
 from el_keras.losses import EmbeddingLoss
+from el_keras.priors.new_items import NewItems
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.samples import MULTICLASS, MULTILABEL, Samples, decide
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
 
 
 def seed_of(random_state: Any) -> int:

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from el_keras.estimators.fitting import Predictor
+from el_keras.items import Items
+from el_keras.linalg import row_normalized
 from el_keras.losses import Transfer
+from el_keras.over_items import Fixed
 from el_keras.priors.base import Prior
+from el_keras.priors.new_items import AtNew, NewItems, over_links
 from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import Samples
 from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph, row_normalized
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import AtNew, NewItems, over_links
-from el_keras.sources.over_items import Fixed
+from el_keras.sources.graph import Graph
+from el_keras.sources.new_items import new_items
 
 
 class Placer(Fixed):
@@ -33,7 +35,7 @@ class Placer(Fixed):
     def place(self, edges: Any, features: Any, taken: Items) -> tuple[NewItems, Predictor]:
         """The new items, and the fit on those alone."""
         fitted = self.fitted
-        new = NewItems.of(edges, self._tables(features), self.loss.item_set, taken)
+        new = new_items(edges, self._tables(features), self.loss.item_set, taken)
         new = replace(new, likeness=self._likeness if new.links.nnz else 0.0)
         placed = self._embed(new)
         described = {item for table in new.features for item in table.ids}

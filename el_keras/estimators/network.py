@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from el_keras.items import Items
 from el_keras.linalg import selector
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
@@ -15,7 +16,6 @@ from el_keras.losses.quadratic import DENSE_LIMIT, as_prior
 from el_keras.nn.forward import forward, initial_weights
 from el_keras.priors.base import Prior, symmetric_block
 from el_keras.selection.samples import REGRESSION, Samples
-from el_keras.sources.items import Items
 
 if TYPE_CHECKING:
     from el_keras.estimators.fitting import Recipe

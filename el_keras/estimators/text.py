@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,33 +15,33 @@ from el_keras import _checks
 from el_keras._progress import stages
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.extension import TextPlacer
+from el_keras.estimators.fitting import Predictor
 from el_keras.estimators.text_advice import AdviceOnTexts
 from el_keras.estimators.tuning import Learner, record
-from el_keras.labelling.corpus import Corpus, TermFactor
+from el_keras.items import Items
 from el_keras.priors.base import Prior
+from el_keras.priors.kernels import Linear
 from el_keras.priors.mixture import PriorSum
-from el_keras.priors.texts import Words
+from el_keras.priors.new_items import NewItems
+from el_keras.priors.terms import Spelled, Terms
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.labels import Labels, Structure
-from el_keras.selection.parts import Parts
+from el_keras.selection.learn import Learned, learn
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import class_samples
-from el_keras.selection.select import select
 from el_keras.selection.structure import given_structure
-from el_keras.selection.term_parts import TermParts
-from el_keras.sources.bags import Documents
 from el_keras.sources.features import Features
-from el_keras.sources.graph import check_graph
-from el_keras.sources.items import Items, as_list
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.texts import Texts, as_texts
 from el_keras.surrogates import Squared
+from el_keras.words.bags import Documents
+from el_keras.words.tokens import tokenize
 
-TILTS = (1.0, -1.0)  # tried beside none
-MAX_TILT = 20.0
+_OF_THE_SOURCE = ("vectors", "lexicon", "encoder", "word_graphs", "count_ratios", "pairs", "tilt")
 
 
 class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, BaseEstimator):
     """Classifies texts by their words, their letters and, with an encoder, their meaning; nothing to tune.
+
+    It is `EmbeddingClassifierCV` on `Texts`, with strings in place of ids.
 
     It learns embeddings of words and word pairs together with a linear classifier. A document's vector is
     the sum of its distinct terms' vectors, with weights that grow with their rarity and whose squares sum
@@ -153,66 +152,56 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             More texts of the same kind, such as those to be classified. They help the more, the fewer
             the labels.
         """
-        labelled, seed = _as_texts(X), seed_of(self.random_state)
-        texts = labelled + ([] if unlabelled is None else _as_texts(unlabelled))
+        labelled, seed = as_texts(X), seed_of(self.random_state)
+        texts = labelled + ([] if unlabelled is None else as_texts(unlabelled))
         samples = class_samples(np.arange(len(labelled)), y, sample_weight, self.class_weight)
-        structure = given_structure(groups, time, len(labelled)) or Structure()
-        copies = pd.factorize(
-            pd.Series([" ".join(text.casefold().split()) for text in labelled], dtype=object)
-        )[0]
+        structure = given_structure(groups, time, len(labelled))
+        if not any(map(tokenize, texts)):
+            raise ValueError("The texts hold no word at all.")
+        source = Texts(texts, name="", **{name: getattr(self, name) for name in _OF_THE_SOURCE})
         outputs, size = samples.targets.shape[1], int(np.count_nonzero(samples.weights))
         learner = Learner(Squared(), seed, outputs)
         with stages(self.verbose) as begin:
-            plan = Plan(len(texts), size, outputs, self.scoring, seed=seed, refit=learner.fit, begin=begin)
-            plan.require_memory(texts=texts)
-            labels = Labels.of(samples, copies, structure, self.cv, plan)
-            terms, parts = self._parts(texts, labels, plan)
-            selection = select(parts, labels, plan)
-        samples, chosen = labels.samples, selection.choice
-        predictor = learner.predictor(selection, samples)
-        record(self, selection, labels, "shares")
-        assert predictor.dual is not None
-        self._dual, weighed = predictor.dual.toarray(), chosen.parts
-        weights = {name: weight for name, weight, _ in weighed}
-        self.embedding_, self._spelling = terms.embedding(weights, self._dual)
-        factors = [
-            TermFactor(name, weights[name], terms.factor(name)) for name in weights if terms.embeds(name)
-        ]
-        self._corpus = Corpus(_items_of(len(texts), X, unlabelled), texts, factors)
-        self._titles = [name for name in weights if not terms.embeds(name)]
-        of_texts = [(weight, prior) for name, weight, prior in weighed if not terms.embeds(name)]
-        self._texts, self._text_prior = terms.items, PriorSum(of_texts) if of_texts else None
-        self.ids_, self._rarity, self.tilt_ = terms.vocabulary, terms.rarity, terms.tilt
-        self.shares_ = dict(sorted(chosen.shares.items(), key=lambda pair: -pair[1]))
-        self._samples, self._intercepts, self._pairs = samples, predictor.layers[-1], bool(self.pairs)
-        self.__dict__.pop("_placer", None)
+            # A head would make the scores more than a sum over the terms and the texts.
+            plan = Plan(
+                len(texts),
+                size,
+                outputs,
+                True,
+                self.scoring,
+                head=False,
+                seed=seed,
+                refit=learner.fit,
+                begin=begin,
+            )
+            learned = learn([source], source.item_set, samples, structure, self.cv, plan)
+        record(self, learned, "shares")
+        self._source, self._names = source, _items_of(len(texts), X, unlabelled)
+        self._adopt(learned, learner.predictor(learned.selection, learned.labels.samples))
         return self
 
-    def _parts(self, texts: list[str], labels: Labels, plan: Plan) -> tuple[TermParts, Parts]:
-        plan.begin("Counting words and letters")
-        listed = self.word_graphs if isinstance(self.word_graphs, Sequence) else [self.word_graphs]
-        graphs = [check_graph(graph) for graph in listed if graph is not None]
-        terms = TermParts(
-            texts, labels, plan, bool(self.pairs), self._tilts(), self.vectors, self.lexicon, graphs
-        )
-        parts, table = terms.parts(plan), _table(texts, encoder=self.encoder)
-        if plan.factors_labels:  # with more labels it adds little, and would cost the most
-            parts.add_wording("", table, 0, Words(table, terms.items, 0) if self.pairs else None)
-        if self.encoder is not None:
-            plan.begin("Encoding the texts")
-            parts.add_meaning("", table, 0)
-        if self.count_ratios:
-            parts.supervised = "ratios", terms.ratios
-        return terms, parts
-
-    def _tilts(self) -> list[float]:
-        if isinstance(self.tilt, str) and self.tilt == "auto":
-            return [0.0, *TILTS]
-        if isinstance(self.tilt, bool) or not isinstance(self.tilt, Real) or not abs(self.tilt) <= MAX_TILT:
-            raise ValueError(
-                f"tilt must be 'auto' or a number from -{MAX_TILT:g} to {MAX_TILT:g}; received {self.tilt!r}."
-            )
-        return [float(self.tilt)]
+    def _adopt(self, learned: Learned, predictor: Predictor) -> None:
+        """The parts that embed terms add up to `embedding_`; the others compare whole texts."""
+        assert predictor.dual is not None
+        choice, dual = learned.selection.choice, predictor.dual.toarray()
+        words = _terms_of(learned.parts.listed[0].prior).view
+        self.ids_, self._rarity, self.tilt_ = words.vocabulary, words.rarity, words.tilt
+        self.embedding_, self._spelling, of_texts = np.zeros((len(self.ids_), dual.shape[1])), None, []
+        for _, weight, prior in choice.parts:
+            if (terms := _terms_of(prior)) is None:
+                of_texts.append((weight, prior))
+                continue
+            self.embedding_ += terms.term_scores(weight * dual)
+            if isinstance(terms, Spelled):
+                of_runs = terms.factor_scores(weight * dual).astype(np.float32)
+                self._spelling = replace(terms.spelling, embedding=of_runs)
+        self._text_prior = PriorSum(of_texts) if of_texts else None
+        self._prior = PriorSum([(weight, prior) for _, weight, prior in choice.parts])
+        self._titles = [title for title, _, _ in choice.parts]
+        self.shares_ = dict(sorted(choice.shares.items(), key=lambda pair: -pair[1]))
+        self._samples, self._dual, self._intercepts = learned.labels.samples, dual, predictor.layers[-1]
+        self._pairs = words.pairs
+        self.__dict__.pop("_placer", None)
 
     @property
     def intercept_(self) -> float | np.ndarray:
@@ -232,7 +221,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             Any texts.
         """
         check_is_fitted(self)
-        texts = _as_texts(X)
+        texts = as_texts(X)
         documents = Documents(texts, self._pairs)
         vectors = documents.bags(self.ids_, self.tilt_, self._rarity) @ self.embedding_
         if self._spelling is not None and (unseen := sorted(set(documents.terms()).difference(self.ids_))):
@@ -259,13 +248,13 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
     @cached_property
     def _placer(self) -> TextPlacer:
         assert self._text_prior is not None
-        return TextPlacer(self._text_prior, self._dual, self._corpus.texts)
+        return TextPlacer(self._text_prior, self._dual, self._source.texts)
 
     def _as_new(self, texts: list[str]) -> NewItems:
-        assert self._text_prior is not None
-        known = self._text_prior.item_set
+        known = self._source.item_set
         ids: list[Any] = list(range(len(known), len(known) + len(texts)))
-        return NewItems.unlinked(ids, known, [_table(texts, ids)])
+        table = pd.DataFrame({self._source.text[0]: np.array(texts, dtype=object)})
+        return NewItems.unlinked(ids, known, [Features.unchecked(table, ids)])
 
     def moved_most(self, n: int = 20) -> list[tuple[str, Any, float]]:
         """The terms that training moved farthest: (term, the class that it speaks for, the distance).
@@ -301,21 +290,12 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         return tags
 
 
-def _as_texts(texts: Any) -> list[str]:
-    if isinstance(texts, str):
-        raise ValueError("Expected a sequence of texts; received one string. Put it in a list.")
-    listed = as_list(texts)
-    for number, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise ValueError(f"Expected a string for each document; number {number} is {text!r}.")
-    return listed
+def _terms_of(prior: Prior) -> Any:
+    """The view of a part that embeds terms, and else None."""
+    return prior.view if isinstance(prior, Linear) and isinstance(prior.view, Terms) else None
 
 
 def _items_of(size: int, *given: Any) -> Items:
     listed = [texts for texts in given if texts is not None]
     ids = [item for texts in listed if isinstance(texts, pd.Series) for item in texts.index.dropna().tolist()]
     return Items(size, ids if len(set(ids)) == size else None)
-
-
-def _table(texts: list[str], ids: Any = None, encoder: Any = None) -> Features:
-    return Features.unchecked(np.array(texts, dtype=object)[:, None], ids, [0], encoder)

@@ -1,4 +1,4 @@
-"""The advice of a text model, which keeps its texts in place of K."""
+"""The advice of a text model, which also speaks of words and of new texts."""
 
 from __future__ import annotations
 
@@ -8,20 +8,23 @@ from typing import Any
 import numpy as np
 
 from el_keras.estimators.advice import Advice
-from el_keras.labelling.corpus import Corpus, TermKernels
+from el_keras.items import Items
 from el_keras.labelling.explain import Explanation, Output, explanation
 from el_keras.labelling.posterior import Posterior
 from el_keras.priors.mixture import PriorSum
+from el_keras.priors.new_items import NewItems
 from el_keras.priors.terms import Spelling
-from el_keras.sources.bags import Documents
-from el_keras.sources.new_items import NewItems
-from el_keras.sources.tokens import tokenize
+from el_keras.sources.texts import Texts
+from el_keras.words.bags import Documents
+from el_keras.words.tokens import tokenize
 
 MOST_WORDS = 64  # a text is encoded again for each of its words, unless it has more
 
 
 class AdviceOnTexts(Advice):
-    _corpus: Corpus
+    _source: Texts  # the training texts, then the unlabelled ones
+    _names: Items  # by which the advice calls them
+    _prior: PriorSum
     _placer: Any
     _text_prior: PriorSum | None
     _spelling: Spelling | None
@@ -45,8 +48,17 @@ class AdviceOnTexts(Advice):
             As for `EmbeddingClassifierCV.explain`. The result also has a DataFrame `words`.
         """
         self._evidence()
-        row = self._corpus.row(id)
-        return self._explain_text(id if row is None else self._corpus.texts[row], label)
+        row = self._row(id)
+        return self._explain_text(id if row is None else self._source.texts[row], label)
+
+    def _row(self, item: Any) -> int | None:
+        """By id, or by position where the ids are no numbers. None for a string that is a text of its own."""
+        named = isinstance(self._names.ids[0], str)
+        if isinstance(item, str) and item not in self._names and (not named or len(item.split()) > 1):
+            return None
+        if named and isinstance(item, int | np.integer) and 0 <= item < len(self._names):
+            return int(item)
+        return int(self._names.rows([item])[0])
 
     def _explain_text(self, text: str, label: Any) -> Explanation:
         posterior, scores = self._posterior(), self._scores([text])[0]
@@ -62,12 +74,12 @@ class AdviceOnTexts(Advice):
         words = {
             terms[term]: weight * effects[term] for term, weight in zip(bag.indices, bag.data, strict=True)
         }
-        lines = self._kernels().lines(bag[:, : len(self.ids_)], rows)
-        if self._text_prior is not None and text.strip():
+        lines = []
+        if text.strip():
             # A text that the fit has seen is scored at its last place among the fitted ones.
-            places = [row for row, each in enumerate(self._corpus.texts) if each == text]
-            new, place = self._as_new([text]), np.array(places[-1:] or [len(self._corpus.texts)])
-            for title, (weight, prior) in zip(self._titles, self._text_prior.terms, strict=True):
+            places = [row for row, each in enumerate(self._source.texts) if each == text]
+            new, place = self._as_new([text]), np.array(places[-1:] or [len(self._source)])
+            for title, (weight, prior) in zip(self._titles, self._prior.terms, strict=True):
                 whole = prior if places else prior.extended(new)
                 lines.append((title, weight * whole.block(rows, place)[:, 0]))
             for word, added in self._meaning_by_word(text, output).items():
@@ -90,17 +102,11 @@ class AdviceOnTexts(Advice):
             return {}
         return {word: whole - rest for word, rest in zip(distinct, without, strict=True)}
 
-    def _kernels(self) -> TermKernels:
-        return self._corpus.kernels(self.ids_, self._rarity, self.tilt_, self._pairs)
-
     def _posterior(self) -> Posterior:
-        def prior() -> PriorSum:
-            return PriorSum(
-                [*self._kernels().terms, *(() if self._text_prior is None else self._text_prior.terms)]
-            )
-
         def scores(rows: np.ndarray) -> np.ndarray:
-            return prior().product(self._dual, rows) + self._intercepts
+            return self._prior.product(self._dual, rows) + self._intercepts
 
-        evidence, corpus = self._evidence(), self._corpus
-        return Posterior(corpus.items, prior=prior, scores=scores, texts=corpus.texts, **evidence)
+        evidence = self._evidence()
+        return Posterior(
+            self._names, prior=lambda: self._prior, scores=scores, texts=self._source.texts, **evidence
+        )

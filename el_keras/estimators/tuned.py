@@ -14,20 +14,16 @@ from el_keras.estimators.advice import AdviceOnIds
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
 from el_keras.estimators.learners import hidden_widths
 from el_keras.estimators.tuning import Learner, record
+from el_keras.items import Items
 from el_keras.labelling.explain import parts_of
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.duplicates import duplicates_among
-from el_keras.selection.labels import Labels, Structure, is_splitter
-from el_keras.selection.leaks import warn_of_leaks
-from el_keras.selection.matching import check_sources, items_of, on_items
-from el_keras.selection.parts import Parts
+from el_keras.selection.labels import Structure
+from el_keras.selection.learn import learn
+from el_keras.selection.matching import check_sources, items_of
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples, class_samples, value_samples
-from el_keras.selection.select import Selection, select
-from el_keras.selection.structure import found_structure, given_structure
-from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph
-from el_keras.sources.items import Items
+from el_keras.selection.select import Selection
+from el_keras.selection.structure import given_structure
 from el_keras.surrogates import get_surrogate
 
 
@@ -41,32 +37,20 @@ def _fit(
             items=len(items),
             labels=int(np.count_nonzero(samples.weights)),
             outputs=samples.targets.shape[1],
+            classes=samples.classes is not None,
             scoring=model.scoring,
             surrogate=learner.surrogate,
             strengths=_strengths(model.strengths),
             mix=bool(model.mix),
-            # Losses that the user wrote out are fitted as they stand.
-            additions=bool(model.mix) and any(isinstance(source, Graph | Features) for source in sources),
             network=bool(hidden),
             seed=seed,
             refit=learner.fit,
             begin=begin,
         )
-        plan.require_memory(sources)
-        begin("Preparing the sources")
-        for features in (source for source in sources if isinstance(source, Features)):
-            warn_of_leaks(features, items, samples)
-        sources = [on_items(source, items, linear=not hidden) for source in sources]
-        structure, dated = given or Structure(), None
-        if given is None and not is_splitter(model.cv):
-            structure, dated = found_structure(sources, items, samples)
-        copies, parts = duplicates_among(sources, items, samples.rows), Parts.of(sources, items, plan)
-        labels = Labels.of(samples, copies, structure, model.cv, plan)
-        selection = select(parts, labels, plan)
-        later = dated and select(parts, Labels.of(samples, copies, dated, model.cv, plan), plan).estimate
+        learned = learn(sources, items, samples, given, model.cv, plan)
+    selection, labels = learned.selection, learned.labels
     predictor, choice = learner.predictor(selection, labels.samples), selection.choice
-    record(model, selection, labels, "loss")
-    model.later_score_ = later.score if later else np.nan
+    record(model, learned, "loss")
     model.shares_ = pd.Series(choice.shares, name="share").sort_values(ascending=False, kind="stable")
     recipe = learner.recipe(choice.loss, selection.strength, labels.samples)
     model.best_params_ = {name: getattr(recipe, name) for name in ("lambda1", "lambda2", "budget")}
@@ -97,8 +81,8 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
 
     Parameters
     ----------
-    graph_or_losses : Graph, Features, embedding loss or Prior, or a list of them
-        Items are matched by id, and may be missing from some sources.
+    graph_or_losses : Source, embedding loss or Prior, or a list of them
+        Such as `Graph`, `Features` and `Texts`. Items are matched by id, and may be missing from some.
     scoring : str or callable, default="accuracy"
         A scikit-learn scorer. One that is named sees classes as 0, 1, ... in the order of `classes_`, so
         the positive class of "f1" is the one that sorts last. A callable sees your own labels if it can
@@ -225,8 +209,8 @@ class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
 
     Parameters
     ----------
-    graph_or_losses : Graph, Features, embedding loss or Prior, or a list of them
-        Items are matched by id, and may be missing from some sources.
+    graph_or_losses : Source, embedding loss or Prior, or a list of them
+        As for `EmbeddingClassifierCV`.
     scoring : str or callable, default="r2"
         A scikit-learn scorer.
     cv : None, int, splitter or list of (train, held-out) positions, default=None

@@ -12,7 +12,7 @@ from el_keras import _checks
 from el_keras.estimators import fitting
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.selection.defaults import DEFAULTS
-from el_keras.selection.labels import Labels
+from el_keras.selection.learn import Learned
 from el_keras.selection.samples import Samples
 from el_keras.selection.select import Selection
 from el_keras.solvers import Settings
@@ -77,11 +77,12 @@ class Learner:
         return replace(whole, embedding=whole.embedded(scores - intercept))
 
 
-def record(model: Any, selection: Selection, labels: Labels, key: str) -> None:
+def record(model: Any, learned: Learned, key: str) -> None:
     """Put the figures on `model`, and warn if they are no evidence, or no better than a constant's."""
-    found, structure = selection.estimate, labels.structure
+    selection, structure = learned.selection, learned.labels.structure
+    found = selection.estimate
     model.best_score_, model.score_interval_ = found.score, found.interval
-    model.constant_score_, model.later_score_ = found.constant_score, np.nan
+    model.constant_score_, model.later_score_ = found.constant_score, learned.later_score
     model.held_out_by_, model.held_out_column_ = structure.by, structure.column
     model.strength_, model._held_out = selection.strength, selection.held_out
     model.additions_ = {name: weight for name, weight, _ in selection.additions}

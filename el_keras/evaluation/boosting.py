@@ -13,8 +13,8 @@ from el_keras.evaluation import node_inputs
 from el_keras.evaluation.comparison import Outcome, Resources
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.search import Model, Training, tuned
+from el_keras.linalg import row_normalized
 from el_keras.selection.samples import REGRESSION, Samples
-from el_keras.sources.graph import row_normalized
 
 CHECKPOINTS = (12, 25, 50, 100, 200, 400, 800, 1600)  # rounds of boosting
 START = {"hops": 2, "leaves": 8, "least_in_leaf": 10}

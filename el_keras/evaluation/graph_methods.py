@@ -15,12 +15,12 @@ from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorC
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.spectral import spectral_embedding
-from el_keras.linalg import selector
+from el_keras.linalg import reciprocal, selector
 from el_keras.losses import LLE, Laplacian, Transfer
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.solvers import Problem, Settings, solve
 from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph, reciprocal
+from el_keras.sources.graph import Graph
 from el_keras.surrogates import Hinge
 
 DIMENSION = 128

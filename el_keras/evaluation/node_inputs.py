@@ -11,7 +11,8 @@ from sklearn.preprocessing import scale
 from sklearn.utils.extmath import randomized_svd
 
 from el_keras.evaluation.comparison import Resources
-from el_keras.sources.graph import Graph, reciprocal
+from el_keras.linalg import reciprocal
+from el_keras.sources.graph import Graph
 
 RANK = 64
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,17 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
+from el_keras.encoders.checked import as_encoder
 from el_keras.evaluation import graph_methods, node_inputs
 from el_keras.evaluation.boosting import gradient_boosting
 from el_keras.evaluation.comparison import Comparison, Method, Outcome, Resources, constant
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.runner import fingerprint
+from el_keras.items import Items
 from el_keras.losses import Transfer
+from el_keras.selection.matching import items_of
 from el_keras.selection.samples import class_samples
-from el_keras.sources.encoders import as_encoder
 from el_keras.sources.graph import Graph, widened
-from el_keras.sources.items import Items
 
 CATEGORIES, RANK, NEIGHBOURS = 32, 128, 10
 
@@ -32,7 +33,7 @@ def comparison(sources: Sequence[Any], ids: Sequence[Hashable], y: Any) -> Compa
 
     Ours weighs its sources itself. The rivals get the sum of the graphs, and the features as one matrix.
     """
-    items = reduce(Items.union, (source.item_set for source in sources))
+    items = items_of(sources)
     graphs = [widened(source, items) for source in sources if isinstance(source, Graph)]
     vectors: list[Any] = [source.vectors for source in sources if isinstance(source, Transfer)]
     features = [source for source in sources if not isinstance(source, Graph | Transfer)]

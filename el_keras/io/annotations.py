@@ -11,10 +11,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from el_keras.io.cells import Cells, is_prose, some
+from el_keras.io.cells import Cells, some
 from el_keras.io.lists import as_names, parse_list, split_joined
 from el_keras.io.typed import from_columns, shown
 from el_keras.sources.roles import named
+from el_keras.sources.values import is_prose
 
 Answer = frozenset[str]
 Row = dict[str, str]

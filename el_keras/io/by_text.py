@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from el_keras.io.cells import is_prose
 from el_keras.io.tables import Table
 from el_keras.sources.roles import named
+from el_keras.sources.values import is_prose
 
 _LONGEST_TEXT = 2000  # enough to judge a text by, and within what a spreadsheet's cell holds
 

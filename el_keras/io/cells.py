@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
-_NUMBER = re.compile(NUMBER)
+from el_keras.sources.values import is_number
+
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _SHOWN = 8
 
@@ -22,15 +22,6 @@ _SHOWN = 8
 def some(values: Iterable[str]) -> str:
     listed = [value if len(value) < 80 else value[:76] + "..." for value in values]
     return ", ".join(listed[:_SHOWN]) + (f" and {len(listed) - _SHOWN:,} more" if listed[_SHOWN:] else "")
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def is_prose(cells: Sequence[str]) -> bool:
-    """Whether most cells have five words or more."""
-    return 2 * sum(cell.count(" ") > 3 for cell in cells) > len(cells)
 
 
 def composed(text: str) -> str:

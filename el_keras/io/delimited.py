@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from el_keras.io.cells import Cells, is_number
+from el_keras.io.cells import Cells
 from el_keras.io.files import InputFile
 from el_keras.sources.roles import suggests
+from el_keras.sources.values import is_number
 
 SAMPLE_ROWS, MAX_TITLE_ROWS = 500, 10
 WHOLE_LINE = "\0"  # as a separator; no text holds it

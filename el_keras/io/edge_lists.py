@@ -9,12 +9,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from el_keras.io.cells import is_number
 from el_keras.io.delimited import overlap
 from el_keras.io.lists import parse_list
 from el_keras.io.tables import CODED, Table, header_doubt
-from el_keras.io.values import SHEET_ERRORS, parse_numbers
 from el_keras.sources.roles import NONE, plain, suggests
+from el_keras.sources.values import SHEET_ERRORS, is_number, parse_numbers
 
 _EVIDENCE_ROWS, _EVIDENCE_COLUMNS = 50_000, 12
 _NO_WEIGHT = re.compile(r"time|date|year|stamp|^ts?$|id$|type|index")

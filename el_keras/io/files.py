@@ -19,7 +19,7 @@ from charset_normalizer import from_bytes
 
 from el_keras import _memory
 from el_keras._atomic import PathLike
-from el_keras.sources.packing import ZIP, members_of
+from el_keras._packing import ZIP, members_of
 from el_keras.sources.roles import NONE
 
 MAX_EXPANSION, FREE_EXPANSION = 200, 2**28  # a packed file may grow by this factor, and this many bytes more

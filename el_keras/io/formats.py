@@ -6,8 +6,8 @@ import zipfile
 from enum import Enum
 from pathlib import Path
 
+from el_keras._packing import ZIP, is_clutter
 from el_keras.io.files import InputFile, parsing
-from el_keras.sources.packing import ZIP, is_clutter
 
 
 class Format(Enum):

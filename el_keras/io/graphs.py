@@ -13,7 +13,7 @@ from scipy import sparse
 from el_keras import _checks
 from el_keras._atomic import PathLike
 from el_keras.io.bipartite import with_kinds_apart
-from el_keras.io.cells import Cells, is_number
+from el_keras.io.cells import Cells
 from el_keras.io.delimited import split_lines
 from el_keras.io.edge_lists import Edges, edge_list
 from el_keras.io.files import InputFile, parsing
@@ -23,9 +23,9 @@ from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, room_for, ro
 from el_keras.io.networks import OWN_ID, Network
 from el_keras.io.records import read_network
 from el_keras.io.tables import Table, open_table, read_cells
-from el_keras.io.values import parse_numbers
 from el_keras.sources.graph import Graph, merge_edges
 from el_keras.sources.roles import NONE
+from el_keras.sources.values import is_number, parse_numbers
 
 FORMS = ("edge-list", "adjacency-list", "matrix")
 _ENDS = ("source", "target")

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
 from el_keras._atomic import PathLike
-from el_keras.io.cells import is_number, is_prose, some
+from el_keras.io.cells import some
 from el_keras.io.files import InputFile
 from el_keras.io.list_columns import is_list_column
 from el_keras.io.tables import Table, open_table
-from el_keras.io.values import SHEET_ERRORS
 from el_keras.sources.roles import NONE, named, plain
+from el_keras.sources.values import SHEET_ERRORS, is_number, is_prose
 
 ROW_NUMBERS = "the ids are the row numbers, from 0"
 _DISTINCT_BY_CHANCE = 20  # so many whole numbers may all differ without being ids

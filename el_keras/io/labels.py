@@ -16,8 +16,8 @@ from el_keras.io.list_columns import label_lists, vectors_in
 from el_keras.io.lists import are_numbers, are_vectors, as_marks, as_names
 from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, room_for, row_ids
 from el_keras.io.tables import Table, header_doubt, open_table
-from el_keras.io.values import SHEET_ERRORS, parse_numbers
 from el_keras.sources.roles import named
+from el_keras.sources.values import SHEET_ERRORS, parse_numbers
 
 Labels = dict[str, tuple[Any, ...]]
 _DISTINCT_BY_CHANCE = 7  # so many labels may all differ and still be classes

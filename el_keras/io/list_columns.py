@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from el_keras.io import lists
-from el_keras.io.cells import is_number
 from el_keras.io.tables import Table
-from el_keras.io.values import GAPS
+from el_keras.sources.values import GAPS, is_number
 
 _FRACTION = re.compile(r"-?\d+\.\d+([eE][+-]?\d+)?")
 _JOINS = "#;|,"  # of several labels in one cell; the first is doccano's

@@ -13,7 +13,7 @@ import numpy as np
 from el_keras import _memory
 from el_keras.io.cells import composed
 from el_keras.io.typed import shown
-from el_keras.io.values import GAPS
+from el_keras.sources.values import GAPS
 
 _BRACKETS = ("[]", "()", "{}")
 _CALL = re.compile(r"(?:array|tensor)\((\[.*\])(?:,\s*\w+=[\w.:']+)*\)", re.S)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.io.cells import Cells, composed, is_number
+from el_keras.io.cells import Cells, composed
 from el_keras.io.files import InputFile
 from el_keras.io.typed import columns_of, from_columns, shown
 from el_keras.sources.roles import NONE, named, suggests
+from el_keras.sources.values import is_number
 
 Attributes = dict[str, Any]
 OWN_ID = "id"  # in place of an attribute: the id by which the file's edges refer to a node

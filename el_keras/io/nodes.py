@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras._atomic import PathLike
-from el_keras.io.cells import composed, is_prose, some
+from el_keras.io.cells import composed, some
 from el_keras.io.files import InputFile, parsing
 from el_keras.io.formats import Format, format_of
 from el_keras.io.ids import ROW_NUMBERS, check_ids, lookalikes, table_ids
@@ -20,27 +20,19 @@ from el_keras.io.list_columns import is_list_column, label_lists, spread, spread
 from el_keras.io.lists import are_nested, are_vectors, as_names, as_vectors
 from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, row_ids
 from el_keras.io.tables import Table, open_table
-from el_keras.io.values import (
-    BOOLEANS,
-    GAPS,
-    date_orders,
-    decimal_marks,
-    is_date,
-    parse_dates,
-    parse_numbers,
-    without_unit,
+from el_keras.sources.reading import (
+    CATEGORIES,
+    DATES,
+    DTYPES,
+    NUMBERS,
+    SAMPLED,
+    TEXTS,
+    about_stray,
+    kind_of_cells,
+    parse_cells,
 )
-from el_keras.sources.roles import plain
 
-NUMBERS, BOOLEAN, DATES, CATEGORIES, TEXTS, IGNORED = (
-    "numbers",
-    "booleans",
-    "dates",
-    "categories",
-    "texts",
-    "ignored",
-)
-_DTYPES = {NUMBERS: "float64", BOOLEAN: "boolean", DATES: "datetime64[us]"}
+IGNORED = "ignored"
 _ARRAYS = ("x", "features", "node_features", "attr", "attributes", "embedding")
 
 
@@ -217,26 +209,11 @@ def _about(frame: pd.DataFrame, meanings: Meanings) -> list[str]:
 
 
 def _kind(table: Table, column: int) -> str:
-    """A column is of a kind if nearly all its cells are; the few others are then faults, not categories."""
-    codes = pd.unique(table.cells.column(column))
-    cells = [cell for cell in table.cells.words[codes[:2000]] if cell.lower() not in GAPS]
-    if not cells:
-        return CATEGORIES if codes.any() else IGNORED
-    if all(cell.lower() in BOOLEANS for cell in cells):
-        return BOOLEAN
-    if plain(table.name(column)) == "text" or (
-        is_prose(cells) and 2 * len(codes) > min(len(table.cells), 2000)
-    ):
-        return TEXTS
-    if table.name(column) in table.cells.text_columns:
-        return CATEGORIES
-    dates = sum(map(is_date, cells))
-    if dates >= 0.9 * len(cells):
-        return DATES
-    if any(re.fullmatch(r"0\d+", cell) for cell in cells):
-        return CATEGORIES
-    odd = sum(isinstance(each, str) and "ambig" not in each for each in parse_numbers(without_unit(cells)))
-    return NUMBERS if odd <= max(len(cells) // 50, len(cells) > 3) else CATEGORIES
+    codes, name = pd.unique(table.cells.column(column)), table.name(column)
+    if not codes.any():
+        return IGNORED
+    cells = list(table.cells.words[codes[:SAMPLED]])
+    return kind_of_cells(name, cells, len(table.cells), typed=name in table.cells.text_columns)
 
 
 def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Series:
@@ -247,25 +224,13 @@ def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Seri
         f". Column {name!r} holds {kind}; mend the cell, or fit with --category-column or --ignore-column"
     )
 
-    def parse(cells: list[str]) -> Sequence[Any]:
-        if kind == BOOLEAN:
-            return [
-                {**BOOLEANS, "1": True, "0": False}.get(cell.lower(), "is neither true nor false")
-                for cell in cells
-            ]
-        cells, read, habit_of = (
-            (cells, parse_dates, date_orders)
-            if kind == DATES
-            else (without_unit(cells), parse_numbers, decimal_marks)
-        )
-        return read(cells, meanings.habits.setdefault(name, habit_of(cells[:2000])))
+    def parse(cells: list[str]) -> list[Any]:
+        values, stray = parse_cells(kind, cells, meanings.habits, name)
+        if stray:
+            table.notes.append(about_stray(name, kind, stray))
+        return [value + remedy if isinstance(value, str) else value for value in values]
 
-    def with_gaps(cells: list[str]) -> list[Any]:
-        filled = [cell for cell in cells if cell.lower() not in GAPS]
-        values = dict(zip(filled, parse(filled) if filled else [], strict=True))
-        return [value + remedy if isinstance(value := values.get(cell), str) else value for cell in cells]
-
-    values = table.parsed(column, "cell", with_gaps).astype(_DTYPES[kind])
+    values = table.parsed(column, "cell", parse).astype(DTYPES[kind])
     # `Features` warns of a column that looks like an id only if it holds integers.
     whole = kind == NUMBERS and ((numbers := values.to_numpy()) % 1 == 0).all() and abs(numbers).max() < 2**53
     return values.astype("int64") if whole else values

@@ -17,13 +17,13 @@ import pandas as pd
 import pyarrow as pa
 
 from el_keras.io.annotations import from_annotators, from_tool
-from el_keras.io.cells import Cells, is_number, some
+from el_keras.io.cells import Cells, some
 from el_keras.io.delimited import MAX_TITLE_ROWS, SAMPLE_ROWS, comment_notes, read_delimited
 from el_keras.io.files import InputFile, parsing
 from el_keras.io.formats import Format, format_of
 from el_keras.io.records import read_records
-from el_keras.io.values import parse_numbers
 from el_keras.sources.roles import NONE, named, plain, suggests
+from el_keras.sources.values import is_number, parse_numbers
 
 MAX_COLUMNS = 100_000
 CODED = re.compile(r"[\d@/:#|]")  # what ids may hold, and a column's name seldom does

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from el_keras.io.cells import Cells, composed, is_prose, some
+from el_keras._packing import is_clutter
+from el_keras.io.cells import Cells, composed, some
 from el_keras.io.files import InputFile
 from el_keras.io.formats import Format, format_of
 from el_keras.io.ids import check_ids, table_ids
 from el_keras.io.labels import claim_labels
 from el_keras.io.list_columns import is_list_column
 from el_keras.io.tables import Table, open_table, read_cells
-from el_keras.sources.packing import is_clutter
+from el_keras.sources.values import is_prose
 
 _ROLES = ("id", "text")
 _FASTTEXT = "__label__"

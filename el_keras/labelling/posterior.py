@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from el_keras.items import Items
 from el_keras.priors.base import Prior
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.defaults import DEFAULTS
 from el_keras.selection.held_out import HeldOut
 from el_keras.selection.samples import BINARY, MULTILABEL, REGRESSION, Samples
-from el_keras.sources.items import Items
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,16 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from el_keras import _checks
+from el_keras.items import Items
 from el_keras.labelling.posterior import Posterior
-from el_keras.priors.base import Prior, blocks_of, variance_of
+from el_keras.priors.base import Prior
 from el_keras.priors.kernels import Radial
 from el_keras.priors.mixture import PriorSum
-from el_keras.priors.terms import Given
+from el_keras.priors.points import Given
 from el_keras.selection.defaults import DEFAULTS
-from el_keras.selection.matching import items_of, on_items
-from el_keras.selection.parts import Parts
-from el_keras.selection.plan import Plan
+from el_keras.selection.expected import expected_terms, parts_without_labels
 from el_keras.selection.samples import MULTILABEL, REGRESSION
 from el_keras.solvers.gaussian import GaussianFit
-from el_keras.sources.items import Items
 
 CANDIDATES = 1200
 ONLOOKERS = 600  # further items whose variance counts, though they cannot be chosen
@@ -30,7 +28,6 @@ MOST_KNOWN = 1500  # labelled items that the variance is conditioned on
 BATCH = 400  # picks from one draw of candidates
 _FEWEST_COLUMNS = 200
 _FIRST_NOISE = 0.3
-_SCALING_ITEMS = 64
 
 
 @dataclass(frozen=True)
@@ -115,18 +112,10 @@ def suggest(posterior: Posterior, count: int, among: np.ndarray | None = None) -
 
 def suggest_first(sources: Sequence[Any], count: int, among: Any = None, labelled: Any = ()) -> pd.DataFrame:
     """Before there is a model: every part of U has the share that it is expected to have."""
-    count, items = _checks.count("The number of suggestions", count), items_of(sources)
-    listed = Parts.of(
-        [on_items(source, items, linear=True) for source in sources], items, Plan(len(items))
-    ).listed
-    listed = [
-        part for part in listed if part.prior.column_cost * _FEWEST_COLUMNS <= DEFAULTS.advice_budget
-    ] or listed
-    rows, terms = np.random.default_rng(0).permutation(len(items))[:_SCALING_ITEMS], []
-    for part, block in zip(listed, blocks_of([part.prior for part in listed], rows, rows), strict=True):
-        if variance := variance_of(block):
-            terms.append((part.expected / variance / len(listed), part.prior))
-    if not terms:
+    count, parts = _checks.count("The number of suggestions", count), parts_without_labels(sources)
+    items, budget = parts.items, DEFAULTS.advice_budget / _FEWEST_COLUMNS
+    affordable = [part for part in parts.listed if part.prior.column_cost <= budget]
+    if not (terms := expected_terms(affordable or parts.listed)):
         raise ValueError("These sources tell no two items apart before there are labels; label any few.")
     chooser = Chooser(PriorSum(terms), _FIRST_NOISE, np.ones(len(items)))
     rows = chooser.choose(

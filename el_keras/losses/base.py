@@ -13,11 +13,10 @@ import numpy as np
 from scipy import optimize, sparse
 
 from el_keras import _checks
-from el_keras.linalg import total
-from el_keras.sources.graph import reciprocal
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import AtNew, NewItems
-from el_keras.sources.over_items import OverItems
+from el_keras.items import Items
+from el_keras.linalg import reciprocal, total
+from el_keras.over_items import OverItems
+from el_keras.priors.new_items import AtNew, NewItems
 
 PROX_STEPS = 15
 

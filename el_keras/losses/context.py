@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from el_keras import _checks, _memory
+from el_keras.items import Items
 from el_keras.losses.covariance import CovarianceLoss
 from el_keras.priors.base import LARGEST_BLOCK
 from el_keras.priors.context import ContextPrior
 from el_keras.priors.kernels import Radial
 from el_keras.priors.profiles import Profiles
 from el_keras.sources.graph import Graph, check_graph, widened
-from el_keras.sources.items import Items
 
 DEFAULT_RANK = 512
 

@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 from el_keras.linalg import conjugate_gradients
 from el_keras.losses.quadratic import DENSE_LIMIT, INVERTED_LIMIT, LossPrior, QuadraticLoss
 from el_keras.priors.base import Operator, Prior, symmetric_block
-from el_keras.sources.new_items import AtNew, NewItems
+from el_keras.priors.new_items import AtNew, NewItems
 
 
 class CovarianceLoss(QuadraticLoss):

@@ -12,9 +12,9 @@ from scipy import sparse
 from el_keras import _checks
 from el_keras.backend.elementwise import scaled_and_shifted
 from el_keras.backend.products import multiply
+from el_keras.items import Items
 from el_keras.losses.quadratic import PrecisionLoss
 from el_keras.sources.graph import Graph, check_graph, widened
-from el_keras.sources.items import Items
 
 
 class GraphLoss(PrecisionLoss):

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.backend.products import multiply
+from el_keras.linalg import reciprocal
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.priors.links import typical_weight
-from el_keras.sources.graph import Graph, reciprocal
-from el_keras.sources.new_items import NewItems
+from el_keras.priors.new_items import NewItems
+from el_keras.sources.graph import Graph
 
 
 class Laplacian(GraphLoss):

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.backend.products import multiply
+from el_keras.linalg import row_normalized
 from el_keras.losses.graph_loss import GraphLoss
-from el_keras.sources.graph import row_normalized
-from el_keras.sources.new_items import NewItems
+from el_keras.priors.new_items import NewItems
 
 
 class LLE(GraphLoss):

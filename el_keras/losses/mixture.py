@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.items import Items
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.quadratic import LossPrior, QuadraticLoss, as_prior
 from el_keras.priors.base import Prior
 from el_keras.priors.mixture import PriorSum, RidgedSum
-from el_keras.sources.items import Items
 
 RIDGE = 0.01
 

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.items import as_list
 from el_keras.losses.tuples import TupleLoss, frequencies
-from el_keras.sources.items import as_list
 
 FULL_SOFTMAX_LIMIT = 2000
 DEFAULT_SAMPLES = 500

@@ -12,11 +12,11 @@ from scipy import optimize, sparse
 
 from el_keras import _checks
 from el_keras._memory import chunks
+from el_keras.items import Items
 from el_keras.linalg import conjugate_gradients, invert, selector, total
 from el_keras.losses.base import EmbeddingLoss, Sum, padded
 from el_keras.priors.base import Mapped, Prior
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import AtNew, NewItems
+from el_keras.priors.new_items import AtNew, NewItems
 
 SPECTRAL_LIMIT = 400  # up to here, one eigendecomposition of Q serves every strength
 DENSE_LIMIT = 6000  # up to here, the dual solvers may invert Q (290 MB)

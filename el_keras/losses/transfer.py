@@ -10,10 +10,10 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras.backend.elementwise import blend
+from el_keras.items import Items, as_list
 from el_keras.losses.base import padded
 from el_keras.losses.quadratic import InversePrecision, LossPrior, PrecisionLoss
-from el_keras.sources.items import Items, as_list
-from el_keras.sources.over_items import star
+from el_keras.over_items import star
 
 
 class Transfer(PrecisionLoss):

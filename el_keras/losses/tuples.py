@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from el_keras.items import Items, as_list
 from el_keras.losses.base import EmbeddingLoss
-from el_keras.sources.items import Items, as_list
 
 
 class TupleLoss(EmbeddingLoss):

@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from el_keras.losses.base import EmbeddingLoss
+from el_keras.priors.new_items import NewItems
 from el_keras.sources.features import Features
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import new_items
 
 
 class Extended(EmbeddingLoss):
@@ -48,10 +49,10 @@ class _Asked(NewItems):
 def extend(loss: EmbeddingLoss, table: np.ndarray, edges: Any, features: Any) -> tuple[Extended, np.ndarray]:
     """The loss and the table with the new items, each where it costs U least while all others hold still."""
     fitted, earlier = (loss.fitted, loss.new_ids) if isinstance(loss, Extended) else (loss, [])
-    given = [] if features is None else features if isinstance(features, list | tuple) else [features]
-    tables = [each if isinstance(each, Features) else Features.unchecked(each) for each in given]
-    new = _Asked.of(edges, tables, fitted.item_set, loss.item_set)
-    assert isinstance(new, _Asked)
+    listed = [] if features is None else features if isinstance(features, list | tuple) else [features]
+    tables = [each if isinstance(each, Features) else Features.unchecked(each) for each in listed]
+    given = new_items(edges, tables, fitted.item_set, loss.item_set)
+    new = _Asked(given.ids, given.known, given.outgoing, given.incoming, given.features)
     placed = fitted.placing(table[: len(fitted.item_set)].astype(np.float64))(new)
     for each in tables:
         if not any(own.describes_like(each) for own in new.wanted):

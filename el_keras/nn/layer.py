@@ -118,7 +118,8 @@ class ConstrainedEmbedding(keras.layers.Layer):
         self.embeddings_regularizer = keras.regularizers.get(embeddings_regularizer)
         self.embeddings_constraint = keras.constraints.get(embeddings_constraint)
         # Keras would apply it to the output, through which its gradient would pass for a label's.
-        self._activity_penalty, self.activity_regularizer = self.activity_regularizer, None
+        self._activity_penalty = getattr(self, "activity_regularizer", None)
+        self.activity_regularizer = None
         self.supports_masking = True
         # Until an input shows otherwise, bags without a filler are taken to be ragged.
         self._uneven = False

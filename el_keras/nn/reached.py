@@ -36,7 +36,9 @@ class Reached:
     def __init__(self, size: int) -> None:
         # JAX cannot assign to a variable during the backward pass, so there the counts stay in NumPy.
         self._in_numpy = keras.backend.backend() == "jax"
-        self._counts = np.zeros(size + 1, np.float32) if self._in_numpy else counter((size + 1,), "reached")
+        self._counts: Any = (
+            np.zeros(size + 1, np.float32) if self._in_numpy else counter((size + 1,), "reached")
+        )
 
     @property
     def variables(self) -> list[Any]:

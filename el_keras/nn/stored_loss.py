@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from el_keras.items import Items
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.mixture import as_loss
 from el_keras.nn.extension import Extended
 from el_keras.persistence import archive
-from el_keras.sources.items import Items
 
 _KIND = "el_keras loss"
 

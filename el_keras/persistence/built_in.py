@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from el_keras.encoders.checked import CheckedEncoder
+from el_keras.items import Items
 from el_keras.losses import (
     LLE,
     Context,
@@ -23,6 +25,7 @@ from el_keras.losses import (
 from el_keras.losses.base import Sum
 from el_keras.losses.mixture import Mixture
 from el_keras.losses.quadratic import QuadraticSum, as_prior
+from el_keras.persistence.column_groups import Attributes, Column
 from el_keras.persistence.fields import (
     ANY,
     FLAG,
@@ -30,7 +33,10 @@ from el_keras.persistence.fields import (
     POSITIVE,
     TEXT,
     WHOLE,
+    Apart,
     Array,
+    ArrayOr,
+    ByName,
     Each,
     Field,
     Pair,
@@ -38,24 +44,25 @@ from el_keras.persistence.fields import (
     Value,
 )
 from el_keras.persistence.similarity import Similarity
-from el_keras.priors.attributes import Attributes, Column, Directions, Reduced
+from el_keras.priors.attributes import Columns, Directions, Reduced
 from el_keras.priors.base import Mapped, Prior
-from el_keras.priors.diffusion import Diffusion
+from el_keras.priors.diffusion import Diffusion, SharedNeighbours
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.nearest import Nearest
-from el_keras.priors.points import View
+from el_keras.priors.points import Given, View
 from el_keras.priors.position import Position
 from el_keras.priors.profiles import Profiles
 from el_keras.priors.smoothed import Smoothed
-from el_keras.priors.terms import Given
+from el_keras.priors.terms import Spelled, Terms
 from el_keras.priors.texts import Letters, Meaning, Words
-from el_keras.sources.encoders import CheckedEncoder
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
-from el_keras.sources.items import Items
+from el_keras.sources.text_parts import TextSettings
+from el_keras.sources.texts import Texts
+from el_keras.words.tables import WordTable
 
 
 def loss_on(size: str, kind: Any = EmbeddingLoss) -> Field:
@@ -92,6 +99,18 @@ _TUPLES = {
     "rows": Array("i", "tuples length", indexes="items"),
     "weights": Array("f", "tuples"),
 }
+_MATRIX = ArrayOr(Array("f", "words width"), SPARSE)
+_WORD_TABLE = Apart({"words": Each(TEXT, "words"), "values": _MATRIX}, WordTable)
+_TEXT_SETTINGS = {"tables": ByName(_WORD_TABLE), "pairs": FLAG, "tilts": Each(NUMBER), "count_ratios": FLAG}
+_FEATURES = {
+    "table": Value(pd.DataFrame | sparse.csr_array),
+    "headed": FLAG,
+    "ids": _IDS,
+    "text": Value(list),
+    "encoder": Value(CheckedEncoder).or_none(),
+    "settings": Section(_TEXT_SETTINGS, TextSettings).if_absent(None),
+    "habits": Value(dict).if_absent({}),
+}
 
 CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "LLE": (LLE, _GRAPH),
@@ -106,22 +125,25 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "QuadraticSum": (QuadraticSum, {"terms": _terms(loss_on("items", QuadraticLoss)), "ids": _IDS}),
     # Sources.
     "Items": (Items, {"size": WHOLE, "ids": _IDS}),
-    "Features": (
-        Features,
-        {
-            "table": Value(pd.DataFrame | sparse.csr_array),
-            "headed": FLAG,
-            "ids": _IDS,
-            "text": Value(list),
-            "encoder": Value(CheckedEncoder).or_none(),
-        },
-    ),
+    "Features": (Features, _FEATURES),
+    "Texts": (Texts, _FEATURES),
     # Views of the items, and the links that they are averaged over.
     "Links": (Links, {"graph": Value(Graph), "direction": TEXT}),
     "Nearest": (Nearest, {**_VIEW, "graph": Value(Graph)}),
     "Attributes": (Attributes, {**_DESCRIBED, "group": TEXT}),
     "Column": (Column, _COLUMN),
-    "Words": (Words, _COLUMN),
+    "Columns": (Columns, {**_DESCRIBED, "kind": TEXT, "names": Value(list)}),
+    "Words": (
+        Words,
+        {
+            **_COLUMN,
+            "pairs": FLAG.if_absent(True),
+            "tilt": NUMBER.if_absent(0.0),
+            "extra": Each(TEXT).if_absent([]),
+        },
+    ),
+    "Terms": (Terms, {"view": Value(Words), "placement": SPARSE, "values": _MATRIX.or_none()}),
+    "Spelled": (Spelled, {"view": Value(Words)}),
     "Letters": (Letters, _COLUMN),
     "Meaning": (Meaning, {**_COLUMN, "encoder": Value(CheckedEncoder), "vectors": Array("f", "texts width")}),
     "Given": (Given, {"items": Value(Items), "dense": Array("f", "items width"), "thin": SPARSE}),
@@ -145,6 +167,7 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Linear": (Linear, _VIEW),
     "Radial": (Radial, {**_VIEW, "sharpness": POSITIVE}),
     "Diffusion": (Diffusion, {"links": Value(Links), "alpha": NUMBER, "steps": WHOLE}),
+    "SharedNeighbours": (SharedNeighbours, {"links": Value(Links)}),
     "LowRank": (LowRank, {"prior": _PRIOR, "rank": WHOLE}),
     "Mapped": (Mapped, {"prior": _PRIOR, "mapping": SPARSE, "items": Value(Items)}),
     "PriorSum": (PriorSum, {"terms": _terms(_PRIOR_TERM)}),

@@ -123,6 +123,23 @@ class Each(Field):
 
 
 @dataclass(frozen=True)
+class ByName(Field):
+    """A dict from texts to entries that all suit one field."""
+
+    entry: Field
+
+    def _check(self, value: Any, where: str, sizes: Sizes) -> None:
+        Value(dict).check(value, where, sizes)
+        Each(Pair(TEXT, self.entry)).check(list(value.items()), where, sizes)
+
+    def stored(self, value: Any) -> Any:
+        return {name: self.entry.stored(entry) for name, entry in value.items()}
+
+    def restored(self, value: Any) -> Any:
+        return {name: self.entry.restored(entry) for name, entry in value.items()}
+
+
+@dataclass(frozen=True)
 class Pair(Field):
     first: Field
     second: Field

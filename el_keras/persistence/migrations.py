@@ -8,6 +8,11 @@ from scipy import sparse
 
 from el_keras.losses import Mixture
 from el_keras.persistence.schema import Content
+from el_keras.priors.kernels import Linear
+from el_keras.priors.mixture import PriorSum
+from el_keras.priors.terms import Terms
+from el_keras.priors.texts import Words
+from el_keras.sources.texts import Texts
 
 
 def _from_version_1(content: Content) -> Content:
@@ -46,7 +51,27 @@ def _from_version_3(content: Content) -> Content:
         reach = 1.645 * held_out.pop("error")
     if (score := content["attributes"].get("best_score_")) is not None:
         content["attributes"] = {"score_interval_": (score - reach, score + reach)} | content["attributes"]
-    return content
+    return _with_texts_as_source(content) if content["estimator"] == "TextEmbeddingClassifier" else content
+
+
+def _with_texts_as_source(content: Content) -> Content:
+    """A text model held its texts and the factors of the terms' covariances, and not their priors."""
+    corpus, attributes = content.pop("corpus", None), content["attributes"]
+    if content.pop("texts", None) is None or corpus is None:
+        return content
+    source = Texts.unchecked(np.array(corpus["texts"], dtype=object)[:, None], text=[0])
+    vocabulary, wholes = attributes["ids_"], getattr(content.get("of_wholes"), "terms", [])
+    words = Words(source, source.item_set, 0, content["pairs"], attributes["tilt_"], vocabulary)
+    terms = []
+    for each in corpus["factors"]:
+        placement = sparse.eye_array(len(vocabulary), each["factor"].shape[0], format="csr")
+        terms.append((each["weight"], Linear(Terms(words, placement, each["factor"]))))
+    return content | {
+        "source": source,
+        "names": corpus["items"],
+        "prior": PriorSum([*terms, *wholes]),
+        "titles": [each["title"] for each in corpus["factors"]] + content["titles"],
+    }
 
 
 MIGRATIONS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from el_keras._atomic import PathLike, replacing
+from el_keras.encoders.checked import CheckedEncoder, as_encoder, hand_over
+from el_keras.items import Items
 from el_keras.persistence import archive, custom, schema
 from el_keras.persistence.migrations import MIGRATIONS
-from el_keras.sources.encoders import CheckedEncoder, as_encoder, hand_over
-from el_keras.sources.items import Items
 
 _KIND = "el_keras model"
 _ESSENTIAL = ("loss", "graph_or_losses", "word_graphs")  # parameters that are never left out

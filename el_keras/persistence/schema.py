@@ -20,7 +20,7 @@ from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.nodes import Meanings
-from el_keras.labelling.corpus import Corpus, TermFactor
+from el_keras.items import Items, is_missing
 from el_keras.labelling.explain import parts_of
 from el_keras.losses import QuadraticLoss
 from el_keras.persistence.built_in import SPARSE, loss_on
@@ -44,6 +44,7 @@ from el_keras.persistence.fields import (
 )
 from el_keras.priors.base import Prior
 from el_keras.priors.links import Links
+from el_keras.priors.mixture import PriorSum
 from el_keras.priors.points import View
 from el_keras.priors.terms import Spelling
 from el_keras.selection.additions.head import Head
@@ -52,7 +53,7 @@ from el_keras.selection.calibration import Calibration
 from el_keras.selection.held_out import HeldOut
 from el_keras.selection.samples import Samples
 from el_keras.selection.spread import Spread
-from el_keras.sources.items import Items, is_missing
+from el_keras.sources.texts import Texts
 
 Content = dict[str, Any]
 
@@ -156,12 +157,6 @@ _ADVICE = {
     "titles": Each(TEXT).kept_as("_titles").if_absent([]),
 }
 _ADDED_SPREADS = {"added_spreads": Array("f", "added").kept_as("_added_spreads").if_absent(None)}
-_FACTOR = {"title": TEXT, "weight": POSITIVE, "factor": ArrayOr(Array("f", "terms width"), SPARSE)}
-_CORPUS = {
-    "items": Value(Items, "texts"),
-    "texts": Each(TEXT, "texts"),
-    "factors": Each(Apart(_FACTOR, TermFactor)),
-}
 _SPELLING = {
     "runs": Each(TEXT, "runs"),
     "rarity": Array("f", "runs"),
@@ -174,10 +169,11 @@ _TEXT = {
     "pairs": FLAG.kept_as("_pairs"),
     "rarity": Array("f", "items").kept_as("_rarity").if_absent(None),
     "spelling": Section(_SPELLING, Spelling).kept_as("_spelling").if_absent(None),
-    "texts": Value(Items, "texts").kept_as("_texts").if_absent(None),
+    "source": Value(Texts, "texts").kept_as("_source").if_absent(None),
+    "names": Value(Items, "texts").kept_as("_names").if_absent(None),
+    "prior": loss_on("texts", PriorSum).kept_as("_prior").if_absent(None),
     "of_wholes": loss_on("texts", Prior).kept_as("_text_prior").if_absent(None),
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
-    "corpus": Section(_CORPUS, Corpus).kept_as("_corpus").if_absent(None),
     **_ADVICE,
 }
 
@@ -264,11 +260,8 @@ def _advice_is_whole(content: Content) -> bool:
     attributes, titles = content["attributes"], len(content.get("titles", ()))
     if "loss_" in attributes:
         return titles == len(parts_of(attributes["loss_"]))
-    if any(content.get(name) is None for name in ("corpus", "dual", "rarity", "texts")):
-        return False
-    heights = {each["factor"].shape[0] for each in content["corpus"]["factors"]}
-    fit = len(heights) <= 1 and max(heights, default=0) <= len(attributes["ids_"])
-    return fit and titles == len(getattr(content.get("of_wholes"), "terms", ()))
+    whole = all(content.get(name) is not None for name in ("source", "names", "prior", "dual", "rarity"))
+    return whole and titles == len(content["prior"].terms)
 
 
 def _calibration_suits_samples(content: Content) -> bool:
@@ -284,6 +277,6 @@ def _embedding_suits_ids(content: Content) -> bool:
 
 def _rows_suit_texts(content: Content) -> bool:
     rows, dual = content["samples"]["rows"], content.get("dual")
-    if dual is None and content.get("of_wholes") is not None:
+    if content.get("of_wholes") is not None and (dual is None or content.get("source") is None):
         return False
-    return bool(rows.min() >= 0 and rows.max() < len(content.get("texts") or rows))
+    return bool(rows.min() >= 0 and rows.max() < len(content.get("source") or rows))

@@ -17,12 +17,12 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras._zips import Refused
+from el_keras.encoders.checked import CheckedEncoder, as_encoder
+from el_keras.encoders.text_encoder import TextEncoder
 from el_keras.losses.quadratic import LossPrior
 from el_keras.persistence import built_in, custom, frames
 from el_keras.persistence.fields import Array, Section, Sizes
-from el_keras.sources.encoders import CheckedEncoder, as_encoder
 from el_keras.sources.graph import Graph
-from el_keras.sources.text_encoder import TextEncoder
 
 
 def _sparse_parts(value: Any) -> list[Any]:
@@ -123,7 +123,7 @@ class Encoder:
             config = section.stored(value.get_config())
             section.check(config, name, {})
             return "object", [name, config]
-        if custom.is_configurable(kind):
+        if custom.is_configurable(kind) and not isinstance(value, Graph):
             name = custom.name_of(kind)
             if repr(self._custom.setdefault(name, kind)) != repr(kind):
                 raise ValueError(

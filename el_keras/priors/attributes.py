@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from el_keras.linalg import selector
+from el_keras import _checks
+from el_keras.items import Items
+from el_keras.linalg import row_normalized
+from el_keras.over_items import star
+from el_keras.priors.columns import GROUPS, Group
+from el_keras.priors.new_items import NewItems, over_links
 from el_keras.priors.points import Derived, Points, View
-from el_keras.sources.features import Features
-from el_keras.sources.graph import row_normalized
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems, over_links
-from el_keras.sources.over_items import star
+
+if TYPE_CHECKING:
+    from el_keras.sources.features import Features
 
 _MOST_COLUMNS = 20_000  # of a sparse view, the commonest ones take part in its reduction
 _MOST_ROWS = 20_000
@@ -40,9 +44,13 @@ class Described(View):
         return self.features.item_set.positions_in(self.item_set)
 
     def fitted_points(self) -> Points:
-        return _placed(self.encode(self.features.table), self.rows, len(self.item_set))
+        return self.encode(self.features.table).placed(self.rows, len(self.item_set))
 
     def new_points(self, new: NewItems) -> Points:
+        return self.described(new, self.encode, self.points)
+
+    def described(self, new: NewItems, encode: Callable[[Any], Points], fitted: Points) -> Points:
+        """The new items' points, from their table, in the coordinates of `fitted`."""
         rows, table = new.table_for(self.features)
         given = self.columns if sparse.issparse(table) else () if table is None else set(table.columns)
         absent = [] if given is self.columns else [name for name in self.columns if name not in given]
@@ -52,13 +60,13 @@ class Described(View):
                 "with gaps where nothing is known."
             )
         rows = rows[: 0 if absent else None]
-        own = _placed(self.points[:0] if absent else self.encode(table), rows, len(new))
+        own = (fitted[:0] if absent else encode(table)).placed(rows, len(new))
         if not new.likeness or len(rows) == len(new):
             return own
         # An item with links alone borrows its neighbours' attributes, as far as neighbours are alike.
         lacking = sparse.diags_array(new.likeness * ~np.isin(np.arange(len(new)), rows))
         borrowed = (lacking @ row_normalized(new.links)).astype(np.float32)
-        dense, thin = (over_links(borrowed, each) for each in (self.points.dense, self.points.thin))
+        dense, thin = (over_links(borrowed, each) for each in (fitted.dense, fitted.thin))
         return Points.of(own.dense + dense, own.thin + thin)
 
     def coupling(self) -> sparse.csr_array:
@@ -68,42 +76,32 @@ class Described(View):
         return {"features": self.features, "items": self.item_set}
 
 
-class Attributes(Described):
-    """One group of a table's columns."""
+class Columns(Described):
+    """Some of a table's columns, in the coordinates of one of the `GROUPS`."""
 
-    def __init__(self, features: Features, items: Items, group: str) -> None:
+    def __init__(self, features: Features, items: Items, kind: str, names: list[Any]) -> None:
         super().__init__(features, items)
-        self.group = group
+        _checks.one_of("kind", kind, tuple(GROUPS))
+        self.kind, self.names = kind, names
 
     @property
     def columns(self) -> list[Any]:
-        return self.features.groups[self.group].columns
-
-    def encode(self, table: Any) -> Points:
-        group = self.features.groups[self.group]
-        points = Points.of(*group.encode(table))
-        return points.at_unit_length() if group.directional else points
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "group": self.group}
-
-
-class Column(Described):
-    """One column of a table's numbers, dates and categories."""
-
-    def __init__(self, features: Features, items: Items, column: Any) -> None:
-        super().__init__(features, items)
-        self.column = column
+        return self.names
 
     @property
-    def columns(self) -> list[Any]:
-        return [self.column]
+    def directional(self) -> bool:
+        return self.group.directional
+
+    @cached_property
+    def group(self) -> Group:
+        return GROUPS[self.kind](self.features.table, self.names)
 
     def encode(self, table: Any) -> Points:
-        return Points.of(*self.features.alone(self.column).encode(table))
+        points = Points.of(*self.group.encode(table))
+        return points.at_unit_length() if self.directional else points
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "column": self.column}
+        return {**super().get_config(), "kind": self.kind, "names": self.names}
 
 
 class Directions(Derived):
@@ -148,10 +146,3 @@ class Reduced(Derived):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "kept": self.kept, "basis": self.basis, "centre": self.centre}
-
-
-def _placed(points: Points, rows: np.ndarray, size: int) -> Points:
-    if np.array_equal(rows, np.arange(size)):
-        return points
-    placement = selector(rows, size).astype(np.float32)
-    return Points.of(placement @ points.dense, placement @ points.thin)

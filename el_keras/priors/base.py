@@ -11,10 +11,10 @@ from scipy import sparse
 
 from el_keras._memory import BLOCK_ENTRIES, chunks
 from el_keras.backend.products import multiply_dense, multiply_precisely, project_precisely
+from el_keras.items import Items
 from el_keras.linalg import selector
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import AtNew, NewItems
-from el_keras.sources.over_items import OverItems
+from el_keras.over_items import OverItems
+from el_keras.priors.new_items import AtNew, NewItems
 
 Operator = Callable[[np.ndarray], np.ndarray]
 

@@ -13,7 +13,7 @@ from el_keras.linalg import selector
 from el_keras.priors.base import Operator, Prior, symmetric_block
 from el_keras.priors.kernels import Radial
 from el_keras.priors.low_rank import LowRank
-from el_keras.sources.new_items import AtNew, NewItems
+from el_keras.priors.new_items import AtNew, NewItems
 
 
 class ContextPrior(Prior):

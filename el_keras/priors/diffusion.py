@@ -12,10 +12,10 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras._memory import chunks
+from el_keras.linalg import reciprocal, row_normalized
 from el_keras.priors.base import IN_CACHE, Mapped, Prior
 from el_keras.priors.links import Links, scaled
-from el_keras.sources.graph import reciprocal
-from el_keras.sources.new_items import AtNew, NewItems, over_links
+from el_keras.priors.new_items import AtNew, NewItems, over_links
 
 
 class Filter(Prior):
@@ -123,3 +123,28 @@ class Diffusion(Filter):
 
     def get_config(self) -> dict[str, Any]:
         return {"links": self.links, "alpha": self.alpha, "steps": self.steps}
+
+
+class SharedNeighbours(Diffusion):
+    """The filter S^2: items with the same neighbours are alike. It is a context that needs no pairs."""
+
+    def __init__(self, links: Links) -> None:
+        self.links, self.item_set = links, links.item_set
+
+    def __repr__(self) -> str:
+        return f"SharedNeighbours({len(self.item_set)} items)"
+
+    @cached_property
+    def _coefficients(self) -> np.ndarray:  # type: ignore[override]
+        return chebyshev.poly2cheb([0.0, 0.0, 1.0])
+
+    def _placement(self, new: NewItems) -> sparse.csr_array:
+        """A new item lies at the mean of its neighbours' neighbours."""
+        return row_normalized(self.links.of_new(new)) @ self._walk
+
+    @cached_property
+    def _walk(self) -> sparse.csr_array:
+        return scaled(self.links.weights, reciprocal(self.links.degrees))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"links": self.links}

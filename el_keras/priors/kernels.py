@@ -14,8 +14,8 @@ from el_keras._memory import chunks
 from el_keras.backend.elementwise import add_scaled, radial_exponents
 from el_keras.backend.products import multiply, multiply_dense
 from el_keras.priors.base import IN_CACHE, Operator, Prior, gram_operator
+from el_keras.priors.new_items import AtNew, NewItems
 from el_keras.priors.points import Points, View
-from el_keras.sources.new_items import AtNew, NewItems
 
 
 class Kernel(Prior):

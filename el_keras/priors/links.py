@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
 from el_keras.backend.chebyshev import Chebyshev
-from el_keras.linalg import selector
-from el_keras.sources.graph import Graph, check_graph, reciprocal
-from el_keras.sources.new_items import NewItems
-from el_keras.sources.over_items import Fixed
+from el_keras.linalg import reciprocal, selector
+from el_keras.over_items import Fixed
+from el_keras.priors.new_items import NewItems
+
+if TYPE_CHECKING:
+    from el_keras.sources.graph import Graph
 
 
 class Links(Fixed):
@@ -21,7 +23,7 @@ class Links(Fixed):
 
     def __init__(self, graph: Graph, direction: str = "both") -> None:
         _checks.one_of("direction", direction, ("both", "out", "in"))
-        self.graph, self.direction, self.item_set = check_graph(graph), direction, graph.item_set
+        self.graph, self.direction, self.item_set = graph, direction, graph.item_set
 
     @cached_property
     def _unit(self) -> float:

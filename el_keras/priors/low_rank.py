@@ -13,7 +13,7 @@ from el_keras import _checks
 from el_keras._memory import chunks
 from el_keras.backend.products import multiply_precisely, project_precisely
 from el_keras.priors.base import Operator, Prior, gram_operator
-from el_keras.sources.new_items import AtNew, NewItems
+from el_keras.priors.new_items import AtNew, NewItems
 
 
 class LowRank(Prior):

@@ -11,12 +11,12 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras._memory import chunks
+from el_keras.items import Items
 from el_keras.linalg import selector, total
 from el_keras.priors.base import IN_CACHE, Operator, Prior, blocks_of
 from el_keras.priors.diffusion import Filter
 from el_keras.priors.kernels import KernelSum, Linear, Radial
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import AtNew, NewItems
+from el_keras.priors.new_items import AtNew, NewItems
 
 
 class PriorSum(Prior):

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from el_keras._memory import chunks
 from el_keras.priors.links import Links
+from el_keras.priors.new_items import NewItems
 from el_keras.priors.points import Points, View
-from el_keras.sources.graph import Graph
-from el_keras.sources.new_items import NewItems
+
+if TYPE_CHECKING:
+    from el_keras.sources.graph import Graph
 
 NEIGHBOURS = 10
 
@@ -19,10 +21,7 @@ NEIGHBOURS = 10
 class Nearest(Links):
     """Each item is linked to its ten nearest by angle, and a new item to its ten nearest fitted ones."""
 
-    def __init__(self, view: View, graph: Graph | None = None) -> None:
-        if graph is None:
-            nearest = _nearest(view.points, view.points, themselves=True)
-            graph = Graph(nearest.maximum(nearest.T))
+    def __init__(self, view: View, graph: Graph) -> None:
         if len(graph) != len(view.item_set):
             raise ValueError("The view and the links are over different items.")
         super().__init__(graph)
@@ -35,6 +34,11 @@ class Nearest(Links):
 
     def get_config(self) -> dict[str, Any]:
         return {"view": self.view, "graph": self.graph}
+
+
+def nearest_links(view: View) -> sparse.csr_array:
+    nearest = _nearest(view.points, view.points, themselves=True)
+    return nearest.maximum(nearest.T)
 
 
 def _nearest(points: Points, among: Points, themselves: bool) -> sparse.csr_array:

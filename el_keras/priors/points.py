@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.backend.products import add_sparse_product
-from el_keras.sources.graph import reciprocal
-from el_keras.sources.items import Items
-from el_keras.sources.new_items import NewItems
-from el_keras.sources.over_items import Fixed, star
+from el_keras.items import Items
+from el_keras.linalg import reciprocal, selector
+from el_keras.over_items import Fixed, star
+from el_keras.priors.new_items import NewItems
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,13 @@ class Points:
         square = float(self.squares.mean(dtype=np.float64))
         spread = square - float(centre @ centre)
         return spread if spread > 1e-5 * square else 0.0  # less is single precision's rounding
+
+    def placed(self, rows: np.ndarray, size: int) -> Points:
+        """These points at `rows`, among so many that otherwise lie at the origin."""
+        if np.array_equal(rows, np.arange(size)):
+            return self
+        placement = selector(rows, size).astype(np.float32)
+        return Points.of(placement @ self.dense, placement @ self.thin)
 
     def at_unit_length(self) -> Points:
         scale = reciprocal(np.sqrt(self.squares)).astype(np.float32)
@@ -138,3 +145,22 @@ class Derived(View):
 
     def get_config(self) -> dict[str, Any]:
         return {"view": self.view}
+
+
+class Given(View):
+    """Points that were computed elsewhere. It knows nothing of new items."""
+
+    def __init__(self, items: Items, dense: np.ndarray, thin: sparse.csr_array) -> None:
+        if not len(items) == len(dense) == thin.shape[0]:
+            raise ValueError(f"Expected a point for each of {len(items)} items.")
+        self.item_set, self._points = items, Points(dense, thin)
+
+    def fitted_points(self) -> Points:
+        return self._points
+
+    def new_points(self, new: NewItems) -> Points:
+        dense, thin = self._points.dense, self._points.thin
+        return Points.of(np.zeros((len(new), dense.shape[1])), sparse.csr_array((len(new), thin.shape[1])))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"items": self.item_set, "dense": self._points.dense, "thin": self._points.thin}

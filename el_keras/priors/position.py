@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.backend.triangles import closed_paths
+from el_keras.linalg import reciprocal, row_normalized
 from el_keras.priors.links import Links
+from el_keras.priors.new_items import NewItems
 from el_keras.priors.points import Points, View
-from el_keras.sources.graph import reciprocal, row_normalized
-from el_keras.sources.new_items import NewItems
 
 
 class Position(View):

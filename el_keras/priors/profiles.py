@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
+from el_keras.linalg import reciprocal, row_normalized
 from el_keras.priors.links import scaled
+from el_keras.priors.new_items import NewItems
 from el_keras.priors.points import Points, View
-from el_keras.sources.graph import Graph, check_graph, reciprocal, row_normalized
-from el_keras.sources.new_items import NewItems
+
+if TYPE_CHECKING:
+    from el_keras.sources.graph import Graph
 
 HUBS = 2048  # two-step contexts are read at this many of the best-connected nodes
 # Shares of the distance: the neighbours' weights, their square roots, two-step contexts, the degree.
@@ -34,7 +37,7 @@ class Profiles(View):
     ) -> None:
         _checks.one_of("steps", steps, (1, 2))
         _checks.one_of("direction", direction, ("both", "out", "in"))
-        self.graph, self.item_set = check_graph(graph), graph.item_set
+        self.graph, self.item_set = graph, graph.item_set
         self.steps, self.degree, self.direction = steps, bool(degree), direction
         self.hubs = _checks.count("hubs", hubs)
 

@@ -10,10 +10,10 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras.backend.products import multiply
+from el_keras.linalg import reciprocal
 from el_keras.priors.links import Links, scaled
+from el_keras.priors.new_items import NewItems, over_links
 from el_keras.priors.points import Points, View
-from el_keras.sources.graph import reciprocal
-from el_keras.sources.new_items import NewItems, over_links
 
 RESTART = 0.1
 _WALK_STEPS = 10

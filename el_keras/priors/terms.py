@@ -1,170 +1,111 @@
-"""The parts of U for a text model. Q^-1 over the terms is a weighted sum of these prior covariances.
+"""Views of texts as the sums of their terms' vectors.
 
-A document's vector is its row of B @ X, so the documents' kernel is B Q^-1 B'.
+A text's vector is its row of B @ X, for its bag B. If the terms' prior covariance is F F', the texts' is the
+linear kernel of the points B F.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from os import PathLike
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from el_keras.priors.kernels import Linear
-from el_keras.priors.points import Points, View
-from el_keras.sources.columns import rarity
-from el_keras.sources.graph import Graph, reciprocal
-from el_keras.sources.items import Items
-from el_keras.sources.letters import count_runs, runs_in
-from el_keras.sources.new_items import NewItems
-from el_keras.sources.tokens import tokenize
-from el_keras.sources.vectors import read_vectors
+from el_keras.linalg import reciprocal
+from el_keras.priors.columns import rarity
+from el_keras.priors.new_items import NewItems
+from el_keras.priors.points import Derived, Points
+from el_keras.priors.texts import Words
+from el_keras.words.letters import count_runs, runs_in
 
-# Pretrained words beyond the corpus's own, so that a new document's new words still count.
-EXTRA_WORDS = 50_000
+_MOST_DENSE = 30_000  # texts whose common terms are held as dense columns
 
 
-def as_term(word: Any) -> str:
-    text = str(word)
-    return text.lower() if text.isascii() and text.isalnum() else " ".join(tokenize(text))
+class Terms(Derived):
+    """The points B F at unit variance, with F = placement @ values."""
 
+    view: Words
 
-def pretrained_words(vectors: Any, wanted: Iterable[str]) -> dict[str, np.ndarray]:
-    """The vectors of the wanted words and the source's first, from a path, mapping or KeyedVectors."""
-    wanted = set(wanted)
-    if isinstance(vectors, str | PathLike):
-        vectors = read_vectors(vectors, wanted, first=EXTRA_WORDS).found
-    elif not (isinstance(vectors, Mapping) or hasattr(vectors, "index_to_key")):
-        raise ValueError(
-            "vectors must be a path, a mapping of words to vectors or KeyedVectors; received "
-            f"{type(vectors).__name__}."
-        )
-    found: dict[str, np.ndarray] = {}
-    for number, word in enumerate(getattr(vectors, "index_to_key", vectors)):
-        if word in wanted:
-            found[word] = vectors[word]
-        elif number < EXTRA_WORDS:
-            found.setdefault(as_term(word), vectors[word])
-    if not wanted.intersection(found):
-        raise ValueError("No word of the texts has a pretrained vector.")
-    return found
+    def __init__(self, view: Words, placement: sparse.csr_array, values: Any = None) -> None:
+        super().__init__(view)
+        if values is not None and values.shape[0] != placement.shape[1]:
+            raise ValueError(
+                f"Expected a row for each of {placement.shape[1]} words; received {values.shape}."
+            )
+        self.placement, self.values = placement, values
 
+    @classmethod
+    def scaled(cls, view: Words, scales: np.ndarray) -> Terms:
+        """Each term moves alone, in proportion to its scale."""
+        return cls(view, sparse.diags_array(scales.astype(np.float32), format="csr"))
 
-def lexicon_entries(lexicon: Any) -> dict[str, np.ndarray]:
-    """A row for each word: its number, or an indicator of its group."""
-    if isinstance(lexicon, str | PathLike):
-        raise ValueError(
-            "lexicon must be a mapping of words to numbers or groups, or lists of words; received a path."
-        )
-    if not isinstance(lexicon, Mapping):
-        groups = list(lexicon)
-        groups = [groups] if all(isinstance(word, str) for word in groups) else groups
-        lexicon = {word: f"group {number}" for number, group in enumerate(groups) for word in sorted(group)}
-    elif all(isinstance(group, list | tuple | set | frozenset) for group in lexicon.values()):
-        lexicon = {word: str(name) for name, group in lexicon.items() for word in sorted(group)}
-    values = list(lexicon.values())
-    if any(isinstance(value, str) for value in values):
-        rows = np.array(values, dtype=str)[:, None] == np.unique(np.array(values, dtype=str))
-    else:
-        rows = np.array(values).reshape(-1, 1)
-    if not np.isfinite(rows := rows.astype(np.float64)).all():
-        raise ValueError("The lexicon holds a NaN or an infinite value.")
-    return dict(zip(map(as_term, lexicon), rows, strict=True))
+    def _sums(self, bags: sparse.csr_array) -> Any:
+        return bags @ self.placement if self.values is None else bags @ self.placement @ self.values
 
-
-def _placement(words: Sequence[str], column_of: Mapping[str, int]) -> sparse.csr_array:
-    ends = [column_of[word] for word in words], np.arange(len(words))
-    return sparse.csr_array((np.ones(len(words)), ends), shape=(len(column_of), len(words)))
-
-
-class Given(View):
-    """Points that were computed elsewhere. It knows nothing of new items."""
-
-    def __init__(self, items: Items, dense: np.ndarray, thin: sparse.csr_array) -> None:
-        if not len(items) == len(dense) == thin.shape[0]:
-            raise ValueError(f"Expected a point for each of {len(items)} items.")
-        self.item_set, self._points = items, Points(dense, thin)
+    @cached_property
+    def _fitted(self) -> tuple[Points, np.ndarray, np.float32]:
+        """The points, the share of them that has each column, and the factor that gave unit variance."""
+        sums, size = self._sums(self.view.points.thin), len(self.item_set)
+        filled = np.zeros(sums.shape[1])
+        if sparse.issparse(sums) and size < _MOST_DENSE:
+            filled = np.bincount(sums.indices, minlength=sums.shape[1]) / size
+        points = _split(sums, filled)
+        scale = np.float32((points.variance or 1.0) ** -0.5)
+        return Points(scale * points.dense, scale * points.thin), filled, scale
 
     def fitted_points(self) -> Points:
-        return self._points
+        return self._fitted[0]
 
-    def new_points(self, new: NewItems) -> Points:
-        dense, thin = self._points.dense, self._points.thin
-        return Points.of(np.zeros((len(new), dense.shape[1])), sparse.csr_array((len(new), thin.shape[1])))
+    def derive(self, points: Points) -> Points:
+        return self._points_of(self._sums(points.thin))
 
-    def get_config(self) -> dict[str, Any]:
-        return {"items": self.item_set, "dense": self._points.dense, "thin": self._points.thin}
-
-
-class TermPrior:
-    """The covariance F F' of the terms, with F = placement @ values, at unit variance of the documents.
-
-    `prior` is the documents' kernel B F F' B'.
-    """
-
-    def __init__(self, bags: sparse.csr_array, items: Items, placement: Any, values: Any = None) -> None:
-        self._bags, self._placement = bags, placement
-        self._values = sparse.eye_array(placement.shape[1], format="csr") if values is None else values
-        documents = bags @ placement @ self._values
-        if sparse.issparse(documents):
-            filled = np.bincount(documents.tocsr().indices, minlength=documents.shape[1]) / len(items)
-            points = Points.split(sparse.csr_array(documents), filled * (len(items) < 30_000))
-        else:
-            points = Points.of(documents)
-        self._variance = points.variance or 1.0
-        scale = np.float32(self._variance**-0.5)
-        self.prior = Linear(Given(items, scale * points.dense, scale * points.thin))
-
-    @classmethod
-    def of_scales(cls, bags: sparse.csr_array, items: Items, scales: np.ndarray) -> TermPrior:
-        """Each term moves alone, in proportion to its scale."""
-        return cls(bags, items, sparse.diags_array(scales, format="csr"))
-
-    @classmethod
-    def of_rows(
-        cls,
-        bags: sparse.csr_array,
-        items: Items,
-        rows: Mapping[str, np.ndarray],
-        column_of: Mapping[str, int],
-        centre: bool,
-    ) -> TermPrior:
-        """Terms with like rows move together."""
-        values = np.array(list(rows.values()), dtype=np.float64)
-        if values.ndim != 2 or not np.isfinite(values).all():
-            raise ValueError("Word vectors must be finite and all of one length.")
-        return cls(bags, items, _placement(list(rows), column_of), values - centre * values.mean(axis=0))
-
-    @classmethod
-    def of_graph(
-        cls, bags: sparse.csr_array, items: Items, graph: Graph, column_of: Mapping[str, int]
-    ) -> TermPrior:
-        """F = I + the normalised adjacency: a word shares its embedding with its neighbours."""
-        links = graph.weights + graph.weights.T
-        scale = sparse.diags_array(reciprocal(np.sqrt(links.sum(axis=1))))
-        values = sparse.csr_array(sparse.eye_array(len(graph)) + scale @ links @ scale)
-        return cls(bags, items, _placement([as_term(word) for word in graph.ids], column_of), values)
+    def _points_of(self, sums: Any) -> Points:
+        return _split(self._fitted[2] * sums, self._fitted[1])
 
     def factor_scores(self, dual: np.ndarray) -> np.ndarray:
-        """F' B' dual."""
-        return self._values.T @ (self._placement.T @ (self._bags.T @ dual)) / self._variance
-
-    def kernel_with(self, bag: np.ndarray) -> np.ndarray:
-        """The kernel between each document and one more."""
-        point = self._values.T @ (self._placement.T @ bag) / self._variance
-        return self._bags @ (self._placement @ (self._values @ point))
-
-    def factor(self, terms: int) -> Any:
-        """The first rows of F. Pretrained vectors are large, and need no more than single precision."""
-        factor = sparse.csr_array(self._placement)[:terms] @ self._values
-        return sparse.csr_array(factor) if sparse.issparse(factor) else factor.astype(np.float32)
+        """F' B' dual, in the units of the kernel."""
+        scores = self.placement.T @ (self.view.points.thin.T @ dual) * float(self._fitted[2]) ** 2
+        return scores if self.values is None else self.values.T @ scores
 
     def term_scores(self, dual: np.ndarray) -> np.ndarray:
-        return self._placement @ (self._values @ self.factor_scores(dual))
+        """What each term adds to a text's K @ dual, for each unit of its weight in the bag."""
+        scores = self.factor_scores(dual)
+        return self.placement @ (scores if self.values is None else self.values @ scores)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"view": self.view, "placement": self.placement, "values": self.values}
+
+
+class Spelled(Terms):
+    """Words that share runs of letters move together, so that a word which no fitted text has counts too."""
+
+    def __init__(self, view: Words) -> None:
+        self.view, self.item_set, self.values = view, view.item_set, None
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        return Spelling.of(self.view.vocabulary, self.view.points.thin)
+
+    @cached_property
+    def placement(self) -> sparse.csr_array:
+        return self.spelling.factor(self.view.vocabulary).astype(np.float32)
+
+    def new_points(self, new: NewItems) -> Points:
+        def encode(table: Any) -> Points:
+            terms, bags = self.view.own_bags(table)
+            return self._points_of(bags @ self.spelling.factor(terms))
+
+        return self.view.described(new, encode, self.points)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"view": self.view}
+
+
+def _split(sums: Any, filled: np.ndarray) -> Points:
+    return Points.split(sparse.csr_array(sums), filled) if sparse.issparse(sums) else Points.of(sums)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from el_keras.linalg import submatrix
 from el_keras.priors.base import blocks_of, variance_of
-from el_keras.selection.parts import Part
+from el_keras.sources.parts import Part
 
 _SCALING_ITEMS = 200  # a handful of labelled items would give a poor idea of a part's variance
 _LEAST_REACH = 0.03
@@ -52,13 +52,13 @@ class Blocks:
             return cls(parts[:1], values[:1], np.ones(1), np.ones(1))
         return cls(kept, values[: len(kept)], np.array(variances), np.array(reaches))
 
-    def among(self, positions: np.ndarray, room: np.ndarray) -> np.ndarray:
-        """The values for some of the rows, written into `room`, a flat array that the folds share."""
-        if np.array_equal(positions, np.arange(self.values.shape[1])):
+    def among(self, positions: np.ndarray, room: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """The values of the parts `used` for some of the rows, written into `room`, which the folds share."""
+        if len(used) == len(self.values) and np.array_equal(positions, np.arange(self.values.shape[1])):
             return self.values
-        result = room[: len(self.values) * len(positions) ** 2].reshape(len(self.values), -1, len(positions))
-        for block, target in zip(self.values, result, strict=True):
-            submatrix(block, positions, positions, target)
+        result = room[: len(used) * len(positions) ** 2].reshape(len(used), -1, len(positions))
+        for part, target in zip(used, result, strict=True):
+            submatrix(self.values[part], positions, positions, target)
         return result
 
 

@@ -17,10 +17,11 @@ from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
 from el_keras.selection.blocks import Blocks
 from el_keras.selection.labels import Labels
-from el_keras.selection.parts import Part, Parts
 from el_keras.selection.plan import Plan
+from el_keras.selection.propagation import propagated_shares
 from el_keras.selection.shares import Objective, learn_shares
 from el_keras.sources.graph import Graph
+from el_keras.sources.parts import Part, Parts
 
 SHARPNESS = (1.5, 0.75)
 _SINGLE_PARTS = 3
@@ -59,33 +60,44 @@ def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
 
 def candidates_for(parts: Parts, labels: Labels, plan: Plan) -> list[Candidate]:
     """The mixture of every part that the labels can weigh, and beside it each loss that they cannot."""
-    weighed, alone = divided(parts, plan)
-    if not weighed and not alone:
+    weighed, large, alone = divided(parts, plan)
+    if not (weighed or large or alone):
         raise ValueError(
             "There is nothing to learn from: every column is constant, empty, or different for all."
         )
-    fixed = [Choice(loss, {repr(loss): 1.0}) for loss in alone]
+    fixed = [_propagated(large, labels, plan)] if large else []
+    fixed += [Choice(loss, {repr(loss): 1.0}) for loss in alone]
     learned = mixtures(parts, weighed, labels, plan) if weighed else []
     return learned + [Candidate(choice, [choice] * len(labels.folds)) for choice in fixed]
 
 
-def divided(parts: Parts, plan: Plan) -> tuple[list[Part], list[EmbeddingLoss]]:
-    """The parts whose shares can be learned, and the losses that are tried alone."""
-    alone, weighed = [loss for loss in parts.losses if not is_covariance(loss)], []
+def divided(parts: Parts, plan: Plan) -> tuple[list[Part], list[Part], list[EmbeddingLoss]]:
+    """The parts whose blocks are affordable, the diffusions of large graphs, and the losses to try alone."""
+    alone, weighed, large = [loss for loss in parts.losses if not is_covariance(loss)], [], []
     diffusions = [part.prior for part in parts.listed if isinstance(part.prior, Diffusion)]
-    large = dict.fromkeys(each.links for each in diffusions if not plan.can_weigh(each, by_solving=False))
+    costly = {each.links for each in diffusions if not plan.can_weigh(each, by_solving=False)}
     for part in parts.listed:
         loss = part.prior.loss if isinstance(part.prior, LossPrior) else None
-        if loss in alone or (isinstance(part.prior, Diffusion) and part.prior.links in large):
+        if loss in alone:
             continue
-        if loss is not None and not (plan.mix and plan.can_weigh(part.prior, by_solving=True)):
+        if isinstance(part.prior, Diffusion) and part.prior.links in costly:
+            large.append(part)
+        elif loss is not None and not (plan.mix and plan.can_weigh(part.prior, by_solving=True)):
             alone.append(loss)
         else:
             weighed.append(part)
-    sparse = [
-        loss for links in large for name in ("laplacian", "lle") for loss in named_losses(name, links.graph)
-    ]
-    return weighed, alone + sparse
+    return weighed, large, alone
+
+
+def _propagated(parts: Sequence[Part], labels: Labels, plan: Plan) -> Choice:
+    shares, variances = propagated_shares(parts, labels, plan)
+    chosen = np.flatnonzero(
+        shares >= (min(plan.least_share, shares.max()) if plan.mix else shares.max())
+    ).tolist()
+    shares = shares / shares[chosen].sum()
+    terms = tuple((parts[m].title, float(shares[m] / variances[m]), parts[m].prior) for m in chosen)
+    loss = Mixture([(weight, prior) for _, weight, prior in terms], RIDGE)
+    return Choice(loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms)
 
 
 def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) -> list[Candidate]:
@@ -95,7 +107,10 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
     nested = len(samples.rows) <= plan.defaults.most_nested
     positions = np.arange(len(samples.rows)) if nested else np.unique(np.concatenate([*choosers.values()]))
     forward = labels.structure.by == "time"
-    blocks = Blocks.of(weighed, samples.rows[positions])
+    # Each set of choosers picks its own further parts, so that no other label has a say in them.
+    picked = {key: parts.shortlisted(samples.take(chosen)) for key, chosen in choosers.items()}
+    further = {part.title: part for each in picked.values() for part in each}
+    blocks = Blocks.of([*weighed, *further.values()], samples.rows[positions])
     expected = (
         np.array([part.expected for part in blocks.parts]) / blocks.reaches**plan.defaults.reach_penalty
     )
@@ -104,16 +119,19 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
     learned: dict[int, np.ndarray] = {}
     for key, chosen in choosers.items():
         chosen = chosen[np.argsort(labels.units[chosen], kind="stable")] if forward else chosen
-        values = blocks.among(np.searchsorted(positions, chosen), room)
+        own = {part.title for part in picked[key]}
+        used = np.flatnonzero([part.title not in further or part.title in own for part in blocks.parts])
+        values = blocks.among(np.searchsorted(positions, chosen), room, used)
         objective = Objective(
             values, samples.take(chosen), labels.units[chosen], forward, plan.defaults.likelihood_weight
         )
         # The final shares are judged by no label, so they may go on from those of all the folds.
-        start = np.mean([*learned.values()], axis=0) if key == id(final) else None
-        learned[key] = learn_shares(objective, expected, families, plan, start)
+        start = np.mean([*learned.values()], axis=0)[[*used, -1]] if key == id(final) else None
+        learned[key] = np.zeros(len(blocks.parts) + 1)
+        learned[key][[*used, -1]] = learn_shares(objective, expected[used], families[used], plan, start)
 
     def choices(fractions: np.ndarray, known: np.ndarray | None) -> list[Choice]:
-        shares, noise = parts.trimmed(blocks.parts, fractions[:-1]), float(fractions[-1])
+        shares, noise = fractions[:-1], float(fractions[-1])
         if not plan.mix:
             chosen = [[m] for m in np.argsort(-shares, kind="stable")[:_SINGLE_PARTS]]
         else:

@@ -10,9 +10,9 @@ import numpy as np
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.losses.mixture import Mixture
 from el_keras.priors.base import Prior, blocks_of, variance_of
-from el_keras.selection.matching import check_sources, items_of, on_items
-from el_keras.selection.parts import Part, Parts
+from el_keras.selection.matching import as_source, check_sources, items_of, prepared
 from el_keras.selection.plan import Plan
+from el_keras.sources.parts import Part, Parts
 
 _SCALING_ITEMS = 64
 
@@ -30,11 +30,16 @@ def expected_terms(parts: Sequence[Part]) -> list[tuple[float, Prior]]:
     ]
 
 
+def parts_without_labels(sources: Any) -> Parts:
+    items = items_of(listed := check_sources(sources))
+    parts = Parts.of(prepared([as_source(each, items) for each in listed], items), items, Plan(len(items)))
+    parts.listed += parts.shortlisted(None)
+    return parts
+
+
 def expected_loss(sources: Any) -> EmbeddingLoss:
     """The mixture of the sources' parts. A loss that is not quadratic has no part, and is added to it."""
-    listed = check_sources(sources)
-    items = items_of(listed)
-    parts = Parts.of([on_items(source, items, linear=True) for source in listed], items, Plan(len(items)))
+    parts = parts_without_labels(sources)
     losses = [loss for loss in parts.losses if not isinstance(loss, QuadraticLoss)]
     if terms := expected_terms(parts.listed):
         losses.insert(0, Mixture(terms))

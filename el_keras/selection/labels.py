@@ -80,7 +80,7 @@ class Labels:
                 samples, units, count, structure.by == "item" and by_design(samples) > 0.5, random
             )
         sizes = np.cumsum([len(fold.held) for fold in folds])
-        folds = folds[: int(np.searchsorted(sizes, plan.defaults.most_held_out)) + 1]
+        folds = folds[: int(np.searchsorted(sizes, plan.most_held_out)) + 1]
         partition = own and structure.by != "time"
         blank = np.zeros(len(units), bool)
         labels = cls(

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from el_keras import _memory
 from el_keras._progress import Begin
@@ -17,8 +16,7 @@ from el_keras.priors.base import Prior
 from el_keras.selection import defaults as numbers
 from el_keras.selection.defaults import Defaults
 from el_keras.selection.samples import Samples
-from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph
+from el_keras.sources.source import Size
 from el_keras.surrogates import ConvexSurrogate, Squared, Surrogate
 
 # Bytes. The estimate counts the large arrays that are held at one time, and errs low, so that no fit is
@@ -56,12 +54,15 @@ class Plan:
     items: int
     labels: int = 0
     outputs: int = 1
+    classes: bool = False  # whether the labels are classes, and not values
     scoring: Any = "accuracy"
     surrogate: Surrogate = field(default_factory=Squared)
     strengths: Sequence[float] | None = None
     mix: bool = True
     additions: bool = True
+    head: bool = True
     network: bool = False
+    links: int = 0
     seed: int = 0
     refit: Callable[[EmbeddingLoss, float, Samples], Model] | None = None  # fits any loss at a strength
     begin: Begin = field(default=lambda stage: None)
@@ -100,6 +101,14 @@ class Plan:
         return int(np.clip(self.defaults.low_rank_entries // self.items, 256, 2048))
 
     # How it is solved.
+
+    @property
+    def most_held_out(self) -> int:
+        """Over many links each fold and output costs a column in every product, beyond the first few."""
+        if self.links * self.outputs * self.labels <= self.defaults.dense_budget:
+            return self.defaults.most_held_out
+        affordable = 8 * self.labels // (self.defaults.folds * self.outputs)
+        return int(np.clip(affordable, self.defaults.most_nested, self.defaults.most_held_out))
 
     @property
     def factors_labels(self) -> bool:
@@ -144,17 +153,15 @@ class Plan:
     @property
     def tries_head(self) -> bool:
         enough = self.labels >= self.defaults.head_labels * max(1, self.outputs / 4)
-        return enough and self.outputs <= self.defaults.head_outputs
+        return self.additions and self.head and enough and self.outputs <= self.defaults.head_outputs
 
     # Memory.
 
-    def require_memory(self, sources: Sequence[Any] = (), texts: Sequence[str] = ()) -> None:
+    def require_memory(self, sizes: Sequence[Size] = ()) -> None:
         """Refuse a fit that the memory cannot hold, before any of its work is done."""
-        graphs = [source for source in sources if isinstance(source, Graph)]
-        tables = [source.table for source in sources if isinstance(source, Features)]
-        links = sum(graph.weights.nnz for graph in graphs)
-        cells = sum(table.nnz if sparse.issparse(table) else table.size for table in tables)
-        averaged = len(graphs) * sum(min(table.shape[1], self.smoothed_width) for table in tables)
+        links, cells, characters, _ = (sum(each) for each in zip(Size(), *sizes, strict=True))
+        graphs = sum(size.links > 0 for size in sizes)
+        averaged = graphs * sum(min(size.columns, self.smoothed_width) for size in sizes)
         needs = [
             Need(
                 _PER_LINK * links, "the links", "keep each item's strongest links, or fit a part of the graph"
@@ -163,7 +170,7 @@ class Plan:
                 _PER_CELL * cells, "the attributes", "give fewer columns, or a sparse matrix if most are zero"
             ),
             Need(_PER_SMOOTHED * self.items * averaged, "the attributes over links", "give fewer sources"),
-            Need(_PER_CHARACTER * sum(map(len, texts)), "the texts", "give fewer of the unlabelled ones"),
+            Need(_PER_CHARACTER * characters, "the texts", "give fewer of the unlabelled ones"),
             Need(
                 self.outputs * (_PER_SCORE * self.items + _PER_HELD_SCORE * self.labels),
                 f"the scores of {self.outputs:,} outputs",

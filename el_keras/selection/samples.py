@@ -13,7 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from el_keras import _checks, _memory
-from el_keras.sources.items import is_missing
+from el_keras.items import is_missing
 
 BINARY, MULTICLASS, MULTILABEL, REGRESSION = "binary", "multiclass", "multilabel", "regression"
 

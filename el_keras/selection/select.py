@@ -32,11 +32,11 @@ from el_keras.selection.held_out import HeldOut
 from el_keras.selection.judge import Judge
 from el_keras.selection.labels import Labels
 from el_keras.selection.metric import Answers, Metric
-from el_keras.selection.parts import Parts
 from el_keras.selection.plan import Model, Plan
 from el_keras.selection.spread import learn_spread
 from el_keras.selection.trials import Trial, Trials
 from el_keras.solvers.gaussian import GaussianFit
+from el_keras.sources.parts import Parts
 
 _SAMPLED_ITEMS = 2000  # unlabelled ones that stand for the rest
 _SPREAD_ITEMS = 200

@@ -90,7 +90,7 @@ def learn_shares(
 ) -> np.ndarray:
     """The parts' shares of the labels' variance, and last that of the noise. They sum to one.
 
-    `start` is such a result, to go on from.
+    `start` is such a result, to go on from; it is zero for a part that it lacked.
     """
     defaults = plan.defaults
     # A priori half of the variance is noise. The logarithms are centre + moves @ z, with Student's t for z.
@@ -102,7 +102,7 @@ def learn_shares(
     # A weight that starts too low has no slope to climb by, so the start is more even than the prior.
     logarithms = np.r_[np.log(np.sqrt(expected) / np.sqrt(expected).sum() / 2), centre[-2:]]
     if start is not None:
-        logarithms[:-1] = np.log(start)
+        logarithms[:-1][start > 0] = np.log(start[start > 0])
     for _ in range(plan.share_steps):
         gradient, hessian = objective.slopes(logarithms)
         precision = np.linalg.inv((moves * variances) @ moves.T)

@@ -16,16 +16,16 @@ from el_keras._memory import chunks
 from el_keras.linalg import selector
 from el_keras.losses.quadratic import QuadraticLoss, is_covariance
 from el_keras.priors.base import Prior, symmetric_block
+from el_keras.priors.new_items import NewItems
 from el_keras.selection.candidates import divided, mixtures
 from el_keras.selection.gain import support
 from el_keras.selection.judge import Judge
 from el_keras.selection.labels import Labels, Structure
-from el_keras.selection.parts import Parts
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.selection.trials import Trials
 from el_keras.solvers.gaussian import GaussianFit
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.parts import Parts
 
 _LEAST_SIZE = 0.2  # of the mean size of the errors
 _CHUNK = 512

@@ -11,12 +11,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from el_keras.items import Items, as_list
+from el_keras.priors.columns import as_numbers, kind_of
 from el_keras.selection.labels import Structure
 from el_keras.selection.samples import Samples
-from el_keras.sources.columns import as_numbers, kind_of
-from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph
-from el_keras.sources.items import Items, as_list
+from el_keras.sources.source import Source
 
 COMPONENTS = "the graph's components"
 _MOST_COLUMNS, _MOST_ITEMS = 500, 20_000
@@ -50,7 +49,7 @@ def given_structure(groups: Any, time: Any, size: int) -> Structure | None:
 
 
 def found_structure(
-    sources: Sequence[Any], items: Items, samples: Samples
+    sources: Sequence[Source], items: Items, samples: Samples
 ) -> tuple[Structure, Structure | None]:
     """By time or by group, if the unlabelled items show it; else by item.
 
@@ -77,9 +76,7 @@ def found_structure(
             return Structure(), structure
     if dated and (best := max(dated, key=lambda pair: pair[0]))[0] >= _LATER_SHARE:
         return best[1], None
-    graphs = [source.weights for source in sources if isinstance(source, Graph)]
-    if graphs and len(others) >= _FEWEST_UNLABELLED:
-        components = connected_components(sum(graphs[1:], graphs[0]), directed=False)[1]
+    if len(others) >= _FEWEST_UNLABELLED and (components := _components(sources, items)) is not None:
         alone = np.bincount(components)[components[rows]] == 1
         columns.append((COMPONENTS, pd.Series(np.where(alone, np.nan, components[rows]))))
     grouped = []
@@ -107,17 +104,29 @@ def _are_new_groups(labelled: np.ndarray, rows: np.ndarray, others: np.ndarray) 
     return bool(new - once > max((1 - once) / 2, 3 * chance))
 
 
-def _columns(sources: Sequence[Any], items: Items, rows: np.ndarray) -> Iterator[tuple[Hashable, pd.Series]]:
+def _components(sources: Sequence[Source], items: Items) -> np.ndarray | None:
+    """Those of all the sources' links together."""
+    joined = []
+    for source in sources:
+        if (labels := source._components()) is not None:
+            rows = source.item_set.positions_in(items)
+            firsts = rows[np.unique(labels, return_index=True)[1][labels]]
+            joined.append(sparse.csr_array((np.ones(len(rows)), (rows, firsts)), (len(items),) * 2))
+    return connected_components(sum(joined[1:], joined[0]), directed=False)[1] if joined else None
+
+
+def _columns(
+    sources: Sequence[Source], items: Items, rows: np.ndarray
+) -> Iterator[tuple[Hashable, pd.Series]]:
     """The attributes of these items, with a gap where a table lacks one."""
     for source in sources:
-        if not isinstance(source, Features) or sparse.issparse(source.table):
+        if (table := source._attributes()) is None:
             continue
         row_of = np.full(len(items), -1)
         row_of[source.item_set.positions_in(items)] = np.arange(len(source))
-        names = [name for name in source.columns if name not in source.text]
-        if len(names) > _MOST_COLUMNS:  # those of a vector are neither times nor groups
-            names = [name for name in names if source.table[name].dtype.kind not in "biuf"]
-        yield from source.table[names].reindex(row_of[rows]).reset_index(drop=True).items()
+        if table.shape[1] > _MOST_COLUMNS:  # those of a vector are neither times nor groups
+            table = table.loc[:, [dtype.kind not in "biuf" for dtype in table.dtypes]]
+        yield from table.reindex(row_of[rows]).reset_index(drop=True).items()
 
 
 def _as_times(column: pd.Series, numbers: bool) -> np.ndarray | None:

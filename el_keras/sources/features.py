@@ -2,40 +2,55 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Hashable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.sources.columns import WIDE, Group, Table, as_numbers, group_columns, kind_of
-from el_keras.sources.encoders import as_encoder
-from el_keras.sources.items import Items, as_array
+from el_keras.encoders.checked import as_encoder
+from el_keras.items import Items, as_array
+from el_keras.priors.columns import WIDE, as_numbers, kind_of
+from el_keras.priors.texts import texts_in
+from el_keras.sources import reading
+from el_keras.sources.column_parts import add_column_parts
+from el_keras.sources.lacking import without_what_others_lack
+from el_keras.sources.leaks import FEWEST_ROWS, warn_of_leaks
 from el_keras.sources.networks import node_table
-from el_keras.sources.over_items import Fixed
+from el_keras.sources.parts import Parts
+from el_keras.sources.source import Size, Source, Traits, traits_of_rows
+from el_keras.sources.text_parts import TextSettings, add_name_parts, add_text_parts
 
-FEWEST_ROWS = 20  # with fewer, values are distinct by chance
+if TYPE_CHECKING:
+    from el_keras.selection.samples import Samples
+
+_MANY_VALUES = 20
 
 
-class Features(Fixed):
+class Features(Source):
     """What is known of each item besides its links: numbers, categories, dates and texts.
 
-    Nothing needs to be scaled, encoded or filled in. Items are matched with those of other sources by
-    id, and may be missing from some.
+    Nothing needs to be scaled, encoded or filled in. A column of strings is read as the command reads it: as
+    numbers, dates, free text or categories. Categories that are names or titles also count by their words
+    and letters. Items are matched with those of other sources by id, and may be missing from some.
 
     Parameters
     ----------
     table : DataFrame, array or SciPy sparse matrix
-        A row for each item. A DataFrame may hold numbers, booleans, categories, dates and gaps.
+        A row for each item. A DataFrame may hold numbers, booleans, categories, dates and gaps. A column of
+        pandas' type "category" is never read as anything else.
     ids : sequence of hashable, optional
         One distinct id a row. The default is a DataFrame's index, or else the row numbers.
     text : str or list of str, optional
-        The columns that hold free text. Any other column of strings is taken for categories.
+        Columns that hold free text, beside those of five words or more a cell.
     encoder : TextEncoder, name or object with `.encode(list of str)`, optional
         Also compares the texts by meaning.
+    vectors, lexicon : optional
+        What is known of the texts' words, as for `TextEmbeddingClassifier`.
 
     Examples
     --------
@@ -44,33 +59,61 @@ class Features(Fixed):
     Features(2 items, 2 columns)
     """
 
-    def __init__(self, table: Any, ids: Any = None, text: Any = None, encoder: Any = None) -> None:
-        self._store(table, ids, text, encoder)
-        if not sparse.issparse(self.table) and len(self) >= FEWEST_ROWS:
-            self._warn_of_ids()
+    settings = TextSettings()
 
-    def _store(self, table: Any, ids: Any, text: Any, encoder: Any) -> None:
+    def __init__(
+        self,
+        table: Any,
+        ids: Any = None,
+        text: Any = None,
+        encoder: Any = None,
+        *,
+        vectors: Any = None,
+        lexicon: Any = None,
+    ) -> None:
+        self._store(table, ids, text, encoder)
+        if not sparse.issparse(self.table):
+            self._read_strings()
+            if len(self) >= FEWEST_ROWS:
+                self._warn_of_ids()
+        for name, given in (
+            ("An encoder", encoder),
+            ("A lexicon", lexicon),
+            ("A set of word vectors", vectors),
+        ):
+            if given is not None and not self.text:
+                raise ValueError(f"{name} needs texts; name their columns in text=[...].")
+        if vectors is not None or lexicon is not None:
+            texts = [text for name in self.text for text in texts_in(self.table[name])]
+            self.settings = TextSettings.of(texts, vectors, lexicon)
+
+    def _store(self, table: Any, ids: Any, text: Any, encoder: Any, by_index: bool = True) -> None:
         table = as_array(table) if hasattr(type(table), "detach") else table
         table = table.to_frame() if isinstance(table, pd.Series) else table
         self.headed = isinstance(table, pd.DataFrame)
-        ids = table.index.to_flat_index() if self.headed and ids is None else ids
+        ids = table.index.to_flat_index() if self.headed and by_index and ids is None else ids
         self.table = _as_table(table)
         self.item_set = Items(self.table.shape[0], ids)
         self.text: list[Hashable] = [] if text is None else [text] if np.isscalar(text) else list(text)
         if absent := [column for column in self.text if column not in self.columns]:
             raise ValueError(f"The text column {absent[0]!r} is not among {self.columns[:12]}.")
-        if encoder is not None and not self.text:
-            raise ValueError("An encoder needs texts; name their columns in text=[...].")
         self.encoder = None if encoder is None else as_encoder(encoder)
+        self.habits: dict[Hashable, str] = {}
+        self._strings: dict[Hashable, pd.Series] = {}  # the columns that were converted, as they were given
         self._check_finite()
 
-    @property
-    def ids(self) -> list[Hashable]:
-        """The items, in the order of the rows."""
-        return self.item_set.ids
-
-    def __len__(self) -> int:
-        return len(self.item_set)
+    def _read_strings(self) -> None:
+        for name in [name for name, dtype in self.table.dtypes.items() if dtype.kind == "O"]:
+            kind = None if name in self.text else reading.kind_of_strings(column := self.table[name])
+            if kind == reading.TEXTS:
+                self.text.append(name)
+            elif kind in reading.DTYPES:
+                try:
+                    self.table[name] = reading.converted(column, kind, self.habits)
+                except ValueError as error:
+                    warnings.warn(f"{error} The column is read as categories.", stacklevel=3)
+                else:
+                    self._strings[name] = column
 
     def __repr__(self) -> str:
         return f"Features({len(self)} items, {self.table.shape[1]} columns)"
@@ -80,13 +123,66 @@ class Features(Fixed):
         return list(range(self.table.shape[1]) if sparse.issparse(self.table) else self.table.columns)
 
     @cached_property
-    def groups(self) -> dict[str, Group]:
-        """The columns, in groups that are each compared in their own way."""
-        found = group_columns(self.table.drop(columns=self.text) if self.text else self.table)
-        return {group.name: group for group in found}
+    def names(self) -> dict[Hashable, float]:
+        """The columns of categories that also count by their words, each with how much is expected of that."""
+        if sparse.issparse(self.table):
+            return {}
+        strings = [name for name, dtype in self.table.dtypes.items() if dtype.kind == "O"]
+        worth = {name: reading.worth_as_names(self.table[name]) for name in strings if name not in self.text}
+        return {name: each for name, each in worth.items() if each}
 
-    def alone(self, column: Hashable) -> Group:
-        return Table(self.table[[column]])
+    def add_parts(self, parts: Parts) -> None:
+        add_column_parts(parts, self)
+        for column, worth in self.names.items():
+            add_name_parts(parts, self, column, f"{column}{parts.suffix}", worth)
+        for column in self.text:
+            add_text_parts(parts, self, column, f"{column}{parts.suffix}")
+
+    def _prepared(self, items: Items, samples: Samples | None) -> Self:
+        if samples is None or sparse.issparse(self.table):
+            return self
+        row_of = np.full(len(items), -1)
+        row_of[self.item_set.positions_in(items)] = np.arange(len(self))
+        samples = samples.take(row_of[samples.rows] >= 0)
+        prepared, table = self, without_what_others_lack(self.table, rows := row_of[samples.rows], samples)
+        if table is not self.table:
+            prepared = copy.copy(self)
+            prepared.table = table
+        warn_of_leaks(table.iloc[rows].drop(columns=self.text), samples)
+        return prepared
+
+    def _size(self) -> Size:
+        if sparse.issparse(self.table):
+            return Size(cells=self.table.nnz, columns=self.table.shape[1])
+        characters = sum(sum(map(len, texts_in(self.table[name]))) for name in self.text)
+        return Size(cells=self.table.size, characters=characters, columns=self.table.shape[1])
+
+    def _traits(self) -> Traits:
+        if sparse.issparse(self.table):
+            return traits_of_rows(self.table)
+        hashes, chance = np.zeros(len(self), np.uint64), np.ones(len(self))
+        for name, column in self.table.items():
+            if name in self.text:
+                column = pd.Series([" ".join(text.casefold().split()) or None for text in texts_in(column)])
+            codes, values = pd.factorize(column, use_na_sentinel=False)
+            measured = len(values) > _MANY_VALUES and column.dtype.kind == "f"
+            if name in self.text or (measured and (column % 1).any()):
+                chance *= np.where(column.isna(), 1, 0)
+            else:
+                chance *= np.bincount(codes)[codes] / len(codes)
+            hashes = pd.util.hash_array(hashes + codes.astype(np.uint64))
+        return Traits(pd.factorize(hashes)[0], chance)
+
+    def _attributes(self) -> pd.DataFrame | None:
+        return None if sparse.issparse(self.table) else self.table.drop(columns=self.text)
+
+    def _informed(self) -> np.ndarray:
+        if sparse.issparse(self.table):
+            return np.ones(len(self), bool)
+        filled = self.table.drop(columns=self.text).notna().any(axis=1).to_numpy()
+        for name in self.text:
+            filled = filled | np.array([bool(text.strip()) for text in texts_in(self.table[name])])
+        return filled
 
     def describes_like(self, other: Features) -> bool:
         """Whether the other table says of its items some of what this one says of its own."""
@@ -95,12 +191,19 @@ class Features(Fixed):
         return self.columns == other.columns
 
     def table_like(self, other: Features) -> Any:
-        """The other's table, as sparse or as dense as this one."""
-        if sparse.issparse(self.table) == sparse.issparse(other.table):
-            return other.table
+        """The other's table, as sparse or as dense as this one, and with its strings read as here."""
         if sparse.issparse(self.table):
-            return sparse.csr_array(np.nan_to_num(other.table.to_numpy(dtype=np.float64)))
-        return pd.DataFrame(other.table.toarray())
+            dense = not sparse.issparse(other.table)
+            return sparse.csr_array(np.nan_to_num(other.table.to_numpy(np.float64))) if dense else other.table
+        if sparse.issparse(other.table):
+            return pd.DataFrame(other.table.toarray())
+        strings = {name: other.table[name] for name, dtype in other.table.dtypes.items() if dtype.kind == "O"}
+        table = other.table.copy(deep=False)
+        for name, column in (strings | other._strings).items():
+            own = self.table[name].dtype.kind if name in self.table else "O"
+            kind = {"b": reading.BOOLEAN, "M": reading.DATES}.get(own, reading.NUMBERS)
+            table[name] = reading.converted(column, kind, dict(self.habits)) if own in "biufM" else column
+        return table
 
     def _check_finite(self) -> None:
         if sparse.issparse(self.table):
@@ -132,7 +235,7 @@ class Features(Fixed):
     def _warn_of_ids(self) -> None:
         for name, column in self.table.items():
             whole = column.dtype.kind in "iu"
-            if name in self.text or not (whole or kind_of(column) == "category"):
+            if name in self.text or name in self.names or not (whole or kind_of(column) == "category"):
                 continue
             if not column.is_unique or column.hasnans:
                 continue
@@ -160,6 +263,8 @@ class Features(Fixed):
             "ids": self.item_set.given_ids,
             "text": self.text,
             "encoder": self.encoder,
+            "settings": self.settings,
+            "habits": self.habits,
         }
 
     @classmethod
@@ -189,7 +294,7 @@ class Features(Fixed):
 
     @classmethod
     def unchecked(cls, table: Any, ids: Any = None, text: Any = None, encoder: Any = None) -> Features:
-        """Without the warnings, which concern what a fit may learn from."""
+        """As it stands: strings stay strings, and nothing warns of what a fit may learn from."""
         features = cls.__new__(cls)
         features._store(table, ids, text, encoder)
         return features
@@ -198,7 +303,8 @@ class Features(Fixed):
     def from_config(cls, config: dict[str, Any]) -> Features:
         features = cls.unchecked(config["table"], config["ids"], config["text"], config["encoder"])
         features.item_set = Items(len(features), config["ids"])
-        features.headed = bool(config["headed"])
+        features.headed, features.habits = bool(config["headed"]), config["habits"]
+        features.settings = config["settings"] or TextSettings()
         return features
 
 

@@ -6,18 +6,22 @@ import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
-from el_keras.sources.items import Items, as_array, as_list, is_missing
+from el_keras.items import Items, as_array, as_list, is_missing
 from el_keras.sources.roles import NONE, edge_roles
+from el_keras.sources.source import Size, Source, Traits, traits_of_rows
+
+if TYPE_CHECKING:
+    from el_keras.sources.parts import Parts
 
 
-class Graph:
+class Graph(Source):
     """A weighted graph on the items to embed.
 
     Parameters
@@ -58,11 +62,6 @@ class Graph:
         if max(self.weights.nnz, len(self)) < 2**30:  # a quarter less to hold, and to read in each product
             self.weights.indices, self.weights.indptr = sparse.safely_cast_index_arrays(self.weights)
 
-    @property
-    def ids(self) -> list[Hashable]:
-        """The nodes, in the order of the rows."""
-        return self.item_set.ids
-
     @cached_property
     def directed(self) -> bool:
         """Whether some link's weight differs from that of its reverse."""
@@ -78,8 +77,21 @@ class Graph:
         # Where every link has its reverse, the strong components are the same and need no transpose.
         return connected_components(self.weights, connection="weak" if self.directed else "strong")[1]
 
-    def __len__(self) -> int:
-        return len(self.item_set)
+    def add_parts(self, parts: Parts) -> None:
+        parts.add_graph(f"links{parts.suffix}", self)
+
+    def _size(self) -> Size:
+        return Size(links=self.weights.nnz)
+
+    def _traits(self) -> Traits:
+        weights = self.weights
+        return traits_of_rows(sparse.hstack([weights, weights.T], "csr") if self.directed else weights)
+
+    def _informed(self) -> np.ndarray:
+        return np.diff(self.weights.indptr) + np.bincount(self.weights.indices, minlength=len(self)) > 0
+
+    def _components(self) -> np.ndarray:
+        return self.component_labels
 
     def __repr__(self) -> str:
         return f"Graph({len(self)} nodes, {self.n_edges} edges, {'' if self.directed else 'un'}directed)"
@@ -280,18 +292,10 @@ def _refuse_other_graphs(graph: Any) -> None:
             raise ValueError(f"For a {type(graph).__module__.split('.')[0]} graph use Graph.{remedy}.")
 
 
-def row_normalized(weights: sparse.csr_array) -> sparse.csr_array:
-    """Scale each row to sum to one. An empty row stays empty."""
-    return sparse.csr_array(sparse.diags_array(reciprocal(weights.sum(axis=1))) @ weights)
-
-
-def reciprocal(values: np.ndarray) -> np.ndarray:
-    """1 / values, and 0 for 0."""
-    return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=values != 0)
-
-
 def widened(graph: Graph, items: Items) -> Graph:
     """The same graph on a superset of its items, in their order."""
+    if graph.item_set is items or graph.ids == items.ids:
+        return graph
     position, links = graph.item_set.positions_in(items), graph.weights.tocoo()
     moved = sparse.coo_array((links.data, (position[links.row], position[links.col])), (len(items),) * 2)
     return Graph(moved, items.ids if items.named else None)

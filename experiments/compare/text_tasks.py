@@ -8,8 +8,8 @@ import numpy as np
 
 from el_keras.evaluation.comparison import Resources
 from el_keras.evaluation.runner import fingerprint
-from el_keras.priors.terms import EXTRA_WORDS
 from el_keras.selection.samples import class_samples
+from el_keras.words.tables import EXTRA_WORDS
 
 from ..datasets.reviews import load_reviews, load_vectors
 from ..rivals import reviews

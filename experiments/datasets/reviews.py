@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.sources.vectors import WordVectors, read_vectors
+from el_keras.words.vectors import WordVectors, read_vectors
 
 from .fetch import fetch
 

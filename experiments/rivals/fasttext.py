@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from el_keras.sources.graph import row_normalized
+from el_keras.linalg import row_normalized
 
 WIDTH = 50
 

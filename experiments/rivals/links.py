@@ -17,8 +17,8 @@ from el_keras import Graph, _checks
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.graph_methods import DIMENSION, eigenvectors, logistic_regression
 from el_keras.evaluation.protocol import Known
+from el_keras.linalg import reciprocal, row_normalized
 from el_keras.selection.samples import Samples
-from el_keras.sources.graph import reciprocal, row_normalized
 
 from ..gensim_models import skip_gram
 

@@ -14,22 +14,21 @@ from sklearn.preprocessing import normalize, scale
 from sklearn.svm import LinearSVC
 
 from el_keras import TextEmbeddingClassifier
-from el_keras.estimators import text
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.graph_methods import logistic_regression
 from el_keras.evaluation.protocol import Known
+from el_keras.linalg import row_normalized
 from el_keras.priors.terms import count_ratios
 from el_keras.selection.samples import Samples
-from el_keras.sources.bags import Documents
-from el_keras.sources.graph import row_normalized
-from el_keras.sources.tokens import count_words, tokenize
+from el_keras.sources.text_parts import TILTS
+from el_keras.words.bags import Documents
+from el_keras.words.tokens import count_words, tokenize
 
 from ..datasets.reviews import Reviews
 from ..table3.inputs import lexicon_counts
 
 STRENGTHS = (0.03, 0.3, 3.0, 30.0, 300.0)  # the SVMs' C; at the last their margin is hard
 BETAS = (0.25, 0.5, 1.0)
-TILTS = (0.0, *text.TILTS)
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,9 @@ from el_keras.evaluation.search import (
     search,
     tuned,
 )
+from el_keras.linalg import row_normalized
 from el_keras.selection.samples import Samples
-from el_keras.sources.graph import Graph, row_normalized
+from el_keras.sources.graph import Graph
 
 from .links import normalised
 from .networks import NARROW, Sparse, by_product, train

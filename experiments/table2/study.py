@@ -12,9 +12,9 @@ from el_keras import LLE, Graph, Laplacian
 from el_keras.evaluation.protocol import Known, score
 from el_keras.evaluation.runner import Record, Study, fingerprint
 from el_keras.evaluation.spectral import spectral_embedding
+from el_keras.linalg import row_normalized
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.solvers import ExactPath, Problem, Settings, Solution, solve
-from el_keras.sources.graph import row_normalized
 
 from ..datasets.graphs import Network
 from ..rivals.paper import (

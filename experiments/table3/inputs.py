@@ -12,7 +12,7 @@ from scipy import sparse
 
 from el_keras import Graph
 from el_keras.evaluation.runner import fingerprint
-from el_keras.sources.tokens import count_words
+from el_keras.words.tokens import count_words
 
 from .. import gensim_models as training
 from ..cache import cached_arrays

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import cross_val_score
 
 import el_keras as el
-from el_keras.sources.bags import Documents
+from el_keras.words.bags import Documents
 
 
 def corpus(words, size=60, seed=0):

@@ -25,7 +25,7 @@ from el_keras.io.ids import read_ids
 from el_keras.io.labels import read_labels, read_lexicon
 from el_keras.io.nodes import CATEGORIES, NUMBERS, Meanings, read_node_file
 from el_keras.io.texts import read_text_file
-from el_keras.sources.vectors import read_vectors
+from el_keras.words.vectors import read_vectors
 
 EDGES = pd.DataFrame({"weight": [2.5, 1.0], "source": ["007", "é"], "target": ["é", "NA"]})
 NETWORK = nx.from_pandas_edgelist(EDGES, edge_attr="weight")

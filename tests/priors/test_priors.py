@@ -13,16 +13,16 @@ import el_keras as el
 from el_keras.backend.triangles import closed_paths
 from el_keras.losses.quadratic import as_prior
 from el_keras.persistence.values import Decoder, Encoder
-from el_keras.priors.attributes import Attributes
+from el_keras.priors.attributes import Columns
 from el_keras.priors.base import Mapped, blocks_of, symmetric_block
 from el_keras.priors.diffusion import Diffusion
 from el_keras.priors.kernels import Radial
 from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
-from el_keras.selection.parts import Parts
 from el_keras.selection.plan import Plan
-from el_keras.sources.new_items import NewItems
+from el_keras.sources.new_items import new_items
+from el_keras.sources.parts import Parts
 
 SIZE = 45
 ALL = np.arange(SIZE)
@@ -92,7 +92,7 @@ def test_an_extended_prior_keeps_its_old_block_and_agrees_with_its_product_at_ne
     _, table, counts = sources(1, 2)
     tables = [el.Features(each.table, ["p", "q"]) for each in (table, counts)]
     known = priors["lle"].item_set
-    new = NewItems.of([("p", 3), (5, "p", 2.0), ("r", 8)], tables, known, known)
+    new = new_items([("p", 3), (5, "p", 2.0), ("r", 8)], tables, known, known)
     weights, more = np.random.default_rng(0).normal(size=(SIZE, 2)), np.arange(SIZE + 3)
     for name, prior in priors.items():
         old, larger = prior.block(ALL, ALL), prior.extended(new).block(more, more)
@@ -117,7 +117,7 @@ def test_a_diffusion_is_the_squared_resolvent_in_any_unit_of_weight(seed, alpha,
 
 def test_a_radial_kernel_is_scaled_by_the_mean_squared_distance(monkeypatch):
     features = sources()[2]
-    view = Attributes(features, features.item_set, "sparse attributes")
+    view = Columns(features, features.item_set, "sparse attributes")
     distances = cdist(*[view.points.thin.toarray()] * 2, "sqeuclidean")
     monkeypatch.setattr("el_keras.priors.base.BLOCK_ENTRIES", 200)  # several strips
     found = symmetric_block(Radial(view, 2.0), ALL, np.float64)
@@ -142,7 +142,7 @@ def test_the_coupling_of_links_joins_what_the_links_join():
 @given(st.lists(st.lists(st.integers(0, 29), min_size=1, max_size=30), min_size=1, max_size=4))
 def test_a_low_rank_prior_does_not_depend_on_the_rows_that_were_asked_for_before(requests):
     features = el.Features(np.random.default_rng(0).normal(size=(30, 4)))
-    radial = Radial(Attributes(features, features.item_set, *features.groups), 1.0)
+    radial = Radial(Columns(features, features.item_set, "table", features.columns), 1.0)
     factor, prior = LowRank(radial, 6).factor.astype(float), LowRank(radial, 6)
     for rows in map(np.array, requests):
         weights = np.zeros((30, 2))

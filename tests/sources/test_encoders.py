@@ -19,7 +19,7 @@ from sklearn.base import clone
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import el_keras as el
-from el_keras.sources.encoders import CheckedEncoder, as_encoder
+from el_keras.encoders.checked import CheckedEncoder, as_encoder
 
 WORDS = ["[UNK]", "[CLS]", "[SEP]", "a", "b", "c", "d", "query", "##a", "##b"]
 TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 5)).astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gensim.models import KeyedVectors
 
-from el_keras.sources.vectors import read_vectors
+from el_keras.words.vectors import read_vectors
 
 WORDS, TABLE = ["good", "café", "10", "bad"], np.random.default_rng(0).normal(size=(4, 5)).astype(np.float32)
 

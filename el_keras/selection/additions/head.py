@@ -10,16 +10,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 
-from el_keras.linalg import selector
+from el_keras.linalg import reciprocal, selector
 from el_keras.priors.links import Links
+from el_keras.priors.new_items import AtNew, NewItems
 from el_keras.priors.points import View
 from el_keras.selection.additions.addition import Addition, Term, best_weight
 from el_keras.selection.additions.trees import Trees
-from el_keras.selection.parts import Parts
 from el_keras.selection.samples import MULTICLASS, REGRESSION, Samples
 from el_keras.selection.trials import Trial, Trials
-from el_keras.sources.graph import reciprocal
-from el_keras.sources.new_items import AtNew, NewItems
+from el_keras.sources.parts import Parts
 
 MOST_SAMPLES = 30_000
 MOST_MESSAGES = 500_000  # links times outputs

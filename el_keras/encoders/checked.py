@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.sources.text_encoder import TextEncoder, distinct_texts
+from el_keras.encoders.text_encoder import TextEncoder, distinct_texts
 
 _PROBES = (
     "The quick brown fox jumps over the lazy dog.",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -104,22 +104,58 @@ class Items:
             ) from None
 
     def union(self, other: Items) -> Items:
-        """These items, then the other's new ones. Unnamed items are matched by position."""
-        if other is self or (self.named and other.named and self.ids == other.ids):
+        """These items, then the other's new ones. Beside ids, row numbers are ids too, and come first."""
+        if other is self or (self.named == other.named and self.ids == other.ids):
             return self
-        if self.named and other.named:
-            new = [item for item in other.ids if item not in self]
-            if len(new) == len(other):
-                raise ValueError(
-                    f"The two sources share no id: one has {self.ids[0]!r}, the other {other.ids[0]!r}."
-                    + " Convert them to one type." * (type(self.ids[0]) is not type(other.ids[0]))
-                )
-            return Items(len(self) + len(new), self.ids + new) if new else self
-        if len(self) != len(other):
+        if not (self.named or other.named):
             raise ValueError(
                 f"Cannot match {len(self)} items with {len(other)} by position; give both sources their ids."
             )
-        return other if other.named else self
+        if not (self.named and other.named):
+            rows, named = (other, self) if self.named else (self, other)
+            return rows.numbered_like([named]).union(named)
+        new = [item for item in other.ids if item not in self]
+        if len(new) == len(other):
+            same_kind = type(self.ids[0]) is type(other.ids[0])
+            raise ValueError(
+                f"The two sources share no id: one has {self.ids[0]!r}, the other {other.ids[0]!r}."
+                + ("" if same_kind else " Convert them to one type.")
+            )
+        return Items(len(self) + len(new), self.ids + new) if new else self
+
+    def numbered_like(self, others: Sequence[Items]) -> Items:
+        """These rows, with their numbers for ids, written as the others write them: as numbers or as text."""
+        for spelled in (int, str):
+            rows = Items(len(self), list(map(spelled, range(len(self)))))
+            shared = [(each, sum(item in rows for item in each.ids)) for each in others]
+            for each, count in shared:
+                rows.check_counts_like(each, spelled)
+                if 0 < count < len(each) == len(self):
+                    raise ValueError(
+                        "One source has no ids, and another has as many items, whose ids are only partly its "
+                        "row numbers. They could be matched by position or by number; give both ids."
+                    )
+            if any(count for _, count in shared):
+                return rows
+        raise ValueError(
+            f"One source has {len(self):,} rows and no ids, and another has ids such as "
+            f"{others[0].ids[0]!r}. "
+            "Say which item each row is, with ids=; if the rows are in the other source's order, "
+            "ids=other.ids."
+        )
+
+    def check_counts_like(self, other: Items, spelled: type = int) -> None:
+        """Refuses ids that count from 1 beside these, if they count from 0."""
+        size = len(self)
+        if spelled(0) in other or spelled(size) not in other or self.ids != list(map(spelled, range(size))):
+            return
+        if all(item in self or item == spelled(size) for item in other.ids):
+            raise ValueError(
+                f"One source's rows are numbered from 0 to {size - 1}, and another's ids run from 1 to "
+                f"{size}. "
+                f"If row 0 is item 1, give the rows ids=range(1, {size + 1}); if not, give the other source "
+                "the id 0 too."
+            )
 
     def positions_in(self, union: Items) -> np.ndarray:
         """Where these items stand in a result of `union`."""

@@ -6,7 +6,7 @@ A model file holds the table and not its coordinates, so what these classes comp
 from __future__ import annotations
 
 import datetime
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from numbers import Number
 from typing import Any, Protocol
 
@@ -14,19 +14,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.linalg import column_chunks
-from el_keras.sources.graph import reciprocal
+from el_keras.linalg import reciprocal
 
 Coordinates = tuple[np.ndarray | None, sparse.csr_array | None]
 
-WIDE = 32  # more columns of one kind than this are taken together, as counts or as a vector
+WIDE = 32  # more columns of one kind than this are also taken together, as counts or as a vector
 _QUANTILES = 201
+_MOST_ROWS = 20_000  # that give the centre of vectors
 _DAY = 86_400.0
 _CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
 
 
 class Group(Protocol):
-    name: str
     columns: list[Hashable]
     directional: bool  # whether a row's direction matters and its length does not
 
@@ -106,8 +105,8 @@ class Table:
 
     directional = False
 
-    def __init__(self, table: pd.DataFrame, name: str = "attributes") -> None:
-        self.name, self.columns = name, list(table.columns)
+    def __init__(self, table: Any, columns: Sequence[Hashable]) -> None:
+        self.columns, table = list(columns), frame_of(table, columns)
         self._kinds = {column: kind_of(table[column]) for column in self.columns}
         self._numbers: dict[Hashable, _Numbers] = {}
         self._cycles: dict[Hashable, list[float]] = {}
@@ -127,7 +126,8 @@ class Table:
                 if kind == "date" and len(seen) and np.ptp(seen) > 2 * cycle and np.ptp(seen % cycle) > 0
             ]
 
-    def encode(self, table: pd.DataFrame) -> Coordinates:
+    def encode(self, table: Any) -> Coordinates:
+        table = frame_of(table, self.columns)
         dense: list[np.ndarray] = [np.zeros((len(table), 0), np.float32)]
         for column, numbers in self._numbers.items():
             values = as_numbers(table[column], self._kinds[column])
@@ -149,8 +149,8 @@ class Counts:
 
     directional = True
 
-    def __init__(self, table: Any, columns: Sequence[Hashable], name: str = "sparse attributes") -> None:
-        self.name, self.columns = name, list(columns)
+    def __init__(self, table: Any, columns: Sequence[Hashable]) -> None:
+        self.columns = list(columns)
         counts = abs(self._matrix(table))
         frequency = (counts != 0).sum(axis=0)
         self._per_unit = frequency * reciprocal(counts.sum(axis=0))
@@ -159,7 +159,7 @@ class Counts:
     def _matrix(self, table: Any) -> sparse.csr_array:
         if sparse.issparse(table):
             return sparse.csr_array(table, dtype=np.float64)
-        return sparse.csr_array(np.nan_to_num(_values(table, self.columns)))
+        return sparse.csr_array(np.nan_to_num(values_of(table, self.columns)))
 
     def encode(self, table: Any) -> Coordinates:
         counts = self._matrix(table)
@@ -173,17 +173,54 @@ class Vectors:
 
     directional = True
 
-    def __init__(self, table: pd.DataFrame, columns: Sequence[Hashable], name: str = "vectors") -> None:
-        self.name, self.columns = name, list(columns)
-        values = _values(table, self.columns)
-        self._centre = np.nanmean(values, axis=0)
-        extremes = np.array([np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
-        self._spread = float(np.nanmax(np.abs(extremes - self._centre))) or 1.0
+    def __init__(self, table: pd.DataFrame, columns: Sequence[Hashable]) -> None:
+        self.columns = list(columns)
+        sample = table.iloc[:: 1 + len(table) // _MOST_ROWS]
+        self._centre = np.nan_to_num(pd.DataFrame(clipped(values_of(sample, self.columns))).mean().to_numpy())
 
     def encode(self, table: pd.DataFrame) -> Coordinates:
-        values = _values(table, self.columns) - self._centre
-        values /= self._spread
-        return np.nan_to_num(values, copy=False), None
+        values = np.nan_to_num(values_of(table, self.columns) - self._centre, copy=False)
+        values *= reciprocal(
+            np.abs(values).max(axis=1, keepdims=True)
+        )  # so that any scale fits single precision
+        return values, None
+
+
+class Sizes:
+    """What a row's direction leaves out: the sum of its values, its length, and how many are not zero."""
+
+    directional = False
+
+    def __init__(self, table: Any, columns: Sequence[Hashable]) -> None:
+        self.columns = list(columns)
+        self._scales = Table(self._measures(table), range(3))
+
+    def _measures(self, table: Any) -> pd.DataFrame:
+        values = table if sparse.issparse(table) else np.nan_to_num(values_of(table, self.columns))
+        values = values * 1e-150 if values.shape[0] and abs(values).max() > 1e150 else values
+        sizes = [values.sum(axis=1), np.sqrt((values * values).sum(axis=1)), (values != 0).sum(axis=1)]
+        # A constant, such as the length of unit vectors, must not leave its rounding errors to be ranked.
+        fractions, exponents = np.frexp(np.column_stack(sizes))
+        return pd.DataFrame(np.ldexp(np.round(fractions, 3), exponents))
+
+    def encode(self, table: Any) -> Coordinates:
+        return self._scales.encode(self._measures(table))
+
+
+GROUPS: dict[str, Callable[[Any, Sequence[Hashable]], Group]] = {
+    "table": Table,
+    "counts": Counts,
+    "vectors": Vectors,
+    "sizes": Sizes,
+}
+
+
+def clipped(values: np.ndarray) -> np.ndarray:
+    """Each column within its 2nd and 98th percentiles, so that a few wild cells move nothing."""
+    ordered, filled = np.sort(values, axis=0), np.sum(~np.isnan(values), axis=0)
+    beyond = (filled + 40) // 50
+    ends = np.clip([beyond, filled - 1 - beyond], 0, len(values) - 1)
+    return np.clip(values, *np.take_along_axis(ordered, ends, axis=0))
 
 
 def rarity(frequency: np.ndarray, size: int) -> np.ndarray:
@@ -191,34 +228,15 @@ def rarity(frequency: np.ndarray, size: int) -> np.ndarray:
     return np.log((1 + size) / (1 + frequency)) + 1
 
 
-def _values(table: pd.DataFrame, columns: Sequence[Hashable]) -> np.ndarray:
+def values_of(table: pd.DataFrame, columns: Sequence[Hashable]) -> np.ndarray:
     chosen = table[list(columns)]
     if all(dtype.kind in "biuf" for dtype in chosen.dtypes):
         return chosen.to_numpy(dtype=np.float64, na_value=np.nan)
     return np.column_stack([as_numbers(chosen[column]) for column in columns])
 
 
-def group_columns(table: Any) -> list[Group]:
-    """The groups of a DataFrame's or a wide sparse matrix's columns."""
-    if sparse.issparse(table):
-        return [Counts(table, range(table.shape[1]))]
-    groups: list[Group] = []
-    numeric = [column for column, dtype in table.dtypes.items() if dtype.kind in "biuf"]
-    if len(numeric) > WIDE:
-        names, values = pd.Index(numeric, tupleize_cols=False), _values(table, numeric)
-        rare, binary = (values != 0).mean(axis=0) < 0.25, np.isin(values, (0, 1)).all(axis=0)
-        counted = (values >= 0).all(axis=0) & (rare | binary)
-        if (counted & rare & values.any(axis=0)).sum() > WIDE:
-            groups.append(Counts(table, names[counted]))
-            names, values = names[~counted], values[:, ~counted]
-        # A few columns at a time, since pandas makes several copies.
-        parts = column_chunks(len(names), len(values))
-        spreads = np.hstack([[], *(pd.DataFrame(values[:, part]).std().to_numpy() for part in parts)])
-        del values
-        varied = spreads > 0
-        if varied.sum() > WIDE and spreads[varied].max() < 5 * np.median(spreads[varied]):
-            groups.append(Vectors(table, names[varied]))
-    taken = {column for group in groups for column in group.columns}
-    if rest := [column for column in table.columns if column not in taken]:
-        groups.append(Table(table[rest]))
-    return groups
+def frame_of(table: Any, columns: Sequence[Hashable]) -> pd.DataFrame:
+    """A sparse matrix's columns as a DataFrame. A DataFrame stays as it is."""
+    return (
+        pd.DataFrame(table[:, list(columns)].toarray(), columns=columns) if sparse.issparse(table) else table
+    )

@@ -7,8 +7,8 @@ from itertools import count, pairwise, repeat
 import numpy as np
 from scipy import sparse
 
-from el_keras.sources.graph import reciprocal
-from el_keras.sources.tokens import tokenize
+from el_keras.linalg import reciprocal
+from el_keras.words.tokens import tokenize
 
 
 class Documents:
@@ -20,7 +20,12 @@ class Documents:
     def __init__(self, texts: Sequence[str], pairs: bool) -> None:
         numbers: dict[str, int] = defaultdict(count().__next__)
         columns, places = [np.zeros(0, np.int32)], [np.zeros((2, 0), np.float32)]
+        earlier: dict[str, int] = {}
         for text in texts:
+            if (first_use := earlier.setdefault(text, len(columns))) < len(columns):
+                columns.append(columns[first_use])
+                places.append(places[first_use])
+                continue
             words = tokenize(text)
             terms = [*words, *(map(" ".join, pairwise(words)) if pairs else ())]
             place = np.concatenate([np.arange(len(words)) + 0.5, np.arange(1, len(words))]) / (

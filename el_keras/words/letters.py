@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from el_keras.sources.tokens import count_words
+from el_keras.words.tokens import count_words
 
 LONG_TEXT = 1500  # characters; in longer texts letters add little to words, and cost much
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from el_keras.sources.encoder_files import ModelFiles
-from el_keras.sources.encoder_runtimes import Runtime, open_runtime
+from el_keras.encoders.files import ModelFiles
+from el_keras.encoders.runtimes import Runtime, open_runtime
 
 _BATCH_TOKENS = 1024
 

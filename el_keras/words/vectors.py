@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.sources.packing import ZIP, only_member
+from el_keras._packing import ZIP, only_member
 
 _MAX_LINE = 1 << 22
 _MAX_DIMENSION = 100_000

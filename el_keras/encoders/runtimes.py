@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from el_keras._checks import optional
-from el_keras.sources.encoder_files import ModelFiles, Settings
+from el_keras.encoders.files import ModelFiles, Settings
 
 # Each takes the vectors of one text's tokens, without padding.
 _POOLINGS = {

@@ -1,34 +1,38 @@
 """Warns of a column that gives the label away."""
 
+from __future__ import annotations
+
 import warnings
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from el_keras.selection.samples import MULTILABEL, REGRESSION, Samples
-from el_keras.sources.columns import as_numbers, kind_of
-from el_keras.sources.features import FEWEST_ROWS, Features
-from el_keras.sources.items import Items
+from el_keras.priors.columns import as_numbers, kind_of
 
+if TYPE_CHECKING:
+    from el_keras.selection.samples import Samples
+
+FEWEST_ROWS = 20  # with fewer, values are distinct by chance
 _MOST_COLUMNS, _MOST_SAMPLES = 500, 2000
 
 
-def warn_of_leaks(features: Features, items: Items, samples: Samples) -> None:
-    if sparse.issparse(features.table) or len(features.columns) > _MOST_COLUMNS:
-        return
-    row_of = np.full(len(items), -1)
-    row_of[features.item_set.positions_in(items)] = np.arange(len(features))
-    known = np.flatnonzero(row_of[samples.rows] >= 0)
-    samples = samples.take(known[:: 1 + len(known) // _MOST_SAMPLES])
-    outputs = samples.targets.T if samples.kind in (MULTILABEL, REGRESSION) else [samples.codes]
-    for name, column in features.table.iloc[row_of[samples.rows]].drop(columns=features.text).items():
-        if any(_gives_away(column, labels, samples.kind == REGRESSION) for labels in outputs):
+def warn_of_leaks(table: pd.DataFrame, samples: Samples) -> None:
+    """The table has a row for each sample."""
+    for name, column in table.items() if table.shape[1] <= _MOST_COLUMNS else ():
+        if gives_away(column, samples):
             warnings.warn(
                 f"The column {name!r} alone gives the label away. If it would not be known for the items to "
                 "predict, drop it.",
-                stacklevel=5,
+                stacklevel=6,
             )
+
+
+def gives_away(column: pd.Series, samples: Samples) -> bool:
+    some = np.arange(0, len(column), 1 + len(column) // _MOST_SAMPLES)
+    column, samples = column.iloc[some], samples.take(some)
+    outputs = [samples.codes] if samples.has_one_class_each else samples.targets.T
+    return any(_gives_away(column, labels, samples.classes is None) for labels in outputs)
 
 
 def _gives_away(column: pd.Series, labels: np.ndarray, values: bool) -> bool:

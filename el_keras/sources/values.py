@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from el_keras.io.cells import is_number
-
+NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
+_NUMBER = re.compile(NUMBER)
+NOT_A_NUMBER, NOT_A_DATE = "is not a finite number", "is not a date"
 SHEET_ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
 # Among numbers, booleans or dates these mark a gap. Among words they are words.
 GAPS = {"", "na", "n/a", "nan", "nat", "null", "none", "<na>", "?", "-", ".", *map(str.lower, SHEET_ERRORS)}
@@ -30,6 +31,15 @@ _SHORT_YEAR = re.compile(
     re.I,
 )
 _FIRST_SHORT_YEAR = 1930  # as in Excel, two digits stand for a year of the hundred from this one
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_prose(cells: Sequence[str]) -> bool:
+    """Whether most cells have five words or more."""
+    return 2 * sum(cell.count(" ") > 3 for cell in cells) > len(cells)
 
 
 def decimal_marks(cells: Sequence[str]) -> str:
@@ -68,18 +78,18 @@ def parse_numbers(cells: Sequence[str], habit: str = "") -> list[float | str]:
             if _GROUPED[mark].fullmatch(cell) and (grouping or not is_number(cell)):
                 cell = cell.replace(mark, "")
         number = float(cell.replace(",", ".")) if is_number(cell) else math.nan
-        return number if math.isfinite(number) else "is not a finite number"
+        return number if math.isfinite(number) else NOT_A_NUMBER
 
     return [parse(cell) for cell in plain]
 
 
 def without_unit(cells: Sequence[str]) -> list[str]:
-    """The cells without a currency or a unit, if they all have the same."""
+    """The cells without a currency or a unit, if all their numbers have the same."""
     if not cells or is_number(cells[0]):
         return list(cells)
     parts = [re.fullmatch(r"(-?)([$€£¥]?) ?(-?[\d.,]+)(\s?[$€£¥%]|\s[^\W\d]{1,3})?", cell) for cell in cells]
-    if len({part and part.group(2, 4) for part in parts}) == 1 and parts[0]:
-        return [part[1] + part[3] for part in parts if part]
+    if len({part.group(2, 4) for part in parts if part}) == 1:
+        return [part[1] + part[3] if part else cell for part, cell in zip(parts, cells, strict=True)]
     return list(cells)
 
 
@@ -134,7 +144,7 @@ def parse_dates(cells: Sequence[str], habit: str = "") -> list[pd.Timestamp | st
     return [
         "is ambiguous: the day or the month may come first. Write it as year-month-day"
         if match and match[1] != match[2] and day_first == month_first
-        else "is not a date"
+        else NOT_A_DATE
         if time is pd.NaT
         else time
         for match, time in zip(matches, times.tz_localize(None), strict=True)

@@ -1,0 +1,56 @@
+"""From the user's sources and labels to a selection. Every tuned estimator goes this way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from el_keras.items import Items
+from el_keras.selection.duplicates import duplicates_among
+from el_keras.selection.labels import Labels, Structure, is_splitter
+from el_keras.selection.matching import as_source, prepared
+from el_keras.selection.plan import Plan
+from el_keras.selection.samples import Samples
+from el_keras.selection.select import Selection, select
+from el_keras.selection.structure import found_structure
+from el_keras.selection.variants import best_variant
+from el_keras.sources.parts import Parts
+from el_keras.sources.source import Source
+
+
+@dataclass(frozen=True)
+class Learned:
+    selection: Selection
+    labels: Labels
+    parts: Parts
+    later_score: float = np.nan  # held out by a date column, where nothing says whether time matters
+
+
+def learn(
+    given: Sequence[Any], items: Items, samples: Samples, structure: Structure | None, cv: Any, plan: Plan
+) -> Learned:
+    """Without a `structure`, the sources are searched for one."""
+    sources = [as_source(each, items, linear=not plan.network) for each in given]
+    # Losses that the user wrote out are fitted as they stand.
+    additions, sizes = any(isinstance(each, Source) for each in given), [each._size() for each in sources]
+    plan = replace(plan, additions=plan.mix and additions, links=sum(size.links for size in sizes))
+    plan.require_memory(sizes)
+    plan.begin("Preparing the sources")
+    dated = None
+    if structure is None:
+        structure, dated = (
+            (Structure(), None) if is_splitter(cv) else found_structure(sources, items, samples)
+        )
+    sources = prepared(sources, items, samples)
+    copies = duplicates_among(sources, items, samples.rows)
+    labels = Labels.of(samples, copies, structure, cv, plan)
+    parts = Parts.of(sources, items, plan, partial(best_variant, labels, plan))
+    learned = Learned(select(parts, labels, plan), labels, parts)
+    if dated is None:
+        return learned
+    later = select(parts, Labels.of(samples, copies, dated, cv, plan), plan)
+    return replace(learned, later_score=later.estimate.score)

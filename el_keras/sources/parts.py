@@ -1,0 +1,176 @@
+"""Gathers the parts of U from the sources, and adds those that two sources give together."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from el_keras.items import Items
+from el_keras.priors.attributes import Directions, Reduced
+from el_keras.priors.base import Prior
+from el_keras.priors.diffusion import Diffusion, SharedNeighbours
+from el_keras.priors.kernels import Linear, Radial
+from el_keras.priors.links import Links
+from el_keras.priors.points import Given, Points, View
+from el_keras.priors.position import Position
+from el_keras.priors.profiles import Profiles
+from el_keras.priors.smoothed import Smoothed
+from el_keras.sources.graph import Graph, widened
+from el_keras.sources.source import Source
+
+if TYPE_CHECKING:
+    from el_keras.selection.plan import Plan
+    from el_keras.selection.samples import Samples
+
+# A diffusion's alpha, its steps, and its expected share: linked items are more often alike than not.
+DIFFUSIONS = {"near": (0.5, 2, 0.5), "middle": (0.85, 4, 2), "far": (0.97, 7, 5), "opposite": (-0.6, 2, 0.3)}
+HUBS = 1024
+MAIN_DIRECTIONS = 48
+HEAD_WIDTH = 32
+
+# Given a way to make each variant's prior over some rows, names the variant to use. The first is the usual.
+Choose = Callable[[Mapping[Any, Callable[[np.ndarray], Prior]]], Any]
+
+
+class Part(NamedTuple):
+    title: str  # "source: how it is compared"
+    prior: Prior
+    expected: float = 1.0  # its share before any label is seen, beside the others'
+    family: str = ""  # parts that stand or fall together, since they come from the same data
+
+
+class Shortlist(Protocol):
+    """Too many parts to weigh them all, of which the labels that learn the shares pick some."""
+
+    def keys(self, known: Samples | None) -> list[Hashable]:
+        """Those worth weighing, by these labels alone."""
+
+    def part(self, key: Any) -> Part:
+        """The same object each time."""
+
+
+class _Attributes(NamedTuple):
+    name: str
+    view: View
+    directional: bool
+    expected: float
+
+
+def first_variant(variants: Mapping[Any, Any]) -> Any:
+    return next(iter(variants))
+
+
+@dataclass
+class Parts:
+    """The parts of U, and what a nonlinear head may look at."""
+
+    items: Items
+    plan: Plan
+    choose: Choose = first_variant
+    listed: list[Part] = field(default_factory=list)
+    shortlists: list[Shortlist] = field(default_factory=list)
+    head_views: list[View] = field(default_factory=list)
+    graphs: dict[str, list[Links]] = field(default_factory=dict)
+    losses: list[Any] = field(default_factory=list)  # those among the sources
+    # The title of a part that is made from the labels, and what makes it at unit variance.
+    supervised: tuple[str, Callable[[Samples], Prior]] | None = None
+    suffix: str = ""  # tells the source that is now adding its parts from others of its kind
+    _attributes: list[_Attributes] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, sources: Sequence[Source], items: Items, plan: Plan, choose: Choose = first_variant) -> Parts:
+        parts, kinds, seen = cls(items, plan, choose), Counter(map(type, sources)), Counter[type]()
+        for source in sources:
+            seen[kind := type(source)] += 1
+            parts.suffix = f" {seen[kind]}" if kinds[kind] > 1 else ""
+            source.add_parts(parts)
+        for attributes in parts._attributes:
+            parts._add_neighbours(*attributes)
+        return parts
+
+    @property
+    def links(self) -> list[Links]:
+        return [links for directions in self.graphs.values() for links in directions]
+
+    def shortlisted(self, known: Samples | None) -> list[Part]:
+        return [shortlist.part(key) for shortlist in self.shortlists for key in shortlist.keys(known)]
+
+    def add(self, source: str, how: str, prior: Prior, expected: float = 1.0, family: str = "") -> Part:
+        title = plain = f"{source}: {how}" if source else how
+        taken, number = {part.title for part in self.listed}, 1
+        while title in taken:
+            title = f"{plain} {(number := number + 1)}"
+        self.listed.append(Part(title, prior.on_items(self.items), expected, f"{source} {family}"))
+        return self.listed[-1]
+
+    def add_kernels(self, source: str, how: str, view: View, expected: float = 1.0) -> None:
+        self.add(source, f"{how}linear", Linear(view), expected)
+        self.add(source, f"{how}radial", Radial(view), expected)
+
+    def add_points(self, name: str, source: Source, points: Any) -> None:
+        """A row of numbers for each of the source's items, on scales that can be compared."""
+        given = sparse.csr_array(points) if sparse.issparse(points) else np.asarray(points, np.float64)
+        if given.ndim != 2 or given.shape[0] != len(source) or not np.isfinite(given.sum()):
+            raise ValueError(
+                f"Expected a row of finite numbers for each of the {len(source)} items of {source!r}; "
+                f"received shape {given.shape}."
+            )
+        own = Points.of(thin=given) if sparse.issparse(given) else Points.of(given - given.mean(axis=0))
+        placed = own.placed(source.item_set.positions_in(self.items), len(self.items))
+        self.add_kernels(name, "", view := Given(self.items, placed.dense, placed.thin))
+        self.add_attributes(name, view, directional=False)
+
+    def add_attributes(self, name: str, view: View, directional: bool, expected: float = 1.0) -> None:
+        """Lets the head see these points, and compares items by their neighbours' points in each graph."""
+        self._attributes.append(_Attributes(name, view, directional, expected))
+
+    def add_graph(self, name: str, graph: Graph) -> None:
+        graph = widened(graph, self.items)
+        links = self.graphs[name] = [
+            Links(graph, way) for way in ("both", "out", "in")[: 1 + 2 * graph.directed]
+        ]
+        for reach, (alpha, steps, expected) in DIFFUSIONS.items():
+            self.add(name, reach, Diffusion(links[0], alpha, steps), expected)
+        self.head_views.append(position := Position(links))
+        self.add(name, "position", Radial(position), family="position")
+        if not self.plan.compares_pairs:
+            self.add(name, "context", SharedNeighbours(links[0]), 2.0, "context")
+            return
+        self.add(name, "context", Radial(context := Profiles(graph, hubs=HUBS)), family="context")
+        self.add(name, "broad context", Radial(context, 0.5), family="context")
+        for way in (each.direction for each in links[1:]):
+            profiles = Profiles(graph, direction=way, hubs=HUBS)
+            self.add(name, f"context of {way}-links", Radial(profiles), family="context")
+
+    def _add_neighbours(self, source: str, view: View, directional: bool, expected: float) -> None:
+        if self.plan.tries_head:
+            narrow = Reduced.of(view, HEAD_WIDTH // 2 if directional else 4 * HEAD_WIDTH)
+            self.head_views.insert(len(self.head_views) if directional else 0, narrow)
+            for links in self.graphs.values():
+                near = Smoothed(narrow, links[0], "mean")
+                self.head_views += [near, Smoothed(near, links[0], "mean")]
+        if not self.graphs:
+            return
+        own = Reduced.of(view, self.plan.smoothed_width)
+        for graph, links in self.graphs.items():
+            name, views = f"{source} over {graph}", dict(_smoothed_views(own, links))
+            for how, smoothed in views.items():
+                self.add_kernels(name, how, Directions(smoothed) if directional else smoothed, expected)
+            if own.basis.shape[1] > 2 * MAIN_DIRECTIONS:
+                main = Reduced.of(Directions(views["along walks, "]), MAIN_DIRECTIONS)
+                self.add(name, "main directions", Radial(Directions(main)), expected)
+
+
+def _smoothed_views(own: View, links: Sequence[Links]) -> Iterator[tuple[str, View]]:
+    both = links[0]
+    yield "one link away, ", (mean := Smoothed(own, both, "mean"))
+    yield "two links away, ", Smoothed(mean, both, "mean")
+    yield "within two links, ", Smoothed(Smoothed(own, both, "step"), both, "step")
+    yield "along walks, ", Smoothed(own, both, "walk")
+    for each in links[1:]:
+        yield f"along {each.direction}-links, ", Smoothed(own, each, "mean")

@@ -1,0 +1,120 @@
+"""What the learner asks of any kind of data about its items."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from el_keras.items import Items, as_list
+from el_keras.over_items import Fixed
+
+if TYPE_CHECKING:
+    from el_keras.selection.samples import Samples
+    from el_keras.sources.parts import Parts
+
+
+class Size(NamedTuple):
+    """What a source brings to a fit, for the estimate of its memory."""
+
+    links: int = 0
+    cells: int = 0
+    characters: int = 0
+    columns: int = 0  # that may be averaged over links
+
+
+class Traits(NamedTuple):
+    """For each of a source's items, a number that it shares with the items that agree with it in everything,
+    and the chance that another item does so by accident."""
+
+    codes: np.ndarray
+    chance: np.ndarray
+
+
+class Source(Fixed):
+    """Something known about the items, from which the learner takes parts of U.
+
+    For a kind of your own, subclass this, pass the ids to `__init__` and write `add_parts`. Add `get_config`
+    to save a model that has it.
+
+    Parameters
+    ----------
+    ids : sequence of hashable
+        The items that this source knows. They are matched with those of other sources by id.
+
+    Examples
+    --------
+    >>> import el_keras as el
+    >>> class Hours(Source):
+    ...     def __init__(self, ids, hours):
+    ...         super().__init__(ids)
+    ...         self.turns = 2 * np.pi * np.asarray(hours) / 24
+    ...     def add_parts(self, parts):
+    ...         parts.add_points("hour", self, np.column_stack([np.sin(self.turns), np.cos(self.turns)]))
+    >>> hours = np.arange(48) / 2
+    >>> model = el.EmbeddingClassifierCV(Hours(range(48), hours))
+    >>> model = model.fit(range(0, 48, 2), abs(hours[::2] - 12) > 6)
+    >>> model.predict([47, 25]).tolist()
+    [True, False]
+    """
+
+    item_set: Items
+
+    def __init__(self, ids: Any) -> None:
+        listed = as_list(ids)
+        self.item_set = Items(len(listed), listed)
+
+    @property
+    def ids(self) -> list[Hashable]:
+        """The items, in the order of the rows."""
+        return self.item_set.ids
+
+    def __len__(self) -> int:
+        return len(self.item_set)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self)} items)"
+
+    def add_parts(self, parts: Parts) -> None:
+        """Offer the learner some ways in which items may be alike.
+
+        Parameters
+        ----------
+        parts : object
+            `parts.add(name, how, prior)` takes a `Prior`. `parts.add_points(name, self, array)` takes a row
+            of numbers for each of `ids`, which are compared in several ways, and also averaged over the links
+            of other sources. `parts.add_graph(name, graph)` takes a `Graph`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define add_parts(parts).")
+
+    def _prepared(self, items: Items, samples: Samples | None) -> Source:
+        """This source as a fit on these items may use it. `samples` are the labels, if there are any yet."""
+        return self
+
+    def _size(self) -> Size:
+        return Size()
+
+    def _traits(self) -> Traits | None:
+        """None if the source cannot tell which items are copies."""
+        return None
+
+    def _attributes(self) -> pd.DataFrame | None:
+        """A row for each item, with the columns that might hold its time or its group."""
+        return None
+
+    def _components(self) -> np.ndarray | None:
+        """A number for each item, which it shares with all that it is linked to, however far."""
+        return None
+
+    def _informed(self) -> np.ndarray:
+        """True for each of its items of which it says anything."""
+        return np.ones(len(self), bool)
+
+
+def traits_of_rows(matrix: sparse.csr_array) -> Traits:
+    """Rows with under three entries may well agree by chance."""
+    projected = matrix @ np.random.default_rng(0).random(matrix.shape[1])
+    return Traits(pd.factorize(projected)[0], np.diff(matrix.indptr) < 3)

@@ -1,0 +1,86 @@
+"""A text for each item."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from el_keras.items import as_list, is_missing
+from el_keras.priors.texts import texts_in
+from el_keras.sources.features import Features
+from el_keras.sources.parts import Parts
+from el_keras.sources.text_parts import TextSettings, add_text_parts
+
+
+class Texts(Features):
+    """A text for each item, alone or beside other sources, for classes or for values.
+
+    It is a `Features` with one column of texts, and with every setting of `TextEmbeddingClassifier`. New
+    items bring a DataFrame with that column, or a `Texts` of the same name.
+
+    Parameters
+    ----------
+    texts : sequence of str, or pandas Series
+        A gap is an empty text.
+    ids : sequence of hashable, optional
+        One distinct id a text. The default is a Series' index, or else the positions.
+    name : str, optional
+        Of the column. The default is a Series' name, or else "text".
+    vectors, lexicon, encoder, word_graphs, count_ratios, pairs, tilt : optional
+        As for `TextEmbeddingClassifier`.
+
+    Examples
+    --------
+    >>> Texts(["a fine film", "a dull film"], ids=["p", "q"], lexicon={"fine": 1, "dull": -1})
+    Texts(2 items)
+    """
+
+    def __init__(
+        self,
+        texts: Any,
+        ids: Any = None,
+        *,
+        name: str | None = None,
+        vectors: Any = None,
+        lexicon: Any = None,
+        encoder: Any = None,
+        word_graphs: Any = None,
+        count_ratios: bool = True,
+        pairs: bool = True,
+        tilt: float | str = "auto",
+    ) -> None:
+        listed = as_texts(texts, gaps=True)
+        if isinstance(texts, pd.Series):
+            ids = texts.index if ids is None else ids
+            name = texts.name if name is None and isinstance(texts.name, str) else name
+        name = "text" if name is None else name
+        self._store(
+            pd.DataFrame({name: np.array(listed, dtype=object)}), ids, [name], encoder, by_index=False
+        )
+        self.settings = TextSettings.of(listed, vectors, lexicon, word_graphs, pairs, tilt, count_ratios)
+
+    def __repr__(self) -> str:
+        return f"Texts({len(self)} items)"
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return texts_in(self.table[self.text[0]])
+
+    def add_parts(self, parts: Parts) -> None:
+        (name,) = self.text
+        add_text_parts(parts, self, name, f"{name}{parts.suffix}")
+
+
+def as_texts(texts: Any, gaps: bool = False) -> list[str]:
+    if isinstance(texts, str):
+        raise ValueError("Expected a sequence of texts; received one string. Put it in a list.")
+    listed = as_list(texts)
+    for number, text in enumerate(listed):
+        if not isinstance(text, str):
+            if not (gaps and is_missing(text)):
+                raise ValueError(f"Expected a string for each document; number {number} is {text!r}.")
+            listed[number] = ""
+    return listed
