@@ -35,6 +35,21 @@ class PerClass:
         return f"{self.count} labels a class"
 
 
+@dataclass(frozen=True)
+class Counted:
+    """The first `known` items are known, and the next `test` are the test."""
+
+    known: int
+    test: int
+
+    def __call__(self, samples: Samples, number: int) -> Split:
+        order = np.random.default_rng(number).permutation(len(samples.rows))[: self.known + self.test]
+        return Split(*np.split(order, [round(self.known * TRAINING_SHARE), self.known]))
+
+    def __str__(self) -> str:
+        return f"{self.known} labels, with {self.test:,} other rows as the test"
+
+
 @dataclass(frozen=True, eq=False)
 class Masks:
     """A file's own splits, a row of each mask for each. Later ones are drawn at random, in the same sizes."""

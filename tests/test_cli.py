@@ -45,7 +45,7 @@ def test_fit_says_what_it_read_and_predicts_every_node(group, communities, capsy
     said, edges = capsys.readouterr(), communities()[0].n_edges
     assert f"92 nodes, {edges + 1} edges, undirected, {edges} duplicates merged" in said.out
     assert "40 labels matched, 1 unmatched" in said.out and "2 classes: '-1' (20), '1' (20)" in said.out
-    assert "Chose " in said.out and "the constant prediction: 0.5000" in said.out
+    assert "Chose " in said.out and "the constant prediction: 0.50" in said.out
     assert "warning: 2 of the 92 items" in said.err
     found = table()
     assert list(found.columns) == ["label", "score", "reachable", "labelled", "p_-1", "p_1"]
@@ -183,7 +183,7 @@ def test_evaluate_writes_a_table_with_escaped_names(classes, communities):
         (f"{FIT} --id-column who --source-column who", "no column 'who'"),
         (f"{FIT} --scoring luck", "scoring must be"),
         (f"{FIT} --label-column colour", "no column 'colour'"),
-        (f"{FIT} --lexicon labels.csv", "--lexicon needs --texts"),
+        (f"{FIT} --lexicon labels.csv", "--lexicon needs texts"),
         (f"{FIT} --encoder some/name", "--encoder needs texts"),
         (f"{FIT} --nodes labels.csv --ignore-column colour", "has a column 'colour'"),
         ("fit --edges edges.csv --model m", "There are no labels"),

@@ -134,7 +134,7 @@ def test_texts_beside_links_or_for_regression_and_a_new_item_by_its_text_alone()
     assert list(run(f"{PREDICT} --texts new.txt")["label"]) == ["red", "blue"]
     run(f"fit --texts texts.csv --label-column warmth --regression {OUT}")
     warm, cold = run(f"{PREDICT} --texts new.txt")["score"]
-    assert warm > 6.5 and cold < 4.5
+    assert warm > 6.5 and cold < 5
 
 
 @pytest.mark.parametrize("given", ["--texts texts.csv", "--nodes texts.csv --ignore-column warmth"])

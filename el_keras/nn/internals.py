@@ -1,4 +1,4 @@
-"""All that el_keras needs of Keras and TensorFlow beyond their public interfaces. The tests in tests/nn check each."""
+"""All that el_keras needs of Keras and TensorFlow beyond their public interfaces. tests/nn checks each."""
 
 from __future__ import annotations
 

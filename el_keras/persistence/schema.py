@@ -46,7 +46,7 @@ from el_keras.priors.base import Prior
 from el_keras.priors.links import Links
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.points import View
-from el_keras.priors.terms import Spelling
+from el_keras.priors.terms import Spelling, Terms
 from el_keras.selection.additions.head import Head
 from el_keras.selection.additions.trees import Trees
 from el_keras.selection.calibration import Calibration
@@ -261,7 +261,9 @@ def _advice_is_whole(content: Content) -> bool:
     if "loss_" in attributes:
         return titles == len(parts_of(attributes["loss_"]))
     whole = all(content.get(name) is not None for name in ("source", "names", "prior", "dual", "rarity"))
-    return whole and titles == len(content["prior"].terms)
+    views = [getattr(prior, "view", None) for _, prior in content["prior"].terms] if whole else []
+    heights = {view.placement.shape[0] for view in views if type(view) is Terms}
+    return whole and titles == len(views) and heights <= {len(attributes["ids_"])}
 
 
 def _calibration_suits_samples(content: Content) -> bool:

@@ -104,10 +104,11 @@ class Table:
     """Numbers, dates and categories, each column at about unit variance."""
 
     directional = False
+    _kind_of = staticmethod(kind_of)
 
     def __init__(self, table: Any, columns: Sequence[Hashable]) -> None:
         self.columns, table = list(columns), frame_of(table, columns)
-        self._kinds = {column: kind_of(table[column]) for column in self.columns}
+        self._kinds = {column: self._kind_of(table[column]) for column in self.columns}
         self._numbers: dict[Hashable, _Numbers] = {}
         self._cycles: dict[Hashable, list[float]] = {}
         self._categories: dict[Hashable, pd.Index] = {}
@@ -142,6 +143,12 @@ class Table:
                 sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(table), len(categories)))
             )
         return np.column_stack(dense), sparse.hstack(thin, format="csr")
+
+
+class Codes(Table):
+    """Whole numbers that are categories, such as the number of a shop."""
+
+    _kind_of = staticmethod(lambda column: "category")
 
 
 class Counts:
@@ -209,6 +216,7 @@ class Sizes:
 
 GROUPS: dict[str, Callable[[Any, Sequence[Hashable]], Group]] = {
     "table": Table,
+    "codes": Codes,
     "counts": Counts,
     "vectors": Vectors,
     "sizes": Sizes,

@@ -124,7 +124,7 @@ class Features(Source):
 
     @cached_property
     def names(self) -> dict[Hashable, float]:
-        """The columns of categories that also count by their words, each with how much is expected of that."""
+        """The columns of categories that also count by their words, and how much is expected of that."""
         if sparse.issparse(self.table):
             return {}
         strings = [name for name, dtype in self.table.dtypes.items() if dtype.kind == "O"]

@@ -14,13 +14,14 @@ from el_keras.evaluation.report import Document
 from el_keras.evaluation.runner import Run, fingerprint, run_study
 
 from ..extras import FromExtra
-from . import graph_tasks, network_tasks, sentence_tasks, text_tasks
+from . import graph_tasks, network_tasks, sentence_tasks, single_table_tasks, text_tasks
 from .report import write_comparison
 from .task import Data, Request, Task
 
 TASKS: dict[str, Task] = {
     **graph_tasks.TASKS,
     **sentence_tasks.TASKS,
+    **single_table_tasks.TASKS,
     **network_tasks.TASKS,
     **text_tasks.TASKS,
 }

@@ -64,7 +64,7 @@ def test_a_refit_forgets_the_new_items_and_what_was_kept_for_them():
 
 def test_a_later_item_allocates_nothing_of_the_size_of_the_graph():
     graph, table, classes = sources(size := 30_000)
-    links, view = Links(graph), Columns(table, table.item_set, "attributes")
+    links, view = Links(graph), Columns(table, table.item_set, "table", table.columns)
     parts = [
         Diffusion(links, 0.5, 2),
         Linear(Smoothed(view, links, "walk")),

@@ -74,7 +74,7 @@ def test_items_are_matched_by_id_and_may_be_missing_from_a_source(communities):
     graph, group = communities(200, inside=0.1, between=0.005)
     random = np.random.default_rng(0)
     group = np.r_[group, np.arange(40) % 2]
-    table = pd.DataFrame({"hint": group + random.normal(size=240) / 4})[40:].sample(frac=1, random_state=0)
+    table = pd.DataFrame({"hint": group + random.normal(size=240) / 4})[41:].sample(frac=1, random_state=0)
     known = np.arange(50, 130)
     model = el.EmbeddingClassifierCV([graph, el.Features(table)]).fit(known, group[known])
     assert model.score(range(40), group[:40]) > 0.9  # links alone
@@ -112,7 +112,7 @@ def test_new_items_are_scored_from_links_attributes_or_both(communities, tmp_pat
         (table[200:], "already knows 200"),
         (table[220:].add_prefix("x"), "the model had"),
         (table[220:].drop(columns="b"), r"lack the columns \['b'\]"),
-        (table[220:].assign(b="tall"), "Expected a number or a gap in each cell of 'b'"),
+        (table[220:].assign(b="tall"), "'b' holds numbers, and its cell 'tall'"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.extend(features=features)

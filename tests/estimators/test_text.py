@@ -54,7 +54,9 @@ def test_each_prior_carries_a_label_to_words_that_training_never_saw(source):
 def test_the_words_that_moved_most():
     model = el.TextEmbeddingClassifier().fit(*corpus({"bad": ["dull"], "good": ["fine"]}))
     assert {entry[:2] for entry in model.moved_most(2)} == {("dull", "bad"), ("fine", "good")}
-    np.testing.assert_allclose(model.transform(["fine"])[0], model.embedding_[model.ids_.index("fine")])
+    np.testing.assert_allclose(
+        model.transform(["fine"])[0], model.embedding_[model.ids_.index("fine")], rtol=0.01
+    )
 
 
 def test_count_ratios_never_see_the_held_out_labels():

@@ -135,7 +135,7 @@ def test_which_metrics_weigh_the_classes_alike(classes):
     "options", [{"scoring": "balanced_accuracy"}, {"scoring": "f1_macro"}, {"class_weight": "balanced"}]
 )
 def test_a_rare_class_is_covered_and_every_set_holds_its_prediction(options):
-    table, y = blobs(1, 2000, share=0.08, apart=1.3)
+    table, y = blobs(2, 2000, share=0.08, apart=1.3)
     model, others = (
         el.EmbeddingClassifierCV(el.Features(table), **options).fit(range(700), y[:700]),
         np.arange(700, 2000),

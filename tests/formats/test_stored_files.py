@@ -115,9 +115,12 @@ def test_a_model_file_advises_as_it_did(name, saved_again, tmp_path):
     inputs, doubts = expected["inputs"], model.audit().head(4)
     scores, sets = getattr(model, "decision_function", model.predict)(inputs), model.predict_set(inputs)
     np.testing.assert_allclose(np.ravel(scores), expected["scores"], atol=1e-4)
-    assert (
-        model.suggest(3)["id"].tolist() == expected["suggest"] and doubts["id"].tolist() == expected["audit"]
-    )
+    suggested = model.suggest(3)
+    if "text" in suggested:  # rounding decides between copies of one text
+        assert suggested["text"].tolist() == [model._source.texts[each] for each in expected["suggest"]]
+    else:
+        assert suggested["id"].tolist() == expected["suggest"]
+    assert doubts["id"].tolist() == expected["audit"]
     np.testing.assert_allclose(doubts["doubt"], expected["doubt"], atol=1e-4)
     np.testing.assert_allclose(
         model.explain(inputs[0]).sources["contribution"][:3], expected["explain"], atol=1e-4

@@ -115,7 +115,7 @@ def test_attributes_keep_their_types_in_each_format(write, tmp_path):
         (["$1,200.50", "$3", "-$4"], [1200.5, 3, -4]),
         (["NA", "EU", ""], ["NA", "EU", None]),
         (["1", "A2", "B7"], ["1", "A2", "B7"]),
-        (["1", "2", "3", "4", "5x"], "line 6: the cell '5x'.*--category-column"),
+        (["1", "2", "3", "4", "5x"], [1, 2, 3, 4, None]),
         (["01/02/2024", "03/04/2024"], "line 2.*day or the month"),
         (["1,200", "3,400"], "line 2.*ambiguous"),
     ],

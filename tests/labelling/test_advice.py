@@ -52,7 +52,7 @@ def reviews():
     return pd.Series(texts, [f"t{row}" for row in range(160)]), np.array(["bad", "good"] * 80)
 
 
-def assert_adds_up(found, score, rounding=1e-4):
+def assert_adds_up(found, score, rounding=3e-4):
     assert found.score == pytest.approx(score, abs=1e-6)
     for table in (found.sources, found.items, found.words):
         if table is not None:

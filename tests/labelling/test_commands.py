@@ -77,7 +77,8 @@ def test_the_report_is_whole_self_contained_and_escaped():
     expected = [
         HOSTILE,
         "Read edges.csv: 90 nodes",
-        f"{model.best_score_:.3f} ({model.score_interval_[0]:.3f} to",
+        f"{model.best_score_:.3f}",
+        f"({model.score_interval_[0]:.3f} to",
         "From 20 labels to 40",
     ]
     assert [each for each in [*expected, model.suggest(1)["id"][0]] if each not in page.text] == []

@@ -116,6 +116,7 @@ SOUND = {
     "vectors": {"narrower", "wider"},
     "unlabelled": {"cut", "longer"},
     "rows": {"narrower", "wider"},
+    "table": {"retyped", "negative", "beyond"},  # its index, which is not read
 }
 
 

@@ -100,7 +100,7 @@ def test_stored_trees_predict_as_scikit_learn_does(kind):
         {"most_nested": 90, "most_choosing": 50},
         {"most_choosing_in_fold": 40, "most_double": 0},
     ],
-    ids=["conjugate gradients", "low rank", "sparse losses", "labels set aside", "small folds"],
+    ids=["conjugate gradients", "low rank", "propagated shares", "labels set aside", "small folds"],
 )
 def test_the_ways_for_large_data_learn_as_the_dense_one_does(limits, communities, defaults, tmp_path):
     graph, group = communities(240, inside=0.12, between=0.005)
