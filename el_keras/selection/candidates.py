@@ -135,7 +135,12 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
         if not plan.mix:
             chosen = [[m] for m in np.argsort(-shares, kind="stable")[:_SINGLE_PARTS]]
         else:
-            chosen = [np.flatnonzero(shares >= min(plan.least_share * shares.sum(), shares.max())).tolist()]
+            least = np.full(len(shares), plan.least_share * shares.sum())
+            # The parts that need passes over the links share them, and so stand or fall together.
+            costs = np.array([part.prior.column_cost for part in blocks.parts])
+            if shares[costs > 0].sum() < plan.least_share_at(costs.max()) * shares.sum():
+                least[costs > 0] = np.inf
+            chosen = [np.flatnonzero(shares >= np.minimum(least, shares.max())).tolist()]
         return [_mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
 
     known = samples.rows if nested and len(learned) > 1 else None

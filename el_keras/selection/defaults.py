@@ -56,6 +56,7 @@ class Defaults:
     smoothed_entries: int = 32_000_000  # of one view; a large graph's are narrower
     dense_budget: float = 2e11  # for the block of all labels
     diffusion_budget: float = 2.5e10  # for the blocks that the shares need
+    cost_of_all: float = 5e11  # diffusions must earn their part of this as their share, up to a tenth
     solving_budget: float = 1e10  # the same for a loss that needs solves; its own path of strengths is cheap
     advice_budget: float = 3e10  # for the columns of K behind one piece of advice
 

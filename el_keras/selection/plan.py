@@ -93,6 +93,10 @@ class Plan:
     def least_share(self) -> float:
         return self.defaults.least_share * min(1 + self.labels / 1000, 4)
 
+    def least_share_at(self, column_cost: float) -> float:
+        """The share at which a block over all labels is worth this many multiplications a column."""
+        return min(column_cost * self.labels / self.defaults.cost_of_all, 0.1)
+
     @property
     def low_rank(self) -> int | None:
         """The rank at which the parts that need their blocks are taken together; None keeps them exact."""

@@ -143,8 +143,16 @@ def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | Model, np.ndarray]
     fit = trial.fit or GaussianFit.of(
         choice.block(samples.rows, plan.precision), labels.noise(trial.strength), samples.targets
     )
-    unit, prior = samples.units[1], choice.loss.prior
-    return fit, unit * prior.product(selector(samples.rows, plan.items) @ (fit.dual / unit)) + fit.intercept
+    # A label's own score is y - noise * alpha. Some are computed all the same, so that the gap shows
+    # rounding.
+    scores, spared = np.empty((plan.items, plan.outputs)), slice(plan.defaults.most_double, None)
+    scores[samples.rows[spared]] = (samples.targets - labels.noise(trial.strength)[:, None] * fit.dual)[
+        spared
+    ]
+    rows, unit = np.setdiff1d(np.arange(plan.items), samples.rows[spared]), samples.units[1]
+    dual = selector(samples.rows, plan.items) @ (fit.dual / unit)
+    scores[rows] = unit * choice.loss.prior.product(dual, rows) + fit.intercept
+    return fit, scores
 
 
 def _of_classes(

@@ -74,6 +74,16 @@ def cases():
             normal(6) / 3,
             np.array([[1, 2], [0, 0], [3, 4], [0, 0], [0, 0], [0, 0]]),
         ),
+        "grow_tree": (
+            random.integers(64, size=(90, 4), dtype=np.uint8),
+            normal(90),
+            positive(90),
+            random.random((9, 4)) < 0.7,
+            6,
+            1.5,
+            np.full((9, 3), -1),
+            np.zeros(90, np.int64),
+        ),
         "fill_bags": (
             with_zeros,
             random.integers(SIZE, size=50),

@@ -84,11 +84,19 @@ def test_the_shares_are_those_that_made_the_values():
 
 
 @pytest.mark.parametrize("kind", [HistGradientBoostingClassifier, HistGradientBoostingRegressor])
-def test_stored_trees_predict_as_scikit_learn_does(kind):
-    inputs = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32).round(1)
-    model = kind(max_iter=10).fit(inputs, 1.0 * (inputs[:, 0] * inputs[:, 1] > 0))
-    expected = getattr(model, "decision_function", model.predict)(inputs[::-1] + 0.05)
-    np.testing.assert_allclose(Trees.of(model)(inputs[::-1] + 0.05), expected)
+def test_the_trees_predict_as_scikit_learns_do(kind):
+    random = np.random.default_rng(0)
+    inputs, weights = random.integers(-9, 9, size=(400, 4)).astype(np.float32), random.uniform(0.5, 2, 400)
+    classes, values = (
+        kind is HistGradientBoostingClassifier,
+        inputs[:, 0] * inputs[:, 1] + random.normal(size=400),
+    )
+    targets = np.sign(values) if classes else values
+    settings = {"max_iter": 10, "max_leaf_nodes": 6, "l2_regularization": 3.0, "early_stopping": False}
+    model = kind(**settings).fit(inputs, targets, weights)
+    expected = getattr(model, "decision_function", model.predict)(inputs)
+    found = Trees.fitted(inputs, targets, weights, classes, 10, 6, share_of_features=1.0)(inputs)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
