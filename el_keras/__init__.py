@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from el_keras.sources.features import Features
     from el_keras.sources.graph import Graph
     from el_keras.sources.source import Source
+    from el_keras.sources.tables.source import Tables
     from el_keras.sources.texts import Texts
 
 __all__ = [
@@ -50,6 +51,7 @@ __all__ = [
     "Ordinal",
     "Prior",
     "Source",
+    "Tables",
     "TextEmbeddingClassifier",
     "TextEncoder",
     "Texts",
@@ -71,6 +73,7 @@ _HOMES = {
     "priors.base": ["Prior"],
     "sources.graph": ["Graph"],
     "sources.source": ["Source"],
+    "sources.tables.source": ["Tables"],
     "sources.texts": ["Texts"],
     "encoders.text_encoder": ["TextEncoder"],
     "losses": ["LLE", "Context", "EmbeddingLoss", "Laplacian", "Mixture", "MultiWord", "Ordinal", "Transfer"],

@@ -60,6 +60,7 @@ from el_keras.priors.terms import Spelled, Terms
 from el_keras.priors.texts import Letters, Meaning, Words
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
+from el_keras.sources.tables.source import Tables
 from el_keras.sources.text_parts import TextSettings
 from el_keras.sources.texts import Texts
 from el_keras.words.tables import WordTable
@@ -111,6 +112,17 @@ _FEATURES = {
     "settings": Section(_TEXT_SETTINGS, TextSettings).if_absent(None),
     "habits": Value(dict).if_absent({}),
 }
+_TABLES = {
+    "tables": ByName(Value(pd.DataFrame)),
+    "items": TEXT,
+    "ids": Value(list),
+    "keys": ByName(Each(TEXT)),
+    "links": Each(Section({"table": TEXT, "columns": Each(TEXT), "target": TEXT, "onto": Each(TEXT)})),
+    "times": ByName(TEXT.or_none()),
+    "worded": ByName(ByName(TEXT)),
+    "outcomes": Each(TEXT),
+    "horizon": NUMBER,
+}
 
 CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "LLE": (LLE, _GRAPH),
@@ -127,6 +139,7 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Items": (Items, {"size": WHOLE, "ids": _IDS}),
     "Features": (Features, _FEATURES),
     "Texts": (Texts, _FEATURES),
+    "Tables": (Tables, _TABLES),
     # Views of the items, and the links that they are averaged over.
     "Links": (Links, {"graph": Value(Graph), "direction": TEXT}),
     "Nearest": (Nearest, {**_VIEW, "graph": Value(Graph)}),
@@ -146,7 +159,7 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Spelled": (Spelled, {"view": Value(Words)}),
     "Letters": (Letters, _COLUMN),
     "Meaning": (Meaning, {**_COLUMN, "encoder": Value(CheckedEncoder), "vectors": Array("f", "texts width")}),
-    "Given": (Given, {"items": Value(Items), "dense": Array("f", "items width"), "thin": SPARSE}),
+    "Given": (Given, {"items": Value(Items), "dense": Array("f", "items width"), "thin": SPARSE, "distance": NUMBER.if_absent(None)}),
     "Directions": (Directions, _VIEW),
     "Reduced": (
         Reduced,
@@ -168,7 +181,7 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Radial": (Radial, {**_VIEW, "sharpness": POSITIVE}),
     "Diffusion": (Diffusion, {"links": Value(Links), "alpha": NUMBER, "steps": WHOLE}),
     "SharedNeighbours": (SharedNeighbours, {"links": Value(Links)}),
-    "LowRank": (LowRank, {"prior": _PRIOR, "rank": WHOLE}),
+    "LowRank": (LowRank, {"prior": _PRIOR, "rank": WHOLE, "among": Array("i", "among").if_absent(None)}),
     "Mapped": (Mapped, {"prior": _PRIOR, "mapping": SPARSE, "items": Value(Items)}),
     "PriorSum": (PriorSum, {"terms": _terms(_PRIOR_TERM)}),
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -144,11 +145,20 @@ class Mapped(Prior):
         return self.mapping.T.tocsr()
 
     def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        left, right = self.mapping[rows], self.mapping[columns]
-        first, second = np.unique(left.indices), np.unique(right.indices)
-        if not len(first) or not len(second):
-            return np.zeros((len(rows), len(columns)))
-        return left[:, first] @ self.prior.block(first, second) @ right[:, second].T
+        return next(self.blocks([self], rows, columns))
+
+    @classmethod
+    def blocks(cls, priors: Sequence[Any], rows: np.ndarray, columns: np.ndarray) -> Iterator[np.ndarray]:
+        """Neighbouring priors under one mapping may share their work."""
+        for _, group in groupby(priors, lambda prior: id(prior.mapping)):
+            alike = list(group)
+            left, right = alike[0].mapping[rows], alike[0].mapping[columns]
+            first, second = np.unique(left.indices), np.unique(right.indices)
+            if not len(first) or not len(second):
+                yield from (np.zeros((len(rows), len(columns))) for _ in alike)
+                continue
+            for block in blocks_of([each.prior for each in alike], first, second):
+                yield left[:, first] @ block @ right[:, second].T
 
     def product(self, weights: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         wanted = self.mapping if rows is None else self.mapping[rows]

@@ -17,14 +17,14 @@ from el_keras.priors.new_items import AtNew, NewItems
 
 
 class LowRank(Prior):
-    """The Nystrom approximation F F' of another prior, through `rank` items drawn at random.
+    """The Nystrom approximation F F' of another prior, through `rank` items drawn at random, or from `among`.
 
     Of F it holds the largest set of rows that was asked for, which in a fit are the labelled ones.
     """
 
-    def __init__(self, prior: Prior, rank: int) -> None:
-        self.prior, self.item_set = prior, prior.item_set
-        self.rank = min(_checks.count("rank", rank), len(prior.item_set))
+    def __init__(self, prior: Prior, rank: int, among: np.ndarray | None = None) -> None:
+        self.prior, self.item_set, self.among = prior, prior.item_set, among
+        self.rank = min(_checks.count("rank", rank), len(prior.item_set if among is None else among))
 
     def __repr__(self) -> str:
         return f"LowRank({self.prior!r}, rank={self.rank})"
@@ -32,7 +32,8 @@ class LowRank(Prior):
     @cached_property
     def _landmarks(self) -> tuple[np.ndarray, np.ndarray]:
         """Their rows, and the inverse square root of their block."""
-        rows = np.sort(np.random.default_rng(0).choice(len(self.item_set), self.rank, replace=False))
+        among = np.arange(len(self.item_set)) if self.among is None else self.among
+        rows = np.sort(np.random.default_rng(0).choice(among, self.rank, replace=False))
         values, vectors = np.linalg.eigh(self.prior.block(rows, rows).astype(np.float64))
         kept = values > 1e-5 * max(values[-1], 0)
         return rows, (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
@@ -107,4 +108,4 @@ class LowRank(Prior):
         return self.prior.coupling()
 
     def get_config(self) -> dict[str, Any]:
-        return {"prior": self.prior, "rank": self.rank}
+        return {"prior": self.prior, "rank": self.rank, "among": self.among}

@@ -148,12 +148,21 @@ class Derived(View):
 
 
 class Given(View):
-    """Points that were computed elsewhere. It knows nothing of new items."""
+    """Points that were computed elsewhere. It knows nothing of new items.
 
-    def __init__(self, items: Items, dense: np.ndarray, thin: sparse.csr_array) -> None:
+    `distance` is the mean squared one between two points, where only some items may have a say in that.
+    """
+
+    def __init__(
+        self, items: Items, dense: np.ndarray, thin: sparse.csr_array, distance: float | None = None
+    ) -> None:
         if not len(items) == len(dense) == thin.shape[0]:
             raise ValueError(f"Expected a point for each of {len(items)} items.")
-        self.item_set, self._points = items, Points(dense, thin)
+        self.item_set, self._points, self._distance = items, Points(dense, thin), distance
+
+    @cached_property
+    def mean_distance(self) -> float:
+        return 2 * self._points.variance if self._distance is None else self._distance
 
     def fitted_points(self) -> Points:
         return self._points
@@ -163,4 +172,5 @@ class Given(View):
         return Points.of(np.zeros((len(new), dense.shape[1])), sparse.csr_array((len(new), thin.shape[1])))
 
     def get_config(self) -> dict[str, Any]:
-        return {"items": self.item_set, "dense": self._points.dense, "thin": self._points.thin}
+        points = self._points
+        return {"items": self.item_set, "dense": points.dense, "thin": points.thin, "distance": self._distance}

@@ -25,10 +25,13 @@ class Blocks:
     reaches: np.ndarray  # each part's typical correlation between two different items
 
     @classmethod
-    def of(cls, parts: Sequence[Part], rows: np.ndarray) -> Blocks:
-        """Parts that tell no two items apart are left out, unless all are of that kind."""
+    def of(cls, parts: Sequence[Part], rows: np.ndarray, scaling: np.ndarray) -> Blocks:
+        """Parts that tell no two items apart are left out, unless all are of that kind.
+
+        Some of the items `scaling` help to measure the variances.
+        """
         size, random = len(rows), np.random.default_rng(0)
-        others = random.permutation(len(parts[0].prior.item_set))[: max(_SCALING_ITEMS - size, 0)]
+        others = random.permutation(scaling)[: max(_SCALING_ITEMS - size, 0)]
         rows = np.concatenate([rows, np.setdiff1d(others, rows)])
         sample = np.ix_(*[random.permutation(np.unique(rows, return_index=True)[1])[:_SCALING_ITEMS]] * 2)
         values = np.zeros((len(parts), size, size), np.float32)

@@ -110,7 +110,7 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
     # Each set of choosers picks its own further parts, so that no other label has a say in them.
     picked = {key: parts.shortlisted(samples.take(chosen)) for key, chosen in choosers.items()}
     further = {part.title: part for each in picked.values() for part in each}
-    blocks = Blocks.of([*weighed, *further.values()], samples.rows[positions])
+    blocks = Blocks.of([*weighed, *further.values()], samples.rows[positions], plan.shaping)
     expected = (
         np.array([part.expected for part in blocks.parts]) / blocks.reaches**plan.defaults.reach_penalty
     )
@@ -176,7 +176,7 @@ def _mixture(
     )
     block, dense = None, [(weight, prior) for _, weight, prior in terms if prior.needs_blocks]
     if dense and plan.low_rank:
-        together = "the radial parts together", 1.0, LowRank(PriorSum(dense), plan.low_rank)
+        together = "the radial parts together", 1.0, LowRank(PriorSum(dense), plan.low_rank, plan.past)
         terms = (*(term for term in terms if not term[2].needs_blocks), together)
     elif rows is not None:
         weights = np.zeros(len(fractions), np.float32)

@@ -26,6 +26,7 @@ class Structure(NamedTuple):
     codes: np.ndarray | None = None  # each sample's group, or the rank of its time
     column: Hashable = None  # where they were found, unless the user gave them
     groups: Any = None  # as the user gave them, for a splitter
+    horizon: float = 0.0  # how long after its time a label is known
 
 
 class Fold(NamedTuple):
@@ -60,6 +61,7 @@ class Labels:
         own = not is_splitter(cv)
         given = None if own else _users_folds(samples, cv, structure, plan.seed)
         samples, copies = samples.take(kept), _numbered(copies[kept])
+        times = None if structure.codes is None else structure.codes[kept]
         if structure.codes is not None:
             structure = structure._replace(codes=_numbered(structure.codes[kept]))
         if given is not None and not _follows(given, structure):
@@ -74,7 +76,8 @@ class Labels:
         if given is not None:
             folds = given
         elif structure.by == "time":
-            folds = _forward_folds(units, count, (plan.items - plan.labels) / plan.labels)
+            folds = _forward_folds(units, count, (len(plan.shaping) - plan.labels) / plan.labels)
+            folds = _with_gaps(folds, np.asarray(times), structure.horizon) if structure.horizon else folds
         else:
             folds = _random_folds(
                 samples, units, count, structure.by == "item" and by_design(samples) > 0.5, random
@@ -97,7 +100,10 @@ class Labels:
                 places = random.permutation(self.units.max() + 1)[self.units[distinct]]
                 aside = distinct[np.argsort(places, kind="stable")][:most]
             else:
-                aside = distinct[~np.isin(self.units[distinct], self.units[self.held])][:most]
+                free = ~np.isin(self.units[distinct], self.units[self.held])
+                if self.structure.horizon:
+                    free &= np.isin(distinct, self.folds[0].train)
+                aside = distinct[free][:most]
             excluded = np.isin(self.units, self.units[aside])
             others = self.units[self.held][~excluded[self.held]]
             enough = len(others) >= plan.defaults.most_nested - most and len(set(others)) >= len(self.folds)
@@ -200,6 +206,19 @@ def _forward_folds(periods: np.ndarray, count: int, horizon: float) -> list[Fold
         Fold(np.flatnonzero(periods < stretches[k - k % together][0]), np.flatnonzero(np.isin(periods, each)))
         for k, each in enumerate(stretches)
     ]
+
+
+def _with_gaps(folds: list[Fold], times: np.ndarray, horizon: float) -> list[Fold]:
+    """Each fold learns only from the labels that were known by the time of its first held-out one."""
+    apart = [Fold(train[times[train] + horizon <= times[held].min()], held) for train, held in folds]
+    if apart := [fold for fold in apart if len(fold.train) > 1]:
+        return apart
+    warnings.warn(
+        "The labels span less than the horizon, so no gap can be left before the held-out ones, and the "
+        "score may be too high. Label items of earlier times too.",
+        stacklevel=6,
+    )
+    return folds
 
 
 def _users_folds(samples: Samples, cv: Any, structure: Structure, seed: int) -> list[Fold]:

@@ -16,7 +16,7 @@ from el_keras.selection.matching import as_source, prepared
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples
 from el_keras.selection.select import Selection, select
-from el_keras.selection.structure import found_structure
+from el_keras.selection.structure import found_structure, timed_structure, times_of
 from el_keras.selection.variants import best_variant
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Source
@@ -41,7 +41,10 @@ def learn(
     plan.require_memory(sizes)
     plan.begin("Preparing the sources")
     dated = None
-    if structure is None:
+    if (times := times_of(sources, items, samples)) is not None:
+        structure = timed_structure(times, samples, structure)
+        plan = replace(plan, past=times.past(samples.rows[samples.weights > 0]))
+    elif structure is None:
         structure, dated = (
             (Structure(), None) if is_splitter(cv) else found_structure(sources, items, samples)
         )

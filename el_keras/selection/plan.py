@@ -64,20 +64,30 @@ class Plan:
     network: bool = False
     links: int = 0
     seed: int = 0
+    past: np.ndarray | None = None  # where items have times, those that were known at the last label
     refit: Callable[[EmbeddingLoss, float, Samples], Model] | None = None  # fits any loss at a strength
     begin: Begin = field(default=lambda stage: None)
     defaults: Defaults = field(default_factory=lambda: numbers.DEFAULTS)
+
+    @property
+    def shaping(self) -> np.ndarray:
+        """The items that may shape the fit. A later one must move no other's score, even by being there."""
+        return np.arange(self.items) if self.past is None else self.past
+
+    @property
+    def _size(self) -> int:
+        return self.items if self.past is None else len(self.past)
 
     # Which parts there are.
 
     @property
     def compares_pairs(self) -> bool:
-        return self.items <= self.defaults.most_pairs
+        return self._size <= self.defaults.most_pairs
 
     @property
     def smoothed_width(self) -> int:
         """The most coordinates that are averaged over links."""
-        return int(np.clip(self.defaults.smoothed_entries // self.items, 32, 256))
+        return int(np.clip(self.defaults.smoothed_entries // self._size, 32, 256))
 
     def can_weigh(self, prior: Prior, by_solving: bool) -> bool:
         """Whether the blocks from which this prior's share is learned are affordable."""
@@ -96,9 +106,9 @@ class Plan:
     @property
     def low_rank(self) -> int | None:
         """The rank at which the parts that need their blocks are taken together; None keeps them exact."""
-        if self.factors_labels and self.labels * self.items <= self.defaults.largest_product:
+        if self.factors_labels and self.labels * self._size <= self.defaults.largest_product:
             return None
-        return int(np.clip(self.defaults.low_rank_entries // self.items, 256, 2048))
+        return int(np.clip(self.defaults.low_rank_entries // self._size, 256, 2048))
 
     # How it is solved.
 
@@ -143,7 +153,7 @@ class Plan:
     @property
     def self_training_scope(self) -> float:
         """From 1 to 0, as the labels grow many, in number or beside the unlabelled items."""
-        beside_items = np.clip(self.items / self.labels - 3, 0, 1)
+        beside_items = np.clip(self._size / self.labels - 3, 0, 1)
         return float(beside_items * np.clip(2 - 2 * self.labels / self.defaults.most_nested, 0, 1))
 
     @property

@@ -73,7 +73,7 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
     choice, strength = blend.trial.candidate.final, blend.trial.strength
     fit, fitted = _fit(blend.trial, trials)
     terms = [(addition.name, weight, addition.term()) for addition, weight in blend.weights]
-    others = np.setdiff1d(np.arange(plan.items), samples.rows)
+    others = np.setdiff1d(plan.shaping, samples.rows)
     others = np.sort(np.random.default_rng(0).permutation(others)[:_SAMPLED_ITEMS])
     scores = fitted[others]
     for _, weight, term in terms:
@@ -125,7 +125,7 @@ def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
         supervised = supervised_trials(trials, base, *parts.supervised)
     if plan.additions and isinstance(loss, Mixture) and plan.has_path(loss):
         plan.begin("Trying self-training and a nonlinear head")
-        unlabelled = np.setdiff1d(np.flatnonzero(~unreachable(loss, rows)), rows)
+        unlabelled = np.setdiff1d(plan.shaping[~unreachable(loss, rows)[plan.shaping]], rows)
         additions = [self_training(trials, base, unlabelled), head_addition(trials, base, parts)]
     if any(additions):  # their terms add to a fit under this loss
         tried = [each for each in tried if each.candidate is base.candidate]

@@ -102,7 +102,7 @@ def learn_spread(
     sizes = np.mean(sizes / np.where(sizes.any(axis=0), sizes.mean(axis=0), 1), axis=1, keepdims=True)
     samples = Samples(REGRESSION, rows, sizes / sizes.mean(), np.ones(len(rows)))
     weighed = divided(parts, plan)[0]
-    plan = Plan(plan.items, len(rows), defaults=defaults)
+    plan = Plan(plan.items, len(rows), past=plan.past, defaults=defaults)
     if weighed:
         labels = Labels.of(samples, rows, Structure("group", units), None, plan)
         judge = Judge(labels, defaults.bias_variance)

@@ -15,7 +15,7 @@ from el_keras.items import Items, as_list
 from el_keras.priors.columns import as_numbers, kind_of
 from el_keras.selection.labels import Structure
 from el_keras.selection.samples import Samples
-from el_keras.sources.source import Source
+from el_keras.sources.source import Source, Times
 
 COMPONENTS = "the graph's components"
 _MOST_COLUMNS, _MOST_ITEMS = 500, 20_000
@@ -46,6 +46,27 @@ def given_structure(groups: Any, time: Any, size: int) -> Structure | None:
             f"Expected numbers, dates or texts such as '2024-03-01' in time; received {values[0]!r}."
         )
     return Structure("time", times)
+
+
+def times_of(sources: Sequence[Source], items: Items, samples: Samples) -> Times | None:
+    """Those that the sources give their items, if any labelled item has one."""
+    values, horizon = np.full(len(items), np.nan), 0.0
+    for source in sources:
+        if (own := source._times()) is not None:
+            rows, horizon = source.item_set.positions_in(items), max(horizon, own.horizon)
+            values[rows] = np.fmax(values[rows], own.values)
+    return None if np.isnan(values[samples.rows[samples.weights > 0]]).all() else Times(values, horizon)
+
+
+def timed_structure(times: Times, samples: Samples, given: Structure | None) -> Structure:
+    """By the items' own times, unless all labels have the same. A label without one only ever trains."""
+    own = times.values[samples.rows]
+    used = own[samples.weights > 0]
+    if np.nanmin(used) == np.nanmax(used):
+        return given if given and given.by == "group" else Structure()
+    if given and given.by == "group":
+        raise ValueError("The items have times, by which their labels are held out; leave out groups.")
+    return Structure("time", np.nan_to_num(own, nan=np.nanmin(used)), horizon=times.horizon)
 
 
 def found_structure(

@@ -34,6 +34,18 @@ class Traits(NamedTuple):
     chance: np.ndarray
 
 
+class Times(NamedTuple):
+    """The time at which each item is asked about, NaN if it has none, and how much later its label is known."""
+
+    values: np.ndarray
+    horizon: float = 0.0
+
+    def past(self, labelled: np.ndarray) -> np.ndarray:
+        """The items that were known at the last of these labels. Only they may shape a fit."""
+        earlier = ~(self.values >= np.nanmax(self.values[labelled]))
+        return np.union1d(np.flatnonzero(earlier), labelled)
+
+
 class Source(Fixed):
     """Something known about the items, from which the learner takes parts of U.
 
@@ -96,6 +108,10 @@ class Source(Fixed):
 
     def _size(self) -> Size:
         return Size()
+
+    def _times(self) -> Times | None:
+        """None unless what it says of an item is as of that item's time. Labels are then held out by it."""
+        return None
 
     def _traits(self) -> Traits | None:
         """None if the source cannot tell which items are copies."""

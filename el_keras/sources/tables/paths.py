@@ -1,0 +1,86 @@
+"""The ways to follow keys from an item, and what each is called."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from el_keras.sources.tables.database import Database, Link
+from el_keras.sources.tables.names import stem
+
+MOST_STEPS, MOST_PATHS = 3, 24
+
+
+class Step(NamedTuple):
+    link: Link
+    up: bool  # to the one row that a key names; else down, to all rows that name it
+
+    @property
+    def end(self) -> str:
+        return self.link.target if self.up else self.link.table
+
+
+@dataclass(frozen=True)
+class Path:
+    steps: tuple[Step, ...]
+    end: str
+    length: int = 0  # the steps that count
+
+    @property
+    def lead(self) -> int:
+        """How many of the first steps go up. They lead to the row whose bag the item takes."""
+        return next((number for number, step in enumerate(self.steps) if not step.up), len(self.steps))
+
+    @property
+    def single(self) -> bool:
+        return self.lead == len(self.steps)
+
+
+def paths_of(database: Database) -> list[Path]:
+    """The item itself, and the shortest paths from it. They follow from the links alone, and from no row.
+
+    Leaving a table that only links is no step, nor is the first from a question to what it is about.
+    """
+    found = latest = [Path((), database.items)]
+    while latest and len(found) < 50 * MOST_PATHS:
+        latest = [each for path in latest for each in _longer(database, path) if each.length <= MOST_STEPS]
+        found = found + latest
+    # An implied table has nothing to say but its keys, which the table before it holds too.
+    useful = [path for path in found if not (path.steps and path.end in database.implied)]
+    return sorted(useful, key=lambda path: (path.length, len(path.steps)))[:MOST_PATHS]
+
+
+def _longer(database: Database, path: Path) -> Iterator[Path]:
+    last = path.steps[-1] if path.steps else None
+    for link in database.links_from(path.end):
+        if last != Step(link, False):
+            free = database.only_links(path.end) if last else database.timed
+            yield Path((*path.steps, Step(link, True)), link.target, path.length + (not free))
+    for link in database.links_to(path.end):
+        yield Path((*path.steps, Step(link, False)), link.table, path.length + 1)
+
+
+def name_of(database: Database, path: Path) -> str:
+    """Such as "products of orders", or "ratings by rated of the rater"."""
+    if not path.steps:
+        return database.items
+    steps = [step for step in path.steps[:-1] if step.up or not database.only_links(step.end) or _is_one_of_several(database, step.link)]
+    if path.lead and steps and len(database.links_from(database.items)) == 1 and path.end != database.items and not path.single:
+        steps = steps[1:]  # the orders of a question about a customer are plainly the customer's
+    return " of ".join(_step_name(database, step) for step in [path.steps[-1], *reversed(steps)])
+
+
+def link_name(link: Link) -> str:
+    return " and ".join(name if not stem(name) or any(map(str.isdigit, name)) else str(stem(name)) for name in link.columns)
+
+
+def _is_one_of_several(database: Database, link: Link) -> bool:
+    twins = [each for each in database.links_from(link.table) if each.target == link.target]
+    return len(twins) > 1 or link.table == link.target
+
+
+def _step_name(database: Database, step: Step) -> str:
+    if not _is_one_of_several(database, step.link):
+        return step.end
+    return link_name(step.link) if step.up else f"{step.end} by {link_name(step.link)}"

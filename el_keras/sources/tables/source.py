@@ -1,0 +1,258 @@
+"""Related tables, checked once."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from el_keras.items import Items
+from el_keras.sources.features import Features
+from el_keras.sources.parts import Parts
+from el_keras.sources.source import Size, Source, Times
+from el_keras.sources.tables import keys as keying
+from el_keras.sources.tables.database import TEXTS, Database, spelled
+from el_keras.sources.tables.frames import as_frame, typed
+from el_keras.sources.tables.outcomes import label_columns
+from el_keras.sources.tables.summary import summary_of
+from el_keras.sources.tables.times import check_times, horizon_of, inferred_times, is_dated, row_times
+
+if TYPE_CHECKING:
+    from el_keras.selection.samples import Samples
+
+
+class Tables(Source):
+    """Tables that name each other's rows by keys, such as customers, orders and products.
+
+    The rows of one table are the items. They are compared by the rows that keys lead to, with nothing to
+    join or aggregate by hand. If the items' table has a time, each item is a question asked at that time:
+    it sees only earlier rows, and labels are held out by time. Print it to see what was inferred.
+
+    Parameters
+    ----------
+    tables : dict of DataFrame
+        By name. Strings are read as `Features` reads them, and a named index is a column.
+    items : str
+        The table whose rows are labelled. Their ids are its key, or else its index.
+    keys : dict, optional
+        A table's key: a column, a list of them, or None if it has none. Else a column named "id", or after
+        the table, is taken.
+    links : dict, optional
+        Such as {"orders.customer_id": "customers"}, or {"lines.shop,number": "orders"} for a key of two
+        columns; None says that a column is no link. Others are inferred where names and values agree. A
+        target that is not among `tables` gets a row for each value that names it.
+    times : dict, optional
+        The column that says when each row of a table came to be known, or None if all always were. Else a
+        table's one column of dates is taken, or the time of the rows that it names.
+    outcomes : list of str, optional
+        Columns of `items` that arrive with the label. An item never sees its own, and sees those of earlier
+        items. A column that holds the labels is one without being named.
+    horizon : str, timedelta or number, optional
+        How long after an item's time its label is known, such as "90 days". Later items wait so long for its
+        outcomes, and so long a gap is left before each held-out label.
+
+    Examples
+    --------
+    >>> customers = pd.DataFrame({"customer_id": [1, 2], "town": ["Ghent", "Oslo"]})
+    >>> orders = pd.DataFrame({"customer_id": [1, 1, 2], "amount": [5.0, 7.5, 3.0]})
+    >>> print(Tables({"customers": customers, "orders": orders}, items="customers"))
+    customers: 2 items; key customer_id; categories: town
+    orders: 3 rows; numbers: amount
+      orders.customer_id links to customers
+    """
+
+    _reference: np.ndarray | None = None  # the items that were known at the last label; None for all
+
+    def __init__(
+        self,
+        tables: Mapping[str, Any],
+        items: str,
+        *,
+        keys: Mapping[str, Any] | None = None,
+        links: Mapping[Any, Any] | None = None,
+        times: Mapping[str, str | None] | None = None,
+        outcomes: Sequence[str] | str = (),
+        horizon: Any = None,
+    ) -> None:
+        for argument, value in {"tables": tables, "keys": keys, "links": links, "times": times}.items():
+            if not isinstance(value, Mapping) and (value is not None or argument == "tables"):
+                raise ValueError(f"Expected a dict for {argument}; received {type(value).__name__}.")
+        given = {str(name): as_frame(str(name), table) for name, table in tables.items()}
+        own_keys = {
+            keying.table_named(table, given, "keys"): () if key is None else keying.columns_named(table, key, given, "keys")
+            for table, key in (keys or {}).items()
+        }
+        wanted = keying.wanted_links(links or {}, given)
+        frames, worded = {}, {}
+        for name, frame in given.items():
+            places = [(name, own_keys.get(name, ())), *(each for pair in wanted.items() if pair[1] for each in pair)]
+            keyed = {column for table, columns in places if table == name for column in columns} - {(times or {}).get(name)}
+            frames[name], worded[name] = typed(name, frame, keyed)
+        implied, found_keys, found_links = keying.settle(frames, items, own_keys, wanted, infer=True)
+        frames |= implied
+        keying.table_named(items, frames, "items")
+        hidden = list(keying.columns_named(items, [outcomes] if isinstance(outcomes, str) else list(outcomes), frames, "outcomes"))
+        columns = {
+            keying.table_named(table, frames, "times"): name if name is None else keying.columns_named(table, [name], frames, "times")[0]
+            for table, name in (times or {}).items()
+        }
+        columns = inferred_times(frames, items, found_links, columns, hidden)
+        of_rows = row_times(frames, items, found_links, columns)
+        check_times(frames, items, columns, of_rows)
+        if horizon is not None and items not in of_rows:
+            raise ValueError(f"A horizon needs the items' time; name its column of {items!r} in times.")
+        length = horizon_of(horizon, any(is_dated(frames[table][name]) for table, name in columns.items() if name))
+        self.database = Database(frames, list(implied), items, found_keys, found_links, columns, of_rows, worded, hidden, length)
+        self.item_set = Items(len(frames[items]), _ids(self.database, given.get(items)))
+
+    def __repr__(self) -> str:
+        return f"Tables({len(self)} items of {self.database.items!r}, {len(self.database.frames)} tables)"
+
+    def __str__(self) -> str:
+        return "\n".join(summary_of(self.database))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All arguments but the tables, with what was inferred. They read a newer database as this one."""
+        database = self.database
+        given = [table for table in database.frames if table not in database.implied]
+        links: dict[Any, Any] = {
+            (table, (name,)): None for table in given for name in database.attributes(table)
+        }
+        for link in database.links:
+            links[link.table, link.columns] = link.target if link.target in database.implied else (link.target, link.onto)
+        inheriting = set(database.times) - set(database.time_columns)
+        dated = any(is_dated(database.frames[table][name]) for table, name in database.time_columns.items() if name)
+        return {
+            "items": database.items,
+            "keys": {table: list(database.keys.get(table, ())) or None for table in given},
+            "links": links,
+            "times": {table: database.time_columns.get(table) for table in given if table not in inheriting},
+            "outcomes": list(database.outcomes),
+            "horizon": (pd.Timedelta(seconds=database.horizon) if dated else database.horizon) or None,
+        }
+
+    def add_parts(self, parts: Parts) -> None:
+        # Polars takes a while to load, and only a fit needs it.
+        from el_keras.sources.tables.bag_parts import Placing, add_bag_parts
+        from el_keras.sources.tables.graph_parts import add_graph_parts
+        from el_keras.sources.tables.summaries import Rows
+
+        reference = np.arange(len(self)) if self._reference is None else self._reference
+        rows, placing = Rows(self.database), Placing(self.item_set, parts.items, reference)
+        parts.plan.begin("Following the keys")
+        if self._features is not None:
+            self._features.add_parts(parts)
+        add_bag_parts(parts, rows, placing)
+        if not self.database.timed:
+            add_graph_parts(parts, rows, placing)
+
+    @cached_property
+    def _features(self) -> Features | None:
+        """The own attributes of items without a time. Its scales come from all items."""
+        if self.database.timed or (table := self._own_columns()).empty:
+            return None
+        worded = {name: kind for name, kind in self.database.worded.get(self.database.items, {}).items() if name in table}
+        texts = [name for name, kind in worded.items() if kind == TEXTS]
+        return Features.unchecked(table.astype(dict.fromkeys(worded, object)), self.ids, texts)
+
+    def _own_columns(self) -> pd.DataFrame:
+        database = self.database
+        names = [name for name in database.attributes(database.items) if name not in database.outcomes]
+        return database.frames[database.items][names]
+
+    def _prepared(self, items: Items, samples: Samples | None) -> Self:
+        if samples is None:
+            return self
+        row_of = np.full(len(items), -1)
+        row_of[self.item_set.positions_in(items)] = np.arange(len(self))
+        own = samples.take(row_of[samples.rows] >= 0)
+        rows, prepared = row_of[own.rows], copy.copy(self)
+        if not len(rows):
+            return self
+        found = label_columns(self._own_columns().iloc[rows], own)
+        for name in (name for name, exactly in found.items() if not exactly):
+            place = spelled(self.database.items, (name,))
+            warnings.warn(
+                f"{place} gives the label away, so it is taken as one of the outcomes. If it is known "
+                "beforehand, pass it in a Features beside the tables.",
+                stacklevel=6,
+            )
+        prepared.database = replace(self.database, outcomes=[*self.database.outcomes, *found])
+        if (times := self._times()) is not None:
+            prepared._reference = times.past(rows[own.weights > 0] if own.weights.any() else rows)
+        elif prepared._features is not None:
+            prepared._features = prepared._features._prepared(items, samples)
+        return prepared
+
+    def _times(self) -> Times | None:
+        database = self.database
+        return Times(database.times[database.items], database.horizon) if database.timed else None
+
+    def _size(self) -> Size:
+        return Size(cells=sum(frame.size for frame in self.database.frames.values()))
+
+    def _attributes(self) -> pd.DataFrame | None:
+        database = self.database
+        if database.timed:
+            return None
+        texts = [name for name, kind in database.worded.get(database.items, {}).items() if kind == TEXTS]
+        named = {str(link): np.where(link.rows < 0, np.nan, link.rows) for link in database.links_from(database.items)}
+        return self._own_columns().drop(columns=texts, errors="ignore").assign(**{name: pd.Categorical(rows) for name, rows in named.items()})
+
+    def get_config(self) -> dict[str, Any]:
+        database = self.database
+        given = [table for table in database.frames if table not in database.implied]
+        return {
+            "tables": {table: database.frames[table] for table in given},
+            "items": database.items,
+            "ids": self.ids,
+            "keys": {table: list(database.keys[table]) for table in given if table in database.keys},
+            "links": [
+                {"table": link.table, "columns": list(link.columns), "target": link.target, "onto": list(link.onto)}
+                for link in database.links
+            ],
+            "times": database.time_columns,
+            "worded": database.worded,
+            "outcomes": database.outcomes,
+            "horizon": database.horizon,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Tables:
+        """Nothing is inferred again, so that a change of those rules changes no stored model."""
+        frames, items, columns = config["tables"], config["items"], config["times"]
+        wanted: keying.Wanted = {
+            (link["table"], tuple(link["columns"])): (link["target"], tuple(link["onto"])) for link in config["links"]
+        }
+        given = {table: tuple(key) for table, key in config["keys"].items()}
+        implied, keys, links = keying.settle(frames, items, given, wanted, infer=False)
+        frames, tables = frames | implied, cls.__new__(cls)
+        times = row_times(frames, items, links, columns)
+        tables.database = Database(frames, list(implied), items, keys, links, columns, times, config["worded"], config["outcomes"], config["horizon"])
+        tables.item_set = Items(len(frames[items]), config["ids"])
+        return tables
+
+
+def _ids(database: Database, given: pd.DataFrame | None) -> list[Any]:
+    frame, key = database.frames[database.items], database.keys.get(database.items)
+    if not len(frame):
+        raise ValueError(f"The items' table {database.items!r} has no rows.")
+    if key is None:
+        assert given is not None
+        if not given.index.is_unique:
+            raise ValueError(f"{database.items!r} has no key, and its index repeats; name a key in keys, or reset the index.")
+        return list(given.index.to_flat_index())
+    if (gaps := frame[list(key)].isna().any(axis=1)).any():
+        raise ValueError(
+            f"The key {spelled(database.items, key)} is empty in row {gaps.argmax() + 1}. Each item needs "
+            "its id; fill it in, or name another in keys (--key)."
+        )
+    columns = [(frame if given is None else given)[name].tolist() for name in key]
+    return columns[0] if len(key) == 1 else list(zip(*columns, strict=True))

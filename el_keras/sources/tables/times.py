@@ -1,0 +1,158 @@
+"""Settles when each row came to be known."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from el_keras.priors.columns import as_numbers, kind_of
+from el_keras.sources.tables import names
+from el_keras.sources.tables.database import Link
+
+Frames = Mapping[str, pd.DataFrame]
+Columns = dict[str, str | None]
+
+_SECONDS_SINCE_1970 = (3e8, 5e9)  # from 1979 to 2128
+
+
+def inferred_times(
+    frames: Frames, items: str, links: Sequence[Link], given: Columns, outcomes: Sequence[str]
+) -> Columns:
+    """A doubt is an error wherever a wrong guess could let an item see what came after it."""
+    named = {column for column in given.values() if column}
+    candidates = {
+        table: [name for name in frame if _may_be_time(frame[name], table, named)]
+        for table, frame in frames.items()
+        if table not in given
+    }
+    if items in candidates:
+        frame = frames[items]
+        # Numbers such as "week" are times if another table counts in them too.
+        shared = {name for table, other in frames.items() if table != items for name in other.columns}
+        named |= {name for name in shared & set(frame.columns) if names.is_time_or_period(name) and frame[name].dtype.kind in "iuf"}
+        candidates = {
+            table: [name for name in frames[table] if _may_be_time(frames[table][name], table, named)]
+            for table in candidates
+        }
+        candidates[items] = [
+            name for name in candidates[items] if name not in outcomes and not names.is_beginning(name)
+        ]
+    found, doubts = dict(given), {}
+    for table, columns in candidates.items():
+        plain = [name for name in columns if names.is_own_time(name, table)]
+        best = plain or [name for name in columns if names.is_creation(name)] or columns
+        followed = any(
+            link.target == table != link.table and (candidates.get(link.table) or given.get(link.table))
+            for link in links
+        )
+        dated = bool(plain) and frames[table][plain[0]].dtype.kind == "M"
+        if len(best) > 1 or (best and table == items and followed and not dated):
+            doubts[table] = best
+        elif best:
+            found[table] = best[0]
+    if items in doubts and not any(found.values()) and len(doubts) == 1 and not any(link.table == items for link in links):
+        return found  # nothing that an item sees has a time
+    if doubts and (items in doubts or items in row_times(frames, items, links, found)):
+        table = items if items in doubts else next(iter(doubts))
+        column = doubts[table][0]
+        meaning = "each item is asked about, so that it sees only earlier rows" if table == items else "a row came to be known"
+        raise ValueError(
+            f"Is {' or '.join(f'{table}.{name}' for name in doubts[table])} the time at which {meaning}? Say "
+            f"times={{{table!r}: {column!r}}} (--time-column {table}.{column}), or times={{{table!r}: None}} "
+            f"(--time-column {table}.none) if the table has no such time."
+        )
+    return found
+
+
+def _may_be_time(column: pd.Series, table: str, named: set[str]) -> bool:
+    name = str(column.name)
+    if column.dtype.kind == "M":
+        return not names.is_birth(name) and bool(column.notna().any())
+    if column.dtype.kind not in "iuf":
+        return False
+    timely = names.is_time_or_period(name) or names.is_creation(name)
+    return name in named or (timely and _since_1970(column) is not None)
+
+
+def _since_1970(column: pd.Series) -> float | None:
+    """The numbers' unit in seconds, if they look like the clock of a computer."""
+    low, high = _SECONDS_SINCE_1970
+    least = column.min() if column.notna().any() else 0
+    return next((unit for unit in (1, 1e-3, 1e-6, 1e-9) if low < least * unit < high), None)
+
+
+def is_dated(column: pd.Series) -> bool:
+    return column.dtype.kind == "M" or _since_1970(column) is not None
+
+
+def row_times(frames: Frames, items: str, links: Sequence[Link], columns: Columns) -> dict[str, np.ndarray]:
+    """A table that has no time, and was not said to have none, takes the latest of the rows that it names.
+
+    The lines of an order are then no earlier than the order.
+    """
+    times, timed = {}, {table: name for table, name in columns.items() if name}
+    for table, name in timed.items():
+        column = frames[table][name]
+        if (kind := kind_of(column)) == "category":
+            raise ValueError(
+                f"Expected dates or numbers in {table}.{name}, which times (--time-column) names; it holds "
+                f"{column.dropna().head(1).tolist()}. Write dates as year-month-day."
+            )
+        times[table] = as_numbers(column, kind) * (1 if kind == "date" else _since_1970(column) or 1)
+    # An account is not asked about at the time when its owner signed up.
+    passed = [
+        link
+        for link in links
+        if link.table not in columns and link.table != link.target
+        if not (link.table == items and names.is_beginning(timed.get(link.target, "")))
+    ]
+    for _ in frames:
+        before = dict(times)
+        for table in {link.table for link in passed if link.target in before}:
+            named = [link for link in passed if link.table == table and link.target in before]
+            latest = np.fmax.reduce([np.r_[before[each.target], np.nan, np.nan][each.rows] for each in named])
+            unknown = np.any([np.r_[np.isnan(before[each.target]), True, False][each.rows] for each in named], 0)
+            times[table] = np.where(unknown, np.nan, latest)
+        if times.keys() == before.keys() and all(np.array_equal(times[each], before[each], True) for each in times):
+            break
+    return times
+
+
+def check_times(frames: Frames, items: str, columns: Columns, times: Mapping[str, np.ndarray]) -> None:
+    if items not in times:
+        return
+    if (gaps := np.isnan(times[items])).any():
+        place = f"{items}.{columns[items]}" if columns.get(items) else f"The time that {items!r} takes from its links"
+        raise ValueError(
+            f"{place} is empty in {gaps.sum():,} rows, the first of which is number {gaps.argmax() + 1}. Each "
+            f"item needs its time; or say times={{{items!r}: None}} (--time-column {items}.none)."
+        )
+    kinds = {
+        is_dated(frames[table][name]): f"{table}.{name}"
+        for table, name in columns.items()
+        if name and frames[table][name].notna().any()
+    }
+    if len(kinds) > 1:
+        raise ValueError(f"{kinds[True]} holds dates and {kinds[False]} plain numbers; write all times alike.")
+
+
+def horizon_of(given: Any, dated: bool) -> float:
+    """In the unit of the times, which for dates is seconds."""
+    if given is None:
+        return 0.0
+    try:
+        if dated and isinstance(given, str | datetime.timedelta | np.timedelta64) and not str(given).isdecimal():
+            length = pd.Timedelta(given).total_seconds()
+        else:
+            length = float(given) if not dated and isinstance(given, Real | str) else np.nan
+    except ValueError:
+        length = np.nan
+    if not 0 <= length < np.inf:
+        expected = "a length of time such as '90 days'" if dated else "a number, since the times are numbers"
+        raise ValueError(f"Expected for horizon (--horizon) {expected}; received {given!r}.")
+    return length
