@@ -159,7 +159,15 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Spelled": (Spelled, {"view": Value(Words)}),
     "Letters": (Letters, _COLUMN),
     "Meaning": (Meaning, {**_COLUMN, "encoder": Value(CheckedEncoder), "vectors": Array("f", "texts width")}),
-    "Given": (Given, {"items": Value(Items), "dense": Array("f", "items width"), "thin": SPARSE, "distance": NUMBER.if_absent(None)}),
+    "Given": (
+        Given,
+        {
+            "items": Value(Items),
+            "dense": Array("f", "items width"),
+            "thin": SPARSE,
+            "distance": NUMBER.if_absent(None),
+        },
+    ),
     "Directions": (Directions, _VIEW),
     "Reduced": (
         Reduced,

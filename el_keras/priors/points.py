@@ -173,4 +173,9 @@ class Given(View):
 
     def get_config(self) -> dict[str, Any]:
         points = self._points
-        return {"items": self.item_set, "dense": points.dense, "thin": points.thin, "distance": self._distance}
+        return {
+            "items": self.item_set,
+            "dense": points.dense,
+            "thin": points.thin,
+            "distance": self._distance,
+        }

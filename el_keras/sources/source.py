@@ -35,7 +35,7 @@ class Traits(NamedTuple):
 
 
 class Times(NamedTuple):
-    """The time at which each item is asked about, NaN if it has none, and how much later its label is known."""
+    """When each item is asked about, NaN if it has no time, and how much later its label is known."""
 
     values: np.ndarray
     horizon: float = 0.0

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from el_keras.items import Items
@@ -49,7 +48,11 @@ class Placing:
     reference: np.ndarray
 
     def view(self, points: Points) -> Given:
-        placed = points.placed(self.own.positions_in(self.items), len(self.items)) if self.own is not self.items else points
+        placed = (
+            points.placed(self.own.positions_in(self.items), len(self.items))
+            if self.own is not self.items
+            else points
+        )
         return Given(self.items, placed.dense, placed.thin, 2 * points[self.reference].variance)
 
     def numbers(self, columns: Any) -> Given:
@@ -63,17 +66,35 @@ def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
         if len(each.numbers) > 1:
             offered.append((each.expected, each.name, "radial", Radial, each.numbers))
             offered.append((each.expected / 2, each.name, "linear", Linear, each.numbers))
-        offered += [(each.expected / 2, each.name, how, Linear, points) for how, points in each.vectors.items()]
+        offered += [
+            (each.expected / 2, each.name, how, Linear, points) for how, points in each.vectors.items()
+        ]
     views: dict[int, Given] = {}
     for expected, name, how, kernel, seen in sorted(offered, key=lambda offer: -offer[0])[:_MOST_PARTS]:
         if id(seen) not in views:
-            views[id(seen)] = placing.view(seen) if isinstance(seen, Points) else placing.numbers(seen.values())
-        parts.add(name + parts.suffix, how, kernel(views[id(seen)]), expected)
-    numbers = {(each.name + parts.suffix, name): values for each in summaries for name, values in each.numbers.items()}
+            views[id(seen)] = (
+                placing.view(seen) if isinstance(seen, Points) else placing.numbers(seen.values())
+            )
+        parts.add(
+            name + parts.suffix,
+            how,
+            kernel(views[id(seen)]),
+            expected,
+            how if isinstance(seen, Points) else "",
+        )
+    numbers = {
+        (each.name + parts.suffix, name): values
+        for each in summaries
+        for name, values in each.numbers.items()
+    }
     if not numbers:
         return
     # Each path weighs as is expected of it, however many numbers it has.
-    weighed = (values * np.float32(np.sqrt(each.expected / len(each.numbers))) for each in summaries for values in each.numbers.values())
+    weighed = (
+        values * np.float32(np.sqrt(each.expected / len(each.numbers)))
+        for each in summaries
+        for values in each.numbers.values()
+    )
     parts.add_kernels(f"all tables{parts.suffix}", "", placing.numbers(weighed))
     parts.shortlists.append(TellingNumbers(numbers, placing, parts.suffix))
     if parts.plan.tries_head:
@@ -124,18 +145,27 @@ def _add_own(summary: Summary, rows: Rows, path: Path, reference: np.ndarray) ->
         for name, values in (numbers | {"time": database.times[path.end]}).items():
             if (scaled := standardised(values, reference)) is not None:
                 summary.numbers[name] = scaled
-        if (name := database.time_columns.get(path.end)) and frame[name].dtype.kind == "M":
-            waves = np.asarray(Table(frame.iloc[reference], [name]).encode(frame)[0])[:, 1:]
-            summary.numbers |= {f"cycle {at + 1} of {name}": wave for at, wave in enumerate(waves.T)}
+        if (date := database.time_columns.get(path.end)) and frame[date].dtype.kind == "M":
+            waves = np.asarray(Table(frame.iloc[reference], [date]).encode(frame)[0])[:, 1:]
+            summary.numbers |= {f"cycle {at + 1} of {date}": wave for at, wave in enumerate(waves.T)}
     _add_vectors(summary, iter(vectors), reference)
 
 
 def _add_bags(
-    summary: Summary, rows: Rows, path: Path, bags: Bags, columns: list[str], whole: bool, reference: np.ndarray
+    summary: Summary,
+    rows: Rows,
+    path: Path,
+    bags: Bags,
+    columns: list[str],
+    whole: bool,
+    reference: np.ndarray,
 ) -> None:
     size, measures = len(rows.database.frames[path.end]), rows.measures(path.end, columns, bags.seen)
     for name, values in aggregates(bags, measures, size, summary.name, path):
-        if name not in summary.numbers and (scaled := standardised(values[bags.question_of], reference)) is not None:
+        if (
+            name not in summary.numbers
+            and (scaled := standardised(values[bags.question_of], reference)) is not None
+        ):
             summary.numbers[name] = scaled
     vectors = [*(rows.ids(path) if whole else ()), *rows.vectors(path.end, columns)]
     if vectors:
@@ -143,14 +173,16 @@ def _add_bags(
         _add_vectors(summary, ((how + late, latest @ counts) for how, counts in vectors), reference)
 
 
-def _add_vectors(summary: Summary, vectors: Iterator[tuple[str, sparse.csr_array]], reference: np.ndarray) -> None:
+def _add_vectors(
+    summary: Summary, vectors: Iterator[tuple[str, sparse.csr_array]], reference: np.ndarray
+) -> None:
     for how, counts in vectors:
         if (points := directions(counts, reference)) is not None:
             summary.vectors[how] = points
 
 
 class TellingNumbers:
-    """Of all paths' numbers, those that tell of the labels get parts of their own, as a table's columns do."""
+    """The paths' numbers that tell of the labels get parts of their own, as a table's columns do."""
 
     def __init__(self, numbers: dict[tuple[str, str], np.ndarray], placing: Placing, suffix: str) -> None:
         self._names, self._values = list(numbers), list(numbers.values())
@@ -168,7 +200,11 @@ class TellingNumbers:
             way, *chosen = key
             sources, names = zip(*(self._names[at] for at in chosen), strict=True)
             source = sources[0] if len(set(sources)) == 1 else f"all tables{self._suffix}"
-            title = f"{source}: {', '.join(names).replace(': ', ' ')}{' together' if way == 'together' else ''}"
+            title = (
+                f"{source}: {', '.join(names).replace(': ', ' ')}{' together' if way == 'together' else ''}"
+            )
             view = self._placing.numbers(self._values[at] for at in chosen)
-            self._parts[key] = Part(title, Radial(view, 0.75), 0.5 if way == "together" else min(2 / len(self._names), 1), title)
+            self._parts[key] = Part(
+                title, Radial(view, 0.75), 0.5 if way == "together" else min(2 / len(self._names), 1), title
+            )
         return self._parts[key]

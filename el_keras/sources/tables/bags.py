@@ -91,7 +91,9 @@ class Walker:
         self.database, self.reference = database, reference
         size = len(database.frames[database.items])
         if database.timed:  # a row of unknown time is never seen
-            self.times = {table: np.where(np.isnan(each), np.inf, each) for table, each in database.times.items()}
+            self.times = {
+                table: np.where(np.isnan(each), np.inf, each) for table, each in database.times.items()
+            }
             self.asked = self.times[database.items]
         else:  # all rows are seen, from just after the last
             known = {table: each for table, each in database.times.items() if not np.isnan(each).all()}
@@ -117,7 +119,14 @@ class Walker:
         placed = (
             pairs.with_columns(seen=seen)
             .sort("seen", maintain_order=True)
-            .join_asof(distinct.sort("seen"), on="seen", by="anchor", strategy="forward", allow_exact_matches=False, check_sortedness=False)
+            .join_asof(
+                distinct.sort("seen"),
+                on="seen",
+                by="anchor",
+                strategy="forward",
+                allow_exact_matches=False,
+                check_sortedness=False,
+            )
             .select("question", "row", "time")
             .drop_nulls()
             .sort("question", maintain_order=True)
@@ -156,7 +165,11 @@ class Walker:
         self._trail = [(begun, pairs) for begun, pairs in self._trail if steps[: len(begun)] == begun]
         if not self._trail or self._trail[-1][0] != steps:
             before = self._pairs(steps[:-1], lead)
-            pairs = None if before is None or self._explodes(before, steps, lead) else self._step(before, steps[-1])
+            pairs = (
+                None
+                if before is None or self._explodes(before, steps, lead)
+                else self._step(before, steps[-1])
+            )
             self._trail.append((steps, pairs))
         return self._trail[-1][1]
 
@@ -167,11 +180,17 @@ class Walker:
         else:
             below = pl.DataFrame({"row": named, "next": np.arange(len(named), dtype=np.int32)})
             size = self._children(step, slice(None))[pairs["row"].to_numpy()].sum()
-            _memory.require(60 * size, f"Following {step.link} to {size:,} rows", "give fewer rows or fewer links")
-            pairs = below.join(pairs, on="row", maintain_order="left_right").select("anchor", row="next", time="time")
+            _memory.require(
+                60 * size, f"Following {step.link} to {size:,} rows", "give fewer rows or fewer links"
+            )
+            pairs = below.join(pairs, on="row", maintain_order="left_right").select(
+                "anchor", row="next", time="time"
+            )
         if step.end not in self.times:
             return pairs
-        return pairs.with_columns(time=np.maximum(pairs["time"].to_numpy(), self.times[step.end][pairs["row"].to_numpy()]))
+        return pairs.with_columns(
+            time=np.maximum(pairs["time"].to_numpy(), self.times[step.end][pairs["row"].to_numpy()])
+        )
 
     def _known(self, table: str) -> np.ndarray:
         size = len(self.database.frames[table])

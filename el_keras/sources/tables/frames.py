@@ -23,13 +23,15 @@ def as_frame(name: str, given: Any) -> pd.DataFrame:
     levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
     frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
     if frame.columns.has_duplicates:
-        raise ValueError(f"Two columns of {name!r} are named {frame.columns[frame.columns.duplicated()][0]!r}.")
+        raise ValueError(
+            f"Two columns of {name!r} are named {frame.columns[frame.columns.duplicated()][0]!r}."
+        )
     return frame
 
 
 def typed(name: str, frame: pd.DataFrame, keys: Collection[str]) -> tuple[pd.DataFrame, dict[str, str]]:
     """A copy, and which of its categories count by their words. Strings among `keys` stay strings."""
-    columns, worded = {}, {}
+    columns, worded = {}, dict[str, str]()
     for title, column in frame.reset_index(drop=True).items():
         try:
             columns[title], words = _typed(column, title in keys or stem(title) is not None)

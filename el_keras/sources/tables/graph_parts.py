@@ -42,7 +42,9 @@ def add_graph_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
         # A way from one item to another takes two links or more, so the sign of a single one says nothing.
         if alpha > 0 and parts.plan.can_weigh(diffusion := Diffusion(links, alpha, steps), by_solving=False):
             parts.add(name, reach, Mapped(diffusion, mapping, parts.items), expected)
-    parts.add(name, "position", Radial(position := placing.view(Position([links]).points[own])), family="position")
+    parts.add(
+        name, "position", Radial(position := placing.view(Position([links]).points[own])), family="position"
+    )
     parts.head_views.append(position)
     if len(own) <= parts.plan.defaults.most_pairs:
         context = placing.view(Profiles(graph, hubs=HUBS)._describe(weights[own]))
@@ -73,15 +75,22 @@ def _weights(database: Database, starts: dict[str, int]) -> sparse.csr_array | N
     size = starts[""]
     weights = sparse.csr_array((size, size), dtype=np.float32)
     for table in database.frames:
-        ends = [np.where(link.rows < 0, -1, link.rows + starts[link.target]) for link in database.links_from(table)]
+        ends = [
+            np.where(link.rows < 0, -1, link.rows + starts[link.target])
+            for link in database.links_from(table)
+        ]
         if table in starts:
             ends.insert(0, starts[table] + np.arange(len(database.frames[table])))
         # Of a row that names several, the one that is nearest to being an item is linked to the others.
-        elif (nearest := next((at for at, link in enumerate(database.links_from(table)) if link.target == database.items), 0)):
+        elif nearest := next(
+            (at for at, link in enumerate(database.links_from(table)) if link.target == database.items), 0
+        ):
             ends.insert(0, ends.pop(nearest))
         for other in ends[1:]:
             both = (ends[0] >= 0) & (other >= 0)
-            weights += sparse.csr_array((np.ones(both.sum(), np.float32), (ends[0][both], other[both])), (size, size))
+            weights += sparse.csr_array(
+                (np.ones(both.sum(), np.float32), (ends[0][both], other[both])), (size, size)
+            )
             if weights.nnz > _MOST_LINKS / 2:
                 return None
     weights = weights.maximum(weights.T)

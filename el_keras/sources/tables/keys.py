@@ -41,7 +41,9 @@ def place_named(given: Any, frames: Frames, argument: str) -> tuple[str, Names]:
         return table_named(given[0], frames, argument), columns_named(*given, frames, argument)  # type: ignore[call-arg]
     fitting = [table for table in frames if str(given).startswith(f"{table}.")]
     if not fitting:
-        raise ValueError(f"Expected TABLE.COLUMN in {argument}, with one of {list(frames)}; received {given!r}.")
+        raise ValueError(
+            f"Expected TABLE.COLUMN in {argument}, with one of {list(frames)}; received {given!r}."
+        )
     table = max(fitting, key=len)
     return table, columns_named(table, given[len(table) + 1 :], frames, argument)
 
@@ -54,7 +56,9 @@ def wanted_links(links: Mapping[Any, Any], frames: Frames) -> Wanted:
             wanted[source] = None
         elif isinstance(target, str) and (target in frames or "." not in target):
             if target not in frames and (close := get_close_matches(target, frames, 1, 0.8)):
-                raise ValueError(f"links leads {spelled(*source)} to {target!r}; is the table {close[0]!r} meant?")
+                raise ValueError(
+                    f"links leads {spelled(*source)} to {target!r}; is the table {close[0]!r} meant?"
+                )
             wanted[source] = target, ()
         else:
             wanted[source] = place_named(target, frames, "links")
@@ -83,9 +87,9 @@ def settle(
         if onto != keys.get(target):
             _check_unique(target, frames[target], onto)
         rows = matched(frames[table][list(columns)], frames[target][list(onto)])
+        links.append(Link(table, columns, target, onto, rows))
         if infer:
-            _check_matches(link := Link(table, columns, target, onto, rows), frames, (table, columns) in wanted)
-        links.append(link if infer else Link(table, columns, target, onto, rows))
+            _check_matches(links[-1], frames, (table, columns) in wanted)
     return implied, keys, sorted(links, key=str)
 
 
@@ -94,7 +98,8 @@ def _check_unique(table: str, frame: pd.DataFrame, key: Names) -> None:
     if (again := filled.duplicated()).any():
         value = filled[again].head(1).astype(object).iloc[0].tolist()
         raise ValueError(
-            f"The key {spelled(table, key)} repeats {value[0] if len(key) == 1 else tuple(value)!r}. Drop the "
+            f"The key {spelled(table, key)} repeats {value[0] if len(key) == 1 else tuple(value)!r}. Drop "
+            "the "
             f"repeated rows, or name the table's key in keys (--key); keys={{{table!r}: None}} "
             f"(--key {table}.none) says that it has none."
         )
@@ -105,17 +110,25 @@ def _check_matches(link: Link, frames: Frames, given: bool) -> None:
     if not lost or (found if given else found >= _LEAST_MATCHED * (found + lost)):
         return
     ours = frames[link.table][list(link.columns)].iloc[[int(np.argmax(link.rows == DANGLING))]]
-    ours, theirs = (each.astype(object).to_numpy().ravel().tolist() for each in (ours, frames[link.target][list(link.onto)].head(1)))
+    ours, theirs = (
+        each.astype(object).to_numpy().ravel().tolist()
+        for each in (ours, frames[link.target][list(link.onto)].head(1))
+    )
     remedy = f"links={{{str(link)!r}: None}} (--link {link}=none) says that it is no link"
     if found:
-        remedy = f"links={{{str(link)!r}: {link.target!r}}} (--link {link}={link.target}) keeps it, and {remedy}"
+        remedy = (
+            f"links={{{str(link)!r}: {link.target!r}}} (--link {link}={link.target}) keeps it, and {remedy}"
+        )
     raise ValueError(
-        f"{link} matches {spelled(link.target, link.onto)} in {f'only {found:,}' if found else 'none'} of its "
+        f"{link} matches {spelled(link.target, link.onto)} in {f'only {found:,}' if found else 'none'} of "
+        "its "
         f"{found + lost:,} rows: one has {ours}, the other {theirs}. Write them alike; or {remedy}."
     )
 
 
-def _inferred_keys(frames: Frames, items: str, given: Mapping[str, Names], wanted: Wanted) -> dict[str, Names]:
+def _inferred_keys(
+    frames: Frames, items: str, given: Mapping[str, Names], wanted: Wanted
+) -> dict[str, Names]:
     """A column named "id" or after its table; else a unique one that is named like a key."""
     keys = dict(given)
     linking = {(table, name) for (table, columns), target in wanted.items() if target for name in columns}
@@ -128,7 +141,9 @@ def _inferred_keys(frames: Frames, items: str, given: Mapping[str, Names], wante
         plain = [name for name in named if stem(name) is not None]
         named = plain or [name for name in named if _is_unique(frame[name])]
         if len(named) > 1:
-            raise ValueError(f"Which of {named} is the key of {table!r}? Say so in keys (--key {table}.COLUMN).")
+            raise ValueError(
+                f"Which of {named} is the key of {table!r}? Say so in keys (--key {table}.COLUMN)."
+            )
         if named:
             keys[table] = (named[0],)
     # Where several tables have the same unique column, it is the key of the items' or else of the longest.
@@ -145,7 +160,11 @@ def _inferred_keys(frames: Frames, items: str, given: Mapping[str, Names], wante
         ]
         # An item that is one customer, and no question about one at some time, goes by the customer's id.
         dated = any(dtype.kind == "M" for dtype in frame.dtypes)
-        if table not in keys and own[:1] == like_keys[:1] != [] and not (table == items and dated and own[0] != frame.columns[0]):
+        if (
+            table not in keys
+            and own[:1] == like_keys[:1] != []
+            and not (table == items and dated and own[0] != frame.columns[0])
+        ):
             keys[table] = (own[0],)
         elif table not in keys and table == items and len(like_keys) == len(unique) == 1 and not dated:
             keys[table] = (unique[0],)
@@ -161,9 +180,9 @@ def _inferred_links(frames: Frames, items: str, keys: Mapping[str, Names], wante
     for table, frame in frames.items():
         said = {name for owner, columns in wanted if owner == table for name in columns}
         for target, key in keys.items():
-            if len(key) > 1 and target != table and set(key) <= set(frame.columns) - said:
-                if set(key) != set(keys.get(table, ())) or table == items:
-                    found[table, key] = target, ()
+            has_key = len(key) > 1 and target != table and set(key) <= set(frame.columns) - said
+            if has_key and (set(key) != set(keys.get(table, ())) or table == items):
+                found[table, key] = target, ()
         covered = {name for owner, columns in found if owner == table for name in columns}
         for name in frame.columns:
             if name in said or stem(name) == "" or frame[name].dtype.kind in "bM":
@@ -193,7 +212,9 @@ def _targets(table: str, name: str, frames: Frames, keys: Mapping[str, Names]) -
         return [target for target in by_name if not names_table(name, table, exactly=True)]
     by_key = [target for target, key in single.items() if key.casefold() == name.casefold()]
     by_ending = [
-        target for target, key in single.items() if names_table(name, target) or names_table(name, stem(key) or "")
+        target
+        for target, key in single.items()
+        if names_table(name, target) or names_table(name, stem(key) or "")
     ]
     return by_name or by_key or by_ending
 
@@ -208,18 +229,20 @@ def _implied_tables(frames: Frames, targets: Mapping[tuple[str, Names], tuple[st
     for target, found in values.items():
         if len({each.shape[1] for each in found}) > 1:
             raise ValueError(f"The links to {target!r} differ in their number of columns.")
-        columns = {
+        joined = {
             name: pd.concat(_alike(*(each.iloc[:, at] for each in found)), ignore_index=True)
             for at, name in enumerate(found[0].columns)
         }
-        implied[target] = pd.DataFrame(columns).drop_duplicates().sort_values(list(columns), ignore_index=True)
+        implied[target] = pd.DataFrame(joined).drop_duplicates().sort_values(list(joined), ignore_index=True)
     return implied
 
 
 def _alike(*columns: pd.Series) -> list[pd.Series]:
     """Columns without gaps, as they can be compared: 7, 7.0 and "7" are one key."""
     plain = [pd.Series(np.asarray(each)) for each in columns]
-    plain = [each.astype(np.int64) if each.dtype.kind == "f" and not (each % 1).any() else each for each in plain]
+    plain = [
+        each.astype(np.int64) if each.dtype.kind == "f" and not (each % 1).any() else each for each in plain
+    ]
     if len({each.dtype.kind for each in plain}) == 1 and plain[0].dtype.kind != "O":
         return plain
     return [as_categories(each) for each in plain]

@@ -65,14 +65,26 @@ def name_of(database: Database, path: Path) -> str:
     """Such as "products of orders", or "ratings by rated of the rater"."""
     if not path.steps:
         return database.items
-    steps = [step for step in path.steps[:-1] if step.up or not database.only_links(step.end) or _is_one_of_several(database, step.link)]
-    if path.lead and steps and len(database.links_from(database.items)) == 1 and path.end != database.items and not path.single:
+    steps = [
+        step
+        for step in path.steps[:-1]
+        if step.up or not database.only_links(step.end) or _is_one_of_several(database, step.link)
+    ]
+    if (
+        path.lead
+        and steps
+        and len(database.links_from(database.items)) == 1
+        and path.end != database.items
+        and not path.single
+    ):
         steps = steps[1:]  # the orders of a question about a customer are plainly the customer's
     return " of ".join(_step_name(database, step) for step in [path.steps[-1], *reversed(steps)])
 
 
 def link_name(link: Link) -> str:
-    return " and ".join(name if not stem(name) or any(map(str.isdigit, name)) else str(stem(name)) for name in link.columns)
+    return " and ".join(
+        name if not stem(name) or any(map(str.isdigit, name)) else str(stem(name)) for name in link.columns
+    )
 
 
 def _is_one_of_several(database: Database, link: Link) -> bool:

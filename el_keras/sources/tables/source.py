@@ -85,21 +85,34 @@ class Tables(Source):
                 raise ValueError(f"Expected a dict for {argument}; received {type(value).__name__}.")
         given = {str(name): as_frame(str(name), table) for name, table in tables.items()}
         own_keys = {
-            keying.table_named(table, given, "keys"): () if key is None else keying.columns_named(table, key, given, "keys")
+            keying.table_named(table, given, "keys"): ()
+            if key is None
+            else keying.columns_named(table, key, given, "keys")
             for table, key in (keys or {}).items()
         }
         wanted = keying.wanted_links(links or {}, given)
         frames, worded = {}, {}
         for name, frame in given.items():
-            places = [(name, own_keys.get(name, ())), *(each for pair in wanted.items() if pair[1] for each in pair)]
-            keyed = {column for table, columns in places if table == name for column in columns} - {(times or {}).get(name)}
+            places = [
+                (name, own_keys.get(name, ())),
+                *(each for place, target in wanted.items() if target for each in (place, target)),
+            ]
+            keyed = {column for table, columns in places if table == name for column in columns} - {
+                (times or {}).get(name)
+            }
             frames[name], worded[name] = typed(name, frame, keyed)
         implied, found_keys, found_links = keying.settle(frames, items, own_keys, wanted, infer=True)
         frames |= implied
         keying.table_named(items, frames, "items")
-        hidden = list(keying.columns_named(items, [outcomes] if isinstance(outcomes, str) else list(outcomes), frames, "outcomes"))
+        hidden = list(
+            keying.columns_named(
+                items, [outcomes] if isinstance(outcomes, str) else list(outcomes), frames, "outcomes"
+            )
+        )
         columns = {
-            keying.table_named(table, frames, "times"): name if name is None else keying.columns_named(table, [name], frames, "times")[0]
+            keying.table_named(table, frames, "times"): name
+            if name is None
+            else keying.columns_named(table, [name], frames, "times")[0]
             for table, name in (times or {}).items()
         }
         columns = inferred_times(frames, items, found_links, columns, hidden)
@@ -107,8 +120,12 @@ class Tables(Source):
         check_times(frames, items, columns, of_rows)
         if horizon is not None and items not in of_rows:
             raise ValueError(f"A horizon needs the items' time; name its column of {items!r} in times.")
-        length = horizon_of(horizon, any(is_dated(frames[table][name]) for table, name in columns.items() if name))
-        self.database = Database(frames, list(implied), items, found_keys, found_links, columns, of_rows, worded, hidden, length)
+        length = horizon_of(
+            horizon, any(is_dated(frames[table][name]) for table, name in columns.items() if name)
+        )
+        self.database = Database(
+            frames, list(implied), items, found_keys, found_links, columns, of_rows, worded, hidden, length
+        )
         self.item_set = Items(len(frames[items]), _ids(self.database, given.get(items)))
 
     def __repr__(self) -> str:
@@ -126,9 +143,13 @@ class Tables(Source):
             (table, (name,)): None for table in given for name in database.attributes(table)
         }
         for link in database.links:
-            links[link.table, link.columns] = link.target if link.target in database.implied else (link.target, link.onto)
+            links[link.table, link.columns] = (
+                link.target if link.target in database.implied else (link.target, link.onto)
+            )
         inheriting = set(database.times) - set(database.time_columns)
-        dated = any(is_dated(database.frames[table][name]) for table, name in database.time_columns.items() if name)
+        dated = any(
+            is_dated(database.frames[table][name]) for table, name in database.time_columns.items() if name
+        )
         return {
             "items": database.items,
             "keys": {table: list(database.keys.get(table, ())) or None for table in given},
@@ -158,7 +179,11 @@ class Tables(Source):
         """The own attributes of items without a time. Its scales come from all items."""
         if self.database.timed or (table := self._own_columns()).empty:
             return None
-        worded = {name: kind for name, kind in self.database.worded.get(self.database.items, {}).items() if name in table}
+        worded = {
+            name: kind
+            for name, kind in self.database.worded.get(self.database.items, {}).items()
+            if name in table
+        }
         texts = [name for name, kind in worded.items() if kind == TEXTS]
         return Features.unchecked(table.astype(dict.fromkeys(worded, object)), self.ids, texts)
 
@@ -203,8 +228,15 @@ class Tables(Source):
         if database.timed:
             return None
         texts = [name for name, kind in database.worded.get(database.items, {}).items() if kind == TEXTS]
-        named = {str(link): np.where(link.rows < 0, np.nan, link.rows) for link in database.links_from(database.items)}
-        return self._own_columns().drop(columns=texts, errors="ignore").assign(**{name: pd.Categorical(rows) for name, rows in named.items()})
+        named = {
+            str(link): np.where(link.rows < 0, np.nan, link.rows)
+            for link in database.links_from(database.items)
+        }
+        return (
+            self._own_columns()
+            .drop(columns=texts, errors="ignore")
+            .assign(**{name: pd.Categorical(rows) for name, rows in named.items()})
+        )
 
     def get_config(self) -> dict[str, Any]:
         database = self.database
@@ -215,7 +247,12 @@ class Tables(Source):
             "ids": self.ids,
             "keys": {table: list(database.keys[table]) for table in given if table in database.keys},
             "links": [
-                {"table": link.table, "columns": list(link.columns), "target": link.target, "onto": list(link.onto)}
+                {
+                    "table": link.table,
+                    "columns": list(link.columns),
+                    "target": link.target,
+                    "onto": list(link.onto),
+                }
                 for link in database.links
             ],
             "times": database.time_columns,
@@ -229,13 +266,25 @@ class Tables(Source):
         """Nothing is inferred again, so that a change of those rules changes no stored model."""
         frames, items, columns = config["tables"], config["items"], config["times"]
         wanted: keying.Wanted = {
-            (link["table"], tuple(link["columns"])): (link["target"], tuple(link["onto"])) for link in config["links"]
+            (link["table"], tuple(link["columns"])): (link["target"], tuple(link["onto"]))
+            for link in config["links"]
         }
         given = {table: tuple(key) for table, key in config["keys"].items()}
         implied, keys, links = keying.settle(frames, items, given, wanted, infer=False)
         frames, tables = frames | implied, cls.__new__(cls)
         times = row_times(frames, items, links, columns)
-        tables.database = Database(frames, list(implied), items, keys, links, columns, times, config["worded"], config["outcomes"], config["horizon"])
+        tables.database = Database(
+            frames,
+            list(implied),
+            items,
+            keys,
+            links,
+            columns,
+            times,
+            config["worded"],
+            config["outcomes"],
+            config["horizon"],
+        )
         tables.item_set = Items(len(frames[items]), config["ids"])
         return tables
 
@@ -247,7 +296,10 @@ def _ids(database: Database, given: pd.DataFrame | None) -> list[Any]:
     if key is None:
         assert given is not None
         if not given.index.is_unique:
-            raise ValueError(f"{database.items!r} has no key, and its index repeats; name a key in keys, or reset the index.")
+            raise ValueError(
+                f"{database.items!r} has no key, and its index repeats; name a key in keys, or reset the "
+                "index."
+            )
         return list(given.index.to_flat_index())
     if (gaps := frame[list(key)].isna().any(axis=1)).any():
         raise ValueError(

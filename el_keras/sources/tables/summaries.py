@@ -66,7 +66,10 @@ class Rows:
             for name in listed
             if worded.get(name) != TEXTS
         ]
-        for kind, found in (("categories", marks), ("words", [self._counted(table, name) for name in listed if name in worded])):
+        for kind, found in (
+            ("categories", marks),
+            ("words", [self._counted(table, name) for name in listed if name in worded]),
+        ):
             if found:
                 yield kind, sparse.hstack(found, format="csr")
 
@@ -80,7 +83,9 @@ class Rows:
         if (table, name) not in self._words:
             column = self.database.frames[table][name].cat
             texts = [*map(str, column.categories), "", "word"]  # a gap, and so that there is some word
-            counter = CountVectorizer(analyzer=lambda text: filter(str.isalnum, tokenize(text)), binary=True, dtype=np.float32)
+            counter = CountVectorizer(
+                analyzer=lambda text: filter(str.isalnum, tokenize(text)), binary=True, dtype=np.float32
+            )
             counts = sparse.csr_array(counter.fit_transform(texts))[:-1]
             self._words[table, name] = counts[column.codes.to_numpy()]
         return self._words[table, name]
@@ -89,7 +94,9 @@ class Rows:
 def one_hot(codes: np.ndarray, size: int) -> sparse.csr_array:
     filled = codes >= 0
     starts = np.r_[0, np.cumsum(filled)].astype(np.int32 if len(codes) < 2**31 else np.int64)
-    return sparse.csr_array((np.ones(starts[-1], np.float32), codes[filled].astype(starts.dtype), starts), (len(codes), size))
+    return sparse.csr_array(
+        (np.ones(starts[-1], np.float32), codes[filled].astype(starts.dtype), starts), (len(codes), size)
+    )
 
 
 def _common(codes: np.ndarray, seen: np.ndarray) -> list[int]:
@@ -109,7 +116,9 @@ def standardised(values: np.ndarray, reference: np.ndarray) -> np.ndarray | None
     return dense[:, 0]
 
 
-def aggregates(bags: Bags, measures: Iterator[Measure], size: int, name: str, path: Path) -> Iterator[tuple[str, np.ndarray]]:
+def aggregates(
+    bags: Bags, measures: Iterator[Measure], size: int, name: str, path: Path
+) -> Iterator[tuple[str, np.ndarray]]:
     """A name and a value for each question. `size` is the length of the path's last table."""
     lives = {name: np.inf}
     counts_rows = not path.steps[-1].up  # a step up reaches as many rows as the path had before it
@@ -120,7 +129,10 @@ def aggregates(bags: Bags, measures: Iterator[Measure], size: int, name: str, pa
         short, long = _lives(since_last[bags.past], since_first[bags.past])
         lives |= {f"recent {name}": long, f"very recent {name}": short, f"the last {name}": 0.0}
         if counts_rows:  # an empty bag is as the one that has waited longest, and as the youngest
-            yield f"time since the last {name}", np.log(np.nan_to_num(since_last, nan=np.nanmax(since_last[bags.past])) + short)
+            yield (
+                f"time since the last {name}",
+                np.log(np.nan_to_num(since_last, nan=np.nanmax(since_last[bags.past])) + short),
+            )
             yield f"time since the first {name}", np.log(np.nan_to_num(since_first) + short)
     sums = {which: bags.summing(size, life) for which, life in lives.items()}
     for which, life in lives.items():
@@ -134,7 +146,9 @@ def aggregates(bags: Bags, measures: Iterator[Measure], size: int, name: str, pa
             mean = np.where(weight > 0, ratio(total, weight), np.nan)
             yield f"{measure.name} of {which}", mean.round(_DIGITS)
             if which == name and measure.amounts is not None:
-                squares, amount = summing(np.column_stack([values[:, 1] ** 2, np.nan_to_num(measure.amounts)])).T
+                squares, amount = summing(
+                    np.column_stack([values[:, 1] ** 2, np.nan_to_num(measure.amounts)])
+                ).T
                 variance = np.maximum(ratio(squares, weight) - mean**2, 0).round(_DIGITS)
                 yield f"spread of {measure.name} of {name}", np.sqrt(variance)
                 yield f"total {measure.name} of {name}", np.arcsinh(amount).astype(np.float32).astype(float)
@@ -154,5 +168,7 @@ def directions(counts: sparse.csr_array, reference: np.ndarray) -> Points | None
         return None
     known = np.flatnonzero(frequency)
     counts = sparse.csr_array(counts[:, known])
-    counts.data = np.log1p(counts.data) * rarity(frequency[known], len(reference)).astype(np.float32)[counts.indices]
+    counts.data = (
+        np.log1p(counts.data) * rarity(frequency[known], len(reference)).astype(np.float32)[counts.indices]
+    )
     return Points.split(counts, frequency[known] / len(reference)).at_unit_length()

@@ -21,7 +21,9 @@ def summary_of(database: Database) -> Iterator[str]:
             lost = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
             yield f"  {link} links to {link.target}" + (f"; the rows of {lost} keys are kept" if lost else "")
     if database.timed:
-        dated = any(is_dated(database.frames[table][name]) for table, name in database.time_columns.items() if name)
+        dated = any(
+            is_dated(database.frames[table][name]) for table, name in database.time_columns.items() if name
+        )
         length = f"{database.horizon / 86_400:g} days" if dated else f"{database.horizon:g}"
         waiting = f", and their outcomes after {length}" if database.horizon else ""
         yield f"Each item sees only the rows before its time{waiting}."
@@ -38,7 +40,10 @@ def _about(database: Database, table: str) -> Iterator[str]:
         gaps = int(frame[list(key)].isna().any(axis=1).sum())
         yield f"key {', '.join(key)}" + (f", empty in {gaps:,}" if gaps else "")
     if table in database.times:
-        gaps, unseen = int(np.isnan(database.times[table]).sum()), ", which no item sees" if database.timed else ""
+        gaps, unseen = (
+            int(np.isnan(database.times[table]).sum()),
+            ", which no item sees" if database.timed else "",
+        )
         time = database.time_columns.get(table) or "from the rows that it names"
         yield f"time {time}" + (f", unknown in {gaps:,}{unseen}" if gaps else "")
     by_kind: dict[str, list[str]] = {}
@@ -50,4 +55,6 @@ def _about(database: Database, table: str) -> Iterator[str]:
             kind = "further dates, not used"
         by_kind.setdefault(kind, []).append(name)
     for kind, names in by_kind.items():
-        yield f"{kind}: {', '.join(names[:_SHOWN])}" + (f" and {len(names) - _SHOWN:,} more" if names[_SHOWN:] else "")
+        yield f"{kind}: {', '.join(names[:_SHOWN])}" + (
+            f" and {len(names) - _SHOWN:,} more" if names[_SHOWN:] else ""
+        )

@@ -34,7 +34,11 @@ def inferred_times(
         frame = frames[items]
         # Numbers such as "week" are times if another table counts in them too.
         shared = {name for table, other in frames.items() if table != items for name in other.columns}
-        named |= {name for name in shared & set(frame.columns) if names.is_time_or_period(name) and frame[name].dtype.kind in "iuf"}
+        named |= {
+            name
+            for name in shared & set(frame.columns)
+            if names.is_time_or_period(name) and frame[name].dtype.kind in "iuf"
+        }
         candidates = {
             table: [name for name in frames[table] if _may_be_time(frames[table][name], table, named)]
             for table in candidates
@@ -55,12 +59,21 @@ def inferred_times(
             doubts[table] = best
         elif best:
             found[table] = best[0]
-    if items in doubts and not any(found.values()) and len(doubts) == 1 and not any(link.table == items for link in links):
+    if (
+        items in doubts
+        and not any(found.values())
+        and len(doubts) == 1
+        and not any(link.table == items for link in links)
+    ):
         return found  # nothing that an item sees has a time
     if doubts and (items in doubts or items in row_times(frames, items, links, found)):
         table = items if items in doubts else next(iter(doubts))
         column = doubts[table][0]
-        meaning = "each item is asked about, so that it sees only earlier rows" if table == items else "a row came to be known"
+        meaning = (
+            "each item is asked about, so that it sees only earlier rows"
+            if table == items
+            else "a row came to be known"
+        )
         raise ValueError(
             f"Is {' or '.join(f'{table}.{name}' for name in doubts[table])} the time at which {meaning}? Say "
             f"times={{{table!r}: {column!r}}} (--time-column {table}.{column}), or times={{{table!r}: None}} "
@@ -116,9 +129,13 @@ def row_times(frames: Frames, items: str, links: Sequence[Link], columns: Column
         for table in {link.table for link in passed if link.target in before}:
             named = [link for link in passed if link.table == table and link.target in before]
             latest = np.fmax.reduce([np.r_[before[each.target], np.nan, np.nan][each.rows] for each in named])
-            unknown = np.any([np.r_[np.isnan(before[each.target]), True, False][each.rows] for each in named], 0)
+            unknown = np.any(
+                [np.r_[np.isnan(before[each.target]), True, False][each.rows] for each in named], 0
+            )
             times[table] = np.where(unknown, np.nan, latest)
-        if times.keys() == before.keys() and all(np.array_equal(times[each], before[each], True) for each in times):
+        if times.keys() == before.keys() and all(
+            np.array_equal(times[each], before[each], True) for each in times
+        ):
             break
     return times
 
@@ -127,9 +144,14 @@ def check_times(frames: Frames, items: str, columns: Columns, times: Mapping[str
     if items not in times:
         return
     if (gaps := np.isnan(times[items])).any():
-        place = f"{items}.{columns[items]}" if columns.get(items) else f"The time that {items!r} takes from its links"
+        place = (
+            f"{items}.{columns[items]}"
+            if columns.get(items)
+            else f"The time that {items!r} takes from its links"
+        )
         raise ValueError(
-            f"{place} is empty in {gaps.sum():,} rows, the first of which is number {gaps.argmax() + 1}. Each "
+            f"{place} is empty in {gaps.sum():,} rows, the first of which is number {gaps.argmax() + 1}. "
+            "Each "
             f"item needs its time; or say times={{{items!r}: None}} (--time-column {items}.none)."
         )
     kinds = {
@@ -138,7 +160,9 @@ def check_times(frames: Frames, items: str, columns: Columns, times: Mapping[str
         if name and frames[table][name].notna().any()
     }
     if len(kinds) > 1:
-        raise ValueError(f"{kinds[True]} holds dates and {kinds[False]} plain numbers; write all times alike.")
+        raise ValueError(
+            f"{kinds[True]} holds dates and {kinds[False]} plain numbers; write all times alike."
+        )
 
 
 def horizon_of(given: Any, dated: bool) -> float:
@@ -146,7 +170,11 @@ def horizon_of(given: Any, dated: bool) -> float:
     if given is None:
         return 0.0
     try:
-        if dated and isinstance(given, str | datetime.timedelta | np.timedelta64) and not str(given).isdecimal():
+        if (
+            dated
+            and isinstance(given, str | datetime.timedelta | np.timedelta64)
+            and not str(given).isdecimal()
+        ):
             length = pd.Timedelta(given).total_seconds()
         else:
             length = float(given) if not dated and isinstance(given, Real | str) else np.nan
