@@ -34,6 +34,15 @@ class Chebyshev:
             current, previous = multiply(self._twice, current, previous), current
         return multiply(self._twice, current / 2, first * columns - previous)
 
+    def terms(self, count: int, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """These rows of T_k @ columns, for each k below `count`."""
+        previous, current = columns.copy(), multiply(self._twice, columns / 2)
+        found = [previous[rows], current[rows]]
+        for _ in range(count - 2):
+            previous, current = current, multiply(self._twice, current, np.negative(previous, out=previous))
+            found.append(current[rows])
+        return np.array(found)
+
     @cached_property
     def _ordered(self) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         """Each row's place, and the matrix in that order.

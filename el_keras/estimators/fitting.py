@@ -22,6 +22,7 @@ from el_keras.selection.select import unreachable
 from el_keras.solvers import Problem, Settings, Solution, solve
 from el_keras.solvers.exact import solve_outputs
 from el_keras.solvers.gaussian import GaussianFit
+from el_keras.solvers.iterative import IterativeFit
 from el_keras.surrogates import ConvexSurrogate, Surrogate
 
 DEFAULT_DIMENSION = 10
@@ -73,7 +74,9 @@ class Predictor:
         return padded(scores / np.where(coef != 0, coef, np.inf), self.embedding.shape[1])
 
 
-def from_gaussian(recipe: Recipe, samples: Samples, fit: GaussianFit, scores: np.ndarray) -> Predictor:
+def from_gaussian(
+    recipe: Recipe, samples: Samples, fit: GaussianFit | IterativeFit, scores: np.ndarray
+) -> Predictor:
     """The X and beta behind a Gaussian fit whose scores of all items are these, under the recipe's budget.
 
     Of all pairs with X beta = f, the cheapest has |beta|^2 = f'Qf / (2 budget), where f'Qf = alpha' K alpha.
@@ -87,7 +90,6 @@ def from_gaussian(recipe: Recipe, samples: Samples, fit: GaussianFit, scores: np
     squares = np.maximum(column_dots(dual, values[samples.rows]), 0)
     residuals = (samples.targets - scores[samples.rows]) / spread
     objective = spread**2 * float(np.sum(weights @ residuals**2 + rho * squares / 2))
-    # The solve is direct, so the gap only reports rounding.
     gap = spread**2 * float(np.sum(weights @ (residuals - rho * dual / (2 * weights[:, None])) ** 2))
     coef = np.eye(max(width, outputs), outputs) * spread * np.sqrt(squares / (2 * room))
     predictor = Predictor(

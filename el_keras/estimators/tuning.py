@@ -17,6 +17,7 @@ from el_keras.selection.samples import Samples
 from el_keras.selection.select import Selection
 from el_keras.solvers import Settings
 from el_keras.solvers.gaussian import GaussianFit
+from el_keras.solvers.iterative import IterativeFit
 from el_keras.surrogates import Surrogate
 
 LAMBDA1 = 1e-3
@@ -59,7 +60,7 @@ class Learner:
     def predictor(self, selection: Selection, samples: Samples) -> fitting.Predictor:
         """The selected fit with its additions, and with the threshold taken off its scores."""
         plain: Any = selection.fit
-        if isinstance(plain, GaussianFit):
+        if isinstance(plain, GaussianFit | IterativeFit):
             recipe = self.recipe(selection.choice.loss, selection.strength, samples)
             plain = fitting.from_gaussian(recipe, samples, plain, selection.scores)
         if not selection.additions:

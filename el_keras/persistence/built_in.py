@@ -46,7 +46,7 @@ from el_keras.persistence.fields import (
 from el_keras.persistence.similarity import Similarity
 from el_keras.priors.attributes import Columns, Directions, Reduced
 from el_keras.priors.base import Mapped, Prior
-from el_keras.priors.diffusion import Diffusion, SharedNeighbours
+from el_keras.priors.diffusion import Diffusion, Walks
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
@@ -188,7 +188,7 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Linear": (Linear, _VIEW),
     "Radial": (Radial, {**_VIEW, "sharpness": POSITIVE}),
     "Diffusion": (Diffusion, {"links": Value(Links), "alpha": NUMBER, "steps": WHOLE}),
-    "SharedNeighbours": (SharedNeighbours, {"links": Value(Links)}),
+    "Walks": (Walks, {"links": Value(Links), "alpha": NUMBER, "steps": WHOLE}),
     "LowRank": (LowRank, {"prior": _PRIOR, "rank": WHOLE, "among": Array("i", "among").if_absent(None)}),
     "Mapped": (Mapped, {"prior": _PRIOR, "mapping": SPARSE, "items": Value(Items)}),
     "PriorSum": (PriorSum, {"terms": _terms(_PRIOR_TERM)}),

@@ -107,7 +107,10 @@ class Prior(OverItems):
             block = symmetric_block(self, rows, np.float32 if rough else np.float64)
             return lambda weights: multiply_dense(block, weights)
         spread = selector(rows, len(self.item_set))
-        return lambda weights: self.product(spread @ weights, rows)
+        if not rough:
+            return lambda weights: self.product(spread @ weights, rows)
+        spread = spread.astype(np.float32)
+        return lambda weights: self.product(spread @ weights.astype(np.float32), rows)
 
     @property
     def column_cost(self) -> float:

@@ -50,6 +50,15 @@ class Filter(Prior):
         filtered = self.links.polynomials.product(self._coefficients, start)
         return (filtered[wanted] - top) * self._scale[wanted, None]
 
+    @staticmethod
+    def products(family: Sequence[Filter], weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """`product` for each of some filters over the same links, at the cost of the longest."""
+        first, table = family[0], _table(family)
+        start = (weights * first._scale[:, None]).astype(np.float32)
+        terms = first.links.polynomials.terms(table.shape[1], start, rows)
+        terms = terms - np.outer(first._top[rows], first._top @ start)
+        return np.tensordot(table, terms, 1) * first._scale[rows, None]
+
     def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self._blocks([self], rows, columns)[0]
 
@@ -125,26 +134,29 @@ class Diffusion(Filter):
         return {"links": self.links, "alpha": self.alpha, "steps": self.steps}
 
 
-class SharedNeighbours(Diffusion):
-    """The filter S^2: items with the same neighbours are alike. It is a context that needs no pairs."""
+class Walks(Diffusion):
+    """The filter S^steps (I + alpha S), which joins the ends of walks of so many steps, or one more.
 
-    def __init__(self, links: Links) -> None:
-        self.links, self.item_set = links, links.item_set
+    `steps` is even. At two steps and no `alpha`, items with the same neighbours are alike. Long walks carry a
+    few labels over a large graph, since the label of a near item counts no more than those of many far ones.
+    """
+
+    def __init__(self, links: Links, alpha: float, steps: int) -> None:
+        _checks.one_of("alpha", alpha, (-1, 0, 1))
+        if _checks.count("steps", steps) % 2:
+            raise ValueError(f"steps must be even; received {steps}.")
+        self.links, self.alpha, self.steps, self.item_set = links, float(alpha), steps, links.item_set
 
     def __repr__(self) -> str:
-        return f"SharedNeighbours({len(self.item_set)} items)"
+        return f"Walks({len(self.item_set)} items, steps={self.steps})"
 
     @cached_property
     def _coefficients(self) -> np.ndarray:  # type: ignore[override]
-        return chebyshev.poly2cheb([0.0, 0.0, 1.0])
+        return chebyshev.poly2cheb([0.0] * self.steps + [1.0, self.alpha])
 
     def _placement(self, new: NewItems) -> sparse.csr_array:
-        """A new item lies at the mean of its neighbours' neighbours."""
-        return row_normalized(self.links.of_new(new)) @ self._walk
-
-    @cached_property
-    def _walk(self) -> sparse.csr_array:
-        return scaled(self.links.weights, reciprocal(self.links.degrees))
-
-    def get_config(self) -> dict[str, Any]:
-        return {"links": self.links}
+        if self.alpha:
+            return super()._placement(new)
+        first = row_normalized(self.links.of_new(new))
+        reached = np.unique(first.indices)
+        return first[:, reached] @ row_normalized(self.links.weights[reached])

@@ -36,6 +36,7 @@ class Choice:
     strength: float | None = None
     parts: tuple[tuple[str, float, Prior], ...] = ()  # each title with its weight in K and its prior
     known_block: np.ndarray | None = field(default=None, repr=False)
+    by_products: bool = False  # whether products with K are cheaper than its block
 
     def block(self, rows: np.ndarray, precision: type[np.floating]) -> np.ndarray:
         """K over the labels, as a new array."""
@@ -80,8 +81,10 @@ def divided(parts: Parts, plan: Plan) -> tuple[list[Part], list[Part], list[Embe
         loss = part.prior.loss if isinstance(part.prior, LossPrior) else None
         if loss in alone:
             continue
-        if isinstance(part.prior, Diffusion) and part.prior.links in costly:
-            large.append(part)
+        if isinstance(part.prior, Diffusion):
+            # Among very many labels, the few that the blocks hold lie too far apart to speak for all.
+            large += [part] if part.prior.links in costly or not plan.factors_labels else []
+            weighed += [] if part.prior.links in costly else [part]
         elif loss is not None and not (plan.mix and plan.can_weigh(part.prior, by_solving=True)):
             alone.append(loss)
         else:
@@ -97,7 +100,9 @@ def _propagated(parts: Sequence[Part], labels: Labels, plan: Plan) -> Choice:
     shares = shares / shares[chosen].sum()
     terms = tuple((parts[m].title, float(shares[m] / variances[m]), parts[m].prior) for m in chosen)
     loss = Mixture([(weight, prior) for _, weight, prior in terms], RIDGE)
-    return Choice(loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms)
+    by_products = plan.prefers_products or not plan.is_dense(loss)
+    block = None if by_products else symmetric_block(loss.prior, labels.samples.rows, plan.precision)
+    return Choice(loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms, block, by_products)
 
 
 def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) -> list[Candidate]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from el_keras import _memory
 from el_keras._progress import Begin
-from el_keras.losses import EmbeddingLoss
-from el_keras.losses.quadratic import is_centred
+from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.losses.quadratic import PrecisionLoss, is_centred
 from el_keras.priors.base import Prior
 from el_keras.selection import defaults as numbers
 from el_keras.selection.defaults import Defaults
@@ -136,6 +136,16 @@ class Plan:
         """Whether all folds and strengths can share one convex solver. Else each needs a `refit`."""
         return is_centred(loss) and not self.network and isinstance(self.surrogate, ConvexSurrogate)
 
+    def is_gaussian(self, loss: Any) -> bool:
+        """Whether the fit is a Gaussian process whose products with K need no solve of their own."""
+        squared = self.has_path(loss) and isinstance(self.surrogate, Squared)
+        return squared and isinstance(loss, Mixture) and not _has_sparse_precision(loss)
+
+    @property
+    def prefers_products(self) -> bool:
+        """A block takes a pass over the links for each label, and a solve 25 for each fold and output."""
+        return self.labels > 25 * self.defaults.folds * self.outputs
+
     def is_dense(self, loss: Any) -> bool:
         """Whether the labels' block of K is affordable, and solves the problem."""
         if not (self.factors_labels and self.has_path(loss) and isinstance(self.surrogate, Squared)):
@@ -203,3 +213,9 @@ class Plan:
             f"A fit of {self.items:,} items with {self.labels:,} labels",
             f"{largest.what} take {largest.size / 1e9:,.1f} GB of that, so {largest.remedy}",
         )
+
+
+def _has_sparse_precision(loss: Any) -> bool:
+    if isinstance(loss, Mixture):
+        return any(_has_sparse_precision(part) for _, part in loss.terms)
+    return isinstance(loss, PrecisionLoss)

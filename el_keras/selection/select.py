@@ -36,6 +36,7 @@ from el_keras.selection.plan import Model, Plan
 from el_keras.selection.spread import learn_spread
 from el_keras.selection.trials import Trial, Trials
 from el_keras.solvers.gaussian import GaussianFit
+from el_keras.solvers.iterative import IterativeFit
 from el_keras.sources.parts import Parts
 
 _SAMPLED_ITEMS = 2000  # unlabelled ones that stand for the rest
@@ -48,7 +49,7 @@ class Selection:
 
     choice: Choice
     strength: float
-    fit: GaussianFit | Model
+    fit: GaussianFit | IterativeFit | Model
     scores: np.ndarray  # the fit's, for all items
     additions: list[tuple[str, float, Term]]
     shift: np.ndarray  # puts the threshold at zero
@@ -132,25 +133,27 @@ def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
     return Options(tried, supervised, list(filter(None, additions)), judge, plan)
 
 
-def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | Model, np.ndarray]:
+def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | IterativeFit | Model, np.ndarray]:
     """The fit on all labels, and its scores of all items."""
     choice, labels, plan = trial.candidate.final, trials.labels, trials.plan
     samples = labels.samples
-    if not trials.is_dense(choice):
+    noise, spared = labels.noise(trial.strength), slice(0)
+    fit: GaussianFit | IterativeFit
+    if trials.is_dense(choice):
+        fit = trial.fit or GaussianFit.of(choice.block(samples.rows, plan.precision), noise, samples.targets)
+        spared = slice(plan.defaults.most_double, None)
+    elif plan.is_gaussian(choice.loss):
+        fit = IterativeFit.of(choice.loss.prior.operator(samples.rows, rough=True), noise, samples.targets)
+    else:
         assert plan.refit is not None
         model = plan.refit(choice.loss, trial.strength, samples)
         return model, model.scores(np.arange(plan.items))
-    fit = trial.fit or GaussianFit.of(
-        choice.block(samples.rows, plan.precision), labels.noise(trial.strength), samples.targets
-    )
     # A label's own score is y - noise * alpha. Some are computed all the same, so that the gap shows
     # rounding.
-    scores, spared = np.empty((plan.items, plan.outputs)), slice(plan.defaults.most_double, None)
-    scores[samples.rows[spared]] = (samples.targets - labels.noise(trial.strength)[:, None] * fit.dual)[
-        spared
-    ]
+    scores = np.empty((plan.items, plan.outputs))
+    scores[samples.rows[spared]] = (samples.targets - noise[:, None] * fit.dual)[spared]
     rows, unit = np.setdiff1d(np.arange(plan.items), samples.rows[spared]), samples.units[1]
-    dual = selector(samples.rows, plan.items) @ (fit.dual / unit)
+    dual = (selector(samples.rows, plan.items) @ (fit.dual / unit)).astype(plan.precision)
     scores[rows] = unit * choice.loss.prior.product(dual, rows) + fit.intercept
     return fit, scores
 

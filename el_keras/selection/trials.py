@@ -19,6 +19,7 @@ from el_keras.selection.labels import Fold, Labels
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples
 from el_keras.solvers.gaussian import GaussianFit
+from el_keras.solvers.iterative import scores_by_noise
 from el_keras.solvers.newton import NewtonMachine
 from el_keras.solvers.spaces import Space, make_space
 from el_keras.surrogates import ConvexSurrogate
@@ -54,7 +55,7 @@ class Trials:
         self.training_means = labels.training_means(self.singly)
 
     def is_dense(self, choice: Choice) -> bool:
-        return bool(choice.parts) and self.plan.is_dense(choice.loss)
+        return bool(choice.parts) and not choice.by_products and self.plan.is_dense(choice.loss)
 
     def run(self) -> list[Trial]:
         trials: list[Trial] = []
@@ -112,6 +113,8 @@ class Trials:
         samples, plan, loss = self.labels.samples, self.plan, choice.loss
         if self.is_dense(choice):  # at once, so that only one block is held at a time
             return iter(list(self._dense_path(choice, folds, strengths)))
+        if plan.is_gaussian(loss):
+            return ((each, None) for each in self._iterative_path(loss, folds, strengths))
         if plan.has_path(loss):
             space = make_space(loss, samples.rows, rough=True)
             return ((each, None) for each in linear_path(space, samples, folds, plan.surrogate, strengths))
@@ -130,6 +133,30 @@ class Trials:
                 fit = GaussianFit.of(block if alone else block.copy(), labels.noise(strength), targets)
                 scores = fit.held_out(labels.units)[0]
                 yield scores[np.concatenate([fold.held for fold in folds])], fit if alone else None
+
+    def _iterative_path(
+        self, loss: Any, folds: Sequence[Fold], strengths: Sequence[float] | np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """Each fold and output is a column, so that they share every product with K."""
+        samples, outputs = self.labels.samples, self.plan.outputs
+        multiply, held = (
+            loss.prior.operator(samples.rows, rough=True),
+            np.concatenate([f.held for f in folds]),
+        )
+        weights = np.zeros((len(samples.rows), len(folds)))
+        for number, (train, _) in enumerate(folds):
+            weights[train, number] = samples.weights[train] / samples.weights.mean()
+        fold_of, output_of = np.divmod(np.arange(len(folds) * outputs), outputs)
+        noises = [strength / 2 for strength in strengths]
+        paths = [
+            scores_by_noise(
+                multiply, weights[:, fold_of[part]], samples.targets[:, output_of[part]], held, noises
+            )
+            for part in column_chunks(len(fold_of), len(weights))
+        ]
+        own = np.repeat(np.arange(len(folds)), [len(fold.held) for fold in folds])
+        for scores in zip(*paths, strict=True):
+            yield np.hstack(scores).reshape(len(held), len(folds), outputs)[np.arange(len(held)), own]
 
     def fold_scores(self, block: np.ndarray, strength: float, fold: Fold) -> np.ndarray:
         """Under this block of K over all labels."""
@@ -153,10 +180,19 @@ class Trials:
     def _blend(self, trials: Sequence[Trial]) -> Candidate | None:
         """For losses whose shares could not be learned: blending held-out scores costs nothing, and shows
         whether a mixture of two is worth a fit."""
+        if len(self.candidates) < 2:
+            return None
         best: dict[int, Trial] = {}
         for trial in sorted(trials, key=lambda trial: trial.losses.mean()):
             if self.plan.has_path(trial.candidate.final.loss):
                 best.setdefault(id(trial.candidate), trial)
+        # One that knows nothing would only shrink the other's scores.
+        constant, doubted = self.judge.losses(0 * trials[0].scores), self.plan.defaults.doubted_expected
+        best = {
+            key: each
+            for key, each in best.items()
+            if support(self.judge.gain(constant, each.losses), doubted)
+        }
         if len(best) < 2:
             return None
         (first, *others), judge = best.values(), self.judge

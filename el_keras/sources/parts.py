@@ -11,9 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.items import Items
+from el_keras.linalg import reciprocal
 from el_keras.priors.attributes import Directions, Reduced
 from el_keras.priors.base import Prior
-from el_keras.priors.diffusion import Diffusion, SharedNeighbours
+from el_keras.priors.diffusion import Diffusion, Walks
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.links import Links
 from el_keras.priors.points import Given, Points, View
@@ -136,10 +137,13 @@ class Parts:
         ]
         for reach, (alpha, steps, expected) in DIFFUSIONS.items():
             self.add(name, reach, Diffusion(links[0], alpha, steps), expected)
+        if steps := _longest_walk(links[0]):
+            self.add(name, "walks", Walks(links[0], 1, steps))
+            self.add(name, "alternating walks", Walks(links[0], -1, min(steps, 4)), 0.1)
         self.head_views.append(position := Position(links))
         self.add(name, "position", Radial(position), family="position")
         if not self.plan.compares_pairs:
-            self.add(name, "context", SharedNeighbours(links[0]), 2.0, "context")
+            self.add(name, "context", Walks(links[0], 0, 2), 2.0, "context")
             return
         self.add(name, "context", Radial(context := Profiles(graph, hubs=HUBS)), family="context")
         self.add(name, "broad context", Radial(context, 0.5), family="context")
@@ -164,6 +168,14 @@ class Parts:
             if own.basis.shape[1] > 2 * MAIN_DIRECTIONS:
                 main = Reduced.of(Directions(views["along walks, "]), MAIN_DIRECTIONS)
                 self.add(name, "main directions", Radial(Directions(main)), expected)
+
+
+def _longest_walk(links: Links) -> int:
+    """Among d neighbours a walk of k steps has a variance of about d^(-k/2), which must outlast rounding."""
+    weights = links.weights
+    squares = np.sum(weights.data.astype(np.float64) ** 2 * reciprocal(links.degrees)[weights.indices] ** 2)
+    neighbours = max(np.count_nonzero(links.degrees) / (squares or 1.0), 2.0)
+    return 2 * min(int(6 / np.log10(neighbours)), 4)
 
 
 def _smoothed_views(own: View, links: Sequence[Links]) -> Iterator[tuple[str, View]]:

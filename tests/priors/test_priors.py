@@ -15,7 +15,7 @@ from el_keras.losses.quadratic import as_prior
 from el_keras.persistence.values import Decoder, Encoder
 from el_keras.priors.attributes import Columns
 from el_keras.priors.base import Mapped, blocks_of, symmetric_block
-from el_keras.priors.diffusion import Diffusion
+from el_keras.priors.diffusion import Diffusion, Filter, Walks
 from el_keras.priors.kernels import Radial
 from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
@@ -57,6 +57,8 @@ def priors():
     }
     radial, diffusion = found["attributes 1: radial"], found["links: far"]
     return found | {
+        "walks": Walks(diffusion.links, 1, 4),
+        "shared neighbours": Walks(diffusion.links, 0, 2),
         "low rank": LowRank(radial, 10),
         "lle": el.LLE(graph).prior,
         "sum": (el.LLE(graph) + el.Laplacian(graph)).prior,
@@ -78,6 +80,13 @@ def test_every_prior_is_a_covariance_whose_blocks_products_and_operator_agree(pr
         np.testing.assert_allclose(prior.product(weights, rows), whole[rows] @ weights, **close)
         image = prior.operator(rows, rough=False)(weights[:5])
         np.testing.assert_allclose(image, whole[np.ix_(rows, rows)] @ weights[:5], **close)
+
+
+def test_filters_over_the_same_links_share_one_pass(priors):
+    family = [prior for prior in priors.values() if isinstance(prior, Filter)]
+    weights, rows = np.random.default_rng(0).normal(size=(SIZE, 3)), ALL[::3]
+    expected = [prior.block(rows, ALL) @ weights for prior in family]
+    np.testing.assert_allclose(Filter.products(family, weights, rows), expected, atol=1e-4)
 
 
 def test_terms_that_share_their_work_add_up_as_they_do_alone(priors):

@@ -1,10 +1,12 @@
 """`GaussianFit` against the bordered system of universal kriging."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from el_keras.solvers.gaussian import GaussianFit
+from el_keras.solvers.iterative import IterativeFit, scores_by_noise
 
 
 def problem(seed, size=14):
@@ -41,3 +43,24 @@ def test_holding_a_group_out_equals_a_fit_without_it(seed, first):
         expected, variance = kriging(kernel, noise, targets, np.flatnonzero(groups != groups[row]), [row])
         np.testing.assert_allclose(scores[row - first], expected[0], atol=1e-8)
         np.testing.assert_allclose(variances[row - first], variance + noise[row], atol=1e-8)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1.0, 1e30])
+def test_products_alone_give_the_dense_fit_and_its_held_out_scores_at_each_noise(scale):
+    random = np.random.default_rng(0)
+    factor, weights = random.normal(size=(60, 25)) / 5 + 0.3, random.uniform(0.5, 2, 60)
+    block, targets = (
+        factor @ factor.T,
+        scale * np.column_stack([random.normal(size=(60, 2)) + 5, np.ones(60)]),
+    )
+    dense = GaussianFit.of(block.copy(), 0.4 / weights, targets)
+    found = IterativeFit.of(lambda columns: block @ columns, 0.4 / weights, targets)
+    np.testing.assert_allclose(found.dual, dense.dual, atol=0.02 * scale)
+    np.testing.assert_allclose(found.intercept, dense.intercept, atol=0.02 * scale)
+
+    known, held, noises = np.arange(15, 60), np.arange(15), [5.0, 0.5, 0.05]
+    masked = np.tile((weights * (np.arange(60) >= 15))[:, None], 3)
+    path = scores_by_noise(lambda columns: block @ columns, masked, targets, held, noises)
+    for noise, scores in zip(noises, path, strict=True):
+        fit = GaussianFit.of(block[np.ix_(known, known)], noise / weights[known], targets[known])
+        np.testing.assert_allclose(scores, fit.scores(block[np.ix_(known, held)]), atol=0.1 * scale)

@@ -26,6 +26,8 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
     scope = plan.self_training_scope
     if not (samples.has_one_class_each and scope and len(unlabelled) and trials.is_dense(candidate.final)):
         return None
+    if not plan.can_weigh(candidate.final.loss.prior, by_solving=False):
+        return None
     pool = np.random.default_rng(plan.seed).permutation(unlabelled)[: plan.self_training_pool]
     rows = np.concatenate([samples.rows, pool])
     *blocks, final_block = _blocks([*candidate.by_fold, candidate.final], rows)
