@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
-from el_keras.estimators.fitting import Predictor
-from el_keras.items import Items
+from el_keras.estimators.extension import ONCE
+from el_keras.estimators.fallbacks import WithFallbacks
 from el_keras.labelling import sets
 from el_keras.labelling.audit import audit
 from el_keras.labelling.explain import Explanation, Output, explanation, parts_of, ridge_of
@@ -20,10 +20,11 @@ from el_keras.labelling.report import Report
 from el_keras.labelling.suggest import suggest, suggest_first
 from el_keras.losses.quadratic import is_covariance
 from el_keras.priors.base import Prior, blocks_of
-from el_keras.priors.new_items import NewItems
 from el_keras.selection.held_out import HeldOut
 from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import REGRESSION, Samples
+from el_keras.sources.batch import Batch
+from el_keras.sources.source import Source
 
 
 class Advice:
@@ -34,7 +35,6 @@ class Advice:
     _samples: Samples
     _scores: Callable[[Any], np.ndarray]
     _codes: Callable[[np.ndarray], np.ndarray]
-    _spreads: Callable[[Any], np.ndarray]
     _posterior: Callable[[], Posterior]
     scoring: Any
     strength_: float
@@ -73,21 +73,15 @@ class Advice:
         A list always holds the prediction. The coverage is an average over the unlabelled items; under a
         metric that weighs the classes alike, it holds for each class.
 
-        A regressor gives intervals: an array shaped like `predict`'s, with a last axis for the two ends.
-        They are wider far from the labels, and where like items had large errors.
-
         Parameters
         ----------
-        X : sequence of ids, or of strings for a text model
+        X : sequence of str
             As for `predict`.
         coverage : float, default=0.9
-            With too few labels to vouch for it, a list holds every class, and an interval is infinite.
+            With too few labels to vouch for it, a list holds every class.
         """
         posterior, scores = self._posterior(), self._scores(X)
-        if posterior.samples.kind != REGRESSION:
-            return sets.label_sets(posterior, scores, self._codes(scores), coverage)
-        ends = sets.intervals(posterior, scores, self._spreads(X), coverage)
-        return ends[:, 0] if posterior.samples.flat else ends
+        return sets.label_sets(posterior, scores, self._codes(scores), coverage)
 
     def _report(self) -> Report:
         posterior = self._posterior()
@@ -99,7 +93,11 @@ class Advice:
             self.held_out_by_,
             self.later_score_,
         )
-        return Report(posterior, metric, *scores, dict(self.shares_), self.additions_)
+        return Report(posterior, metric, *scores, dict(self.shares_), self.additions_, self._captions)
+
+    def _captions(self, ids: Sequence[Any]) -> list[str]:
+        """The titles or texts of these items, unless the advice holds them already."""
+        return [""] * len(ids)
 
     def _repr_html_(self) -> str | None:
         """A notebook shows a fitted model's short report, and any other as scikit-learn does."""
@@ -129,12 +127,8 @@ class Advice:
         }
 
 
-class AdviceOnIds(Advice):
-    _fitted: Predictor
-    _items: Items
-    graph_or_losses: Any
+class AdviceOnIds(Advice, WithFallbacks):
     loss_: Any
-    _added_spreads: np.ndarray | None = None  # of the items that `extend` added
 
     def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
         """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
@@ -146,7 +140,7 @@ class AdviceOnIds(Advice):
         n : int, default=20
             Fewer come back if fewer items are unlabelled.
         among : sequence of ids, optional
-            The items that can be labelled. The default is all that the model was fitted with.
+            The items that can be labelled. The default is all of `ids_`.
 
         Examples
         --------
@@ -157,7 +151,7 @@ class AdviceOnIds(Advice):
         >>> sorted(set(species[first["id"]].tolist()))
         [0, 1, 2]
         """
-        if "_fitted" in vars(self):
+        if self.__sklearn_is_fitted__():
             return super().suggest(n, among)
         return suggest_first(check_sources(self.graph_or_losses), n, among)
 
@@ -167,7 +161,7 @@ class AdviceOnIds(Advice):
         Parameters
         ----------
         id : hashable
-            One of the items that the model was fitted with.
+            Any of `ids_`.
         label : hashable, optional
             The class, or the column of y, whose score to split. The default is the predicted class; with two
             classes it is the second, as in `decision_function`.
@@ -178,57 +172,126 @@ class AdviceOnIds(Advice):
             Its DataFrames `sources` and `items` each have a column `contribution`, which with its `baseline`
             sums to its `score`. Print it for a summary.
         """
-        posterior, fitted, row = self._posterior(), self._fitted, self._items.rows([id])
-        if len(fitted.layers) > 2 or self._prior() is None:
+        posterior, row, scores = self._posterior(), self._items.rows([id]), self._scores([id])[0]
+        output = Output.of(posterior, scores, label)
+        model, _, scale = next(self._answering([id]), (self, None, np.ones(len(scores))))
+        if len(model._fitted.layers) > 2 or not is_covariance(model.loss_):
             raise ValueError(
                 "Only a linear model under a quadratic loss has scores that are sums over labelled items; "
                 "fit without hidden_layers, and on a Graph, Features or priors."
             )
-        if row[0] >= len(posterior.items):
-            raise ValueError(f"{id!r} was added by extend; fit with it among the sources to explain it.")
-        scores = fitted.scores(row)[0]
-        output = Output.of(posterior, scores, label)
-        if fitted.unreachable[row[0]]:
+        if self._overlay.at(row).unreachable[0]:
             return explanation(
                 posterior, output.label, output(scores), output(scores), row[:0], np.zeros(0), []
             )
-        rows, dual = self._dual(output)
-        weights, priors = zip(*parts_of(self.loss_), strict=True)
-        blocks = zip(self._titles, weights, blocks_of(priors, rows, row), strict=True)
-        lines = [(title, weight * block[:, 0].astype(np.float64)) for title, weight, block in blocks]
-        if row[0] in rows and (ridge := ridge_of(self.loss_)):
-            lines.append(("the item itself", ridge * (rows == row[0])))
-        head = 0.0 if fitted.head is None else output(fitted.head.scores(self._samples, row)[0])
-        baseline = output(fitted.layers[-1])
-        return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, head)
+        rows, dual = model._dual(output)
+        lines, head = model._lines(self._batch, row, rows)
+        baseline, dual = output(scale * model._fitted.layers[-1]), scale[output.column] * dual
+        return explanation(
+            posterior, output.label, output(scores), baseline, rows, dual, lines, output(scale * head)
+        )
+
+    def _lines(
+        self, batch: Batch, row: np.ndarray, rows: np.ndarray
+    ) -> tuple[list[tuple[str, np.ndarray]], np.ndarray]:
+        """Each part's title with w K[row, rows], and what the head adds to the scores of that row."""
+        (weights, priors), head = zip(*parts_of(self.loss_), strict=True), self._fitted.head
+        weights, ridge = np.array(weights)[:, None], ridge_of(self.loss_)
+
+        def fitted(at: np.ndarray, priors: Sequence[Prior] = priors) -> np.ndarray:
+            blocks = np.array([block.T for block in blocks_of(priors, rows, at)], np.float64)
+            own = ridge * (at[:, None] == rows)
+            return np.concatenate([weights * blocks.swapaxes(0, 1), own[:, None]], axis=1)
+
+        added = np.zeros(self._samples.targets.shape[1])
+        if row[0] not in batch.rows:
+            lines, added = fitted(row)[0], added if head is None else head.scores(self._samples, row)[0]
+        else:
+            moved = self._placer.moved(batch, row)
+            lines = moved.value(row[0], fitted, lambda new, at: fitted(at, [p.extended(new) for p in priors]))
+            if head is not None:
+                values = moved.values(lambda at: head.scores(self._samples, at), head.at_new(self._samples))
+                added = values[moved.rows == row[0]][0]
+        titled = list(zip([*self._titles, "the item itself"], lines, strict=True))
+        return titled if lines[-1].any() else titled[:-1], added
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """For each sample a list of labels, likeliest first, that holds the true one with this probability.
+
+        A list always holds the prediction. The coverage is an average over the unlabelled items; under a
+        metric that weighs the classes alike, it holds for each class.
+
+        A regressor gives intervals: an array shaped like `predict`'s, with a last axis for the two ends.
+        They are wider far from the labels, and where like items had large errors.
+
+        Parameters
+        ----------
+        X : sequence of ids
+            As for `predict`.
+        coverage : float, default=0.9
+            With too few labels to vouch for it, a list holds every class, and an interval is infinite.
+        """
+        self._evidence()
+        sets.check_coverage(coverage)
+        rows, scores, values = self._items.rows(X), self._scores(X), self._samples.kind == REGRESSION
+        own = self, np.flatnonzero(self._overlay.without_at(rows) == 0), 1.0
+        found: Any = np.zeros((*scores.shape, 2)) if values else np.empty(len(rows), object)
+        for model, places, scale in [own, *self._answering(X)]:
+            posterior, some = model._posterior(), scores[places] / scale
+            if values:
+                spreads = model._spreads(self._batch, rows[places])
+                found[places] = sets.intervals(posterior, some, spreads, coverage)
+            else:
+                found[places] = np.fromiter(
+                    sets.label_sets(posterior, some, self._codes(some), coverage), object
+                )
+        return found.tolist() if not values else found[:, 0] if self._samples.flat else found
 
     def _dual(self, output: Output) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the values of A, where this output's scores are K A plus a constant."""
         fitted, rows = self._fitted, np.unique(self._samples.rows)
         if fitted.dual is None:
-            scores = fitted.embedding[: len(self.loss_.item_set)] @ output(fitted.layers[0])
+            scores = fitted.embedding @ output(fitted.layers[0])
             return rows, self.loss_.precision_product(scores[:, None].astype(np.float64))[rows, 0]
         dual = fitted.dual[:, [output.column]].toarray()[:, 0] * output.sign
         rows = np.union1d(rows, np.flatnonzero(dual))
         return rows, dual[rows]
 
-    def _note_new(self, new: NewItems) -> None:
-        if self._held_out is not None and self._held_out.spread is not None:
-            earlier = np.zeros(0) if self._added_spreads is None else self._added_spreads
-            self._added_spreads = np.r_[earlier, self._held_out.spread.at_new(new)]
-
-    def _spreads(self, X: Any) -> np.ndarray:
-        rows, size = self._items.rows(X), len(self.loss_.item_set)
-        spreads, added = np.ones(len(rows)), rows >= size
-        if self._held_out is not None and self._held_out.spread is not None:
-            spreads[~added] = self._held_out.spread.at(rows[~added])
-            if self._added_spreads is not None:
-                spreads[added] = self._added_spreads[rows[added] - size]
+    def _spreads(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
+        spreads, late = np.ones(len(rows)), np.isin(rows, batch.rows)
+        if self._held_out is None or (spread := self._held_out.spread) is None:
+            return spreads
+        with ONCE:
+            spreads[~late] = spread.at(rows[~late])
+            if late.any():
+                moved = self._placer.moved(batch, rows[late])
+                places = pd.Index(moved.rows).get_indexer(rows[late])
+                spreads[late] = spread.at_new(moved.new, places)
         return spreads
 
     def _prior(self) -> Prior | None:
-        return self.loss_.prior if is_covariance(self.loss_) else None
+        """Over `ids_`, and perhaps further rows."""
+        if not is_covariance(self.loss_):
+            return None
+        if not self._batch.added:
+            return self.loss_.prior
+        return self.loss_.prior.extended(self._batch.new_items(self._batch.rows))
 
     def _posterior(self) -> Posterior:
+        def scores(rows: np.ndarray) -> np.ndarray:
+            return self._overlay.at(rows).scores(np.arange(len(rows)))
+
         evidence = self._evidence()
-        return Posterior(self.loss_.item_set, prior=self._prior, scores=self._fitted.scores, **evidence)
+        return Posterior(self._items, prior=self._prior, scores=scores, **evidence)
+
+    def _captions(self, ids: Sequence[Any]) -> list[str]:
+        sources, tables = check_sources(self.graph_or_losses), []
+        if self.__sklearn_is_fitted__():
+            sources, tables = self._placer.sources, self._batch.tables
+        found = []
+        for source in (each for each in sources if isinstance(each, Source)):
+            later = source._table and source._table.its_own(tables)
+            found.append(source._captions(ids))
+            if later:
+                found[-1] = [new or old for new, old in zip(later._captions(ids), found[-1], strict=True)]
+        return [" ".join(filter(None, each)) for each in zip([""] * len(ids), *found, strict=True)]

@@ -13,13 +13,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from el_keras.estimators.extension import Extension, Placer
+from el_keras.estimators.extension import Overlay, Placer
 from el_keras.estimators.fitting import Predictor
 from el_keras.items import Items
 from el_keras.losses import EmbeddingLoss
-from el_keras.priors.new_items import NewItems
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.samples import MULTICLASS, MULTILABEL, Samples, decide
+from el_keras.sources.batch import Batch, checked_tables
 
 
 def seed_of(random_state: Any) -> int:
@@ -29,17 +29,18 @@ def seed_of(random_state: Any) -> int:
 
 
 class EmbeddingModel(TransformerMixin, BaseEstimator):
-    _fitted: Predictor
-    _extension: Extension | None = None
+    _overlay: Overlay  # the fit, under the rows that the batch or a model of fewer sources gives
+    _batch: Batch  # all that `extend` has brought
     _samples: Samples
-    _items: Items
     loss_: EmbeddingLoss
 
     def _adopt(self, loss: EmbeddingLoss, samples: Samples, fitted: Predictor) -> None:
-        self.loss_, self._items, self._samples, self._fitted = loss, loss.item_set, samples, fitted
-        for stale in ("_extension", "_placer"):
-            self.__dict__.pop(stale, None)
-        if count := int(fitted.unreachable.sum()):
+        self.loss_, self._samples = loss, samples
+        self._overlay, self._batch = Overlay.of(fitted), Batch(loss.item_set)
+        self.__dict__.pop("_placer", None)
+
+    def _warn_of_unreachable(self) -> None:
+        if count := int(self._fit.unreachable.sum()):
             warnings.warn(
                 f"{count} of the {len(self._items)} items are isolated or lie in a component without labels. "
                 "They get the training majority, or the mean; `unreachable_` marks them.",
@@ -47,12 +48,20 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
             )
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_fitted" in vars(self)
+        return "_overlay" in vars(self)
 
     @property
     def _fit(self) -> Predictor:
         check_is_fitted(self)
-        return self._extension.whole if self._extension else self._fitted
+        return self._overlay.whole
+
+    @property
+    def _fitted(self) -> Predictor:
+        return self._overlay.fitted
+
+    @property
+    def _items(self) -> Items:
+        return self._batch.items
 
     @property
     def ids_(self) -> list[Any]:
@@ -129,27 +138,37 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         """
         return np.array([f"embedding{column}" for column in range(self.embedding_.shape[1])], dtype=object)
 
-    def extend(self, edges: Any = None, features: Any = None) -> Self:
-        """A copy of this model that also knows new items, scored without refitting.
+    def extend(self, edges: Any = None, features: Any = None, *, allow_missing: bool = False) -> Self:
+        """A copy of this model that also knows a batch of new data, and scores it without refitting.
+
+        The items that the batch adds or changes are scored from their data as it now is. One that nothing
+        reaches gets the prior, and `unreachable_` marks it. A warning sums up unseen categories and shifted
+        columns.
 
         Parameters
         ----------
         edges : list or DataFrame of (node, node) or (node, node, weight), optional
-            Each must join a new node to one of the fitted graph. In a directed graph it runs from the
-            first to the second.
+            Links between any two items, known or new. In a directed graph each runs from the first to the
+            second. One that the model has already counts once, at its largest weight.
         features : DataFrame, Features or a list of them, optional
-            The new items' attributes or texts, by id, under the columns that the model was fitted with.
+            Attributes or texts by id, under the columns that the model was fitted with. The row of a known
+            id takes the place of its earlier one.
+        allow_missing : bool, default=False
+            Take the columns that a table lacks as gaps. By default that is an error.
         """
         check_is_fitted(self)
-        new, added = self._placer.place(edges, features, self._items)
-        extended, earlier = copy.copy(self), self._extension
-        extended._items = self._items.followed_by(new.ids)
-        extended._extension = earlier.followed_by(added) if earlier else Extension(self._fitted, added)
-        extended._note_new(new)
+        sources = self._placer.sources
+        tables = checked_tables(features, sources, allow_missing)
+        extended = copy.copy(self)
+        extended._batch, rows = self._batch.plus(edges, tables, sources, self._fitted.unreachable)
+        if len(rows):
+            extended._overlay = extended._with_placed(rows)
         return extended
 
-    def _note_new(self, new: NewItems) -> None:
-        """For what else a model keeps of the items that `extend` adds."""
+    def _with_placed(self, rows: np.ndarray) -> Overlay:
+        """With these rows of the batch, and those that depend on them, as they now are."""
+        moved = self._placer.moved(self._batch, rows)
+        return self._overlay.with_rows(moved.rows, self._placer.place(moved))
 
     @cached_property
     def _placer(self) -> Placer:
@@ -159,7 +178,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         """A fit that holds these ids, and their rows in it."""
         check_is_fitted(self)
         rows = self._items.rows(X)
-        return (self._extension.at(rows), np.arange(len(rows))) if self._extension else (self._fitted, rows)
+        return self._overlay.at(rows), np.arange(len(rows))
 
     def _scores(self, X: Any) -> np.ndarray:
         fitted, rows = self._at(X)
@@ -229,7 +248,9 @@ class ScoreClassifier(ClassifierMixin):
         X : sequence of ids, or of strings for a text model
             The samples. An id must be one of `ids_`, and a text may be new.
         """
-        scores = self._scores(X)
+        return self._probabilities(X, self._scores(X))
+
+    def _probabilities(self, X: Any, scores: np.ndarray) -> np.ndarray:
         return self._calibration().probabilities(scores)
 
     def __sklearn_tags__(self) -> Any:

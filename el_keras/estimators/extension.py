@@ -1,47 +1,125 @@
-"""Scores items that arrive after the fit, at a cost that does not grow with the fitted items."""
+"""Scores items that arrive or change after the fit, at a cost that does not grow with the fitted items."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from el_keras.estimators.fitting import Predictor
-from el_keras.items import Items
 from el_keras.linalg import row_normalized
-from el_keras.losses import Transfer
 from el_keras.over_items import Fixed
 from el_keras.priors.base import Prior
 from el_keras.priors.new_items import AtNew, NewItems, over_links
-from el_keras.selection.matching import check_sources
+from el_keras.selection.matching import Written, as_source, check_sources
 from el_keras.selection.samples import Samples
-from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph
-from el_keras.sources.new_items import new_items
+from el_keras.sources.batch import Batch
+from el_keras.sources.source import Source
+
+# Held for what a fitted model computes once. Two threads that began it from different ends could otherwise
+# wait for each other, since before Python 3.12 each cached property has a lock of its own.
+ONCE = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Moved:
+    """Some of a batch's items, as they now are.
+
+    A known item that is `anchored` keeps its fitted value, and moves by as much as the batch changes its
+    placement. So a small change moves it little, and a new link does not make it forget its label.
+    """
+
+    rows: np.ndarray
+    new: NewItems
+    anchored: np.ndarray
+    before: NewItems | None  # the anchored ones, as they were
+
+    def values(self, fitted: Callable[[np.ndarray], np.ndarray], at_new: AtNew) -> np.ndarray:
+        values = np.array(at_new(self.new), np.float64)
+        if self.before is not None:
+            values[self.anchored] += fitted(self.rows[self.anchored]) - at_new(self.before)
+        return values
+
+    def value(
+        self,
+        row: int,
+        fitted: Callable[[np.ndarray], np.ndarray],
+        extended: Callable[[NewItems, np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """The same for one row, where `extended` takes rows of priors that `Prior.extended` gave."""
+        place, size = np.flatnonzero(self.rows == row), len(self.new.known)
+        value = extended(self.new, size + place)[0]
+        if self.before is None or not self.anchored[place[0]]:
+            return value
+        before = size + np.cumsum(self.anchored)[place] - 1
+        return value + fitted(self.rows[place])[0] - extended(self.before, before)[0]
 
 
 class Placer(Fixed):
     """Embeds new items. What takes a pass over the fitted items is computed for the first, and kept.
 
-    `sources` are those of a tuned estimator, and None for any other.
+    `given` are the sources of a tuned estimator, and None for any other.
     """
 
-    def __init__(self, loss: Any, samples: Samples, fitted: Predictor, sources: Any) -> None:
-        self.loss, self.samples, self.fitted, self.sources = loss, samples, fitted, sources
+    def __init__(self, loss: Any, samples: Samples, fitted: Predictor, given: Any) -> None:
+        self.loss, self.samples, self.fitted, self.given = loss, samples, fitted, given
 
-    def place(self, edges: Any, features: Any, taken: Items) -> tuple[NewItems, Predictor]:
-        """The new items, and the fit on those alone."""
-        fitted = self.fitted
-        new = new_items(edges, self._tables(features), self.loss.item_set, taken)
-        new = replace(new, likeness=self._likeness if new.links.nnz else 0.0)
-        placed = self._embed(new)
-        described = {item for table in new.features for item in table.ids}
-        informed = (over_links(new.links, self._reachable) > 0) | [item in described for item in new.ids]
-        lost = ~informed | ~placed.any(axis=1)
-        return new, replace(fitted, embedding=placed.astype(fitted.embedding.dtype), unreachable=lost)
+    @cached_property
+    def sources(self) -> list[Source]:
+        if self.given is None:
+            return [Written(self.loss)]
+        return [as_source(each, self.loss.item_set) for each in check_sources(self.given)]
+
+    def moved(self, batch: Batch, rows: np.ndarray) -> Moved:
+        """These rows of the batch, with those that they depend on."""
+        rows, nothing = batch.around(rows), Batch(batch.known)
+        # What a labelled item remembers of its label is about its earlier values.
+        anchored = (rows < len(batch.known)) & ~(batch.described(rows) & np.isin(rows, self.samples.rows))
+        anchored[anchored] = self._reachable[rows[anchored]]
+        for source in self.sources if anchored.any() else ():
+            anchored[anchored] = np.equal(
+                *(each.informed(source, rows[anchored]) for each in (batch, nothing))
+            )
+        new, tables = batch.new_items(rows), [each for each in self.sources if each._table is not None]
+        if new.links.nnz and not all(batch.informed(each, rows).all() for each in tables):
+            new = replace(new, likeness=self._likeness)
+        return Moved(rows, new, anchored, batch.as_fitted(rows[anchored]) if anchored.any() else None)
+
+    def place(self, moved: Moved) -> Predictor:
+        """The fit on these items alone."""
+        with nullcontext() if "_warm" in vars(self) else ONCE:
+            placed = moved.values(self.fitted.embedding.__getitem__, self._embed)
+            lost = ~self._informed(moved) | ~placed.any(axis=1)
+            assert self._warm
+        return replace(self.fitted, embedding=placed.astype(self.fitted.embedding.dtype), unreachable=lost)
+
+    @cached_property
+    def _warm(self) -> bool:
+        return True
+
+    def _informed(self, moved: Moved) -> np.ndarray:
+        """True for an item that has attributes, or links that lead to a label or to an item with some."""
+        new, linked = moved.new, any(each._table is None for each in self.sources)
+        informed = np.zeros(len(new), bool)
+        informed[new.changed] = self._reachable[moved.rows[new.changed]]
+        for table in new.features:
+            if any(
+                each._opaque or (each._table and each._table.describes_like(table)) for each in self.sources
+            ):
+                described = set(np.compress(table._informed(), np.fromiter(table.ids, object)))
+                informed |= [item in described for item in new.ids]
+        if linked:
+            informed |= over_links(new.links, self._reachable) > 0
+        if linked and new.among is not None:
+            labels = connected_components(new.among, directed=False)[1]
+            informed = np.isin(labels, labels[informed])
+        return informed
 
     @cached_property
     def _reachable(self) -> np.ndarray:
@@ -51,8 +129,7 @@ class Placer(Fixed):
     def _embed(self) -> AtNew:
         fitted = self.fitted
         if fitted.dual is None:
-            known = fitted.embedding[: len(self.loss.item_set)]
-            return self.loss.placing(np.ascontiguousarray(known, np.float64))
+            return self.loss.placing(np.ascontiguousarray(fitted.embedding, np.float64))
         linear = self.loss.prior.at_new(fitted.dual.toarray())
         if fitted.head is None:
             return lambda new: fitted.embedded(linear(new))
@@ -60,33 +137,15 @@ class Placer(Fixed):
         return lambda new: fitted.embedded(linear(new) + head(new))
 
     @cached_property
-    def _listed(self) -> list[Any]:
-        return [] if self.sources is None else check_sources(self.sources)
-
-    @cached_property
     def _likeness(self) -> float:
         """The slope of the fitted items' scores on their neighbours' mean, in a model of links and tables."""
-        graph = next((source for source in self._listed if isinstance(source, Graph)), None)
-        if graph is None or not any(isinstance(source, Features | Transfer) for source in self._listed):
+        graph = next((each._graph for each in self.sources if each._graph and not each._opaque), None)
+        if graph is None:
             return 0.0
         scores = self.fitted.scores(graph.item_set.positions_in(self.loss.item_set))
         scores -= scores.mean(axis=0)
         around = row_normalized(graph.weights) @ scores
         return float(np.clip(np.vdot(around, scores) / (np.vdot(around, around) or 1.0), -1, 1))
-
-    @cached_property
-    def _fitted_tables(self) -> list[Features]:
-        tables = [each for each in self._listed if isinstance(each, Features)]
-        return tables + [
-            Features.unchecked(each.vectors) for each in self._listed if isinstance(each, Transfer)
-        ]
-
-    def _tables(self, features: Any) -> list[Features]:
-        given = [] if features is None else features if isinstance(features, list | tuple) else [features]
-        tables = [each if isinstance(each, Features) else Features.unchecked(each) for each in given]
-        for table in tables if self._listed else ():
-            _check_columns(table, self._fitted_tables)
-        return tables
 
 
 class TextPlacer(Fixed):
@@ -104,38 +163,54 @@ class TextPlacer(Fixed):
         return self.prior.at_new(self.dual)
 
 
-def _check_columns(table: Features, fitted: Sequence[Features]) -> None:
-    alike = [each for each in fitted if each.describes_like(table)]
-    if not alike:
-        had = " or ".join(str(each.columns[:8]) for each in fitted) or "no features"
-        raise ValueError(f"The new items have the columns {table.columns[:8]}; the model had {had}.")
-    if len(alike) > 1 and not table.headed:
-        raise ValueError("The model had two arrays of this width; fit on DataFrames with distinct columns.")
-
-
 @dataclass(frozen=True)
-class Extension:
-    """A fit and the rows that follow it. They are joined only for those who ask for all rows."""
+class Overlay:
+    """A fit, and the rows that replace some of its own or follow them.
+
+    They are joined only for those who ask for all rows.
+    """
 
     fitted: Predictor
-    added: Predictor
+    rows: np.ndarray  # in order
+    over: Predictor
+    without: np.ndarray  # for each of `rows`, a bit for each source that the model behind it does without
 
-    def followed_by(self, more: Predictor) -> Extension:
-        return Extension(self.fitted, _stacked(self.added, more))
+    @classmethod
+    def of(cls, fitted: Predictor) -> Overlay:
+        none = np.zeros(0, np.int64)
+        return cls(fitted, none, taken(fitted, none), none)
+
+    def with_rows(self, rows: np.ndarray, over: Predictor, without: Any = 0) -> Overlay:
+        rows, latest = np.unique(np.r_[rows, self.rows], return_index=True)
+        without = np.r_[np.broadcast_to(without, len(over.embedding)), self.without]
+        return Overlay(self.fitted, rows, taken(_stacked(over, self.over), latest), without[latest])
 
     @cached_property
     def whole(self) -> Predictor:
-        return _stacked(self.fitted, self.added)
+        if not len(self.rows):
+            return self.fitted
+        return self.at(np.arange(max(len(self.fitted.embedding), self.rows[-1] + 1)))
+
+    def _places(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of these rows are among its own, and where."""
+        places = np.searchsorted(self.rows, rows)
+        covered = places < len(self.rows)
+        covered[covered] = self.rows[places[covered]] == rows[covered]
+        return covered, places[covered]
 
     def at(self, rows: np.ndarray) -> Predictor:
         """The fit on these rows alone."""
-        size = len(self.fitted.embedding)
-        late = rows >= size
-        both = _stacked(_taken(self.fitted, rows[~late]), _taken(self.added, rows[late] - size))
-        return _taken(both, np.argsort(np.argsort(late, kind="stable")))
+        covered, places = self._places(rows)
+        both = _stacked(taken(self.fitted, rows[~covered]), taken(self.over, places))
+        return taken(both, np.argsort(np.argsort(covered, kind="stable")))
+
+    def without_at(self, rows: np.ndarray) -> np.ndarray:
+        (covered, places), without = self._places(rows), np.zeros(len(rows), np.int64)
+        without[covered] = self.without[places]
+        return without
 
 
-def _taken(fitted: Predictor, rows: np.ndarray) -> Predictor:
+def taken(fitted: Predictor, rows: np.ndarray) -> Predictor:
     return replace(fitted, embedding=fitted.embedding[rows], unreachable=fitted.unreachable[rows])
 
 

@@ -48,6 +48,7 @@ def _fit(model: Any, surrogate: str, samples: Samples) -> fitting.Recipe:
     recipe = _recipe(model, surrogate, samples)
     fitted = fitting.fit(recipe, samples)
     model._adopt(recipe.loss, samples, fitted)
+    model._warn_of_unreachable()
     others = np.setdiff1d(np.flatnonzero(~fitted.unreachable), samples.rows)[:10_000]
     rows = others if len(others) > 1 else samples.rows
     spread, wanted = np.ptp(fitted.scores(rows), axis=0).max(), np.ptp(samples.targets, axis=0).max()

@@ -6,75 +6,21 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from el_keras import _checks
-from el_keras._progress import stages
-from el_keras.estimators.advice import AdviceOnIds
-from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
-from el_keras.estimators.learners import hidden_widths
-from el_keras.estimators.tuning import Learner, record
-from el_keras.items import Items
-from el_keras.labelling.explain import parts_of
+from el_keras.estimators.base import ScoreClassifier, ScoreRegressor
+from el_keras.estimators.updating import Updating
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.labels import Structure
-from el_keras.selection.learn import learn
 from el_keras.selection.matching import check_sources, items_of
-from el_keras.selection.plan import Plan
-from el_keras.selection.samples import Samples, class_samples, value_samples
-from el_keras.selection.select import Selection
-from el_keras.selection.structure import given_structure
-from el_keras.surrogates import get_surrogate
 
 
-def _fit(
-    model: Any, sources: list[Any], items: Items, samples: Samples, surrogate: str, given: Structure | None
-) -> Selection:
-    seed, hidden = seed_of(model.random_state), hidden_widths(model.hidden_layers)
-    learner = Learner(get_surrogate(surrogate), seed, model.embedding_dim, hidden)
-    with stages(model.verbose) as begin:
-        plan = Plan(
-            items=len(items),
-            labels=int(np.count_nonzero(samples.weights)),
-            outputs=samples.targets.shape[1],
-            classes=samples.classes is not None,
-            scoring=model.scoring,
-            surrogate=learner.surrogate,
-            strengths=_strengths(model.strengths),
-            mix=bool(model.mix),
-            network=bool(hidden),
-            seed=seed,
-            refit=learner.fit,
-            begin=begin,
-        )
-        learned = learn(sources, items, samples, given, model.cv, plan)
-    selection, labels = learned.selection, learned.labels
-    predictor, choice = learner.predictor(selection, labels.samples), selection.choice
-    record(model, learned, "loss")
-    model.shares_ = pd.Series(choice.shares, name="share").sort_values(ascending=False, kind="stable")
-    recipe = learner.recipe(choice.loss, selection.strength, labels.samples)
-    model.best_params_ = {name: getattr(recipe, name) for name in ("lambda1", "lambda2", "budget")}
-    titles = {id(prior): title for tried, *_ in selection.trials for title, _, prior in tried.parts}
-    model._titles = [titles.get(id(prior), repr(prior)) for _, prior in parts_of(choice.loss)]
-    model._adopt(choice.loss, labels.samples, predictor)
-    return selection
-
-
-def _strengths(given: Any) -> list[float] | None:
-    if given is None:
-        return None
-    strengths = sorted((_checks.positive("A strength", each) for each in given), reverse=True)
-    _checks.count("The number of strengths", len(strengths))
-    return strengths
-
-
-class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
+class EmbeddingClassifierCV(ScoreClassifier, Updating):
     """Classifies items by their links, attributes and texts, with nothing to tune.
 
     It is a Gaussian process whose kernel is a learned sum of parts, several from each source. With few
     labels it may add self-training, and with many a nonlinear head, each only as far as held-out labels
     support it. All of that is learned again without each held-out label before the label judges it. A warning
-    says when the model does no better than a constant.
+    says when the model does no better than a constant. An item that lacks a source is answered by a model of
+    the sources that it has.
 
     Without `groups` or `time` in `fit`, labels are held out by time if a date shows that the unlabelled items
     are later, and by group if a column shows that they are of other groups. A warning says so.
@@ -136,6 +82,8 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
         items. Otherwise NaN.
     constant_score_ : float
         The same metric for a constant prediction.
+    refit_due_ : str or None
+        After `update`, why a full fit is due. None if it is not.
     cv_results_ : dict
         The loss, strength, score and deviance of each trial.
 
@@ -150,7 +98,6 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
     """
 
     _calibrated: Calibration
-    best_params_: dict[str, Any]
 
     def __init__(
         self,
@@ -190,19 +137,20 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
             Each sample's date, or a number that grows with time. Labels are then only scored from earlier
             ones, and every figure is for later items.
         """
-        items = items_of(sources := check_sources(self.graph_or_losses))
-        samples = class_samples(items.rows(X), y, sample_weight, self.class_weight)
-        given = given_structure(groups, time, len(samples.rows))
-        shift = _fit(self, sources, items, samples, self.surrogate, given).shift
-        self.threshold_ = -shift if len(shift) > 1 else -float(shift[0])
-        self.best_params_["surrogate"] = self.surrogate
+        self._fit_labels(items_of(check_sources(self.graph_or_losses)), X, y, sample_weight, groups, time)
         return self
 
     def _calibration(self) -> Calibration:
         return self._calibrated
 
+    def _probabilities(self, X: Any, scores: np.ndarray) -> np.ndarray:
+        probabilities = self._calibrated.probabilities(scores)
+        for model, places, scale in self._answering(X):
+            probabilities[places] = model._calibrated.probabilities(scores[places] / scale)
+        return probabilities
 
-class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
+
+class EmbeddingRegressorCV(ScoreRegressor, Updating):
     """Predicts one or several numbers for each item as `EmbeddingClassifierCV` predicts a class.
 
     The attributes are the classifier's, without `threshold_`.
@@ -274,8 +222,5 @@ class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
             Each sample's date, or a number that grows with time. Labels are then only scored from earlier
             ones, and every figure is for later items.
         """
-        items = items_of(sources := check_sources(self.graph_or_losses))
-        samples = value_samples(items.rows(X), y, sample_weight)
-        _fit(self, sources, items, samples, "squared", given_structure(groups, time, len(samples.rows)))
-        self._added_spreads = None
+        self._fit_labels(items_of(check_sources(self.graph_or_losses)), X, y, sample_weight, groups, time)
         return self

@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from el_keras import _checks
+from el_keras._progress import stages
 from el_keras.estimators import fitting
+from el_keras.estimators.base import seed_of
+from el_keras.estimators.learners import hidden_widths
+from el_keras.items import Items
+from el_keras.labelling.explain import parts_of
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.selection.defaults import DEFAULTS
-from el_keras.selection.learn import Learned
+from el_keras.selection.estimate import Estimate
+from el_keras.selection.kept import Kept
+from el_keras.selection.labels import Audience, Structure
+from el_keras.selection.learn import Learned, learn
+from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples
 from el_keras.selection.select import Selection
 from el_keras.solvers import Settings
 from el_keras.solvers.gaussian import GaussianFit
-from el_keras.surrogates import Surrogate
+from el_keras.surrogates import Surrogate, get_surrogate
 
 LAMBDA1 = 1e-3
 REFIT_TOL = 1e-5
@@ -77,25 +88,97 @@ class Learner:
         return replace(whole, embedding=whole.embedded(scores - intercept))
 
 
-def record(model: Any, learned: Learned, key: str) -> None:
-    """Put the figures on `model`, and warn if they are no evidence, or no better than a constant's."""
-    selection, structure = learned.selection, learned.labels.structure
-    found = selection.estimate
+def tune(
+    model: Any,
+    sources: Sequence[Any],
+    items: Items,
+    samples: Samples,
+    structure: Structure | None,
+    audience: Audience | None = None,
+    kept: Kept | None = None,
+    additions: bool = True,
+) -> Learned:
+    """Fit an estimator of ids under its parameters. It warns of nothing that `warn_of_figures` does."""
+    seed, hidden = seed_of(model.random_state), hidden_widths(model.hidden_layers)
+    surrogate = getattr(model, "surrogate", "squared")
+    learner = Learner(get_surrogate(surrogate), seed, model.embedding_dim, hidden)
+    with stages(model.verbose) as begin:
+        plan = Plan(
+            items=len(items),
+            labels=int(np.count_nonzero(samples.weights)),
+            outputs=samples.targets.shape[1],
+            classes=samples.classes is not None,
+            scoring=model.scoring,
+            surrogate=learner.surrogate,
+            strengths=_strengths(model.strengths),
+            mix=bool(model.mix),
+            head=additions,
+            self_training=additions,
+            network=bool(hidden),
+            seed=seed,
+            refit=learner.fit,
+            begin=begin,
+        )
+        learned = learn(sources, items, samples, structure, model.cv, plan, audience, kept)
+    selection, samples, choice = learned.selection, learned.labels.samples, learned.selection.choice
+    record(model, learned, "loss", warn=False)
+    model.shares_ = pd.Series(choice.shares, name="share").sort_values(ascending=False, kind="stable")
+    recipe = learner.recipe(choice.loss, selection.strength, samples)
+    model.best_params_ = {name: getattr(recipe, name) for name in ("lambda1", "lambda2", "budget")}
+    if plan.classes:
+        model.threshold_ = -selection.shift if plan.outputs > 1 else -float(selection.shift[0])
+        model.best_params_["surrogate"] = surrogate
+    titles = {id(prior): title for tried, *_ in selection.trials for title, _, prior in tried.parts}
+    model._titles = [titles.get(id(prior), repr(prior)) for _, prior in parts_of(choice.loss)]
+    model._adopt(choice.loss, samples, learner.predictor(selection, samples))
+    return learned
+
+
+def _strengths(given: Any) -> list[float] | None:
+    if given is None:
+        return None
+    strengths = sorted((_checks.positive("A strength", each) for each in given), reverse=True)
+    _checks.count("The number of strengths", len(strengths))
+    return strengths
+
+
+def record_estimate(model: Any, found: Estimate) -> None:
     model.best_score_, model.score_interval_ = found.score, found.interval
-    model.constant_score_, model.later_score_ = found.constant_score, learned.later_score
+    model.constant_score_ = found.constant_score
+    model._held_out = replace(model._held_out, beats_constant=found.beats_constant)
+
+
+def estimate_of(model: Any) -> Estimate:
+    return Estimate(
+        model.best_score_, model.score_interval_, model.constant_score_, model._held_out.beats_constant
+    )
+
+
+def record(model: Any, learned: Learned, key: str, warn: bool = True) -> None:
+    """Put the figures on `model`."""
+    selection, structure = learned.selection, learned.labels.structure
+    model.later_score_, model._kept = learned.later_score, learned.kept
     model.held_out_by_, model.held_out_column_ = structure.by, structure.column
     model.strength_, model._held_out = selection.strength, selection.held_out
+    record_estimate(model, selection.estimate)
     model.additions_ = {name: weight for name, weight, _ in selection.additions}
     choices, *columns = zip(*selection.trials, strict=True)
     model.cv_results_ = {key: [repr(choice.loss) for choice in choices]}
     model.cv_results_ |= dict(zip(("strength", "score", "deviance"), map(np.array, columns), strict=True))
     if selection.calibration is not None:
         model._calibrated = selection.calibration
-    if structure.column is not None:
-        evidence = "are later than the labelled ones" if structure.by == "time" else "are of other groups"
+    if warn:
+        warn_of_figures(model)
+
+
+def warn_of_figures(model: Any) -> None:
+    """If they are for other items than a user may think, no evidence, or no better than a constant's."""
+    found, by = estimate_of(model), model.held_out_by_
+    if model.held_out_column_ is not None:
+        evidence = "are later than the labelled ones" if by == "time" else "are of other groups"
         warnings.warn(
-            f"By {structure.column!r}, the unlabelled items {evidence}. So labels were held out by "
-            f"{structure.by}, and every figure is for such items.",
+            f"By {model.held_out_column_!r}, the unlabelled items {evidence}. So labels were held out by "
+            f"{by}, and every figure is for such items.",
             stacklevel=4,
         )
     if found.beats_constant is None:

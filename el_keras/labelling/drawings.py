@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,9 @@ _COLOURS = "#3b7fc4 #e8853a #4aa356 #d04a4a #8f6bbf #8c5d4b #e07fc0 #a8a832 #2fb
 _VALUE_BANDS = ("#2c4f9e", "#74a9d8", "#c9c4b0", "#ee9b57", "#b8332c")
 
 
-def item_map(posterior: Posterior, suggested: np.ndarray) -> Markup:
+def item_map(
+    posterior: Posterior, suggested: np.ndarray, captions: Callable[[Sequence[Any]], list[str]]
+) -> Markup:
     rows, scores, places = layout(posterior, suggested)
     labels = list(map(shown, posterior.labels(scores)))
     if posterior.samples.kind == REGRESSION:
@@ -30,12 +34,14 @@ def item_map(posterior: Posterior, suggested: np.ndarray) -> Markup:
         colours = dict(zip(common, _COLOURS.split(), strict=False))
     places = _MARGIN + places * (np.array([_WIDTH, _HEIGHT]) - 2 * _MARGIN)
     dots, labelled, asked = [], np.isin(rows, posterior.samples.rows), np.isin(rows, suggested)
+    ids = [posterior.items.ids[row] for row in rows]
+    texts = captions(ids) if posterior.texts is None else [posterior.texts[row] for row in rows]
     for at in np.argsort(asked, kind="stable"):
         colour = colours.get(groups[at], "#bbb")
         dots.append(
             tag(
                 "circle",
-                tag("title", f"{shown(posterior.items.ids[rows[at]])}: {labels[at]}"),
+                tag("title", f"{shown(ids[at])}: {labels[at]}\n{texts[at][:80]}".rstrip()),
                 cx=f"{places[at, 0]:.0f}",
                 cy=f"{places[at, 1]:.0f}",
                 r=6 if asked[at] else 4,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,7 @@ class Report:
     later_score: float
     shares: Mapping[str, float]
     additions: Mapping[str, float]
+    captions: Callable[[Sequence[Any]], list[str]]  # the titles or texts of the items with these ids
 
     def short(self, title: str) -> str:
         """Only what is at hand, so that showing a model costs nothing."""
@@ -51,12 +52,22 @@ class Report:
             "Where it errs": _errors(posterior),
             "Which sources counted": self._sources(),
             "Would more labels help?": _more_labels(posterior),
-            "Doubtful labels": _doubtful(posterior),
-            "What to label next": _next(suggested),
-            "A map of the items": item_map(posterior, posterior.items.rows(suggested["id"].tolist())),
+            "Doubtful labels": _doubtful(self._captioned(audit(posterior).head(ROWS))),
+            "What to label next": _next(self._captioned(suggested)),
+            "A map of the items": item_map(
+                posterior, posterior.items.rows(suggested["id"].tolist()), self.captions
+            ),
             "What was read": tag("pre", read),
         }
         return page("Model report", *(joined([tag("h2", title), part]) for title, part in sections.items()))
+
+    def _captioned(self, advice: pd.DataFrame) -> pd.DataFrame:
+        """With each item's title or text beside its id."""
+        texts = advice["text"].tolist() if "text" in advice else self.captions(advice["id"].tolist())
+        advice = advice.drop(columns="text", errors="ignore")
+        if any(texts):
+            advice.insert(1, "text", texts)
+        return advice
 
     def _quality(self) -> Markup:
         samples, beats_constant = self.posterior.samples, self.posterior.held_out.beats_constant
@@ -171,8 +182,7 @@ def _more_labels(posterior: Posterior) -> Markup:
     return joined([tag("p", tag("b", verdict), evidence), table(["Labels", metric], rows), note(about)])
 
 
-def _doubtful(posterior: Posterior) -> Markup:
-    found = audit(posterior).head(ROWS)
+def _doubtful(found: pd.DataFrame) -> Markup:
     found = found.assign(doubt=found["doubt"].map("{:.3f}".format))
     about = "The labels that the others support least. Many are only unusual. el-keras audit lists them all."
     return joined([_frame(found), note(about)])

@@ -62,7 +62,7 @@ class Laplacian(GraphLoss):
         return self._matrix.diagonal()
 
     def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        links = new.links
+        links = new.links_through(self.graph)
         degrees = links.sum(axis=1)
         if not self.normalized:
             return links @ embedding, degrees + self.ridge

@@ -45,5 +45,5 @@ class LLE(GraphLoss):
         return self._residual[1].power(2).sum(axis=1) + self.ridge
 
     def attachment(self, new: NewItems, embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        links = new.links
+        links = new.links_through(self.graph)
         return row_normalized(links) @ embedding, np.full(links.shape[0], 1 + self.ridge)

@@ -252,9 +252,12 @@ class InversePrecision(LossPrior):
     def extended(self, new: NewItems) -> Prior:
         """A new item's cheapest embedding is a linear function of the others'."""
         size = len(self.item_set)
-        parts = [selector(np.arange(size)[part], size) for part in chunks(size, size)]
-        placement = [sparse.csr_array(self.loss.place_new(new, part.toarray())) for part in parts]
-        return Mapped.placed(self, sparse.hstack(placement, format="csr"), new)
+        used = np.unique(new.links.indices) if new.earlier is None else np.arange(size)
+        placement = sparse.csr_array((len(new), size))
+        for part in chunks(len(used), size):
+            units = selector(used[part], size)
+            placement += sparse.csr_array(self.loss.place_new(new, units.toarray())) @ units.T
+        return Mapped.placed(self, placement, new)
 
 
 def as_prior(source: object) -> Prior:

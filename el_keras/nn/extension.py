@@ -11,8 +11,8 @@ import numpy as np
 
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.priors.new_items import NewItems
+from el_keras.sources.batch import Batch, checked_tables
 from el_keras.sources.features import Features
-from el_keras.sources.new_items import new_items
 
 
 class Extended(EmbeddingLoss):
@@ -49,10 +49,18 @@ class _Asked(NewItems):
 def extend(loss: EmbeddingLoss, table: np.ndarray, edges: Any, features: Any) -> tuple[Extended, np.ndarray]:
     """The loss and the table with the new items, each where it costs U least while all others hold still."""
     fitted, earlier = (loss.fitted, loss.new_ids) if isinstance(loss, Extended) else (loss, [])
-    listed = [] if features is None else features if isinstance(features, list | tuple) else [features]
-    tables = [each if isinstance(each, Features) else Features.unchecked(each) for each in listed]
-    given = new_items(edges, tables, fitted.item_set, loss.item_set)
-    new = _Asked(given.ids, given.known, given.outgoing, given.incoming, given.features)
+    tables = checked_tables(features, [])
+    batch = Batch(fitted.item_set).plus(edges, tables)[0]
+    if again := [fitted.ids[row] for row in batch.moved] + [
+        each for each in batch.added if each in loss.item_set
+    ]:
+        raise ValueError(
+            f"The layer already has a row for {again[0]!r}. Pass the features of new items only; an edge "
+            "must "
+            "join one new node to another, or to one that the layer was built with."
+        )
+    given = batch.new_items(batch.rows)
+    new = _Asked(given.ids, given.known, given.outgoing, given.incoming, given.features, given.among)
     placed = fitted.placing(table[: len(fitted.item_set)].astype(np.float64))(new)
     for each in tables:
         if not any(own.describes_like(each) for own in new.wanted):

@@ -8,11 +8,15 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from el_keras._atomic import PathLike, replacing
 from el_keras.encoders.checked import CheckedEncoder, as_encoder, hand_over
+from el_keras.estimators.extension import Overlay, taken
 from el_keras.items import Items
 from el_keras.persistence import archive, custom, schema
 from el_keras.persistence.migrations import MIGRATIONS
+from el_keras.sources.batch import Batch
 
 _KIND = "el_keras model"
 _ESSENTIAL = ("loss", "graph_or_losses", "word_graphs")  # parameters that are never left out
@@ -91,7 +95,13 @@ def _content(model: Any) -> schema.Content:
     if "calibration" in layout.fields:
         state["_calibrated"] = model._calibration()  # it may have been put off until now
     if "added_ids" in layout.fields:
-        state["_fitted"], state["added_ids"] = model._fit, model.ids_[len(model.loss_.ids) :]
+        state |= _rows_of(model)
+    if (fallbacks := state.get("_fallbacks")) is not None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they have the same parameters
+            state["fallbacks"] = [
+                (without, each and _content(each)) for without, each in [*fallbacks.items()]
+            ]
     kept = [field.attribute or key for key, field in layout.fields.items()]
     content = layout.stored({key: state[key] for key in kept if key in state})
     try:
@@ -106,12 +116,47 @@ def _model(content: schema.Content) -> Any:
     layout.check(content, "model", {})
     state = layout.restored(content)
     model = schema.ESTIMATORS[state.pop("estimator")][0](**state.pop("parameters"))
-    attributes, added = _public(state.pop("attributes")), state.pop("added_ids", None)
+    if "fallbacks" in state:
+        listed = state.pop("fallbacks")
+        state["_fallbacks"] = None if listed is None else {key: each and _model(each) for key, each in listed}
+    attributes = _public(state.pop("attributes"))
+    if "added_ids" in state:
+        stored = (state.pop(name) for name in ("fitted", "added_ids", "batch", "overlay"))
+        state["_overlay"], state["_batch"] = _restored_rows(attributes["loss_"].item_set, *stored)
     vars(model).update(attributes | state)
-    if added is not None:
-        ids = model.loss_.ids + added
-        model._items = Items(len(ids), ids) if added else model.loss_.item_set
     return model
+
+
+def _rows_of(model: Any) -> schema.Content:
+    """The file has the row that each item is scored from, and the fit's own where that differs."""
+    overlay, batch = model._overlay, model._batch
+    beneath = taken(overlay.fitted, overlay.rows[overlay.rows < len(batch.known)])
+    return {
+        "fitted": overlay.whole,
+        "added_ids": batch.added,
+        "batch": {name: getattr(batch, name) for name in ("moved", "starts", "ends", "weights", "tables")},
+        "overlay": {
+            "rows": overlay.rows,
+            "without": overlay.without,
+            "embedding": beneath.embedding,
+            "unreachable": beneath.unreachable,
+        },
+    }
+
+
+def _restored_rows(
+    known: Items, whole: Any, added: list[Any], batch: Any, stored: Any
+) -> tuple[Overlay, Batch]:
+    """Files before version 4 hold only the rows of the added items, and not their links or their values."""
+    size = len(known)
+    if added:
+        Items(size + len(added), known.ids + added)  # refuses an id that occurs twice
+    fitted, rows, without = taken(whole, np.arange(size)), size + np.arange(len(added)), 0
+    if stored is not None:
+        rows, without = stored["rows"], stored["without"]
+        fitted.embedding[rows[rows < size]] = stored["embedding"]
+        fitted.unreachable[rows[rows < size]] = stored["unreachable"]
+    return Overlay.of(fitted).with_rows(rows, taken(whole, rows), without), Batch(known, added, **batch or {})
 
 
 def _public(attributes: Mapping[str, Any]) -> dict[str, Any]:

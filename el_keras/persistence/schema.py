@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from el_keras.estimators.fitting import Predictor
+from el_keras.estimators.history import History
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
@@ -31,9 +32,11 @@ from el_keras.persistence.fields import (
     NUMBER,
     POSITIVE,
     TEXT,
+    WHOLE,
     Apart,
     Array,
     ArrayOr,
+    ByName,
     Each,
     Field,
     Layers,
@@ -51,8 +54,10 @@ from el_keras.selection.additions.head import Head
 from el_keras.selection.additions.trees import Trees
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.held_out import HeldOut
+from el_keras.selection.kept import Kept, Shares
 from el_keras.selection.samples import Samples
 from el_keras.selection.spread import Spread
+from el_keras.sources.features import Features
 from el_keras.sources.texts import Texts
 
 Content = dict[str, Any]
@@ -125,7 +130,25 @@ _FITTED = {
 }
 
 # Sections: the estimator's private state.
-_ON_IDS = {"fitted": Section(_FITTED, Predictor).kept_as("_fitted"), "added_ids": Value(list, "added")}
+_BATCH = {
+    "moved": Array("i", "moved", indexes="known"),
+    "starts": Array("i", "edges", indexes="items"),
+    "ends": Array("i", "edges", indexes="items"),
+    "weights": Array("f", "edges").must("be above 0", lambda weights: np.all(weights > 0)),
+    "tables": Each(Value(Features)),
+}
+_OVERLAY = {
+    "rows": Array("i", "over", indexes="items").must("rise", lambda rows: np.all(np.diff(rows) > 0)),
+    "without": Array("i", "over"),
+    "embedding": Array("f", "beneath width"),
+    "unreachable": Array("b", "beneath"),
+}
+_ON_IDS = {
+    "fitted": Section(_FITTED, Predictor),
+    "added_ids": Value(list, "added"),
+    "batch": Section(_BATCH).if_absent(None),
+    "overlay": Section(_OVERLAY).if_absent(None),
+}
 _REGRESSOR = {"samples": _samples("known", one_of("regression"), Value(type(None))), **_ON_IDS}
 _CLASSIFIER = {
     "samples": _samples("known", _CLASS_KINDS, _CLASSES),
@@ -156,7 +179,29 @@ _ADVICE = {
     "held_out": Section(_HELD_OUT, HeldOut).kept_as("_held_out").if_absent(None),
     "titles": Each(TEXT).kept_as("_titles").if_absent([]),
 }
-_ADDED_SPREADS = {"added_spreads": Array("f", "added").kept_as("_added_spreads").if_absent(None)}
+_KEPT_SHARES = {"by_title": ByName(NUMBER), "noise": NUMBER, "chosen_by": Value(list)}
+_KEPT = {
+    "shares": Each(Section(_KEPT_SHARES, Shares)),
+    "others": FLAG,
+    "keys": ByName(Pair(WHOLE, ANY)),
+    "variants": Value(list),
+    "additions": Each(TEXT),
+    "items": WHOLE,
+    "labels": WHOLE,
+}
+_HISTORY = {
+    "weights": Array("f", "samples"),
+    "groups": Value(list, "samples").or_none(),
+    "times": Array("f", "samples").or_none(),
+    "promised": MEASURE,
+    "stale": WHOLE,
+}
+_UPDATES = {
+    "kept": Section(_KEPT, Kept).kept_as("_kept").if_absent(None),
+    "history": Section(_HISTORY, History).kept_as("_history").if_absent(None),
+}
+# The content of each model that does without some sources, by a number with a bit for each of those.
+_FALLBACKS = {"fallbacks": Each(Pair(WHOLE, Value(dict).or_none())).if_absent(None)}
 _SPELLING = {
     "runs": Each(TEXT, "runs"),
     "rarity": Array("f", "runs"),
@@ -175,6 +220,7 @@ _TEXT = {
     "of_wholes": loss_on("texts", Prior).kept_as("_text_prior").if_absent(None),
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
     **_ADVICE,
+    **_UPDATES,
 }
 
 
@@ -192,6 +238,7 @@ def _search(candidate: str) -> dict[str, Field]:
         "later_score_": MEASURE.if_absent(np.nan),
         "held_out_by_": one_of("item", "group", "time").if_absent("item"),
         "held_out_column_": ANY.if_absent(None),
+        "refit_due_": TEXT.if_absent(None),
         "strength_": POSITIVE,
         "additions_": Value(dict).if_absent({}),
         "cv_results_": Section(trials, extensible=True),
@@ -229,8 +276,12 @@ MEANINGS = Section(
 ESTIMATORS: dict[str, tuple[type, dict[str, Field], dict[str, Field]]] = {
     "EmbeddingClassifier": (EmbeddingClassifier, _LOSS, _CLASSIFIER),
     "EmbeddingRegressor": (EmbeddingRegressor, _LOSS, _REGRESSOR),
-    "EmbeddingClassifierCV": (EmbeddingClassifierCV, _TUNED | _THRESHOLD, _CLASSIFIER | _ADVICE),
-    "EmbeddingRegressorCV": (EmbeddingRegressorCV, _TUNED, _REGRESSOR | _ADVICE | _ADDED_SPREADS),
+    "EmbeddingClassifierCV": (
+        EmbeddingClassifierCV,
+        _TUNED | _THRESHOLD,
+        _CLASSIFIER | _ADVICE | _UPDATES | _FALLBACKS,
+    ),
+    "EmbeddingRegressorCV": (EmbeddingRegressorCV, _TUNED, _REGRESSOR | _ADVICE | _UPDATES | _FALLBACKS),
     "TextEmbeddingClassifier": (TextEmbeddingClassifier, _TERMS, _TEXT),
 }
 
@@ -274,6 +325,11 @@ def _embedding_suits_ids(content: Content) -> bool:
     ids = len(content["attributes"]["loss_"].ids) + len(content["added_ids"])
     dual, known = content["fitted"].get("dual"), len(content["attributes"]["loss_"].ids)
     suits = dual is None or dual.shape == (known, len(content["fitted"]["fallback"]))
+    if (overlay := content.get("overlay")) is not None:
+        answering = {0, *(without for without, model in content.get("fallbacks") or () if model)}
+        suits = suits and set(overlay["without"]) <= answering
+        suits = suits and np.sum(overlay["rows"] < known) == len(overlay["embedding"])
+        suits = suits and np.sum(overlay["rows"] >= known) == ids - known
     return suits and ids == len(content["fitted"]["embedding"])
 
 

@@ -61,11 +61,14 @@ class Described(View):
             )
         rows = rows[: 0 if absent else None]
         own = (fitted[:0] if absent else encode(table)).placed(rows, len(new))
-        if not new.likeness or len(rows) == len(new):
+        if len(rows) == len(new) or not (new.likeness or new.changed.any()):
             return own
-        # An item with links alone borrows its neighbours' attributes, as far as neighbours are alike.
-        lacking = sparse.diags_array(new.likeness * ~np.isin(np.arange(len(new)), rows))
-        borrowed = (lacking @ row_normalized(new.links)).astype(np.float32)
+        # A changed item keeps its values. One with links alone borrows its neighbours', as far as neighbours
+        # are alike.
+        borrowed = sparse.diags_array(new.likeness * ~new.changed) @ row_normalized(new.links)
+        borrowed = borrowed if new.earlier is None else borrowed + new.earlier
+        lacking = sparse.diags_array(1.0 - np.isin(np.arange(len(new)), rows))
+        borrowed = sparse.csr_array(lacking @ borrowed, dtype=np.float32)
         dense, thin = (over_links(borrowed, each) for each in (fitted.dense, fitted.thin))
         return Points.of(own.dense + dense, own.thin + thin)
 

@@ -80,7 +80,8 @@ class Prior(OverItems):
             `new.ids` lists the new items, `new.links` is the sparse matrix of their links to the known
             ones, and `new.features` is a list of `Features` that describe some or all of them.
         """
-        return Mapped(self, sparse.eye_array(len(new.items), len(self.item_set), format="csr"), new.items)
+        nothing = sparse.csr_array((len(new), len(self.item_set)))
+        return Mapped.placed(self, nothing if new.earlier is None else new.earlier, new)
 
     def at_new(self, weights: np.ndarray) -> AtNew:
         """A function that gives K[new, known] @ weights. It keeps what all new items share."""

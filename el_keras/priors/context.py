@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -82,4 +83,4 @@ class ContextPrior(Prior):
 
 def _both_ways(new: NewItems) -> NewItems:
     """A new node's links are taken to run both ways."""
-    return NewItems(new.ids, new.known, new.links, new.links)
+    return replace(new, outgoing=new.links, incoming=new.links, computed={})

@@ -15,7 +15,7 @@ from el_keras._memory import chunks
 from el_keras.linalg import reciprocal, row_normalized
 from el_keras.priors.base import IN_CACHE, Mapped, Prior
 from el_keras.priors.links import Links, scaled
-from el_keras.priors.new_items import AtNew, NewItems, over_links
+from el_keras.priors.new_items import AtNew, NewItems, over_links, walks
 
 
 class Filter(Prior):
@@ -111,8 +111,7 @@ class Diffusion(Filter):
 
     def _placement(self, new: NewItems) -> sparse.csr_array:
         """A new item lies at the mean of its neighbours, or opposite to it."""
-        links = self.links.of_new(new)
-        return scaled(links, self.alpha * reciprocal(links.sum(axis=1)))
+        return walks(self.links.of_new(new), self.links.among(new), self.alpha)
 
     def extended(self, new: NewItems) -> Prior:
         return Mapped.placed(self, self._placement(new), new)
@@ -140,7 +139,11 @@ class SharedNeighbours(Diffusion):
 
     def _placement(self, new: NewItems) -> sparse.csr_array:
         """A new item lies at the mean of its neighbours' neighbours."""
-        return row_normalized(self.links.of_new(new)) @ self._walk
+        links, among = self.links.of_new(new), self.links.among(new)
+        if among is None:
+            return row_normalized(links) @ self._walk
+        scale = reciprocal(links.sum(axis=1) + among.sum(axis=1))
+        return (first := scaled(links, scale)) @ self._walk + scaled(among, scale) @ first
 
     @cached_property
     def _walk(self) -> sparse.csr_array:

@@ -55,9 +55,15 @@ class Links(Fixed):
     def of_new(self, new: NewItems) -> sparse.csr_array:
         """A row for each new item, and a column for each fitted one."""
         if self not in new.computed:
-            given = {"both": new.links, "out": new.outgoing, "in": new.incoming}[self.direction]
+            own = new.in_graph(self.graph)
+            given = {"both": own.links, "out": own.outgoing, "in": own.incoming}[self.direction]
             new.computed[self] = self._in_units(given)
         return new.computed[self]
+
+    def among(self, new: NewItems) -> sparse.csr_array | None:
+        """A row and a column for each new item, for the links that `of_new` has no column for."""
+        among = new.links_among(self.direction)
+        return None if among is None else self._in_units(among)
 
     def _in_units(self, weights: sparse.csr_array) -> sparse.csr_array:
         scaled = np.clip(weights.data / self._unit, 1e-15, 1e15).astype(np.float32)

@@ -32,6 +32,9 @@ class Nearest(Links):
             new.computed[self] = _nearest(self.view.points_of(new), self.view.points, themselves=False)
         return new.computed[self]
 
+    def among(self, new: NewItems) -> None:
+        return None
+
     def get_config(self) -> dict[str, Any]:
         return {"view": self.view, "graph": self.graph}
 

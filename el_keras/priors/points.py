@@ -160,6 +160,8 @@ class Given(View):
 
     def new_points(self, new: NewItems) -> Points:
         dense, thin = self._points.dense, self._points.thin
+        if new.earlier is not None:
+            return Points.of(new.earlier @ dense, new.earlier @ thin)
         return Points.of(np.zeros((len(new), dense.shape[1])), sparse.csr_array((len(new), thin.shape[1])))
 
     def get_config(self) -> dict[str, Any]:

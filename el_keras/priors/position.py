@@ -72,7 +72,7 @@ class Position(View):
 
     def new_points(self, new: NewItems) -> Points:
         # Nothing is known of the position of an item that comes without links, so it is the usual one.
-        linked = np.diff(new.links.indptr) > 0
+        linked = np.diff(self.links[0].of_new(new).indptr) > 0
         points = self._standardised(self._measures([links.of_new(new) for links in self.links]))
         return Points.of(points.dense * linked[:, None])
 

@@ -104,6 +104,7 @@ class Profiles(View):
         return self._describe(self._links)
 
     def new_points(self, new: NewItems) -> Points:
+        new = new.in_graph(self.graph)
         if not self.graph.directed:
             return self._describe(new.links)
         return self._describe(self._side_by_side(new.outgoing, new.incoming))

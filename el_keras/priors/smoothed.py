@@ -12,7 +12,7 @@ from el_keras import _checks
 from el_keras.backend.products import multiply
 from el_keras.linalg import reciprocal
 from el_keras.priors.links import Links, scaled
-from el_keras.priors.new_items import NewItems, over_links
+from el_keras.priors.new_items import NewItems, linked_columns
 from el_keras.priors.points import Points, View
 
 RESTART = 0.1
@@ -37,16 +37,21 @@ class Smoothed(View):
     def _by_neighbour(self) -> np.ndarray:
         return ((self.links.degrees + 1) ** -0.5).astype(np.float32)
 
-    def _step(self, weights: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
-        """What items with these links take from each fitted item, and from themselves."""
-        degrees = weights.sum(axis=1, dtype=np.float64)
+    def _step(
+        self, weights: sparse.csr_array, among: sparse.csr_array | None = None
+    ) -> tuple[sparse.csr_array, np.ndarray, Any]:
+        """What items with these links take from each fitted item, from themselves, and from each other."""
+        degrees = weights.sum(axis=1, dtype=np.float64) + (0 if among is None else among.sum(axis=1))
         if self.kind == "mean":
-            return scaled(weights, reciprocal(degrees)), (degrees == 0).astype(np.float32)[:, None]
-        neighbours = scaled(weights, (degrees + 1) ** -0.5, self._by_neighbour)
-        return neighbours, (1 / (degrees + 1)).astype(np.float32)[:, None]
+            own, scale, by_fitted, by_new = degrees == 0, reciprocal(degrees), None, None
+        else:
+            own, scale = 1 / (degrees + 1), (degrees + 1) ** -0.5
+            by_fitted, by_new = self._by_neighbour, scale
+        others = None if among is None else scaled(among, scale, by_new)
+        return scaled(weights, scale, by_fitted), own.astype(np.float32)[:, None], others
 
     def fitted_points(self) -> Points:
-        (neighbours, own), start = self._step(self.links.weights), self.view.points.dense
+        (neighbours, own, _), start = self._step(self.links.weights), self.view.points.dense
         if self.kind != "walk":
             return Points.of(multiply(neighbours, start, own * start))
         walked = start
@@ -57,11 +62,21 @@ class Smoothed(View):
         return Points.of(walked)
 
     def new_points(self, new: NewItems) -> Points:
-        (neighbours, own), start = self._step(self.links.of_new(new)), self.view.points_of(new).dense
+        neighbours, own, others = self._step(self.links.of_new(new), self.links.among(new))
+        start = self.view.points_of(new).dense
+        if new.earlier is not None:  # a changed neighbour gives its new point
+            changed = neighbours @ new.earlier.T
+            neighbours = sparse.csr_array(neighbours - changed @ new.earlier)
+            others = changed if others is None else others + changed
+        rows, narrow = linked_columns(neighbours)
+        pulled = narrow @ (self if self.kind == "walk" else self.view).at(rows).dense
         if self.kind != "walk":
-            return Points.of(over_links(neighbours, self.view.points.dense) + own * start)
-        pulled = (1 - RESTART) * over_links(neighbours, self.points.dense) + RESTART * start
-        return Points.of(pulled / (1 - (1 - RESTART) * own))  # where the walk would come to rest
+            return Points.of(pulled + own * start + (0 if others is None else others @ start))
+        pulled, rest = (1 - RESTART) * pulled + RESTART * start, 1 - (1 - RESTART) * own
+        walked = pulled / rest  # where the walk would come to rest
+        for _ in range(0 if others is None else _WALK_STEPS):
+            walked = (pulled + (1 - RESTART) * (others @ walked)) / rest
+        return Points.of(walked)
 
     def coupling(self) -> sparse.csr_array:
         return self.view.coupling() + self.links.coupling

@@ -36,6 +36,7 @@ class Choice:
     strength: float | None = None
     parts: tuple[tuple[str, float, Prior], ...] = ()  # each title with its weight in K and its prior
     known_block: np.ndarray | None = field(default=None, repr=False)
+    noise: float | None = None  # beside shares that sum to one, if they were learned from blocks
 
     def block(self, rows: np.ndarray, precision: type[np.floating]) -> np.ndarray:
         """K over the labels, as a new array."""
@@ -58,8 +59,8 @@ def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
     return [LLE(graph) if name == "lle" else Laplacian(graph, normalized=True)]
 
 
-def candidates_for(parts: Parts, labels: Labels, plan: Plan) -> list[Candidate]:
-    """The mixture of every part that the labels can weigh, and beside it each loss that they cannot."""
+def candidates_for(parts: Parts, labels: Labels, plan: Plan, weigh: bool = True) -> list[Candidate]:
+    """The mixture of every part that the labels can `weigh`, and beside it each loss that they cannot."""
     weighed, large, alone = divided(parts, plan)
     if not (weighed or large or alone):
         raise ValueError(
@@ -67,7 +68,7 @@ def candidates_for(parts: Parts, labels: Labels, plan: Plan) -> list[Candidate]:
         )
     fixed = [_propagated(large, labels, plan)] if large else []
     fixed += [Choice(loss, {repr(loss): 1.0}) for loss in alone]
-    learned = mixtures(parts, weighed, labels, plan) if weighed else []
+    learned = mixtures(parts, weighed, labels, plan) if weighed and weigh else []
     return learned + [Candidate(choice, [choice] * len(labels.folds)) for choice in fixed]
 
 
@@ -136,7 +137,7 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
             chosen = [[m] for m in np.argsort(-shares, kind="stable")[:_SINGLE_PARTS]]
         else:
             chosen = [np.flatnonzero(shares >= min(plan.least_share * shares.sum(), shares.max())).tolist()]
-        return [_mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
+        return [mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
 
     known = samples.rows if nested and len(learned) > 1 else None
     # The blocks are in single precision, and a small fit can afford better.
@@ -154,7 +155,7 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
     ]
 
 
-def _mixture(
+def mixture(
     blocks: Blocks,
     fractions: np.ndarray,
     noise: float,
@@ -169,7 +170,8 @@ def _mixture(
     if len(chosen) == 1 and isinstance(only := blocks.parts[chosen[0]].prior, LossPrior):
         variance = float(blocks.variances[chosen[0]])
         block = None if rows is None else variance * blocks.values[chosen[0]]
-        return Choice(only.loss, shares, 2 * (noise + RIDGE) * variance, ((*shares, 1.0, only),), block)  # type: ignore[arg-type]
+        part = blocks.parts[chosen[0]].title, 1.0, only
+        return Choice(only.loss, shares, 2 * (noise + RIDGE) * variance, (part,), block, noise)
     terms = tuple(
         (title, share / blocks.variances[m], blocks.parts[m].prior)
         for m, (title, share) in zip(chosen, shares.items(), strict=True)
@@ -184,5 +186,10 @@ def _mixture(
         block = np.tensordot(weights, blocks.values, 1)
         block[rows[:, None] == rows] += RIDGE
     return Choice(
-        Mixture([(weight, prior) for _, weight, prior in terms], RIDGE), shares, 2 * noise, terms, block
+        Mixture([(weight, prior) for _, weight, prior in terms], RIDGE),
+        shares,
+        2 * noise,
+        terms,
+        block,
+        noise,
     )

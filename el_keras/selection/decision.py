@@ -168,13 +168,13 @@ def tempered(decision: Decision, crossed: CrossFitted, decider: Decider) -> tupl
     logits, typical = crossed.logits[decider.judge.places], 1.0
     if decider.labels.stand_for_unlabelled and len(decider.unlabelled) > 1:
         others = decision.calibration.logits(decider.unlabelled + decision.shift) - decision.prevalence
-        typical = _typicality(logits, others)
+        typical = typicality(logits, others)
     factor = sharpness(decider.judge.held, logits) ** typical
     decision = Decision(decision.shift, decision.calibration.sharpened(factor), factor * decision.prevalence)
     return decision, CrossFitted(crossed.answers, factor * crossed.logits, typical)
 
 
-def _typicality(held: np.ndarray, others: np.ndarray) -> float:
+def typicality(held: np.ndarray, others: np.ndarray) -> float:
     """1, and towards 0 as the held-out logits are less decided than the others beyond chance."""
     ours, theirs = (
         np.ptp(each, axis=1) if each.shape[1] > 1 else np.abs(each[:, 0]) for each in (held, others)

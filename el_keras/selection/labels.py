@@ -16,6 +16,7 @@ from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples
 
 By = Literal["item", "group", "time"]
+_FEWEST_ALIKE = 30
 _PERIODS = 4  # for each fold; half of them are held out
 
 
@@ -26,6 +27,13 @@ class Structure(NamedTuple):
     codes: np.ndarray | None = None  # each sample's group, or the rank of its time
     column: Hashable = None  # where they were found, unless the user gave them
     groups: Any = None  # as the user gave them, for a splitter
+
+
+class Audience(NamedTuple):
+    """Where models share the items to predict. Each array has a value for every item."""
+
+    asked: np.ndarray  # true for the unlabelled items that this model answers for
+    alike: np.ndarray  # true for the items whose labels can stand for those
 
 
 class Fold(NamedTuple):
@@ -51,6 +59,7 @@ class Labels:
     excluded: np.ndarray  # true for a sample that made a choice for its own fold
     singly: bool  # whether a held-out unit may be scored with the other labels of its fold
     users_folds: bool = False
+    audience: Audience | None = None
 
     @classmethod
     def of(cls, samples: Samples, copies: np.ndarray, structure: Structure, cv: Any, plan: Plan) -> Labels:
@@ -121,7 +130,21 @@ class Labels:
     @cached_property
     def judged(self) -> np.ndarray:
         """The places in `held` of the samples that may judge."""
-        return np.flatnonzero(~self.excluded[self.held])
+        return np.flatnonzero(self.judges)
+
+    @cached_property
+    def judges(self) -> np.ndarray:
+        """True for each of `held` that may judge. Labels unlike the audience do so only if others are few."""
+        free = ~self.excluded[self.held]
+        if self.audience is None:
+            return free
+        alike = free & self.audience.alike[self.samples.rows[self.held]]
+        return alike if alike.sum() >= min(_FEWEST_ALIKE, free.sum() / 2) else free
+
+    def unlabelled(self, items: int) -> np.ndarray:
+        """The rows of the items that the figures are for."""
+        rows = np.arange(items) if self.audience is None else np.flatnonzero(self.audience.asked)
+        return np.setdiff1d(rows, self.samples.rows)
 
     @property
     def stand_for_unlabelled(self) -> bool:

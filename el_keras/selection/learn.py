@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from el_keras.items import Items
 from el_keras.selection.duplicates import duplicates_among
-from el_keras.selection.labels import Labels, Structure, is_splitter
+from el_keras.selection.kept import Kept, Outdated
+from el_keras.selection.labels import Audience, Labels, Structure, is_splitter
 from el_keras.selection.matching import as_source, prepared
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples
@@ -27,13 +28,21 @@ class Learned:
     selection: Selection
     labels: Labels
     parts: Parts
+    kept: Kept  # this is the one that was given, if it could be used
     later_score: float = np.nan  # held out by a date column, where nothing says whether time matters
 
 
 def learn(
-    given: Sequence[Any], items: Items, samples: Samples, structure: Structure | None, cv: Any, plan: Plan
+    given: Sequence[Any],
+    items: Items,
+    samples: Samples,
+    structure: Structure | None,
+    cv: Any,
+    plan: Plan,
+    audience: Audience | None = None,
+    kept: Kept | None = None,
 ) -> Learned:
-    """Without a `structure`, the sources are searched for one."""
+    """Without a `structure`, the sources are searched for one. With `kept`, U is not learned again."""
     sources = [as_source(each, items, linear=not plan.network) for each in given]
     # Losses that the user wrote out are fitted as they stand.
     additions, sizes = any(isinstance(each, Source) for each in given), [each._size() for each in sources]
@@ -47,10 +56,27 @@ def learn(
         )
     sources = prepared(sources, items, samples)
     copies = duplicates_among(sources, items, samples.rows)
-    labels = Labels.of(samples, copies, structure, cv, plan)
-    parts = Parts.of(sources, items, plan, partial(best_variant, labels, plan))
-    learned = Learned(select(parts, labels, plan), labels, parts)
-    if dated is None:
-        return learned
-    later = select(parts, Labels.of(samples, copies, dated, cv, plan), plan)
-    return replace(learned, later_score=later.estimate.score)
+    labels = replace(Labels.of(samples, copies, structure, cv, plan), audience=audience)
+    later = None if dated is None else replace(Labels.of(samples, copies, dated, cv, plan), audience=audience)
+    if kept is not None:
+        with suppress(Outdated):
+            return _under(kept, kept.parts(sources, items, plan), labels, later)
+    variants: list[Any] = []
+
+    def choose(given: Any) -> Any:
+        variants.append(best_variant(labels, plan, given))
+        return variants[-1]
+
+    selection = select(parts := Parts.of(sources, items, plan, choose), labels, plan)
+    later_score = np.nan if later is None else select(parts, later, plan).estimate.score
+    return Learned(selection, labels, parts, Kept.of(selection, labels, parts, variants), later_score)
+
+
+def _under(kept: Kept, parts: Parts, labels: Labels, later: Labels | None) -> Learned:
+    def selected(labels: Labels) -> tuple[Selection, Labels]:
+        labels, candidates = kept.candidates(parts, labels)
+        return select(parts, labels, parts.plan, candidates), labels
+
+    return Learned(
+        *selected(labels), parts, kept, np.nan if later is None else selected(later)[0].estimate.score
+    )

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from el_keras.items import Items
-from el_keras.losses import EmbeddingLoss, Transfer
+from el_keras.losses import Context, EmbeddingLoss, Transfer
+from el_keras.losses.graph_loss import GraphLoss
 from el_keras.losses.laplacian import in_typical_units
 from el_keras.losses.quadratic import QuadraticLoss, as_prior
 from el_keras.priors.base import Prior
 from el_keras.selection.samples import Samples
+from el_keras.sources.batch import Batch
 from el_keras.sources.features import Features
+from el_keras.sources.graph import Graph
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Source
 
@@ -24,6 +27,19 @@ class Written(Source):
 
     def __init__(self, given: EmbeddingLoss | Prior) -> None:
         self.given, self.item_set = given, given.item_set
+
+    _opaque = True
+
+    @property
+    def _graph(self) -> Graph | None:
+        graph = getattr(self.given, "graph", None)
+        return graph if isinstance(graph, Graph) else None
+
+    def _with(self, batch: Batch) -> Any:
+        """A loss of a graph is made anew. Any other knows nothing of the added items."""
+        if self._graph is None or not isinstance(self.given, GraphLoss | Context):
+            return self.given.on_items(batch.items)
+        return self.given.from_config(self.given.get_config() | {"graph": batch.into_graph(self._graph)})
 
     def add_parts(self, parts: Parts) -> None:
         given = in_typical_units(self.given).on_items(parts.items)

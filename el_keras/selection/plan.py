@@ -61,6 +61,7 @@ class Plan:
     mix: bool = True
     additions: bool = True
     head: bool = True
+    self_training: bool = True
     network: bool = False
     links: int = 0
     seed: int = 0
@@ -143,7 +144,7 @@ class Plan:
     @property
     def self_training_scope(self) -> float:
         """From 1 to 0, as the labels grow many, in number or beside the unlabelled items."""
-        beside_items = np.clip(self.items / self.labels - 3, 0, 1)
+        beside_items = np.clip(self.items / self.labels - 3, 0, self.self_training)
         return float(beside_items * np.clip(2 - 2 * self.labels / self.defaults.most_nested, 0, 1))
 
     @property

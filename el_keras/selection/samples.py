@@ -98,7 +98,7 @@ def decide(kind: str, scores: np.ndarray) -> np.ndarray:
 
 
 def class_samples(rows: np.ndarray, y: Any, sample_weight: Any = None, class_weight: Any = None) -> Samples:
-    labels, weights = _as_array(y, len(rows)), _weights(sample_weight, len(rows))
+    labels, weights = as_labels(y, len(rows)), sample_weights(sample_weight, len(rows))
     if labels.ndim == 2 and labels.shape[1] == 1:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=3
@@ -131,7 +131,7 @@ def class_samples(rows: np.ndarray, y: Any, sample_weight: Any = None, class_wei
 
 
 def value_samples(rows: np.ndarray, y: Any, sample_weight: Any = None) -> Samples:
-    values = _as_array(y, len(rows))
+    values = as_labels(y, len(rows))
     try:
         values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -142,13 +142,13 @@ def value_samples(rows: np.ndarray, y: Any, sample_weight: Any = None) -> Sample
         REGRESSION,
         rows,
         values.reshape(len(rows), -1),
-        _weights(sample_weight, len(rows)),
+        sample_weights(sample_weight, len(rows)),
         None,
         values.ndim == 1,
     )
 
 
-def _as_array(y: Any, size: int) -> np.ndarray:
+def as_labels(y: Any, size: int) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -188,11 +188,11 @@ def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return labels[np.unique(codes, return_index=True)[1]], codes
 
 
-def _weights(sample_weight: Any, size: int) -> np.ndarray:
+def sample_weights(sample_weight: Any, size: int, all_zero: bool = False) -> np.ndarray:
     weights = np.ones(size) if sample_weight is None else np.array(sample_weight, dtype=np.float64)
     if weights.shape != (size,):
         raise ValueError(f"Expected {size} sample weights; received shape {weights.shape}.")
-    if not np.all(np.isfinite(weights) & (weights >= 0)) or not weights.any():
+    if not np.all(np.isfinite(weights) & (weights >= 0)) or not (all_zero or weights.any()):
         raise ValueError("Sample weights must be finite, at least 0, and not all zero.")
     return weights
 

@@ -17,7 +17,7 @@ from el_keras.selection.additions.head import head_addition
 from el_keras.selection.additions.self_training import self_training
 from el_keras.selection.additions.supervised import supervised_trials
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.candidates import Choice, candidates_for
+from el_keras.selection.candidates import Candidate, Choice, candidates_for
 from el_keras.selection.decision import (
     CrossFitted,
     Decider,
@@ -49,21 +49,23 @@ class Selection:
     choice: Choice
     strength: float
     fit: GaussianFit | Model
-    scores: np.ndarray  # the fit's, for all items
+    scores: np.ndarray  # the fit's, for all items; or for the labelled ones, if an addition takes all
     additions: list[tuple[str, float, Term]]
     shift: np.ndarray  # puts the threshold at zero
     calibration: Calibration | None  # of the shifted scores
     estimate: Estimate
     held_out: HeldOut
     trials: list[tuple[Choice, float, float, float]]  # each with its strength, metric and deviance
+    candidates: list[Candidate]  # the best first
 
 
-def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
+def select(parts: Parts, labels: Labels, plan: Plan, candidates: list[Candidate] | None = None) -> Selection:
+    """With `candidates`, the shares are not learned."""
     samples, judge = labels.samples, Judge(labels, plan.defaults.bias_variance)
     metric, everyone = Metric(plan.scoring, samples), np.arange(len(judge.places))
 
     plan.begin("Learning how much each part counts")
-    trials = Trials(candidates_for(parts, labels, plan), labels, plan, judge)
+    trials = Trials(candidates or candidates_for(parts, labels, plan), labels, plan, judge)
     plan.begin("Scoring the held-out labels")
     tried = trials.run()
     options = _options(trials, tried, parts)
@@ -71,10 +73,10 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
 
     plan.begin("Fitting on all labels")
     choice, strength = blend.trial.candidate.final, blend.trial.strength
-    fit, fitted = _fit(blend.trial, trials)
+    displaced = any(weight == 1 for _, weight in blend.weights)
+    fit, fitted = _fit(blend.trial, trials, np.unique(samples.rows) if displaced else None)
     terms = [(addition.name, weight, addition.term()) for addition, weight in blend.weights]
-    others = np.setdiff1d(np.arange(plan.items), samples.rows)
-    others = np.sort(np.random.default_rng(0).permutation(others)[:_SAMPLED_ITEMS])
+    others = sampled(labels.unlabelled(plan.items))
     scores = fitted[others]
     for _, weight, term in terms:
         scores = (1 - weight) * scores + weight * term.scores[others]
@@ -92,7 +94,7 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
     else:
         held_out, held, unlabelled = _of_classes(trials, crossed, decision, metric, scores)
     found = (
-        estimate(judge, metric, held, unlabelled, plan) if _can_measure(labels, plan) else Estimate.unknown()
+        estimate(judge, metric, held, unlabelled, plan) if can_measure(labels, plan) else Estimate.unknown()
     )
     if isinstance(fit, GaussianFit):
         held_out = _with_the_rest(held_out, fit, decision.shift - samples.mean)
@@ -107,7 +109,12 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
         found,
         replace(held_out, beats_constant=found.beats_constant),
         [_row(trial, decider) for trial in [*tried, *options.supervised]],
+        [best_trial(tried, judge, everyone).candidate, *trials.candidates],
     )
+
+
+def sampled(unlabelled: np.ndarray) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(unlabelled)[:_SAMPLED_ITEMS])
 
 
 def unreachable(loss: EmbeddingLoss, rows: np.ndarray) -> np.ndarray:
@@ -132,8 +139,8 @@ def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
     return Options(tried, supervised, list(filter(None, additions)), judge, plan)
 
 
-def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | Model, np.ndarray]:
-    """The fit on all labels, and its scores of all items."""
+def _fit(trial: Trial, trials: Trials, rows: np.ndarray | None) -> tuple[GaussianFit | Model, np.ndarray]:
+    """The fit on all labels, and its scores of all items, of which only those at `rows` may be wanted."""
     choice, labels, plan = trial.candidate.final, trials.labels, trials.plan
     samples = labels.samples
     if not trials.is_dense(choice):
@@ -144,7 +151,12 @@ def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | Model, np.ndarray]
         choice.block(samples.rows, plan.precision), labels.noise(trial.strength), samples.targets
     )
     unit, prior = samples.units[1], choice.loss.prior
-    return fit, unit * prior.product(selector(samples.rows, plan.items) @ (fit.dual / unit)) + fit.intercept
+    scores, dual = (
+        np.zeros((plan.items, plan.outputs)),
+        selector(samples.rows, plan.items) @ (fit.dual / unit),
+    )
+    scores[slice(None) if rows is None else rows] = unit * prior.product(dual, rows)
+    return fit, scores + fit.intercept
 
 
 def _of_classes(
@@ -159,7 +171,7 @@ def _of_classes(
         labels.held,
         kept,
         labels.units,
-        ~labels.excluded[labels.held],
+        labels.judges,
         scores if len(scores) else None,
         decision.prevalence,
         by_class,
@@ -191,9 +203,7 @@ def _of_values(
     errors = judge.held.targets - answers.scores
     loss = trial.candidate.final.loss
     spread, spreads = learn_spread(parts, judge, errors, loss, trial.strength, trials.plan)
-    held_out = HeldOut(
-        labels.held, crossed.logits, labels.units, ~labels.excluded[labels.held], spread=spread
-    )
+    held_out = HeldOut(labels.held, crossed.logits, labels.units, labels.judges, spread=spread)
     largest = np.where(errors.any(axis=0), np.abs(errors).max(axis=0), 1)
     size = largest * np.sqrt(np.mean((errors / largest) ** 2, axis=0))
     held = Beliefs(answers, np.broadcast_to(size, errors.shape))
@@ -218,7 +228,7 @@ def _with_the_rest(held_out: HeldOut, fit: GaussianFit, shift: np.ndarray) -> He
     )
 
 
-def _can_measure(labels: Labels, plan: Plan) -> bool:
+def can_measure(labels: Labels, plan: Plan) -> bool:
     enough = len(np.unique(labels.copies)) >= plan.defaults.fewest_labels
     return labels.users_folds or (enough and bool(labels.samples.trust(labels.copies).any()))
 

@@ -53,11 +53,11 @@ class Spread:
     def at(self, rows: np.ndarray) -> np.ndarray:
         return self._under(*self._priors, rows, 0.0)
 
-    def at_new(self, new: NewItems) -> np.ndarray:
+    def at_new(self, new: NewItems, places: np.ndarray) -> np.ndarray:
         """A part may know nothing of a new item, which then has at least the usual prior variance."""
         prior, size_prior = (None if each is None else each.extended(new) for each in self._priors)
         least = 0.0 if self.loss is None else self._fit[1]
-        return self._under(prior, size_prior, len(new.known) + np.arange(len(new)), least)
+        return self._under(prior, size_prior, len(new.known) + places, least)
 
     @cached_property
     def _fit(self) -> tuple[GaussianFit, float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,12 +21,14 @@ from el_keras.sources.column_parts import add_column_parts
 from el_keras.sources.lacking import without_what_others_lack
 from el_keras.sources.leaks import FEWEST_ROWS, warn_of_leaks
 from el_keras.sources.networks import node_table
+from el_keras.sources.new_rows import Usual, conformed, joined, warn_of_drift
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Size, Source, Traits, traits_of_rows
 from el_keras.sources.text_parts import TextSettings, add_name_parts, add_text_parts
 
 if TYPE_CHECKING:
     from el_keras.selection.samples import Samples
+    from el_keras.sources.batch import Batch
 
 _MANY_VALUES = 20
 
@@ -183,6 +185,43 @@ class Features(Source):
         for name in self.text:
             filled = filled | np.array([bool(text.strip()) for text in texts_in(self.table[name])])
         return filled
+
+    def _captions(self, ids: Sequence[Hashable]) -> list[str]:
+        titles = [name for name in self.columns if str(name).casefold() in ("title", "name", "subject")]
+        columns = list(dict.fromkeys([*titles, *self.text])) or list(self.names)[:1]
+        found, places = [""] * len(ids), [at for at, item in enumerate(ids) if item in self.item_set]
+        if columns:
+            table = self.table.iloc[self.item_set.rows([ids[at] for at in places])]
+            for at, *texts in zip(places, *(texts_in(table[name]) for name in columns), strict=True):
+                found[at] = " ".join(filter(None, texts))
+        return found
+
+    @property
+    def _table(self) -> Features:
+        return self
+
+    def _with(self, batch: Batch) -> Features:
+        later = next((table for table in batch.tables if table.columns == self.columns), None)
+        return self if later is None else joined(self, later)
+
+    def _after(self, earlier: Source, allow_missing: bool) -> Source:
+        if (fitted := earlier._table) is None or fitted is self or not fitted.describes_like(self):
+            return self
+        warn_of_drift([(fitted, today := conformed(fitted, self, allow_missing, others=True))])
+        return today
+
+    @cached_property
+    def usual(self) -> Usual:
+        return Usual.of(self)
+
+    def its_own(self, tables: Sequence[Features]) -> Features | None:
+        """The one of these tables that has this one's columns, or some of them."""
+        found = [table for table in tables if self.describes_like(table)]
+        if len(found) > 1:
+            whole = [table for table in found if set(self.columns) <= set(table.columns)]
+            if len(found := [table for table in whole if table.columns == self.columns] or whole) != 1:
+                raise ValueError(f"Two of the new tables have columns of {self!r}; join them into one.")
+        return found[0] if found else None
 
     def describes_like(self, other: Features) -> bool:
         """Whether the other table says of its items some of what this one says of its own."""

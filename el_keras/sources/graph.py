@@ -18,6 +18,7 @@ from el_keras.sources.roles import NONE, edge_roles
 from el_keras.sources.source import Size, Source, Traits, traits_of_rows
 
 if TYPE_CHECKING:
+    from el_keras.sources.batch import Batch
     from el_keras.sources.parts import Parts
 
 
@@ -56,7 +57,7 @@ class Graph(Source):
             )
         self.item_set = Items(weights.shape[0], ids)
         self.weights = sparse.csr_array(_real(weights), copy=True)
-        _check_weights(self.weights, self.ids)
+        check_weights(self.weights, self.ids)
         self.weights.sum_duplicates()
         self.weights.eliminate_zeros()
         if max(self.weights.nnz, len(self)) < 2**30:  # a quarter less to hold, and to read in each product
@@ -89,6 +90,13 @@ class Graph(Source):
 
     def _informed(self) -> np.ndarray:
         return np.diff(self.weights.indptr) + np.bincount(self.weights.indices, minlength=len(self)) > 0
+
+    @property
+    def _graph(self) -> Graph:
+        return self
+
+    def _with(self, batch: Batch) -> Graph:
+        return batch.into_graph(self)
 
     def _components(self) -> np.ndarray:
         return self.component_labels
@@ -136,7 +144,7 @@ class Graph(Source):
         ids = as_list(ids)
         items = Items(len(ids), ids)
         rows, columns = items.rows(sources), items.rows(targets)
-        _check_weights(sparse.coo_array((weights, (rows, columns)), shape=(len(ids), len(ids))), ids)
+        check_weights(sparse.coo_array((weights, (rows, columns)), shape=(len(ids), len(ids))), ids)
         return cls(merge_edges(rows, columns, weights, ids, directed), ids)
 
     @classmethod
@@ -186,7 +194,7 @@ class Graph(Source):
         if len(weights) != ends.shape[1]:
             raise ValueError(f"Expected {ends.shape[1]} weights, one for each edge; received {len(weights)}.")
         names = Items(size, ids).ids
-        _check_weights(sparse.coo_array((weights, tuple(ends)), shape=(size, size)), names)
+        check_weights(sparse.coo_array((weights, tuple(ends)), shape=(size, size)), names)
         return cls(merge_edges(ends[0], ends[1], weights, names, directed), ids)
 
     @classmethod
@@ -310,7 +318,7 @@ def _real(weights: Any) -> Any:
         raise ValueError(f"Weights must be numbers: {error}.") from None
 
 
-def _check_weights(weights: Any, ids: list[Hashable]) -> None:
+def check_weights(weights: Any, ids: list[Hashable]) -> None:
     bad = np.flatnonzero(~np.isfinite(weights.data) | (weights.data < 0))
     if bad.size:
         links = weights.tocoo()

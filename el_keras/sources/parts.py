@@ -74,6 +74,8 @@ class Parts:
     choose: Choose = first_variant
     listed: list[Part] = field(default_factory=list)
     shortlists: list[Shortlist] = field(default_factory=list)
+    # By title, the shortlist and the key of each part that some labels have picked.
+    keys: dict[str, tuple[int, Hashable]] = field(default_factory=dict)
     head_views: list[View] = field(default_factory=list)
     graphs: dict[str, list[Links]] = field(default_factory=dict)
     losses: list[Any] = field(default_factory=list)  # those among the sources
@@ -98,7 +100,12 @@ class Parts:
         return [links for directions in self.graphs.values() for links in directions]
 
     def shortlisted(self, known: Samples | None) -> list[Part]:
-        return [shortlist.part(key) for shortlist in self.shortlists for key in shortlist.keys(known)]
+        found = []
+        for number, shortlist in enumerate(self.shortlists):
+            for key in shortlist.keys(known):
+                found.append(shortlist.part(key))
+                self.keys[found[-1].title] = number, key
+        return found
 
     def add(self, source: str, how: str, prior: Prior, expected: float = 1.0, family: str = "") -> Part:
         title = plain = f"{source}: {how}" if source else how

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from el_keras.over_items import Fixed
 
 if TYPE_CHECKING:
     from el_keras.selection.samples import Samples
+    from el_keras.sources.batch import Batch
+    from el_keras.sources.features import Features
+    from el_keras.sources.graph import Graph
     from el_keras.sources.parts import Parts
 
 
@@ -112,6 +116,43 @@ class Source(Fixed):
     def _informed(self) -> np.ndarray:
         """True for each of its items of which it says anything."""
         return np.ones(len(self), bool)
+
+    @cached_property
+    def _is_informed(self) -> np.ndarray:
+        return self._informed()
+
+    def _informed_of(self, ids: Sequence[Hashable]) -> np.ndarray:
+        """The same for any ids, also those that it lacks."""
+        informed = np.array([item in self.item_set for item in ids], bool)
+        if informed.any():
+            informed[informed] = self._is_informed[self.item_set.rows([i for i in ids if i in self.item_set])]
+        return informed
+
+    def _captions(self, ids: Sequence[Hashable]) -> list[str]:
+        """For each id a title or a text by which a person would know the item, or else nothing."""
+        return [""] * len(ids)
+
+    # What arrives after a fit.
+
+    _opaque = False  # true for a loss or a prior, which may read any of a batch's links and tables
+
+    @property
+    def _graph(self) -> Graph | None:
+        """The graph that a batch's links add to."""
+        return None
+
+    @property
+    def _table(self) -> Features | None:
+        """The table that a batch's rows add to."""
+        return None
+
+    def _with(self, batch: Batch) -> Any:
+        """This source with the batch's links and rows."""
+        return self
+
+    def _after(self, earlier: Source, allow_missing: bool) -> Source:
+        """This source as it may take the place of an earlier one of its kind."""
+        return self
 
 
 def traits_of_rows(matrix: sparse.csr_array) -> Traits:

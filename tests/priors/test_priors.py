@@ -3,6 +3,7 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
+from el_keras.sources.new_items import new_items
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -21,7 +22,6 @@ from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
 from el_keras.selection.plan import Plan
-from el_keras.sources.new_items import new_items
 from el_keras.sources.parts import Parts
 
 SIZE = 45

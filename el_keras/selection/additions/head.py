@@ -48,6 +48,12 @@ class Head:
             self.scale * self._outputs(samples, self._inputs(_LabelTable(samples, self), rows)) + self.offset
         )
 
+    def informed_by(self, rows: np.ndarray) -> np.ndarray:
+        """The rows whose inputs hold the labels of these."""
+        for _ in range(1 + bool(self.messages) if self.links else 0):
+            rows = np.union1d(rows, self.links[0].weights[rows].indices)
+        return rows
+
     def at_new(self, samples: Samples) -> AtNew:
         labels = _LabelTable(samples, self)
 
