@@ -115,7 +115,8 @@ class WithFallbacks(EmbeddingModel):
             return None
         usable = lacking.informed(without)[samples.rows]
         rare = without in lacking.needed and audience.asked.sum() < _RARE * lacking.unlabelled.sum()
-        if rare:
+        # Where items have times, the number of later ones must not move a score.
+        if rare := rare and all(each._times() is None for each in lacking.sources):
             usable[np.random.default_rng(0).permutation(np.flatnonzero(usable))[_LABELS_FOR_RARE:]] = False
         sources = [each for n, each in enumerate(check_sources(self.graph_or_losses)) if not without >> n & 1]
         if lacking.tells(without):  # a new item lies at the origin, as these do

@@ -199,6 +199,7 @@ class Updating(AdviceOnIds):
         if (
             self._history is None
             or len(self._batch.rows)
+            or any(each._times() is not None for each in self._placer.sources)
             or any(each._fitted.dual is None or np.isnan(each.best_score_) for each in models)
             or getattr(self, "surrogate", "squared") != "squared"
             or (self.held_out_by_, is_splitter(self.cv), history.structure) != ("item", False, None)

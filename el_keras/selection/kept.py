@@ -166,7 +166,7 @@ class Kept:
         known = rows if len(numbers) > 1 and len(rows) <= 1.5 * defaults.most_nested else None
         used = [part for part in parts.listed if any(part.title in each for each in by_title)]
         some = np.random.default_rng(0).permutation(rows)[:_SCALING_LABELS]
-        blocks, choices = Blocks.of(used, some if known is None else known), {}
+        blocks, choices = Blocks.of(used, some if known is None else known, plan.shaping), {}
         for number, shares in zip(numbers, by_title, strict=True):
             fractions = np.array([shares.get(part.title, 0.0) for part in blocks.parts])
             if not fractions.any():

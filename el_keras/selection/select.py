@@ -76,7 +76,7 @@ def select(parts: Parts, labels: Labels, plan: Plan, candidates: list[Candidate]
     displaced = any(weight == 1 for _, weight in blend.weights)
     fit, fitted = _fit(blend.trial, trials, np.unique(samples.rows) if displaced else None)
     terms = [(addition.name, weight, addition.term()) for addition, weight in blend.weights]
-    others = sampled(labels.unlabelled(plan.items))
+    others = sampled(labels.unlabelled(plan.shaping))
     scores = fitted[others]
     for _, weight, term in terms:
         scores = (1 - weight) * scores + weight * term.scores[others]
@@ -132,7 +132,7 @@ def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
         supervised = supervised_trials(trials, base, *parts.supervised)
     if plan.additions and isinstance(loss, Mixture) and plan.has_path(loss):
         plan.begin("Trying self-training and a nonlinear head")
-        unlabelled = np.setdiff1d(np.flatnonzero(~unreachable(loss, rows)), rows)
+        unlabelled = np.setdiff1d(plan.shaping[~unreachable(loss, rows)[plan.shaping]], rows)
         additions = [self_training(trials, base, unlabelled), head_addition(trials, base, parts)]
     if any(additions):  # their terms add to a fit under this loss
         tried = [each for each in tried if each.candidate is base.candidate]

@@ -214,7 +214,10 @@ def checked_tables(features: Any, sources: Sequence[Source], allow_missing: bool
             )
         if not alike and sources and not any(source._opaque for source in sources):
             had = " or ".join(str(each.columns[:8]) for each in fitted) or "no features"
-            raise ValueError(f"The new items have the columns {table.columns[:8]}; the model had {had}.")
+            raise ValueError(
+                f"The new items have the columns {table.columns[:8]}; the model had {had}. Sources of other "
+                "kinds, such as Tables, are given to update in full."
+            )
     pairs = [(each, own) for each in fitted if (own := each.its_own(given)) is not None]
     # A table that has all columns of one source may share a name with another, and say nothing of that one.
     whole = [(table, set(each.columns)) for each, table in pairs if set(each.columns) <= set(table.columns)]
