@@ -23,6 +23,8 @@ from el_keras.sources.source import Source
 
 _MOST_LOST = 0.1  # of the shares, to parts that the later sources do not give
 _SCALING_LABELS = 400
+# With more labels self-training takes most of an update's time, and gained under 0.4 points on Cora and LastFM.
+_FEW_FOR_EACH_CLASS = 15
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,11 @@ class Kept:
 
     def parts(self, sources: Sequence[Source], items: Items, plan: Plan) -> Parts:
         """Those that had a share, from later sources."""
+        few = plan.labels < _FEW_FOR_EACH_CLASS * max(plan.outputs, 8)
         plan = replace(
-            plan, head=plan.head and "head" in self.additions, self_training="self-training" in self.additions
+            plan,
+            head=plan.head and "head" in self.additions,
+            self_training=plan.self_training and few and "self-training" in self.additions,
         )
         variants = iter(self.variants)
 

@@ -149,7 +149,9 @@ class Labels:
 
     def unlabelled(self, rows: np.ndarray) -> np.ndarray:
         """Those of these rows that the figures are for."""
-        return np.setdiff1d(rows if self.audience is None else rows[self.audience.asked[rows]], self.samples.rows)
+        return np.setdiff1d(
+            rows if self.audience is None else rows[self.audience.asked[rows]], self.samples.rows
+        )
 
     @property
     def stand_for_unlabelled(self) -> bool:
