@@ -152,6 +152,8 @@ class AdviceOnIds(Advice, WithFallbacks):
         [0, 1, 2]
         """
         if self.__sklearn_is_fitted__():
+            if among is None and len(blank := self._batch.blank):  # a label of these would tell nothing
+                among = np.delete(np.fromiter(self.ids_, object), blank).tolist()
             return super().suggest(n, among)
         return suggest_first(check_sources(self.graph_or_losses), n, among)
 

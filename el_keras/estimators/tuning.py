@@ -157,7 +157,7 @@ def estimate_of(model: Any) -> Estimate:
 def record(model: Any, learned: Learned, key: str, warn: bool = True) -> None:
     """Put the figures on `model`."""
     selection, structure = learned.selection, learned.labels.structure
-    model.later_score_, model._kept = learned.later_score, learned.kept
+    model.later_score_, model._kept, model.refit_due_ = learned.later_score, learned.kept, None
     model.held_out_by_, model.held_out_column_ = structure.by, structure.column
     model.strength_, model._held_out = selection.strength, selection.held_out
     record_estimate(model, selection.estimate)

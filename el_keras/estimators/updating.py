@@ -60,7 +60,6 @@ class Updating(AdviceOnIds):
         self._fit_fallbacks(lacking, {without: each._kept for without, each in others.items() if each})
         promised = history.promised if self._kept is kept else self.score_interval_[0]
         self._history = replace(history.take(np.flatnonzero(samples.weights)), promised=promised, stale=0)
-        self.refit_due_ = None
         warn_of_figures(self)
         self._warn_of_unreachable()
 

@@ -130,6 +130,8 @@ def _model(content: schema.Content) -> Any:
 def _rows_of(model: Any) -> schema.Content:
     """The file has the row that each item is scored from, and the fit's own where that differs."""
     overlay, batch = model._overlay, model._batch
+    if not len(overlay.rows):
+        return {"fitted": overlay.fitted, "added_ids": []}
     beneath = taken(overlay.fitted, overlay.rows[overlay.rows < len(batch.known)])
     return {
         "fitted": overlay.whole,

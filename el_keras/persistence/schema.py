@@ -220,7 +220,7 @@ _TEXT = {
     "of_wholes": loss_on("texts", Prior).kept_as("_text_prior").if_absent(None),
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
     **_ADVICE,
-    **_UPDATES,
+    "kept": _UPDATES["kept"],
 }
 
 

@@ -23,7 +23,8 @@ from el_keras.sources.source import Source
 
 _MOST_LOST = 0.1  # of the shares, to parts that the later sources do not give
 _SCALING_LABELS = 400
-# With more labels self-training takes most of an update's time, and gained under 0.4 points on Cora and LastFM.
+# With more labels self-training takes most of an update's time, and gained under 0.4 points on Cora and
+# LastFM.
 _FEW_FOR_EACH_CLASS = 15
 
 

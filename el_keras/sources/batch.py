@@ -44,6 +44,12 @@ class Batch:
         """All that are scored from this batch, the added ones first."""
         return np.r_[len(self.known) + np.arange(len(self.added)), self.moved]
 
+    @property
+    def blank(self) -> np.ndarray:
+        """The added items that have neither a link nor a row of values."""
+        rows = np.setdiff1d(self.rows[: len(self.added)], np.r_[self.starts, self.ends])
+        return rows[~self.described(rows)]
+
     def plus(
         self, edges: Any, tables: Sequence[Features], sources: Sequence[Source] = (), lost: Any = None
     ) -> tuple[Batch, np.ndarray]:

@@ -109,9 +109,8 @@ def test_new_items_are_scored_from_links_attributes_or_both(communities, tmp_pat
     assert by_both >= max(by_links, by_table, 0.92) - 0.02
     assert len(model.ids_) == 220
     for features, message in [
-        (table[200:], "already knows 200"),
         (table[220:].add_prefix("x"), "the model had"),
-        (table[220:].drop(columns="b"), r"lack the columns \['b'\]"),
+        (table[220:].drop(columns="b"), r"lacks the columns \['b'\]"),
         (table[220:].assign(b="tall"), "'b' holds numbers, and its cell 'tall'"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -184,7 +183,7 @@ def test_texts_beside_links_for_values_and_for_an_item_with_nothing_but_its_text
         model.fit(range(70), (group - 2 * cheap)[:70]).score(range(70, 120), (group - 2 * cheap)[70:]) > 0.85
     )
     new = pd.DataFrame({"about": ["a cheap thing number 500", "a costly thing number 501"]}, ["low", "high"])
-    assert np.diff(model.extend(features=new).predict(["low", "high"]))[0] > 1
+    assert np.diff(model.extend(features=new, allow_missing=True).predict(["low", "high"]))[0] > 1
 
 
 @pytest.mark.parametrize(

@@ -246,7 +246,6 @@ def test_refusals(model, world):
         (lambda: model.predict_set(["n1"], 90), "between 0 and 1"),
         (lambda: model.explain("nobody"), "Unknown id"),
         (lambda: model.explain("n1", "oak"), "label must be one of"),
-        (lambda: model.extend([("late", "n1")]).explain("late"), "added by extend"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

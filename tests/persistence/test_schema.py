@@ -130,6 +130,8 @@ def test_every_damaged_array_is_refused(name, models, tmp_path):
     for number, field in arrays.items():
         array = np.load(io.BytesIO(file.members[f"{number}.npy"]))
         assert file.loads_with(number, array, listed=True)
+        if not array.size:  # a batch may have no items of some kind
+            continue
         assert not file.loads_with(number, array[..., :-1], listed=False)
         # The manifest's list of arrays is made to agree, so that only the schema can notice.
         accepted += [
@@ -174,8 +176,8 @@ def test_the_schema_covers_all_that_a_model_holds(name, models, tmp_path):
     model, inputs = models[name], TEXTS if name == "text" else range(SIZE)
     el.save(model, tmp_path / "model.elk")
     loaded = el.load(tmp_path / "model.elk")
-    if name == "tuned":  # a file has the added items among the fitted ones, and no cache for adding more
-        assert vars(loaded).keys() == vars(model).keys() - {"_extension", "_placer"}
+    if name == "tuned":  # a file has no cache for adding more items
+        assert vars(loaded).keys() == vars(model).keys() - {"_placer"}
         np.testing.assert_array_equal(loaded.embedding_, model.embedding_)
         np.testing.assert_array_equal(loaded.decision_function(["late"]), model.decision_function(["late"]))
     else:

@@ -3,7 +3,7 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
-from el_keras.sources.new_items import new_items
+from el_keras.sources.batch import Batch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -26,6 +26,11 @@ from el_keras.sources.parts import Parts
 
 SIZE = 45
 ALL = np.arange(SIZE)
+
+
+def new_items(edges, features, known, _=None):
+    batch = Batch(known).plus(edges, features)[0]
+    return batch.new_items(batch.rows)
 
 
 class Hashing:
