@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
     from el_keras.estimators.text import TextEmbeddingClassifier
     from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
+    from el_keras.io.databases import read_tables
     from el_keras.io.graphs import read_graph
     from el_keras.io.nodes import read_nodes
     from el_keras.losses import LLE, Context, EmbeddingLoss, Laplacian, Mixture, MultiWord, Ordinal, Transfer
@@ -63,6 +64,7 @@ __all__ = [
     "plot_path",
     "read_graph",
     "read_nodes",
+    "read_tables",
     "register",
     "save",
     "theory",
@@ -80,6 +82,7 @@ _HOMES = {
     "estimators.learners": ["EmbeddingClassifier", "EmbeddingRegressor"],
     "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],
     "estimators.text": ["TextEmbeddingClassifier"],
+    "io.databases": ["read_tables"],
     "io.graphs": ["read_graph"],
     "io.nodes": ["read_nodes"],
     "persistence.model_file": ["load", "save"],

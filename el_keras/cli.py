@@ -23,6 +23,7 @@ _EXAMPLE = """examples:
   el-keras fit --edges edges.csv --labels labels.csv --model model.elk --predictions predictions.csv
   el-keras fit --edges edges.csv --nodes people.csv --label-column team --predictions predictions.csv
   el-keras fit --texts texts.csv --labels labels.csv --model model.elk --predictions predictions.csv
+  el-keras fit --tables shop --items customers --label-column segment --predictions predictions.csv
 
 Tables may be CSV with any common separator, .xlsx, Parquet or JSON, also compressed; - is standard input."""
 
@@ -112,6 +113,21 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     _add_layout(command, "category", "ignore")
 
 
+def _add_tables(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group(
+        "related tables", "T is a table and C a column. Keys, links and times are inferred, and then shown."
+    )
+    add = group.add_argument
+    add("--tables", metavar="FOLDER_OR_URL", help="a folder of tables, an SQLite file, or a database's URL")
+    add("--items", metavar="T", help="the table whose rows are labelled")
+    add("--horizon", metavar="LENGTH", help="how long after an item's time its label is known: '90 days'")
+    several = partial(add, action="append", default=[])
+    several("--key", metavar="T.C", help="a table's key; T.C1,C2 for two columns, T.none for no key")
+    several("--link", metavar="T.C=T2", help="the column names a row of T2; T.C=none if it names none")
+    several("--outcome", metavar="C", help="a column of the items' table that arrives with the label")
+    several("--ignore-table", metavar="T", help="leave this table out; --ignore-column takes T.C")
+
+
 def _add_advice(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
     suggest = command("suggest", "List the items to label next, in a table to fill in.")
     add = suggest.add_argument
@@ -120,6 +136,7 @@ def _add_advice(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
     add("--out", type=Path, required=True, metavar="FILE", help="write the table here: .csv, .xlsx and more")
     add("--format", choices=["label-studio"], help="write tasks for Label Studio to import, as .json")
     _add_data(suggest)
+    _add_tables(suggest)
 
     add = command("audit", "List the given labels, the most doubtful first.").add_argument
     add("model", type=Path)
@@ -172,6 +189,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "Tune and fit a model, and predict every item.")
     _add_data(fit)
+    _add_tables(fit)
     add = fit.add_argument
     add(
         "--lexicon",
@@ -194,8 +212,12 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add(
         "--time-column",
+        action="append",
+        default=[],
+        dest="time_columns",
         metavar="C",
-        help="the column that holds each item's date or time; the score is then for later items",
+        help="the column that holds each item's date or time; the score is then for later items. With "
+        "--tables it is T.C, or T.none, and may be repeated",
     )
     add(
         "--test-labels",

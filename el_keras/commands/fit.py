@@ -26,7 +26,7 @@ from el_keras.persistence.schema import MEANINGS
 from el_keras.selection.candidates import named_losses
 
 # With any of these, texts are one source among the items' others, and not the input of a text model.
-_BEYOND_TEXTS = ("edges", "nodes", "regression", "hidden_layers", "embedding_dim", "prior")
+_BEYOND_TEXTS = ("edges", "nodes", "tables", "regression", "hidden_layers", "embedding_dim", "prior")
 _SMALLEST_SHARE = 0.005
 
 # The model, the test labels, and what the model takes for each id.
@@ -37,6 +37,7 @@ def run(options: Namespace) -> None:
     outputs = [options.model, options.predictions, options.report]
     if not any(outputs):
         raise ValueError("There is nothing to write; give --predictions, --model or --report.")
+    options.time_column = options.time_columns[-1] if options.time_columns and not options.tables else None
     inputs = Inputs(options)
     check_outputs(inputs.paths, outputs)
     check_suffix(options.report or "", (".html", ".htm"))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+from el_keras.io.databases import local_path
 from el_keras.io.files import InputFile
 from el_keras.io.graphs import read_graph_file
 from el_keras.io.ids import both_sides, check_spelling
@@ -30,6 +31,7 @@ class Inputs:
     def __init__(self, options: Namespace, known: Iterable[str] = ()) -> None:
         self.options, self.known = options, dict.fromkeys(known)
         self.paths = [path for name in _FILE_OPTIONS for path in self._option(name)]
+        self.paths += filter(None, map(local_path, self._option("tables")))
         self.said: list[str] = []  # of the files, for a report
         self._files: dict[Path, InputFile] = {}
         self.tables: dict[Path, Table] = {}  # those that gave texts or attributes, and may hold labels too

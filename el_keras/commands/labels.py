@@ -25,7 +25,8 @@ def labels_from(inputs: Inputs, numeric: bool = False, apart: list[Path] | None 
     paths = list(dict.fromkeys(apart or inputs.options.labels or own))
     if not paths:
         raise ValueError(
-            f"No table of --nodes or --texts has a column {columns[0]!r}; give the labels with --labels."
+            f"No table of --nodes, --texts or --items has a column {columns[0]!r}; give the labels with "
+            "--labels."
             if columns
             else "There are no labels; give --labels, or name a column of a table with --label-column."
         )

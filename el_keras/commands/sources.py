@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from el_keras.commands.inputs import Inputs
+from el_keras.commands.tables import related_tables
 from el_keras.encoders.text_encoder import TextEncoder
 from el_keras.io.cells import some
 from el_keras.io.ids import ROW_NUMBERS
@@ -14,6 +15,7 @@ from el_keras.io.nodes import CATEGORIES, IGNORED, TEXTS, Meanings
 from el_keras.priors.texts import texts_in
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
+from el_keras.sources.tables.source import Tables
 from el_keras.words.tokens import tokenize
 
 
@@ -34,7 +36,7 @@ class Described:
 @dataclass(frozen=True)
 class Sources:
     graphs: list[Graph]
-    features: list[Features]
+    features: list[Features | Tables]
     paths: list[Path]
     meanings: Meanings
     legend: list[str]  # which file is which, where the model's parts go by numbers
@@ -42,8 +44,9 @@ class Sources:
 
 def read_sources(inputs: Inputs) -> Sources:
     options = inputs.options
-    if not (options.edges or options.nodes or options.texts or options.vectors):
-        raise ValueError("There is nothing to learn from; give --edges, --nodes or --texts.")
+    related = related_tables(inputs)
+    if not (related or options.edges or options.nodes or options.texts or options.vectors):
+        raise ValueError("There is nothing to learn from; give --edges, --nodes or --texts, or --tables.")
     graphs = [inputs.graph(path) for path in options.edges]
     asked = {
         **dict.fromkeys(options.category_column, CATEGORIES),
@@ -64,7 +67,7 @@ def read_sources(inputs: Inputs) -> Sources:
     for name in asked:
         if not any(table.find(name) is not None for table in inputs.tables.values()):
             raise ValueError(f"No table of --nodes or --texts has a column {name!r}.")
-    if not (graphs or described):
+    if not (graphs or described or related):
         raise ValueError(
             f"{some(map(str, options.nodes))} has no column to learn from besides ids and labels."
         )
@@ -91,7 +94,7 @@ def read_sources(inputs: Inputs) -> Sources:
         if len(files) > 1
     ]
     paths = [*options.edges, *(path for each in described for path in each.paths)]
-    return Sources(graphs, features, list(dict.fromkeys(paths)), meanings, legend)
+    return Sources(graphs, [*features, *related], list(dict.fromkeys(paths)), meanings, legend)
 
 
 def _features(described: Described, meanings: Meanings, of_words: dict[str, Any]) -> Features:

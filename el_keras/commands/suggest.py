@@ -23,7 +23,7 @@ from el_keras.labelling.suggest import suggest_first
 def run(options: Namespace) -> None:
     inputs = Inputs(options)
     _checks.count("--count", options.count)
-    if bool(options.model) == bool(inputs.paths):
+    if bool(options.model) == bool(inputs.paths or options.tables):
         raise ValueError(
             "Give either a model or, before there is one, the sources: --edges, --nodes or --texts. To count "
             "new labels in, fit again with them."

@@ -1,15 +1,19 @@
-"""Edges between two kinds of item that are numbered apart, such as customer 3 and vendor 3."""
+"""Edge lists that are more than a graph: their ends are of two kinds, or they list events."""
 
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from el_keras.io.edge_lists import Edges
 from el_keras.io.ids import prefix
 from el_keras.io.tables import Table
-from el_keras.sources.roles import suggests
+from el_keras.sources.roles import NONE, suggests
+from el_keras.sources.tables.names import is_time_or_period
+from el_keras.sources.values import is_date
 
 _KEY_WORDS = {"id", "ids", "key", "no", "nr", "num", "number", "idx", "index", "code"}
 # These name a relation within one kind of item, as the names of sources and targets do.
@@ -39,9 +43,48 @@ def with_kinds_apart(table: Table, edges: Edges, bipartite: bool | None, known: 
         raise ValueError(
             f"{table.file}: {source} {shared} and {target} {shared} may be two items, or one. Pass "
             f"--bipartite to keep them apart, as {shared!r} and {prefix(target) + shared!r}, or "
-            "--no-bipartite if both columns number the same items."
+            "--no-bipartite if both columns number the same items. To predict one kind alone, read the file "
+            f"as a table: {_as_table(table, source, target)}."
         )
     return edges
+
+
+def check_events(table: Table, edges: Edges) -> None:
+    """Refuses a list in which pairs meet again at other times, since a graph would lose both."""
+    dated = [at for at in table.free if _holds_times(table, at)]
+    if not dated:
+        return
+    source, target = (
+        next(table.name(at) for at in table.roles if table.roles[at] == role) for role in ("source", "target")
+    )
+    events = pd.DataFrame(
+        {"pair": edges.sources * len(edges.ids) + edges.targets, "time": table.cells.column(dated[0])}
+    )
+    if table.file.columns.get("weight") or not events.drop_duplicates()["pair"].duplicated().any():
+        edges.notes.append(f"the times in column {table.listed(dated)} are not used; --tables would use them")
+        return
+    weight = next((table.name(at) for at, role in table.roles.items() if role == "weight"), NONE)
+    raise ValueError(
+        f"{table.file} lists events: pairs meet again at other times, in column {table.listed(dated[:1])}. "
+        "To "
+        f"use the times and the repeats, read it as a table{'' if table.header else ', with a header'}: "
+        f"{_as_table(table, source, target, 'nodes')}. For a graph without them, pass --weight-column "
+        f"{weight}."
+    )
+
+
+def _holds_times(table: Table, column: int) -> bool:
+    cells = [cell for cell in table.sample.texts(column)[:50] if cell]
+    clock = not table.header or is_time_or_period(table.name(column))
+    return bool(cells) and all(
+        is_date(cell) or (clock and re.fullmatch(r"\d{9,13}(\.\d*)?", cell)) for cell in cells
+    )
+
+
+def _as_table(table: Table, source: str, target: str, kind: str | None = None) -> str:
+    name = Path(str(table.file)).name.partition(".")[0]
+    links = " ".join(f"--link {name}.{end}={kind or end}" for end in (source, target))
+    return f"--tables {table.file} --items {kind or source} {links}"
 
 
 def _swapped(edges: Edges) -> Edges:

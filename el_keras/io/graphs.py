@@ -12,7 +12,7 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras._atomic import PathLike
-from el_keras.io.bipartite import with_kinds_apart
+from el_keras.io.bipartite import check_events, with_kinds_apart
 from el_keras.io.cells import Cells
 from el_keras.io.delimited import split_lines
 from el_keras.io.edge_lists import Edges, edge_list
@@ -125,6 +125,7 @@ def read_graph_file(
         return _as_stored(file, *found, directed, [*cells.notes, "read as an adjacency matrix"])
     table = open_table(file, _ENDS, cells=cells)
     edges = with_kinds_apart(table, edge_list(table), bipartite, known)
+    check_events(table, edges)
     del cells, table  # merging needs the room
     ids = set(edges.ids)
     check_spelling(file, ids, ids)

@@ -18,7 +18,7 @@ _F1_COLUMNS = {
     "circuits": "circuitId name location country lat lng alt",
     "constructors": "constructorId name nationality",
     "drivers": "driverId code forename surname dob nationality",
-    "races": "raceId year round circuitId name date",
+    "races": "raceId year round circuitId name date time",
     "results": "resultId raceId driverId constructorId number grid position positionOrder points laps "
     "milliseconds fastestLap rank statusId",
     "qualifying": "qualifyId raceId driverId constructorId number position",
@@ -155,7 +155,8 @@ def load_f1(task: str, frozen: pd.Timestamp | None = F1_TEST) -> Question:
         for name, columns in _F1_COLUMNS.items()
     }
     races, drivers = tables["races"], tables["drivers"]
-    races["date"], drivers["dob"] = pd.to_datetime(races["date"]), pd.to_datetime(drivers["dob"])
+    races["date"] = pd.to_datetime(races["date"] + " " + races.pop("time").fillna("00:00:00"))
+    drivers["dob"] = pd.to_datetime(drivers["dob"])
     day_of = races.set_index("raceId")["date"]
     tables["qualifying"]["date"] = tables["qualifying"]["raceId"].map(day_of) - pd.Timedelta(days=1)
     results = tables["results"].assign(date=tables["results"]["raceId"].map(day_of))
@@ -171,9 +172,11 @@ def load_f1(task: str, frozen: pd.Timestamp | None = F1_TEST) -> Question:
         "position": ("mean finishing place within 60 days", 60, results, results["positionOrder"], "mean"),
     }[task]
     window, asked = pd.Timedelta(days=days), []
-    ahead = [start + step * window for start in (F1_VALIDATION, F1_TEST) for step in range(_F1_DATES)]
-    dates = [*pd.date_range(F1_VALIDATION - window, day_of.min(), freq=-window)[::-1], *ahead]
-    for date in (date for date in dates if not date < F1_TEST < date + window):
+    for date in [
+        *pd.date_range(F1_VALIDATION - window, day_of.min(), freq=-window)[::-1],
+        *pd.date_range(F1_VALIDATION, F1_TEST - window, freq=window)[:_F1_DATES],
+        *pd.date_range(F1_TEST, periods=_F1_DATES, freq=window),
+    ]:
         within = events["date"].between(date, date + window, inclusive="right")
         asked.append(
             value[within].groupby(events["driverId"]).agg(how).rename("label").reset_index().assign(date=date)

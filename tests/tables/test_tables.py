@@ -125,8 +125,10 @@ def test_a_newer_database_is_read_alike_and_gives_the_same_titles(shop):
         name: tables[name][tables[name]["date"] < "2023-10-01"] for name in ("orders", "questions")
     }
     before = el.Tables(older, "questions", outcomes="gone", horizon="60 days")
-    after = el.Tables(tables, **before.settings)
-    assert after.settings == before.settings and len(after) > len(before)
+    after = before.with_tables(tables | {"more": tables["orders"]})
+    assert links_of(after) == links_of(before) and len(after) > len(before) and "60 days" in str(after)
+    with pytest.raises(ValueError, match="'orders' lacks the columns .'amount'."):
+        before.with_tables(tables | {"orders": tables["orders"].drop(columns="amount")})
     assert set(titles(before)) <= set(titles(after))
 
 

@@ -197,8 +197,9 @@ def _inferred_links(frames: Frames, items: str, keys: Mapping[str, Names], wante
                 theirs = frames[targets[0]][list(keys[targets[0]])]
                 if stem(name) is not None or np.any(matched(frame[[name]].head(1000), theirs) >= 0):
                     found[table, (name,)] = targets[0], ()
-            elif stem(name) and keys.get(table) != (name,) and name not in covered:
-                implied = items if names_table(name, items) and items not in frames else str(stem(name))
+            elif items not in frames and names_table(name, items):
+                found[table, (name,)] = items, ()
+            elif (implied := stem(name)) and keys.get(table) != (name,) and name not in covered:
                 found[table, (name,)] = implied if implied not in frames else f"{implied} of {table}", ()
     return found
 

@@ -135,8 +135,60 @@ class Tables(Source):
         return "\n".join(summary_of(self.database))
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """All arguments but the tables, with what was inferred. They read a newer database as this one."""
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Copies of the tables as they were read. That of the items is indexed by their ids."""
+        frames = {name: frame.copy() for name, frame in self.database.frames.items()}
+        frames[self.database.items].index = pd.Index(self.ids, tupleize_cols=False)
+        return frames
+
+    def with_tables(self, tables: Mapping[str, Any]) -> Tables:
+        """Newer tables, read with the keys, links and times of these. Further ones are left out.
+
+        Parameters
+        ----------
+        tables : dict of DataFrame
+            With every table and column that these have.
+        """
+        database, frames = self.database, {}
+        for name in (name for name in database.frames if name not in database.implied):
+            if name not in tables:
+                raise ValueError(f"The new tables lack {name!r}; they are {list(tables)}.")
+            frame, before = as_frame(name, tables[name]), database.frames[name]
+            if absent := [each for each in before if each not in frame]:
+                raise ValueError(f"The new table {name!r} lacks the columns {absent[:8]}.")
+            # Categories that are numbers must not be read as amounts now.
+            coded = [
+                each
+                for each in before
+                if isinstance(before[each].dtype, pd.CategoricalDtype) and frame[each].dtype.kind in "iuf"
+            ]
+            frames[name] = frame[list(before.columns)].astype(dict.fromkeys(coded, "category"))
+        newer = Tables(frames, **self._settings())
+        worded = {
+            name: {
+                each: kind
+                for each, kind in kinds.items()
+                if newer.database.frames[name][each].dtype == "category"
+            }
+            for name, kinds in database.worded.items()
+        }
+        newer.database = replace(newer.database, worded=worded)
+        return newer
+
+    def with_ids(self, ids: Any) -> Self:
+        """The same tables with other names for the items, such as those that another source has.
+
+        Parameters
+        ----------
+        ids : sequence of hashable
+            One for each row of the items' table.
+        """
+        renamed = copy.copy(self)
+        renamed.item_set = Items(len(self), ids)
+        return renamed
+
+    def _settings(self) -> dict[str, Any]:
+        """All arguments but the tables, with what was inferred."""
         database = self.database
         given = [table for table in database.frames if table not in database.implied]
         links: dict[Any, Any] = {

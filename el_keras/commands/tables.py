@@ -1,0 +1,128 @@
+"""`--tables`: from a folder or a database to a `Tables` whose ids are text, and to its labels."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from el_keras.commands.inputs import Inputs
+from el_keras.io.databases import read_stored, tables_of
+from el_keras.io.files import InputFile
+from el_keras.io.sql import Stored
+from el_keras.io.tables import Table
+from el_keras.io.typed import from_columns, shown
+from el_keras.sources.roles import NONE
+from el_keras.sources.tables.keys import place_named
+from el_keras.sources.tables.source import Tables
+
+_NEED_TABLES = ("items", "key", "link", "outcome", "horizon", "ignore_table")
+_BETWEEN = "|"  # the columns of an id
+
+
+def related_tables(inputs: Inputs, like: Tables | None = None) -> list[Tables]:
+    """None or one. With `like`, a model's, the tables are read as those were, and the flags are not."""
+    options = vars(inputs.options)
+    if not options.get("tables"):
+        if given := [name for name in _NEED_TABLES if options.get(name)]:
+            raise ValueError(f"--{given[0].replace('_', '-')} needs --tables.")
+        return []
+    items = like.database.items if like else options.get("items")
+    if not items:
+        raise ValueError("--tables needs --items, the table whose rows are labelled.")
+    separator = dict(options.get("separator", ())).get(None)
+    ignored = [*options.get("ignore_table", ()), *_places(inputs, "ignore_column")]
+    stored = read_stored(options["tables"], items, ignored, separator)
+    own = stored.frames.get(items, pd.DataFrame())
+    labels = [name.removeprefix(f"{items}.") for name in options.get("label_column", ())]
+    labels = [name for name in labels if name in own]
+    for place in _places(inputs, "category_column"):
+        table, columns = place_named(place, stored.frames, "--category-column")
+        stored.frames[table] = stored.frames[table].astype(dict.fromkeys(columns, "category"))
+    if like:
+        tables = like.with_tables(stored.frames)
+    else:
+        tables = tables_of(stored, items, **_arguments(inputs, stored, items, labels))
+    tables = tables.with_ids(ids := _text_ids(tables, own))
+    inputs.say(
+        f"Read {stored.name}: {len(stored.frames)} tables",
+        inputs._meet(InputFile(stored.name), ids, [*str(tables).splitlines(), *stored.notes]),
+    )
+    if labels or options.get("group_column") in list(own.columns):
+        _offer_labels(inputs, items, ids, own, labels)
+    return [tables]
+
+
+def _places(inputs: Inputs, flag: str) -> list[str]:
+    """Takes a flag's values for the tables. Beside files of attributes, only those like TABLE.COLUMN."""
+    given, beside = getattr(inputs.options, flag, []), inputs.options.nodes or inputs.options.texts
+    if bare := [] if beside else [each for each in given if "." not in each]:
+        raise ValueError(
+            f"With --tables, --{flag.replace('_', '-')} takes TABLE.COLUMN; received {bare[0]!r}."
+        )
+    setattr(inputs.options, flag, [each for each in given if "." not in each])
+    return [each for each in given if "." in each]
+
+
+def _arguments(inputs: Inputs, stored: Stored, items: str, labels: list[str]) -> dict[str, Any]:
+    options = inputs.options
+
+    def by_table(values: list[str], flag: str) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for value in values:
+            if value.endswith(f".{NONE}") and (table := value.removesuffix(f".{NONE}")) in stored.frames:
+                found[table] = None
+            else:
+                bare = value in stored.frames.get(items, ())
+                table, columns = place_named((items, value) if bare else value, stored.frames, flag)
+                found[table] = columns if flag == "--key" else ",".join(columns)
+        return found
+
+    links = {}
+    for value in options.link:
+        place, equals, target = value.rpartition("=")
+        if not equals or not target:
+            raise ValueError(f"Expected --link TABLE.COLUMN=TABLE; received {value!r}.")
+        links[place] = None if target == NONE else target
+    return {
+        "keys": by_table(options.key, "--key"),
+        "links": links,
+        "times": by_table(getattr(options, "time_columns", []), "--time-column"),
+        "outcomes": list(dict.fromkeys([*labels, *options.outcome])),
+        "horizon": options.horizon,
+    }
+
+
+def _text_ids(tables: Tables, own: pd.DataFrame) -> list[str]:
+    """The key. Else what an item is about and its time, if that tells the items apart; else row numbers."""
+    database = tables.database
+    if database.items not in database.keys:
+        about = [name for link in database.links_from(database.items) for name in link.columns]
+        about += filter(None, [database.time_columns.get(database.items)])
+        if about and not (columns := own[list(dict.fromkeys(about))]).duplicated().any():
+            return [
+                _BETWEEN.join(map(shown, row))
+                for row in zip(*map(_values, (columns[name] for name in columns)), strict=True)
+            ]
+    return [
+        _BETWEEN.join(map(shown, each)) if isinstance(each, tuple) else shown(each) for each in tables.ids
+    ]
+
+
+def _values(column: pd.Series) -> list[Any]:
+    return [None if gap else value for value, gap in zip(column.tolist(), column.isna(), strict=True)]
+
+
+def _offer_labels(inputs: Inputs, items: str, ids: list[Any], own: pd.DataFrame, labels: list[str]) -> None:
+    """The items' table gives its labels and groups as a table of --nodes does."""
+    group = [
+        name
+        for name in [getattr(inputs.options, "group_column", "") or ""]
+        if name in own and name not in labels
+    ]
+    cells = from_columns({f"id of {items}": ids, **{name: _values(own[name]) for name in labels + group}})
+    file = InputFile(f"the table {items}")
+    file.content, file.columns = b"id", {"id": [f"id of {items}"]}
+    roles = {0: "id"} | dict.fromkeys(range(1, 1 + len(labels)), "label")
+    inputs.tables[Path(str(file))] = Table(file, cells, cells.header, [], roles=roles)
+    if labels:
+        inputs.options.label_column = labels

@@ -1,0 +1,175 @@
+"""Reads related tables from a folder of files, or from an SQL database."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from el_keras.io.files import InputFile, parsing
+from el_keras.io.sql import Stored, parsed_url, read_sql, sqlite_url
+from el_keras.io.tables import open_table
+from el_keras.sources.tables.frames import as_frame
+from el_keras.sources.tables.keys import place_named
+from el_keras.sources.tables.source import Tables
+from el_keras.sources.values import GAPS
+
+_TABLE_FILE = re.compile(
+    r"([^.~_].*?)\.(csv|tsv|tab|xlsx|parquet|pq|json|jsonl|ndjson)(\.(gz|bz2|xz|zip))?", re.I
+)
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0+)?")
+_NULL = "\\N"  # as PostgreSQL and MySQL write a gap
+
+
+def read_tables(
+    source: Any,
+    items: str,
+    *,
+    keys: Mapping[str, Any] | None = None,
+    links: Mapping[Any, Any] | None = None,
+    times: Mapping[str, str | None] | None = None,
+    outcomes: Sequence[str] | str = (),
+    horizon: Any = None,
+    ignore: Sequence[str] | str = (),
+) -> Tables:
+    """Read related tables, as `el-keras fit --tables` does.
+
+    The keys and links that a database declares are taken. The connection only reads, and nothing of the URL
+    is kept. Keys that are all whole numbers are numbers, and any others are text.
+
+    Parameters
+    ----------
+    source : str, path or SQLAlchemy URL
+        A folder with a file for each table, which is named after it; one such file; an SQLite file; or a URL
+        such as "postgresql://user:password@host/shop".
+    items : str
+        As for `Tables`. It may be a view; no other view is read.
+    keys : dict, optional
+        As for `Tables`. This and `links` outrank what the database declares.
+    links : dict, optional
+        As for `Tables`.
+    times : dict, optional
+        As for `Tables`.
+    outcomes : list of str, optional
+        As for `Tables`.
+    horizon : str, timedelta or number, optional
+        As for `Tables`.
+    ignore : list of str, optional
+        Tables, and columns written as "table.column", to leave out.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "ratings.csv").write_text("user_id,film_id,stars\\n1,1,5\\n2,1,3\\n")
+    ...     read_tables(folder, items="users").ids
+    [1, 2]
+    """
+    stored = read_stored(source, items, [ignore] if isinstance(ignore, str) else ignore)
+    return tables_of(stored, items, keys=keys, links=links, times=times, outcomes=outcomes, horizon=horizon)
+
+
+def tables_of(stored: Stored, items: str, keys: Any = None, links: Any = None, **others: Any) -> Tables:
+    """With the user's keys and links before the declared ones."""
+    said = {place_named(place, stored.frames, "links") for place in links or ()}
+    declared = {place: target for place, target in stored.links.items() if place not in said}
+    return Tables(
+        stored.frames,
+        items,
+        keys={**stored.keys, **(keys or {})},
+        links={**declared, **(links or {})},
+        **others,
+    )
+
+
+def local_path(source: Any) -> Path | None:
+    """None for a database on a server."""
+    if not isinstance(source, str | os.PathLike) and not hasattr(source, "drivername"):
+        raise ValueError(f"Expected a folder, a file or a database's URL; received {type(source).__name__}.")
+    text = "://" if hasattr(source, "drivername") else str(source)
+    # A URL that is misspelled must not be shown as the name of a missing file.
+    if "://" not in text and (os.path.exists(text) or not re.search(r":.*@|password=|pwd=", text, re.I)):
+        return Path(source)
+    url = parsed_url(source)
+    return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+
+
+def read_stored(
+    source: Any, items: str, ignore: Collection[str] = (), separator: str | None = None
+) -> Stored:
+    if (path := local_path(source)) is None:
+        stored = read_sql(parsed_url(source), [items], ignore)
+    elif not path.is_dir() and _is_sqlite(path):
+        stored = read_sql(sqlite_url(path), [items], ignore)
+    else:
+        stored = _read_files(path, ignore, separator)
+    if not stored.frames:
+        raise ValueError(f"There is no table in {stored.name}.")
+    return _without(stored, [each for each in ignore if "." in each])
+
+
+def _is_sqlite(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def _without(stored: Stored, places: Sequence[str]) -> Stored:
+    frames, gone = dict(stored.frames), set[tuple[str, str]]()
+    for place in places:
+        table, columns = place_named(place, stored.frames, "ignore")
+        frames[table] = frames[table].drop(columns=list(columns), errors="ignore")
+        gone.update((table, name) for name in columns)
+
+    def kept(table: str, columns: Sequence[str]) -> bool:
+        return gone.isdisjoint((table, name) for name in columns)
+
+    keys = {table: key for table, key in stored.keys.items() if kept(table, key)}
+    return replace(
+        stored,
+        frames=frames,
+        keys=keys,
+        links={place: to for place, to in stored.links.items() if kept(*place)},
+    )
+
+
+def _read_files(path: Path, ignore: Collection[str], separator: str | None) -> Stored:
+    stored, origins = Stored(str(path), {}), dict[str, Path]()
+    whole = path.is_dir() and not _TABLE_FILE.fullmatch(path.name)
+    for file in sorted(path.iterdir()) if whole else [path]:
+        match = _TABLE_FILE.fullmatch(file.name)
+        parts = file.is_dir() and file.name[0] not in "._" and next(file.rglob("*.parquet"), None)
+        if whole and not (match or parts):
+            stored.notes += [f"left out {file.name}, which is no table"] if file.name[0] not in ".~_" else []
+        elif (name := match[1] if match else file.name.partition(".")[0]) not in ignore:
+            if origins.setdefault(name, file) != file:
+                raise ValueError(f"Both {origins[name]} and {file} would be the table {name!r}; keep one.")
+            if parts or (match and match[2].lower() in ("parquet", "pq") and not match[3]):
+                with parsing(InputFile(file), "Parquet"):
+                    stored.frames[name] = as_frame(name, pd.read_parquet(file))
+            else:
+                stored.frames[name] = _read_cells(InputFile(file, True, separator), name, stored.notes)
+    return stored
+
+
+def _read_cells(file: InputFile, name: str, notes: list[str]) -> pd.DataFrame:
+    """Whole numbers become numbers here, for the keys' sake. `Tables` reads all other strings."""
+    table = open_table(file, ("id", "text"))
+    notes += [f"{name}: {note}" for note in table.notes]
+    columns = []
+    for at in (at for at in table.columns if not table.is_leftover(at)):
+        rows, distinct = pd.factorize(table.cells.column(at))
+        cells = [None if cell in ("", _NULL) else cell for cell in table.cells.words[distinct]]
+        values: Any = np.array(cells, dtype=object)
+        filled = [cell if cell and cell.lower() not in GAPS else None for cell in cells]
+        if any(filled) and all(_WHOLE.fullmatch(cell) for cell in filled if cell):
+            values = pd.array([cell and int(cell.partition(".")[0]) for cell in filled], dtype="Int64")
+        columns.append(pd.Series(values.take(rows), dtype=values.dtype, name=table.name(at)))
+    if not columns:
+        raise ValueError(f"{file} has no column with a name.")
+    return pd.concat(columns, axis=1)
