@@ -3,7 +3,6 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
-from el_keras.sources.batch import Batch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -22,6 +21,7 @@ from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
 from el_keras.selection.plan import Plan
+from el_keras.sources.batch import Batch
 from el_keras.sources.parts import Parts
 
 SIZE = 45
