@@ -15,7 +15,7 @@ from el_keras._memory import chunks
 from el_keras.linalg import reciprocal, row_normalized
 from el_keras.priors.base import IN_CACHE, Mapped, Prior
 from el_keras.priors.links import Links, scaled
-from el_keras.priors.new_items import AtNew, NewItems, over_links
+from el_keras.priors.new_items import AtNew, NewItems, over_links, walks
 
 
 class Filter(Prior):
@@ -120,8 +120,7 @@ class Diffusion(Filter):
 
     def _placement(self, new: NewItems) -> sparse.csr_array:
         """A new item lies at the mean of its neighbours, or opposite to it."""
-        links = self.links.of_new(new)
-        return scaled(links, self.alpha * reciprocal(links.sum(axis=1)))
+        return walks(self.links.of_new(new), self.links.among(new), self.alpha)
 
     def extended(self, new: NewItems) -> Prior:
         return Mapped.placed(self, self._placement(new), new)
@@ -157,6 +156,9 @@ class Walks(Diffusion):
     def _placement(self, new: NewItems) -> sparse.csr_array:
         if self.alpha:
             return super()._placement(new)
-        first = row_normalized(self.links.of_new(new))
-        reached = np.unique(first.indices)
-        return first[:, reached] @ row_normalized(self.links.weights[reached])
+        # A new item lies at the mean of its neighbours' neighbours.
+        links, among = self.links.of_new(new), self.links.among(new)
+        scale = reciprocal(links.sum(axis=1) + (0 if among is None else among.sum(axis=1)))
+        first, reached = scaled(links, scale), np.unique(links.indices)
+        second = first[:, reached] @ row_normalized(self.links.weights[reached])
+        return second if among is None else second + scaled(among, scale) @ first

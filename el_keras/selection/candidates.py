@@ -36,6 +36,7 @@ class Choice:
     strength: float | None = None
     parts: tuple[tuple[str, float, Prior], ...] = ()  # each title with its weight in K and its prior
     known_block: np.ndarray | None = field(default=None, repr=False)
+    noise: float | None = None  # beside shares that sum to one, if they were learned from blocks
     by_products: bool = False  # whether products with K are cheaper than its block
 
     def block(self, rows: np.ndarray, precision: type[np.floating]) -> np.ndarray:
@@ -59,8 +60,8 @@ def named_losses(name: str, graph: Graph) -> list[EmbeddingLoss]:
     return [LLE(graph) if name == "lle" else Laplacian(graph, normalized=True)]
 
 
-def candidates_for(parts: Parts, labels: Labels, plan: Plan) -> list[Candidate]:
-    """The mixture of every part that the labels can weigh, and beside it each loss that they cannot."""
+def candidates_for(parts: Parts, labels: Labels, plan: Plan, weigh: bool = True) -> list[Candidate]:
+    """The mixture of every part that the labels can `weigh`, and beside it each loss that they cannot."""
     weighed, large, alone = divided(parts, plan)
     if not (weighed or large or alone):
         raise ValueError(
@@ -68,7 +69,7 @@ def candidates_for(parts: Parts, labels: Labels, plan: Plan) -> list[Candidate]:
         )
     fixed = [_propagated(large, labels, plan)] if large else []
     fixed += [Choice(loss, {repr(loss): 1.0}) for loss in alone]
-    learned = mixtures(parts, weighed, labels, plan) if weighed else []
+    learned = mixtures(parts, weighed, labels, plan) if weighed and weigh else []
     return learned + [Candidate(choice, [choice] * len(labels.folds)) for choice in fixed]
 
 
@@ -102,7 +103,7 @@ def _propagated(parts: Sequence[Part], labels: Labels, plan: Plan) -> Choice:
     loss = Mixture([(weight, prior) for _, weight, prior in terms], RIDGE)
     by_products = plan.prefers_products or not plan.is_dense(loss)
     block = None if by_products else symmetric_block(loss.prior, labels.samples.rows, plan.precision)
-    return Choice(loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms, block, by_products)
+    return Choice(loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms, block, by_products=by_products)
 
 
 def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) -> list[Candidate]:
@@ -146,7 +147,7 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
             if shares[costs > 0].sum() < plan.least_share_at(costs.max()) * shares.sum():
                 least[costs > 0] = np.inf
             chosen = [np.flatnonzero(shares >= np.minimum(least, shares.max())).tolist()]
-        return [_mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
+        return [mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
 
     known = samples.rows if nested and len(learned) > 1 else None
     # The blocks are in single precision, and a small fit can afford better.
@@ -164,7 +165,7 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
     ]
 
 
-def _mixture(
+def mixture(
     blocks: Blocks,
     fractions: np.ndarray,
     noise: float,
@@ -179,7 +180,8 @@ def _mixture(
     if len(chosen) == 1 and isinstance(only := blocks.parts[chosen[0]].prior, LossPrior):
         variance = float(blocks.variances[chosen[0]])
         block = None if rows is None else variance * blocks.values[chosen[0]]
-        return Choice(only.loss, shares, 2 * (noise + RIDGE) * variance, ((*shares, 1.0, only),), block)  # type: ignore[arg-type]
+        part = blocks.parts[chosen[0]].title, 1.0, only
+        return Choice(only.loss, shares, 2 * (noise + RIDGE) * variance, (part,), block, noise)
     terms = tuple(
         (title, share / blocks.variances[m], blocks.parts[m].prior)
         for m, (title, share) in zip(chosen, shares.items(), strict=True)
@@ -194,5 +196,10 @@ def _mixture(
         block = np.tensordot(weights, blocks.values, 1)
         block[rows[:, None] == rows] += RIDGE
     return Choice(
-        Mixture([(weight, prior) for _, weight, prior in terms], RIDGE), shares, 2 * noise, terms, block
+        Mixture([(weight, prior) for _, weight, prior in terms], RIDGE),
+        shares,
+        2 * noise,
+        terms,
+        block,
+        noise,
     )

@@ -17,7 +17,7 @@ from el_keras.selection.additions.head import head_addition
 from el_keras.selection.additions.self_training import self_training
 from el_keras.selection.additions.supervised import supervised_trials
 from el_keras.selection.calibration import Calibration
-from el_keras.selection.candidates import Choice, candidates_for
+from el_keras.selection.candidates import Candidate, Choice, candidates_for
 from el_keras.selection.decision import (
     CrossFitted,
     Decider,
@@ -50,21 +50,23 @@ class Selection:
     choice: Choice
     strength: float
     fit: GaussianFit | IterativeFit | Model
-    scores: np.ndarray  # the fit's, for all items
+    scores: np.ndarray  # the fit's, for all items; or for the labelled ones, if an addition takes all
     additions: list[tuple[str, float, Term]]
     shift: np.ndarray  # puts the threshold at zero
     calibration: Calibration | None  # of the shifted scores
     estimate: Estimate
     held_out: HeldOut
     trials: list[tuple[Choice, float, float, float]]  # each with its strength, metric and deviance
+    candidates: list[Candidate]  # the best first
 
 
-def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
+def select(parts: Parts, labels: Labels, plan: Plan, candidates: list[Candidate] | None = None) -> Selection:
+    """With `candidates`, the shares are not learned."""
     samples, judge = labels.samples, Judge(labels, plan.defaults.bias_variance)
     metric, everyone = Metric(plan.scoring, samples), np.arange(len(judge.places))
 
     plan.begin("Learning how much each part counts")
-    trials = Trials(candidates_for(parts, labels, plan), labels, plan, judge)
+    trials = Trials(candidates or candidates_for(parts, labels, plan), labels, plan, judge)
     plan.begin("Scoring the held-out labels")
     tried = trials.run()
     options = _options(trials, tried, parts)
@@ -72,10 +74,10 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
 
     plan.begin("Fitting on all labels")
     choice, strength = blend.trial.candidate.final, blend.trial.strength
-    fit, fitted = _fit(blend.trial, trials)
+    displaced = any(weight == 1 for _, weight in blend.weights)
+    fit, fitted = _fit(blend.trial, trials, np.unique(samples.rows) if displaced else None)
     terms = [(addition.name, weight, addition.term()) for addition, weight in blend.weights]
-    others = np.setdiff1d(plan.shaping, samples.rows)
-    others = np.sort(np.random.default_rng(0).permutation(others)[:_SAMPLED_ITEMS])
+    others = sampled(labels.unlabelled(plan.shaping))
     scores = fitted[others]
     for _, weight, term in terms:
         scores = (1 - weight) * scores + weight * term.scores[others]
@@ -93,7 +95,7 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
     else:
         held_out, held, unlabelled = _of_classes(trials, crossed, decision, metric, scores)
     found = (
-        estimate(judge, metric, held, unlabelled, plan) if _can_measure(labels, plan) else Estimate.unknown()
+        estimate(judge, metric, held, unlabelled, plan) if can_measure(labels, plan) else Estimate.unknown()
     )
     if isinstance(fit, GaussianFit):
         held_out = _with_the_rest(held_out, fit, decision.shift - samples.mean)
@@ -108,7 +110,12 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
         found,
         replace(held_out, beats_constant=found.beats_constant),
         [_row(trial, decider) for trial in [*tried, *options.supervised]],
+        [best_trial(tried, judge, everyone).candidate, *trials.candidates],
     )
+
+
+def sampled(unlabelled: np.ndarray) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(unlabelled)[:_SAMPLED_ITEMS])
 
 
 def unreachable(loss: EmbeddingLoss, rows: np.ndarray) -> np.ndarray:
@@ -133,8 +140,8 @@ def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
     return Options(tried, supervised, list(filter(None, additions)), judge, plan)
 
 
-def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | IterativeFit | Model, np.ndarray]:
-    """The fit on all labels, and its scores of all items."""
+def _fit(trial: Trial, trials: Trials, rows: np.ndarray | None) -> tuple[GaussianFit | IterativeFit | Model, np.ndarray]:
+    """The fit on all labels, and its scores of all items, of which only those at `rows` may be wanted."""
     choice, labels, plan = trial.candidate.final, trials.labels, trials.plan
     samples = labels.samples
     noise, spared = labels.noise(trial.strength), slice(0)
@@ -150,9 +157,9 @@ def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | IterativeFit | Mod
         return model, model.scores(np.arange(plan.items))
     # A label's own score is y - noise * alpha. Some are computed all the same, so that the gap shows
     # rounding.
-    scores = np.empty((plan.items, plan.outputs))
+    scores, rows = np.zeros((plan.items, plan.outputs)), np.arange(plan.items) if rows is None else rows
     scores[samples.rows[spared]] = (samples.targets - noise[:, None] * fit.dual)[spared]
-    rows, unit = np.setdiff1d(np.arange(plan.items), samples.rows[spared]), samples.units[1]
+    rows, unit = np.setdiff1d(rows, samples.rows[spared]), samples.units[1]
     dual = (selector(samples.rows, plan.items) @ (fit.dual / unit)).astype(plan.precision)
     scores[rows] = unit * choice.loss.prior.product(dual, rows) + fit.intercept
     return fit, scores
@@ -170,7 +177,7 @@ def _of_classes(
         labels.held,
         kept,
         labels.units,
-        ~labels.excluded[labels.held],
+        labels.judges,
         scores if len(scores) else None,
         decision.prevalence,
         by_class,
@@ -202,9 +209,7 @@ def _of_values(
     errors = judge.held.targets - answers.scores
     loss = trial.candidate.final.loss
     spread, spreads = learn_spread(parts, judge, errors, loss, trial.strength, trials.plan)
-    held_out = HeldOut(
-        labels.held, crossed.logits, labels.units, ~labels.excluded[labels.held], spread=spread
-    )
+    held_out = HeldOut(labels.held, crossed.logits, labels.units, labels.judges, spread=spread)
     largest = np.where(errors.any(axis=0), np.abs(errors).max(axis=0), 1)
     size = largest * np.sqrt(np.mean((errors / largest) ** 2, axis=0))
     held = Beliefs(answers, np.broadcast_to(size, errors.shape))
@@ -229,7 +234,7 @@ def _with_the_rest(held_out: HeldOut, fit: GaussianFit, shift: np.ndarray) -> He
     )
 
 
-def _can_measure(labels: Labels, plan: Plan) -> bool:
+def can_measure(labels: Labels, plan: Plan) -> bool:
     enough = len(np.unique(labels.copies)) >= plan.defaults.fewest_labels
     return labels.users_folds or (enough and bool(labels.samples.trust(labels.copies).any()))
 

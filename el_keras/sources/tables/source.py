@@ -135,8 +135,60 @@ class Tables(Source):
         return "\n".join(summary_of(self.database))
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """All arguments but the tables, with what was inferred. They read a newer database as this one."""
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Copies of the tables as they were read. That of the items is indexed by their ids."""
+        frames = {name: frame.copy() for name, frame in self.database.frames.items()}
+        frames[self.database.items].index = pd.Index(self.ids, tupleize_cols=False)
+        return frames
+
+    def with_tables(self, tables: Mapping[str, Any]) -> Tables:
+        """Newer tables, read with the keys, links and times of these. Further ones are left out.
+
+        Parameters
+        ----------
+        tables : dict of DataFrame
+            With every table and column that these have.
+        """
+        database, frames = self.database, {}
+        for name in (name for name in database.frames if name not in database.implied):
+            if name not in tables:
+                raise ValueError(f"The new tables lack {name!r}; they are {list(tables)}.")
+            frame, before = as_frame(name, tables[name]), database.frames[name]
+            if absent := [each for each in before if each not in frame]:
+                raise ValueError(f"The new table {name!r} lacks the columns {absent[:8]}.")
+            # Categories that are numbers must not be read as amounts now.
+            coded = [
+                each
+                for each in before
+                if isinstance(before[each].dtype, pd.CategoricalDtype) and frame[each].dtype.kind in "iuf"
+            ]
+            frames[name] = frame[list(before.columns)].astype(dict.fromkeys(coded, "category"))
+        newer = Tables(frames, **self._settings())
+        worded = {
+            name: {
+                each: kind
+                for each, kind in kinds.items()
+                if newer.database.frames[name][each].dtype == "category"
+            }
+            for name, kinds in database.worded.items()
+        }
+        newer.database = replace(newer.database, worded=worded)
+        return newer
+
+    def with_ids(self, ids: Any) -> Self:
+        """The same tables with other names for the items, such as those that another source has.
+
+        Parameters
+        ----------
+        ids : sequence of hashable
+            One for each row of the items' table.
+        """
+        renamed = copy.copy(self)
+        renamed.item_set = Items(len(self), ids)
+        return renamed
+
+    def _settings(self) -> dict[str, Any]:
+        """All arguments but the tables, with what was inferred."""
         database = self.database
         given = [table for table in database.frames if table not in database.implied]
         links: dict[Any, Any] = {
@@ -215,6 +267,28 @@ class Tables(Source):
         elif prepared._features is not None:
             prepared._features = prepared._features._prepared(items, samples)
         return prepared
+
+    def _after(self, earlier: Source, allow_missing: bool) -> Source:
+        assert isinstance(earlier, Tables)
+        before, frames = earlier.database, self.database.frames
+        absent = [
+            spelled(table, (name,))
+            for table, frame in before.frames.items()
+            for name in frame
+            if table not in before.implied and name not in frames.get(table, ())
+        ]
+        if absent and not allow_missing:
+            raise ValueError(
+                f"The new tables lack {absent[:8]}, which the model was fitted with. Add them, or do without "
+                "them with allow_missing=True."
+            )
+        return self
+
+    def _captions(self, ids: Sequence[Any]) -> list[str]:
+        own, worded = self._own_columns(), self.database.worded.get(self.database.items, {})
+        if not (names := [name for name in worded if name in own]):
+            return [""] * len(ids)
+        return Features.unchecked(own[names[:2]].astype(object), self.ids, names[:2])._captions(ids)
 
     def _times(self) -> Times | None:
         database = self.database
