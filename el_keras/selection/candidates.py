@@ -103,7 +103,9 @@ def _propagated(parts: Sequence[Part], labels: Labels, plan: Plan) -> Choice:
     loss = Mixture([(weight, prior) for _, weight, prior in terms], RIDGE)
     by_products = plan.prefers_products or not plan.is_dense(loss)
     block = None if by_products else symmetric_block(loss.prior, labels.samples.rows, plan.precision)
-    return Choice(loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms, block, by_products=by_products)
+    return Choice(
+        loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms, block, by_products=by_products
+    )
 
 
 def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) -> list[Candidate]:

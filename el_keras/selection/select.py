@@ -140,7 +140,9 @@ def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
     return Options(tried, supervised, list(filter(None, additions)), judge, plan)
 
 
-def _fit(trial: Trial, trials: Trials, rows: np.ndarray | None) -> tuple[GaussianFit | IterativeFit | Model, np.ndarray]:
+def _fit(
+    trial: Trial, trials: Trials, rows: np.ndarray | None
+) -> tuple[GaussianFit | IterativeFit | Model, np.ndarray]:
     """The fit on all labels, and its scores of all items, of which only those at `rows` may be wanted."""
     choice, labels, plan = trial.candidate.final, trials.labels, trials.plan
     samples = labels.samples

@@ -69,7 +69,7 @@ def patients(random: np.random.Generator) -> World:
     traits = random.normal(size=(_SIZE // 5, 6))
     y = (traits[:, 0] + random.normal(size=len(traits)) > 0)[patient]
     table = pd.DataFrame(traits[patient] + 0.2 * random.normal(size=(_SIZE, 6)), columns=list("abcdef"))
-    return World([el.Features(table.assign(patient=patient.astype(str)))], y.astype(int))
+    return World([el.Features(table.assign(patient=np.char.add("p", patient.astype(str))))], y.astype(int))
 
 
 def payments(random: np.random.Generator, size: int = 750) -> World:
@@ -77,7 +77,7 @@ def payments(random: np.random.Generator, size: int = 750) -> World:
     account, amount = np.arange(size) // 6, random.normal(size=size)
     y = amount + 1.5 * random.normal(size=size)[account] + 0.5 * random.normal(size=size) > 0.5
     day = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(size), "D")
-    table = pd.DataFrame({"account": account.astype(str), "amount": amount, "day": day})
+    table = pd.DataFrame({"account": np.char.add("a", account.astype(str)), "amount": amount, "day": day})
     return World([el.Features(table)], y.astype(int), "roc_auc")
 
 
