@@ -12,6 +12,13 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_of_vectors(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EL_KERAS_CACHE", str(tmp_path_factory.mktemp("vectors")))
+        yield
+
+
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("real_data"):
         folder = os.environ.get("EL_KERAS_DATA")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from el_keras.encoders.readings import VECTOR, names_of
 from el_keras.encoders.text_encoder import TextEncoder, distinct_texts
 
 _PROBES = (
@@ -40,6 +41,15 @@ class CheckedEncoder:
         self.recognise()
         return self._vectors(distinct or list(_PROBES))[rows]
 
+    def read(self, texts: list[str]) -> dict[str, np.ndarray]:
+        """The vectors of one or more texts, and whichever inner readings the encoder has."""
+        if not isinstance(self.source, TextEncoder) or type(self.source).encode is not TextEncoder.encode:
+            return {VECTOR: self.encode(texts)}
+        self.recognise()
+        records = self.source._read(texts)
+        readings = {name: np.nan_to_num(records[name]) for name in names_of(records)}
+        return readings | {VECTOR: self._checked(records[VECTOR], texts)}
+
     def recognise(self) -> None:
         """Load the encoder, and raise ValueError unless it gives the vectors of the fingerprint."""
         if self.source is None:
@@ -62,7 +72,9 @@ class CheckedEncoder:
         self._fingerprint, self._recognised = (list(_PROBES), self._vectors(list(_PROBES))), True
 
     def _vectors(self, texts: list[str]) -> np.ndarray:
-        answer = self.source.encode(list(texts))
+        return self._checked(self.source.encode(list(texts)), texts)
+
+    def _checked(self, answer: Any, texts: list[str]) -> np.ndarray:
         expected = f"{self!r} must return a row of numbers for each of {len(texts)} texts"
         try:
             vectors = np.asarray(answer.toarray() if sparse.issparse(answer) else answer)
@@ -164,6 +176,12 @@ def as_encoder(encoder: Any) -> CheckedEncoder:
             f".encode(list of str); received {encoder!r}."
         )
     return CheckedEncoder(encoder, type(encoder).__qualname__)
+
+
+def as_encoders(given: Any) -> list[CheckedEncoder]:
+    """Take None, one encoder, or a list of them."""
+    listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return [as_encoder(each) for each in listed]
 
 
 def hand_over(encoder: Any, stored: list[CheckedEncoder]) -> None:

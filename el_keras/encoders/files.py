@@ -1,21 +1,32 @@
 """A sentence encoder's files: where they are, and what they say about its use."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tqdm import tqdm
 
 from el_keras._checks import optional
+from el_keras.encoders.graphs import read_graph, weight_files
 
 # Some mirrors of the hub hold only these models' PyTorch weights. The tests hold each export to its original.
 _EXPORTS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
+_MODEL_FILES = (".json", ".txt", ".model", ".jinja", ".safetensors", ".onnx", ".onnx_data", ".data")
+_LARGEST_HASHED = 2**23  # bytes
+# The settings that ONNX Runtime follows here, or that cannot change a text's tokens.
+_FOLLOWED = ("max_seq_length", "do_lower_case", "unpad_inputs", "query_length", "document_length")
+_USUAL = {
+    "transformer_task": "feature-extraction",
+    "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
+    "module_output_name": "token_embeddings",
+}
 _POOLING_FLAGS = {
     "pooling_mode_cls_token": "cls",
     "pooling_mode_max_tokens": "max",
@@ -77,9 +88,32 @@ class ModelFiles:
     def _has(self, name: str) -> bool:
         """Whether the model has this file, which is then in its folder."""
         if self.on_hub:
-            with self._hub() as hub, suppress(hub.errors.EntryNotFoundError):
-                hub.hf_hub_download(self.name, name, revision=self.revision)
+            with self._hub() as hub:
+                try:
+                    hub.hf_hub_download(self.name, name, revision=self.revision)
+                except hub.errors.LocalEntryNotFoundError:
+                    # The hub could not be asked. Weights that came earlier still serve, in place of a graph.
+                    if name not in _GRAPHS or not self._has_other_weights():
+                        raise
+                except hub.errors.EntryNotFoundError:
+                    return False
         return (self.folder / name).is_file()
+
+    def _has_other_weights(self) -> bool:
+        return any(any(self.folder.glob(pattern)) for pattern in ("*.safetensors", *_GRAPHS))
+
+    def identity(self) -> str:
+        """Changes whenever the model does. A large file is known by its size and time, not its content."""
+        if self.on_hub:
+            return f"{self.name}@{self.revision}"
+        digest, paths = hashlib.sha256(), sorted([*self.folder.glob("*"), *self.folder.glob("*/*")])
+        graphs = {(self.folder / name).parent for name in _GRAPHS if (self.folder / name).is_file()}
+        for path in paths:  # the weights beside a graph may have any name
+            if path.is_file() and (path.suffix in _MODEL_FILES or path.parent in graphs):
+                size, time = path.stat().st_size, path.stat().st_mtime_ns
+                digest.update(f"{path.relative_to(self.folder)!r} {size} ".encode())
+                digest.update(path.read_bytes() if size <= _LARGEST_HASHED else str(time).encode())
+        return digest.hexdigest()
 
     @contextmanager
     def _hub(self) -> Iterator[Any]:
@@ -108,14 +142,16 @@ class ModelFiles:
             return None
         for name in _GRAPHS:
             if self._has(name):
-                self._has(f"{name}_data")  # Large models keep their weights beside the graph.
+                for weights in weight_files(read_graph(self.folder / name)):
+                    if not self._has(beside := str(PurePosixPath(name).parent / weights)):
+                        raise ValueError(f"The encoder {self.name!r} lacks {beside}, the weights of {name}.")
                 return self.folder / name
         return ModelFiles(_EXPORTS[self.name]).graph() if self.name in _EXPORTS else None
 
     def safetensors(self) -> Path:
         """The folder for sentence-transformers, if the model needs no pickle and no code of its own."""
         if self.on_hub:
-            self._download("*.safetensors", "*.txt", "*.model")
+            self._download("*.safetensors", "*.txt", "*.model", "*.jinja")
         modules = self.read("modules.json")
         foreign = [module for module in modules if not module["type"].startswith("sentence_transformers.")]
         if foreign or self.read("config.json").get("auto_map"):
@@ -161,7 +197,8 @@ class ModelFiles:
             complete=kinds in ([], ["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
             and all(module["type"].startswith("sentence_transformers.") for module in modules)
             and pooling.get("include_prompt", True)
-            and not whole.get("truncate_dim"),
+            and not whole.get("truncate_dim")
+            and all(not each or each == _USUAL.get(key) for key, each in transformer.items() if key not in _FOLLOWED),
             stated=bool(modules),
         )
 

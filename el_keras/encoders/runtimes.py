@@ -9,16 +9,12 @@ import numpy as np
 
 from el_keras._checks import optional
 from el_keras.encoders.files import ModelFiles, Settings
+from el_keras.encoders.graphs import layer_outputs, read_graph
+from el_keras.encoders.readings import INNER, POOLINGS, VECTOR, as_records, inner_reading, layers_read, unit
 
-# Each takes the vectors of one text's tokens, without padding.
-_POOLINGS = {
-    "cls": lambda tokens: tokens[0],
-    "lasttoken": lambda tokens: tokens[-1],
-    "max": lambda tokens: tokens.max(axis=0),
-    "mean": lambda tokens: tokens.mean(axis=0),
-    "mean_sqrt_len_tokens": lambda tokens: tokens.sum(axis=0) / np.sqrt(len(tokens)),
-    "weightedmean": lambda tokens: np.average(tokens, axis=0, weights=np.arange(1, len(tokens) + 1)),
-}
+
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+_TOKENS = "tokens read"  # a copy of the mask, from which the pooling may take the prompt
 
 
 class Runtime(Protocol):
@@ -29,7 +25,7 @@ class Runtime(Protocol):
     prompt: str
 
     def embed(self, texts: list[str]) -> np.ndarray:
-        """The vectors of texts that fit the limit with the prompt before them."""
+        """The records of texts that fit the limit with the prompt before them."""
 
 
 def open_runtime(files: ModelFiles, prompt: str | None) -> Runtime:
@@ -37,7 +33,7 @@ def open_runtime(files: ModelFiles, prompt: str | None) -> Runtime:
     try:
         settings = files.settings()
         prompt = settings.prompt if prompt is None else prompt
-        graph = files.graph() if settings.complete and set(settings.pooling) <= set(_POOLINGS) else None
+        graph = files.graph() if settings.complete and set(settings.pooling) <= set(POOLINGS) else None
         runtime: Runtime = (
             _Onnx(graph, files.folder / "tokenizer.json", settings, prompt)
             if graph
@@ -79,11 +75,19 @@ class _Onnx:
         # ONNX Runtime does not read this variable by itself; 0 leaves the choice to it.
         threads = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
-        self.session = onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
+        # A graph yields an inner layer once that is listed among its outputs.
+        model = read_graph(graph)
+        layers, outputs = layer_outputs(model), {output.name for output in model.graph.output}
+        self.inner = {name: layers[number] for name, number in layers_read(len(layers)).items()}
+        for name in sorted(set(self.inner.values()) - outputs):
+            model.graph.output.add(name=name)
+        options.add_session_config_entry(_WEIGHTS_FOLDER, str(graph.parent))
+        self.session = onnxruntime.InferenceSession(
+            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )
         self.tokenizer = _whole_text_tokenizer(tokenizer.read_text(encoding="utf-8"), settings.lower_case)
         self.settings, self.prompt = settings, prompt
         self.limit: float = settings.limit
-        outputs = {output.name for output in self.session.get_outputs()}
         self.output = sorted(outputs & {"last_hidden_state", "token_embeddings"})[:1]
         if not self.output:
             raise ValueError(
@@ -109,14 +113,19 @@ class _Onnx:
             wanted.name: offered[wanted.name].astype(np.int32 if "int32" in wanted.type else np.int64)
             for wanted in self.session.get_inputs()
         }
-        tokens = self.session.run(self.output, inputs)[0].astype(np.float32, copy=False)
+        names = list(dict.fromkeys([*self.output, *self.inner.values()]))
+        layers = dict(zip(names, self.session.run(names, inputs), strict=True))
+        tokens = layers[self.output[0]].astype(np.float32, copy=False)
         vectors = np.zeros((len(texts), len(self.settings.pooling), tokens.shape[2]), dtype=np.float32)
         for row in np.flatnonzero(lengths):
-            vectors[row] = [_POOLINGS[mode](tokens[row, : lengths[row]]) for mode in self.settings.pooling]
+            vectors[row] = [POOLINGS[mode](tokens[row, : lengths[row]]) for mode in self.settings.pooling]
         vectors = vectors.reshape(len(texts), -1)
-        if self.settings.normalise:
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return vectors
+        readings = {VECTOR: unit(vectors) if self.settings.normalise else vectors}
+        for name, output in self.inner.items():
+            if (layer := layers[output]).shape == tokens.shape:
+                own = [each[:length].astype(np.float32) for each, length in zip(layer, lengths, strict=True)]
+                readings[name] = inner_reading(name, own)
+        return as_records(readings)
 
 
 class _Torch:
@@ -136,12 +145,29 @@ class _Torch:
         self.tokenizer = _whole_text_tokenizer(tokenizer.to_str(), settings.lower_case)
         self.limit: float = self.model.max_seq_length or settings.limit
         self.prompt, self.normalise = prompt, not settings.stated
+        if (network := getattr(self.model[0], "auto_model", None)) is not None:
+            network.config.output_hidden_states = True
+            self.model[0].register_forward_hook(_keep_inner_layers)
 
     def embed(self, texts: list[str]) -> np.ndarray:
-        return self.model.encode(
-            texts,
-            prompt=self.prompt,
-            batch_size=len(texts),
-            normalize_embeddings=self.normalise,
-            show_progress_bar=False,
+        found = self.model.encode(
+            texts, prompt=self.prompt, batch_size=len(texts), output_value=None, show_progress_bar=False
         )
+        vectors = np.array([_plain(each["sentence_embedding"]) for each in found])
+        readings = {VECTOR: unit(vectors) if self.normalise else vectors}
+        for name in (name for name in INNER if name in found[0]):
+            own = [_plain(each[name][each[_TOKENS].bool()]) for each in found]
+            readings[name] = inner_reading(name, own)
+        return as_records(readings)
+
+
+def _keep_inner_layers(module: Any, given: Any, features: Any) -> None:
+    """Puts the layers that are read where the library hands each text its own rows of them."""
+    layers, mask = features.pop("all_layer_embeddings", ())[1:], features.get("attention_mask")
+    for name, number in layers_read(len(layers)).items():
+        if mask is not None and layers[number].shape[:-1] == mask.shape:
+            features[name], features[_TOKENS] = layers[number], mask.clone()
+
+
+def _plain(tensor: Any) -> np.ndarray:
+    return tensor.float().cpu().numpy()

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from el_keras.encoders.cache import VectorCache, cache_folder
 from el_keras.encoders.files import ModelFiles
+from el_keras.encoders.readings import INNER, VECTOR, as_records, names_of
 from el_keras.encoders.runtimes import Runtime, open_runtime
 
 _BATCH_TOKENS = 1024
+_KEPT_TOGETHER = 1000  # texts; a run that is stopped loses no more work than this
+_METHOD = 1  # is raised when a text's readings change, so that the cached ones are not used
 
 
 class TextEncoder:
@@ -32,6 +37,10 @@ class TextEncoder:
         A branch, tag or commit on Hugging Face. Once the model is loaded, this is the commit.
     prompt : str, optional
         What to put before each text, such as "query: " for E5. The default is the model's default prompt.
+    cache : bool or path, default=True
+        Keep each text's vectors on disk, so that no text is encoded twice. They go to this folder, or else to
+        the one in the environment variable EL_KERAS_CACHE, or else to el_keras/vectors in the user's cache
+        folder. False keeps nothing, and so does EL_KERAS_CACHE=off.
     verbose : bool
         Show progress.
 
@@ -48,6 +57,7 @@ class TextEncoder:
         *,
         revision: str | None = None,
         prompt: str | None = None,
+        cache: bool | str | os.PathLike[str] = True,
         verbose: bool = True,
     ) -> None:
         if not isinstance(name, str | os.PathLike) or not os.fspath(name).strip():
@@ -55,6 +65,10 @@ class TextEncoder:
         for argument, value in (("revision", revision), ("prompt", prompt)):
             if not isinstance(value, str | None):
                 raise ValueError(f"{argument} must be a string or None; received {value!r}.")
+        if not isinstance(cache, bool):
+            if not isinstance(cache, str | os.PathLike) or not os.fspath(cache).strip():
+                raise ValueError(f"cache must be True, False or a folder; received {cache!r}.")
+            cache = str(Path(cache).expanduser().absolute())
         folder = os.path.expanduser(name)
         if isinstance(name, os.PathLike) or os.path.isdir(folder):
             if revision is not None:
@@ -62,7 +76,7 @@ class TextEncoder:
             # An absolute path is never taken for a name on the hub, wherever the program goes later.
             name = str(Path(folder).absolute())
         self.name, self.revision, self.prompt, self.verbose = name, revision, prompt, verbose
-        self._runtime: Runtime | None = None
+        self.cache = cache
 
     def encode(self, texts: Iterable[str]) -> np.ndarray:
         """Return a float32 array with a row for each text.
@@ -72,43 +86,79 @@ class TextEncoder:
         texts : iterable of str
             Of any length; a long one is encoded in pieces.
         """
-        distinct, rows = distinct_texts(texts)
-        if self._runtime is None:
-            files = ModelFiles(self.name, self.revision)
-            self._runtime, self.revision = open_runtime(files, self.prompt), files.revision
-        runtime = self._runtime
-        if not distinct:
-            return runtime.embed(["a"])[:0].astype(np.float32)
-        pieces = [list(_pieces(text, runtime)) for text in distinct]
-        vectors = self._embed(runtime, [piece for text in pieces for piece in text])
-        result = np.empty((len(distinct), vectors.shape[1]), dtype=np.float32)
-        for row, (start, stop) in enumerate(pairwise(np.cumsum([0, *map(len, pieces)]))):
-            result[row] = _average(vectors[start:stop], [length for _, length in pieces[row]])
-        return result[rows]
+        return np.ascontiguousarray(self._read(texts)[VECTOR])
 
-    def _embed(self, runtime: Runtime, pieces: list[tuple[str, int]]) -> np.ndarray:
-        """Encode pieces in batches of about one length, so that little work goes into padding."""
-        lengths = np.array([max(length, 1) for _, length in pieces])
-        order = np.argsort(-lengths, kind="stable")
-        batches, done = [], 0
+    @cached_property
+    def _files(self) -> ModelFiles:
+        files = ModelFiles(self.name, self.revision)
+        self.revision = files.revision
+        return files
+
+    @cached_property
+    def _runtime(self) -> Runtime:
+        return open_runtime(self._files, self.prompt)
+
+    @cached_property
+    def _cache(self) -> VectorCache:
+        folder = cache_folder(self.cache)
+        return VectorCache(folder, repr((folder and self._files.identity(), self.prompt, INNER, _METHOD)))
+
+    def _read(self, texts: Iterable[str]) -> np.ndarray:
+        """A record of readings for each text. If the cache has them all, the model is not even loaded."""
+        distinct, rows = distinct_texts(texts)
+        if not distinct:
+            return self._runtime.embed(["a"])[:0]
+        found = self._cache.get(distinct)
+        found |= self._encoded([text for text in distinct if text not in found])
+        if len({record.dtype for record in found.values()}) > 1:  # another runtime had read other layers
+            found = self._encoded(distinct)
+        return np.frombuffer(b"".join(found[text].tobytes() for text in distinct), found[distinct[0]].dtype)[rows]
+
+    def _encoded(self, texts: list[str]) -> dict[str, np.ndarray]:
+        pieces = {text: list(_pieces(text, self._runtime)) for text in texts}
+        lengths = {text: sum(length for _, length in own) for text, own in pieces.items()}
+        texts, found = sorted(texts, key=lambda text: -lengths[text]), {}
         with tqdm(
             desc="encoding",
-            total=int(lengths.sum()),
+            total=sum(lengths.values()),
             unit="token",
             unit_scale=True,
             disable=not self.verbose,
             delay=2,
             leave=False,
         ) as progress:
-            while done < len(order):
-                batch = order[done : done + max(_BATCH_TOKENS // lengths[order[done]], 1)]
-                batches.append(runtime.embed([pieces[piece][0] for piece in batch]))
-                done += len(batch)
-                progress.update(int(lengths[batch].sum()))
+            for start in range(0, len(texts), _KEPT_TOGETHER):
+                some = texts[start : start + _KEPT_TOGETHER]
+                records = self._whole([pieces[text] for text in some], progress)
+                self._cache.put(some, records)
+                found |= {text: records[row : row + 1] for row, text in enumerate(some)}
+        return found
+
+    def _whole(self, texts: list[list[tuple[str, int]]], progress: tqdm) -> np.ndarray:
+        """Each text's record, from those of its pieces."""
+        records = self._embed([piece for text in texts for piece in text], progress)
+        spans = list(zip(pairwise(np.cumsum([0, *map(len, texts)])), texts, strict=True))
+        return as_records(
+            {
+                name: np.array([_average(records[name][start:stop], text) for (start, stop), text in spans])
+                for name in names_of(records)
+            }
+        )
+
+    def _embed(self, pieces: list[tuple[str, int]], progress: tqdm) -> np.ndarray:
+        """Encode pieces in batches of about one length, so that little work goes into padding."""
+        lengths = np.array([max(length, 1) for _, length in pieces])
+        order = np.argsort(-lengths, kind="stable")
+        batches, done = [], 0
+        while done < len(order):
+            batch = order[done : done + max(_BATCH_TOKENS // lengths[order[done]], 1)]
+            batches.append(self._runtime.embed([pieces[piece][0] for piece in batch]))
+            done += len(batch)
+            progress.update(int(lengths[batch].sum()))
         return np.concatenate(batches)[np.argsort(order)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_runtime": None}
+        return {name: each for name, each in vars(self).items() if not name.startswith("_")}
 
     def __sklearn_clone__(self) -> "TextEncoder":
         # Fitting never changes an encoder, so clones may share the loaded model.
@@ -163,10 +213,11 @@ def _pieces(text: str, runtime: Runtime) -> Iterator[tuple[str, int]]:
         yield from _pieces(text[start:stop], runtime)
 
 
-def _average(vectors: np.ndarray, lengths: list[int]) -> np.ndarray:
+def _average(vectors: np.ndarray, pieces: list[tuple[str, int]]) -> np.ndarray:
     """The pieces' mean, stretched to their mean norm, so that long texts do not get shorter vectors."""
     if len(vectors) == 1:
         return vectors[0]
+    vectors, lengths = vectors.astype(np.float32), [length for _, length in pieces]
     mean = np.average(vectors, axis=0, weights=lengths)
     norm = np.average(np.linalg.norm(vectors, axis=1), weights=lengths)
     return mean * norm / max(np.linalg.norm(mean), 1e-12)
