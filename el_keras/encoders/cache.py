@@ -66,8 +66,9 @@ class VectorCache:
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         """A connection is never kept, so that an encoder can be copied, forked and shared by threads."""
-        store, library = None, self.folder and optional("diskcache", "encoder")
+        store = None
         if self.folder is not None:
+            library = optional("diskcache", "encoder")
             with self._or_without():
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
                 store = library.Cache(self.folder, _WAIT_SECONDS, _bytes_only(), size_limit=_MOST_BYTES)

@@ -198,7 +198,11 @@ class ModelFiles:
             and all(module["type"].startswith("sentence_transformers.") for module in modules)
             and pooling.get("include_prompt", True)
             and not whole.get("truncate_dim")
-            and all(not each or each == _USUAL.get(key) for key, each in transformer.items() if key not in _FOLLOWED),
+            and all(
+                not each or each == _USUAL.get(key)
+                for key, each in transformer.items()
+                if key not in _FOLLOWED
+            ),
             stated=bool(modules),
         )
 

@@ -12,7 +12,6 @@ from el_keras.encoders.files import ModelFiles, Settings
 from el_keras.encoders.graphs import layer_outputs, read_graph
 from el_keras.encoders.readings import INNER, POOLINGS, VECTOR, as_records, inner_reading, layers_read, unit
 
-
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _TOKENS = "tokens read"  # a copy of the mask, from which the pooling may take the prompt
 

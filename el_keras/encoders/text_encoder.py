@@ -112,12 +112,14 @@ class TextEncoder:
         found |= self._encoded([text for text in distinct if text not in found])
         if len({record.dtype for record in found.values()}) > 1:  # another runtime had read other layers
             found = self._encoded(distinct)
-        return np.frombuffer(b"".join(found[text].tobytes() for text in distinct), found[distinct[0]].dtype)[rows]
+        return np.frombuffer(b"".join(found[text].tobytes() for text in distinct), found[distinct[0]].dtype)[
+            rows
+        ]
 
     def _encoded(self, texts: list[str]) -> dict[str, np.ndarray]:
         pieces = {text: list(_pieces(text, self._runtime)) for text in texts}
         lengths = {text: sum(length for _, length in own) for text, own in pieces.items()}
-        texts, found = sorted(texts, key=lambda text: -lengths[text]), {}
+        texts, found = sorted(texts, key=lambda text: -lengths[text]), dict[str, np.ndarray]()
         with tqdm(
             desc="encoding",
             total=sum(lengths.values()),

@@ -200,7 +200,10 @@ class AdviceOnIds(Advice):
             lines.append(("the item itself", ridge * (rows == row[0])))
         head = 0.0 if fitted.head is None else output(fitted.head.scores(self._samples, row)[0])
         baseline = output(fitted.layers[-1])
-        return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, head)
+        mean = 0.0 if fitted.mean is None else output(fitted.mean.at(row)[0])
+        return explanation(
+            posterior, output.label, output(scores), baseline, rows, dual, lines, head, mean=mean
+        )
 
     def _dual(self, output: Output) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the values of A, where this output's scores are K A plus a constant."""

@@ -11,10 +11,11 @@ import numpy as np
 
 from el_keras.estimators.fitting import Predictor
 from el_keras.items import Items
-from el_keras.linalg import row_normalized
+from el_keras.linalg import row_normalized, total
 from el_keras.losses import Transfer
 from el_keras.over_items import Fixed
 from el_keras.priors.base import Prior
+from el_keras.priors.meaning import PriorMean, mean_at
 from el_keras.priors.new_items import AtNew, NewItems, over_links
 from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import Samples
@@ -53,11 +54,10 @@ class Placer(Fixed):
         if fitted.dual is None:
             known = fitted.embedding[: len(self.loss.item_set)]
             return self.loss.placing(np.ascontiguousarray(known, np.float64))
-        linear = self.loss.prior.at_new(fitted.dual.toarray())
-        if fitted.head is None:
-            return lambda new: fitted.embedded(linear(new))
-        head = fitted.head.at_new(self.samples)
-        return lambda new: fitted.embedded(linear(new) + head(new))
+        terms = [self.loss.prior.at_new(fitted.dual.toarray())]
+        terms += [] if fitted.head is None else [fitted.head.at_new(self.samples)]
+        terms += [] if fitted.mean is None else [fitted.mean.at_new]
+        return lambda new: fitted.embedded(total(term(new) for term in terms))
 
     @cached_property
     def _listed(self) -> list[Any]:
@@ -92,16 +92,23 @@ class Placer(Fixed):
 class TextPlacer(Fixed):
     """The same for the parts of a text model that compare whole texts."""
 
-    def __init__(self, prior: Prior, dual: np.ndarray, texts: Sequence[str]) -> None:
-        self.prior, self.dual, self.texts = prior, dual, texts
+    def __init__(
+        self, prior: Prior | None, mean: PriorMean | None, dual: np.ndarray, texts: Sequence[str]
+    ) -> None:
+        self.prior, self.mean, self.dual, self.texts = prior, mean, dual, texts
 
     @cached_property
     def row_of(self) -> dict[str, int]:
         return {text: row for row, text in enumerate(self.texts)}
 
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        return mean_at(self.mean, rows) + (0 if self.prior is None else self.prior.product(self.dual, rows))
+
     @cached_property
     def scores(self) -> AtNew:
-        return self.prior.at_new(self.dual)
+        terms = [] if self.prior is None else [self.prior.at_new(self.dual)]
+        terms += [] if self.mean is None else [self.mean.at_new]
+        return lambda new: total(term(new) for term in terms)
 
 
 def _check_columns(table: Features, fitted: Sequence[Features]) -> None:

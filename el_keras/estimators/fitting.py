@@ -16,6 +16,7 @@ from el_keras.losses import EmbeddingLoss, Mixture, QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.losses.quadratic import is_centred
 from el_keras.nn.forward import forward
+from el_keras.priors.meaning import PriorMean
 from el_keras.selection.additions.head import Head
 from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.selection.select import unreachable
@@ -55,9 +56,10 @@ class Predictor:
     history: list[float]
     unreachable: np.ndarray  # true for an item that no label can influence
     fallback: np.ndarray  # the scores of such an item
-    # Under a mixture, the fitted items' scores are K @ dual, plus what `head` adds, plus the bias.
+    # Under a mixture, the fitted items' scores are K @ dual, plus what `head` and `mean` add, plus the bias.
     dual: sparse.csr_array | None = None
     head: Head | None = None
+    mean: PriorMean | None = None
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         scores = forward(self.layers, self.embedding[rows]).astype(np.float64, copy=False)
@@ -83,8 +85,11 @@ def from_gaussian(recipe: Recipe, samples: Samples, fit: GaussianFit, scores: np
     outputs, room = len(fit.intercept), loss.room(recipe.budget)
     width, rho = _width(recipe, outputs), recipe.lambda1 / recipe.budget
     _warn_if_wider(recipe, outputs, max(width, outputs))
+    # The fit's own targets lack the prior mean, if there is one.
     dual, values = fit.dual / spread, (scores - fit.intercept) / spread
-    squares = np.maximum(column_dots(dual, values[samples.rows]), 0)
+    squares = np.maximum(
+        column_dots(dual, values[samples.rows] - (samples.targets - fit.targets) / spread), 0
+    )
     residuals = (samples.targets - scores[samples.rows]) / spread
     objective = spread**2 * float(np.sum(weights @ residuals**2 + rho * squares / 2))
     # The solve is direct, so the gap only reports rounding.

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from el_keras import _checks
 from el_keras._progress import stages
+from el_keras.encoders.checked import as_encoders
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.extension import TextPlacer
 from el_keras.estimators.fitting import Predictor
@@ -30,12 +31,22 @@ from el_keras.selection.plan import Plan
 from el_keras.selection.samples import class_samples
 from el_keras.selection.structure import given_structure
 from el_keras.sources.features import Features
+from el_keras.sources.meaning_parts import check_descriptions
 from el_keras.sources.texts import Texts, as_texts
 from el_keras.surrogates import Squared
 from el_keras.words.bags import Documents
 from el_keras.words.tokens import tokenize
 
-_OF_THE_SOURCE = ("vectors", "lexicon", "encoder", "word_graphs", "count_ratios", "pairs", "tilt")
+_OF_THE_SOURCE = (
+    "vectors",
+    "lexicon",
+    "encoder",
+    "descriptions",
+    "word_graphs",
+    "count_ratios",
+    "pairs",
+    "tilt",
+)
 
 
 class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, BaseEstimator):
@@ -57,8 +68,14 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
     lexicon : mapping or lists of words, optional
         Words with a number, such as {"good": 1, "bad": -1}, or in groups, such as (good words,
         bad words). They move together.
-    encoder : TextEncoder, name or object with `.encode(list of str)`, optional
-        Texts of like meaning get like vectors. Without one, nothing is downloaded.
+    encoder : TextEncoder, name or object with `.encode(list of str)`, or a list of them, optional
+        Texts of like meaning get like vectors. For English we recommend "intfloat/e5-base-v2". Without one,
+        nothing is downloaded.
+    descriptions : dict or False, optional
+        What each class is about, such as {"refund": "asks for money back"}. A text that the encoder finds
+        like a description starts out in that class, as far as the labels agree. A described class needs no
+        label, and with two of them `fit([], [], unlabelled=texts)` needs none at all. A class without a
+        description goes by its name if that is words; False leaves the names unread.
     word_graphs : Graph or list of Graph, optional
         Graphs whose ids are words. Linked words move together.
     count_ratios : bool, default=True
@@ -106,6 +123,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         lexicon: Any = None,
         *,
         encoder: Any = None,
+        descriptions: Any = None,
         word_graphs: Any = None,
         count_ratios: bool = True,
         pairs: bool = True,
@@ -117,7 +135,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         verbose: bool = False,
     ) -> None:
         self.vectors, self.lexicon, self.word_graphs, self.tilt = vectors, lexicon, word_graphs, tilt
-        self.encoder = encoder
+        self.encoder, self.descriptions = encoder, descriptions
         self.count_ratios, self.pairs, self.scoring, self.cv = count_ratios, pairs, scoring, cv
         self.class_weight, self.random_state, self.verbose = class_weight, random_state, verbose
 
@@ -139,7 +157,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         Parameters
         ----------
         X : sequence of str
-            The labelled texts.
+            The labelled texts. With `descriptions` there may be none.
         y : array of shape (samples,) or (samples, labels)
             A class for each, or a matrix of 0 and 1 with a column for each label.
         sample_weight : array of shape (samples,), optional
@@ -154,7 +172,8 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         """
         labelled, seed = as_texts(X), seed_of(self.random_state)
         texts = labelled + ([] if unlabelled is None else as_texts(unlabelled))
-        samples = class_samples(np.arange(len(labelled)), y, sample_weight, self.class_weight)
+        described: Any = check_descriptions(self.descriptions, bool(as_encoders(self.encoder))) or ()
+        samples = class_samples(np.arange(len(labelled)), y, sample_weight, self.class_weight, [*described])
         structure = given_structure(groups, time, len(labelled))
         if not any(map(tokenize, texts)):
             raise ValueError("The texts hold no word at all.")
@@ -200,7 +219,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         self._titles = [title for title, _, _ in choice.parts]
         self.shares_ = dict(sorted(choice.shares.items(), key=lambda pair: -pair[1]))
         self._samples, self._dual, self._intercepts = learned.labels.samples, dual, predictor.layers[-1]
-        self._pairs = words.pairs
+        self._pairs, self._mean = words.pairs, predictor.mean
         self.__dict__.pop("_placer", None)
 
     @property
@@ -228,18 +247,16 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             rarity = np.pad(self._rarity, (0, len(unseen)), "maximum")
             bags = documents.bags(self.ids_ + unseen, self.tilt_, rarity)[:, len(self.ids_) :]
             vectors += bags @ self._spelling.factor(unseen) @ self._spelling.embedding
-        return vectors if self._text_prior is None else vectors + self._by_likeness(self._text_prior, texts)
+        return vectors + self._by_likeness(texts) if self._compares_wholes else vectors
 
-    def _by_likeness(self, prior: Prior, texts: list[str]) -> np.ndarray:
+    def _by_likeness(self, texts: list[str]) -> np.ndarray:
         """What the parts that compare whole texts add. A text that the fit has seen is not encoded again."""
         row_of = self._placer.row_of
         distinct = [text for text in dict.fromkeys(texts) if text.strip()]
         seen, unseen = [text for text in distinct if text in row_of], [t for t in distinct if t not in row_of]
         found: dict[str, np.ndarray] = {}
         if seen:
-            found.update(
-                zip(seen, prior.product(self._dual, np.array([row_of[t] for t in seen])), strict=True)
-            )
+            found.update(zip(seen, self._placer.at(np.array([row_of[t] for t in seen])), strict=True))
         if unseen:
             found.update(zip(unseen, self._placer.scores(self._as_new(unseen)), strict=True))
         nothing = np.zeros(self._dual.shape[1])
@@ -247,8 +264,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
 
     @cached_property
     def _placer(self) -> TextPlacer:
-        assert self._text_prior is not None
-        return TextPlacer(self._text_prior, self._dual, self._source.texts)
+        return TextPlacer(self._text_prior, self._mean, self._dual, self._source.texts)
 
     def _as_new(self, texts: list[str]) -> NewItems:
         known = self._source.item_set

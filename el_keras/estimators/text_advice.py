@@ -11,6 +11,7 @@ from el_keras.estimators.advice import Advice
 from el_keras.items import Items
 from el_keras.labelling.explain import Explanation, Output, explanation
 from el_keras.labelling.posterior import Posterior
+from el_keras.priors.meaning import PriorMean, mean_at
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.new_items import NewItems
 from el_keras.priors.terms import Spelling
@@ -27,6 +28,7 @@ class AdviceOnTexts(Advice):
     _prior: PriorSum
     _placer: Any
     _text_prior: PriorSum | None
+    _mean: PriorMean | None
     _spelling: Spelling | None
     _dual: np.ndarray
     _rarity: np.ndarray
@@ -36,6 +38,10 @@ class AdviceOnTexts(Advice):
     ids_: list[str]
     embedding_: np.ndarray
     tilt_: float
+
+    @property
+    def _compares_wholes(self) -> bool:
+        return self._text_prior is not None or self._mean is not None
 
     def explain(self, id: Any, label: Any = None) -> Explanation:
         """A text's score, split by source, by training text and by word.
@@ -74,7 +80,7 @@ class AdviceOnTexts(Advice):
         words = {
             terms[term]: weight * effects[term] for term, weight in zip(bag.indices, bag.data, strict=True)
         }
-        lines = []
+        lines, mean = [], 0.0
         if text.strip():
             # A text that the fit has seen is scored at its last place among the fitted ones.
             places = [row for row, each in enumerate(self._source.texts) if each == text]
@@ -82,18 +88,22 @@ class AdviceOnTexts(Advice):
             for title, (weight, prior) in zip(self._titles, self._prior.terms, strict=True):
                 whole = prior if places else prior.extended(new)
                 lines.append((title, weight * whole.block(rows, place)[:, 0]))
+            if self._mean is not None:
+                mean = output((self._mean.at(place) if places else self._mean.at_new(new))[0])
             for word, added in self._meaning_by_word(text, output).items():
                 words[word] = words.get(word, 0.0) + added
         # A text of which nothing is known has the labels' mean, and not the intercept.
         baseline = output(scores if np.array_equal(scores, self._samples.mean) else self._intercepts)
         dual = output(self._dual)[rows]
-        return explanation(posterior, output.label, output(scores), baseline, rows, dual, lines, words=words)
+        return explanation(
+            posterior, output.label, output(scores), baseline, rows, dual, lines, words=words, mean=mean
+        )
 
     def _meaning_by_word(self, text: str, output: Output) -> dict[str, float]:
         """How far the part of the score that comes from whole texts falls without each word."""
         tokens = tokenize(text)
         distinct = list(dict.fromkeys(tokens))
-        if self._text_prior is None or not 1 < len(distinct) <= MOST_WORDS:
+        if not self._compares_wholes or not 1 < len(distinct) <= MOST_WORDS:
             return {}
         variants = [" ".join(token for token in tokens if token != word) for word in [None, *distinct]]
         try:
@@ -104,7 +114,7 @@ class AdviceOnTexts(Advice):
 
     def _posterior(self) -> Posterior:
         def scores(rows: np.ndarray) -> np.ndarray:
-            return self._prior.product(self._dual, rows) + self._intercepts
+            return self._prior.product(self._dual, rows) + mean_at(self._mean, rows) + self._intercepts
 
         evidence = self._evidence()
         return Posterior(

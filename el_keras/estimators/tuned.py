@@ -21,6 +21,7 @@ from el_keras.selection.labels import Structure
 from el_keras.selection.learn import learn
 from el_keras.selection.matching import check_sources, items_of
 from el_keras.selection.plan import Plan
+from el_keras.selection.prior_mean import described_classes
 from el_keras.selection.samples import Samples, class_samples, value_samples
 from el_keras.selection.select import Selection
 from el_keras.selection.structure import given_structure
@@ -191,7 +192,9 @@ class EmbeddingClassifierCV(AdviceOnIds, ScoreClassifier, EmbeddingModel):
             ones, and every figure is for later items.
         """
         items = items_of(sources := check_sources(self.graph_or_losses))
-        samples = class_samples(items.rows(X), y, sample_weight, self.class_weight)
+        samples = class_samples(
+            items.rows(X), y, sample_weight, self.class_weight, described_classes(sources)
+        )
         given = given_structure(groups, time, len(samples.rows))
         shift = _fit(self, sources, items, samples, self.surrogate, given).shift
         self.threshold_ = -shift if len(shift) > 1 else -float(shift[0])
@@ -275,6 +278,8 @@ class EmbeddingRegressorCV(AdviceOnIds, ScoreRegressor):
             ones, and every figure is for later items.
         """
         items = items_of(sources := check_sources(self.graph_or_losses))
+        if described_classes(sources):
+            raise ValueError("descriptions are of classes; a regressor has none.")
         samples = value_samples(items.rows(X), y, sample_weight)
         _fit(self, sources, items, samples, "squared", given_structure(groups, time, len(samples.rows)))
         self._added_spreads = None

@@ -10,6 +10,7 @@ import numpy as np
 
 from el_keras import _checks
 from el_keras.estimators import fitting
+from el_keras.labelling.explain import DESCRIPTIONS
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.selection.defaults import DEFAULTS
 from el_keras.selection.learn import Learned
@@ -34,7 +35,7 @@ class Learner:
 
     def recipe(self, loss: EmbeddingLoss, strength: float, samples: Samples) -> fitting.Recipe:
         """`strength` weighs the penalty against a sum over the samples; the estimators use the mean."""
-        mean_strength = strength / len(samples.rows)
+        mean_strength = strength / max(len(samples.rows), 1)
         recipe = fitting.Recipe(
             loss=loss,
             dimension=None if self.dimension is None else _checks.count("embedding_dim", self.dimension),
@@ -59,9 +60,16 @@ class Learner:
     def predictor(self, selection: Selection, samples: Samples) -> fitting.Predictor:
         """The selected fit with its additions, and with the threshold taken off its scores."""
         plain: Any = selection.fit
+        if plain is None:
+            ((_, _, term),), lost = selection.additions, np.zeros(len(selection.scores), bool)
+            embedding, layers = term.scores - term.intercept, [np.eye(len(term.intercept)), term.intercept]
+            return fitting.Predictor(
+                embedding, layers, np.nan, np.nan, [], lost, samples.mean, term.dual, mean=selection.mean
+            )
         if isinstance(plain, GaussianFit):
             recipe = self.recipe(selection.choice.loss, selection.strength, samples)
             plain = fitting.from_gaussian(recipe, samples, plain, selection.scores)
+        plain = replace(plain, mean=selection.mean)
         if not selection.additions:
             return plain.shifted(selection.shift)
         (coef, intercept), dual, head = plain.layers, plain.dual, None
@@ -86,6 +94,8 @@ def record(model: Any, learned: Learned, key: str) -> None:
     model.held_out_by_, model.held_out_column_ = structure.by, structure.column
     model.strength_, model._held_out = selection.strength, selection.held_out
     model.additions_ = {name: weight for name, weight, _ in selection.additions}
+    if selection.mean is not None:
+        model.additions_[DESCRIPTIONS] = round(selection.mean.weight, 2)
     choices, *columns = zip(*selection.trials, strict=True)
     model.cv_results_ = {key: [repr(choice.loss) for choice in choices]}
     model.cv_results_ |= dict(zip(("strength", "score", "deviance"), map(np.array, columns), strict=True))
@@ -98,7 +108,13 @@ def record(model: Any, learned: Learned, key: str) -> None:
             f"{structure.by}, and every figure is for such items.",
             stacklevel=4,
         )
-    if found.beats_constant is None:
+    if selection.fit is None:
+        warnings.warn(
+            "There are no labels of two classes yet, so the model rests on the descriptions. Its "
+            "probabilities are rough, and best_score_ is NaN. Label the texts that it suggests.",
+            stacklevel=4,
+        )
+    elif found.beats_constant is None:
         warnings.warn(
             f"No class has two labels of different items, or there are under {DEFAULTS.fewest_labels} labels."
             " That is too few to tune on, or to tell if the model does no better than the constant "

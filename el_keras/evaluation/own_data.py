@@ -13,7 +13,6 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
-from el_keras.encoders.checked import as_encoder
 from el_keras.evaluation import graph_methods, node_inputs
 from el_keras.evaluation.boosting import gradient_boosting
 from el_keras.evaluation.comparison import Comparison, Method, Outcome, Resources, constant
@@ -84,8 +83,8 @@ def _encoded(features: Any) -> Iterator[np.ndarray]:
             terms = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
             if any(map(str.strip, texts)):
                 yield node_inputs.leading(terms.fit_transform(texts), 4, RANK)
-            if features.encoder is not None:
-                yield as_encoder(features.encoder).encode(texts)
+            for encoder in features.encoders:
+                yield encoder.encode(texts)
         elif column.dtype.kind in "biufmM":
             if column.dtype.kind in "mM":
                 column = (column - column.min()) / pd.Timedelta(days=1)

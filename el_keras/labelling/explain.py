@@ -14,6 +14,7 @@ from el_keras.labelling.posterior import Posterior
 from el_keras.losses import Mixture, QuadraticLoss
 from el_keras.selection.samples import BINARY, MULTICLASS, REGRESSION
 
+DESCRIPTIONS = "likeness to the classes"  # the prior mean, wherever it is shown
 _NEGLIGIBLE = 1e-9
 _ROUNDING = 1e-3  # as a share of the labels' spread
 
@@ -124,10 +125,11 @@ def explanation(
     lines: Sequence[tuple[str, np.ndarray]],
     head: float = 0.0,
     words: Mapping[str, float] | None = None,
+    mean: float = 0.0,
 ) -> Explanation:
     """`dual` is A at `rows`, and `lines` has each part's title with w_m K_m[item, rows].
 
-    `words` holds what the words of a text add directly.
+    `words` holds what the words of a text add directly, and `mean` is the prior mean.
     """
     samples, whole = posterior.samples, score - baseline
     scale = samples.units[1]
@@ -150,13 +152,14 @@ def explanation(
     if words is not None:
         by_word = _largest_first(pd.DataFrame(list(words.items()), columns=["word", "contribution"]))
         by_word = _completed(by_word, whole, scale, {}, "(the text as a whole)")
+    further = {"(head)": head, f"({DESCRIPTIONS})": mean}
     rest = "(approximation)" if words is None else "(words that no fitted text has)"
     return Explanation(
         label,
         float(score),
         float(baseline),
-        _completed(sources, whole, scale, {"(head)": head}, rest),
-        _completed(items, whole, scale, {"(self-training)": guessed, "(head)": head}, rest),
+        _completed(sources, whole, scale, further, rest),
+        _completed(items, whole, scale, {"(self-training)": guessed, **further}, rest),
         by_word,
     )
 

@@ -50,6 +50,7 @@ from el_keras.priors.diffusion import Diffusion, SharedNeighbours
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
+from el_keras.priors.meaning import Meaning
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.nearest import Nearest
 from el_keras.priors.points import Given, View
@@ -57,7 +58,7 @@ from el_keras.priors.position import Position
 from el_keras.priors.profiles import Profiles
 from el_keras.priors.smoothed import Smoothed
 from el_keras.priors.terms import Spelled, Terms
-from el_keras.priors.texts import Letters, Meaning, Words
+from el_keras.priors.texts import Letters, Words
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
 from el_keras.sources.text_parts import TextSettings
@@ -101,13 +102,19 @@ _TUPLES = {
 }
 _MATRIX = ArrayOr(Array("f", "words width"), SPARSE)
 _WORD_TABLE = Apart({"words": Each(TEXT, "words"), "values": _MATRIX}, WordTable)
-_TEXT_SETTINGS = {"tables": ByName(_WORD_TABLE), "pairs": FLAG, "tilts": Each(NUMBER), "count_ratios": FLAG}
+_TEXT_SETTINGS = {
+    "tables": ByName(_WORD_TABLE),
+    "pairs": FLAG,
+    "tilts": Each(NUMBER),
+    "count_ratios": FLAG,
+    "descriptions": Value(dict | bool).if_absent(None),
+}
 _FEATURES = {
     "table": Value(pd.DataFrame | sparse.csr_array),
     "headed": FLAG,
     "ids": _IDS,
     "text": Value(list),
-    "encoder": Value(CheckedEncoder).or_none(),
+    "encoder": Value(CheckedEncoder | list).or_none(),
     "settings": Section(_TEXT_SETTINGS, TextSettings).if_absent(None),
     "habits": Value(dict).if_absent({}),
 }
@@ -145,7 +152,15 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Terms": (Terms, {"view": Value(Words), "placement": SPARSE, "values": _MATRIX.or_none()}),
     "Spelled": (Spelled, {"view": Value(Words)}),
     "Letters": (Letters, _COLUMN),
-    "Meaning": (Meaning, {**_COLUMN, "encoder": Value(CheckedEncoder), "vectors": Array("f", "texts width")}),
+    "Meaning": (
+        Meaning,
+        {
+            **_COLUMN,
+            "encoder": Value(CheckedEncoder),
+            "vectors": Array("f", "texts width"),
+            "reading": TEXT.if_absent("vector"),
+        },
+    ),
     "Given": (Given, {"items": Value(Items), "dense": Array("f", "items width"), "thin": SPARSE}),
     "Directions": (Directions, _VIEW),
     "Reduced": (

@@ -75,6 +75,8 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
             hand_over(given, encoders)
         if named:
             model.encoder = given
+        elif isinstance(getattr(model, "encoder", None), list | tuple):
+            model.encoder = model._source.encoders
     return model
 
 
@@ -124,6 +126,8 @@ def _storable(model: Any, name: str, value: Any) -> Any:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if name == "encoder" and isinstance(value, list | tuple):
+        return [_storable(model, name, each) for each in value]
     if name == "encoder" and not isinstance(value, str | None):
         return as_encoder(value)
     if name == "vectors":

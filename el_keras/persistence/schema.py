@@ -39,11 +39,13 @@ from el_keras.persistence.fields import (
     Layers,
     Pair,
     Section,
+    Sizes,
     Value,
     one_of,
 )
 from el_keras.priors.base import Prior
 from el_keras.priors.links import Links
+from el_keras.priors.meaning import Meaning, PriorMean
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.points import View
 from el_keras.priors.terms import Spelling, Terms
@@ -79,7 +81,9 @@ def _samples(rows_among: str | None, kinds: Field, classes: Field) -> Field:
         "kind": kinds,
         "rows": Array("i", "samples", indexes=rows_among),
         "targets": Array("f", "samples outputs"),
-        "weights": Array("f", "samples").must("be at least 0, not all 0", lambda w: w.any() and w.min() >= 0),
+        "weights": Array("f", "samples").must(
+            "be at least 0, not all 0", lambda w: not len(w) or (w.any() and w.min() >= 0)
+        ),
         "classes": classes,
         "flat": FLAG,
     }
@@ -112,6 +116,30 @@ _HEAD = Section(
     },
     Head,
 )
+
+
+class _Directions(Array):
+    """Each view has a width of its own."""
+
+    def _check(self, value: Any, where: str, sizes: Sizes) -> None:
+        super()._check(value, where, {"outputs": sizes["outputs"]})
+
+
+def _prior_mean(size: str) -> Field:
+    fields = {
+        "views": Each(Value(Meaning, size, lambda view: len(view.item_set)), "compared"),
+        "directions": Each(_Directions("f", "width outputs"), "compared"),
+        "exclusive": FLAG,
+        "weight": POSITIVE,
+    }
+    return Section(fields, PriorMean).must("suit its views", _directions_suit_views).if_absent(None)
+
+
+def _directions_suit_views(mean: Content) -> bool:
+    widths = [view.vectors.shape[1] for view in mean["views"]]
+    return bool(widths) and widths == [len(each) for each in mean["directions"]]
+
+
 _FITTED = {
     "embedding": Array("f", "items width"),
     "head": Layers("width", "outputs").kept_as("layers"),
@@ -122,6 +150,7 @@ _FITTED = {
     "fallback": Array("f", "outputs"),
     "dual": SPARSE.if_absent(None),
     "trees": _HEAD.kept_as("head").if_absent(None),
+    "mean": _prior_mean("known"),
 }
 
 # Sections: the estimator's private state.
@@ -145,7 +174,7 @@ _HELD_OUT = {
     "positions": Array("i", "held", indexes="samples"),
     "scores": Array("f", "held outputs"),
     "copies": Array("i", "samples", indexes="samples").kept_as("units"),
-    "judged": Array("b", "held").must("not all be false", np.any),
+    "judged": Array("b", "held").must("not all be false", lambda judged: judged.any() or not len(judged)),
     "unlabelled": Array("f", "sampled outputs").if_absent(None),
     "prevalence": Array("f", "outputs").if_absent(None),
     "by_class": FLAG.if_absent(False),
@@ -174,6 +203,7 @@ _TEXT = {
     "prior": loss_on("texts", PriorSum).kept_as("_prior").if_absent(None),
     "of_wholes": loss_on("texts", Prior).kept_as("_text_prior").if_absent(None),
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
+    "mean": _prior_mean("texts").kept_as("_mean"),
     **_ADVICE,
 }
 
@@ -279,6 +309,8 @@ def _embedding_suits_ids(content: Content) -> bool:
 
 def _rows_suit_texts(content: Content) -> bool:
     rows, dual = content["samples"]["rows"], content.get("dual")
-    if content.get("of_wholes") is not None and (dual is None or content.get("source") is None):
+    if any(content.get(name) is not None for name in ("of_wholes", "mean")) and (
+        dual is None or content.get("source") is None
+    ):
         return False
-    return bool(rows.min() >= 0 and rows.max() < len(content.get("source") or rows))
+    return bool(np.all((rows >= 0) & (rows < len(content.get("source") or rows))))

@@ -1,4 +1,4 @@
-"""Views of the items by a column of texts: by their words, their letters and their meaning."""
+"""Views of the items by a column of texts: by their words and their letters."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.encoders.checked import CheckedEncoder
 from el_keras.items import Items
 from el_keras.linalg import selector
 from el_keras.priors.attributes import Described
@@ -131,43 +130,6 @@ class Letters(OfTexts):
         counts = fitted if table is self.features.table else self._counts(table, runs)[0]
         weighted = counts @ sparse.diags_array(rarity(frequency, fitted.shape[0]))
         return Points.split(weighted, frequency / fitted.shape[0]).at_unit_length()
-
-
-class Meaning(OfTexts):
-    """An encoder's vectors at unit length, less their mean. They are kept, since encoding is slow."""
-
-    def __init__(
-        self, features: Features, items: Items, column: Any, encoder: CheckedEncoder, vectors: Any = None
-    ) -> None:
-        super().__init__(features, items, column)
-        self.encoder = encoder
-        self.vectors = self._vectors(features.table) if vectors is None else vectors
-        if self.vectors.ndim != 2 or len(self.vectors) != len(features):
-            raise ValueError(
-                f"Expected a vector for each of {len(features)} texts; received {self.vectors.shape}."
-            )
-
-    def _vectors(self, table: Any) -> np.ndarray:
-        """An empty text has no meaning, and lies at the origin."""
-        texts = self.texts(table)
-        filled = [row for row, text in enumerate(texts) if text.strip()]
-        if not filled:
-            return np.zeros((len(texts), self.vectors.shape[1] if "vectors" in vars(self) else 1), np.float32)
-        found = Points.of(self.encoder.encode([texts[row] for row in filled])).at_unit_length().dense
-        vectors = np.zeros((len(texts), found.shape[1]), np.float32)
-        vectors[filled] = found
-        return vectors
-
-    @cached_property
-    def _centre(self) -> np.ndarray:
-        return self.vectors.sum(axis=0) / max(int(self.vectors.any(axis=1).sum()), 1)
-
-    def encode(self, table: Any) -> Points:
-        vectors = self.vectors if table is self.features.table else self._vectors(table)
-        return Points.of((vectors - self._centre) * vectors.any(axis=1, keepdims=True))
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "encoder": self.encoder, "vectors": self.vectors}
 
 
 def texts_in(column: pd.Series) -> list[str]:

@@ -52,6 +52,10 @@ class Blocks:
             return cls(parts[:1], values[:1], np.ones(1), np.ones(1))
         return cls(kept, values[: len(kept)], np.array(variances), np.array(reaches))
 
+    def expected(self, reach_penalty: float) -> np.ndarray:
+        """The parts' shares before any label is seen, on no particular scale."""
+        return np.array([part.expected for part in self.parts]) / self.reaches**reach_penalty
+
     def among(self, positions: np.ndarray, room: np.ndarray, used: np.ndarray) -> np.ndarray:
         """The values of the parts `used` for some of the rows, written into `room`, which the folds share."""
         if len(used) == len(self.values) and np.array_equal(positions, np.arange(self.values.shape[1])):

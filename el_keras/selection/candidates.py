@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from el_keras.losses.quadratic import LossPrior, is_covariance
 from el_keras.priors.base import Prior, symmetric_block
 from el_keras.priors.diffusion import Diffusion
 from el_keras.priors.low_rank import LowRank
+from el_keras.priors.meaning import PriorMean
 from el_keras.priors.mixture import PriorSum
 from el_keras.selection.blocks import Blocks
 from el_keras.selection.labels import Labels
 from el_keras.selection.plan import Plan
+from el_keras.selection.prior_mean import prior_mean, trust
 from el_keras.selection.propagation import propagated_shares
 from el_keras.selection.shares import Objective, learn_shares
 from el_keras.sources.graph import Graph
@@ -36,6 +38,7 @@ class Choice:
     strength: float | None = None
     parts: tuple[tuple[str, float, Prior], ...] = ()  # each title with its weight in K and its prior
     known_block: np.ndarray | None = field(default=None, repr=False)
+    mean: PriorMean | None = None  # only of a mixture whose fit is dense
 
     def block(self, rows: np.ndarray, precision: type[np.floating]) -> np.ndarray:
         """K over the labels, as a new array."""
@@ -111,12 +114,11 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
     picked = {key: parts.shortlisted(samples.take(chosen)) for key, chosen in choosers.items()}
     further = {part.title: part for each in picked.values() for part in each}
     blocks = Blocks.of([*weighed, *further.values()], samples.rows[positions])
-    expected = (
-        np.array([part.expected for part in blocks.parts]) / blocks.reaches**plan.defaults.reach_penalty
-    )
+    expected = blocks.expected(plan.defaults.reach_penalty)
     families = np.unique([part.family for part in blocks.parts], return_inverse=True)[1]
     room = np.empty(len(blocks.parts) * max(map(len, choosers.values())) ** 2, np.float32)
     learned: dict[int, np.ndarray] = {}
+    mean, trusted = prior_mean(parts.meanings, samples, plan.defaults), dict.fromkeys(choosers, 0.0)
     for key, chosen in choosers.items():
         chosen = chosen[np.argsort(labels.units[chosen], kind="stable")] if forward else chosen
         own = {part.title for part in picked[key]}
@@ -129,25 +131,37 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
         start = np.mean([*learned.values()], axis=0)[[*used, -1]] if key == id(final) else None
         learned[key] = np.zeros(len(blocks.parts) + 1)
         learned[key][[*used, -1]] = learn_shares(objective, expected[used], families[used], plan, start)
+        if mean is not None:
+            trusted[key] = trust(mean, samples.take(chosen), values, learned[key][[*used, -1]], plan.defaults)
 
-    def choices(fractions: np.ndarray, known: np.ndarray | None) -> list[Choice]:
+    def choices(fractions: np.ndarray, known: np.ndarray | None, kept: float) -> list[Choice]:
         shares, noise = fractions[:-1], float(fractions[-1])
         if not plan.mix:
             chosen = [[m] for m in np.argsort(-shares, kind="stable")[:_SINGLE_PARTS]]
         else:
             chosen = [np.flatnonzero(shares >= min(plan.least_share * shares.sum(), shares.max())).tolist()]
-        return [_mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
+        found = [_mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
+        return [
+            replace(each, mean=mean.times(kept))
+            if mean is not None and isinstance(each.loss, Mixture) and plan.is_dense(each.loss)
+            else each
+            for each in found
+        ]
 
     known = samples.rows if nested and len(learned) > 1 else None
     # The blocks are in single precision, and a small fit can afford better.
     known_finally = known if plan.precision is np.float32 else None
-    by_key = {key: choices(fractions, known) for key, fractions in learned.items() if key != id(final)}
+    by_key = {
+        key: choices(fractions, known, trusted[key]) for key, fractions in learned.items() if key != id(final)
+    }
     if final is not None:
-        finals = choices(learned[id(final)], known_finally)
+        finals = choices(learned[id(final)], known_finally, trusted[id(final)])
     elif len(learned) == 1:
         finals = by_key[id(labels.choosers[0])]
     else:
-        finals = choices(np.mean([*learned.values()], axis=0), known_finally)
+        finals = choices(
+            np.mean([*learned.values()], axis=0), known_finally, float(np.mean([*trusted.values()]))
+        )
     return [
         Candidate(choice, [by_key[id(chosen)][number] for chosen in labels.choosers])
         for number, choice in enumerate(finals)

@@ -19,6 +19,11 @@ class Defaults:
     share_steps: int = 5  # of Newton's method; more only fit the noise of a few labels
     least_share: float = 0.004  # a part costs as much at any share; this grows with the labels to 0.016
     meaning: float = 30.0  # an encoder has learned from far more than the labels, so its parts start high
+    inner_layers: float = 4.0  # they know a text's form, which most labels are not about, so they start low
+
+    # The classes' names in the prior mean.
+    names_weight: float = 0.55  # the labels' own slope is about twice that, but would let no label overrule
+    names_doubt: float = 0.5  # the prior's spread of that slope
 
     # Holding out.
     folds: int = 5

@@ -88,6 +88,12 @@ class Labels:
         )
         return labels._with_choosers(partition, plan, random)
 
+    @classmethod
+    def unjudged(cls, samples: Samples) -> Labels:
+        """For labels too few to hold any out."""
+        each = np.arange(len(samples.rows))
+        return cls(samples, Structure(), each, each, [], [], None, np.ones(len(each), bool), False)
+
     def _with_choosers(self, partition: bool, plan: Plan, random: np.random.Generator) -> Labels:
         most, size = plan.defaults.most_choosing, len(self.units)
         # Among copies one speaks for all, or else they would teach that labels have no noise.

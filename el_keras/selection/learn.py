@@ -11,6 +11,7 @@ import numpy as np
 
 from el_keras.items import Items
 from el_keras.selection.duplicates import duplicates_among
+from el_keras.selection.first_guess import first_guess
 from el_keras.selection.labels import Labels, Structure, is_splitter
 from el_keras.selection.matching import as_source, prepared
 from el_keras.selection.plan import Plan
@@ -40,6 +41,9 @@ def learn(
     plan = replace(plan, additions=plan.mix and additions, links=sum(size.links for size in sizes))
     plan.require_memory(sizes)
     plan.begin("Preparing the sources")
+    if samples.has_one_class_each and len(np.unique(samples.codes[samples.weights > 0])) < 2:
+        known, parts = samples.take(samples.weights > 0), Parts.of(prepared(sources, items), items, plan)
+        return Learned(first_guess(parts, known, plan), Labels.unjudged(known), parts)
     dated = None
     if structure is None:
         structure, dated = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -42,7 +43,9 @@ class Samples:
 
     @cached_property
     def mean(self) -> np.ndarray:
-        """Of equal targets it is exactly their value."""
+        """Of equal targets it is exactly their value. Without any, all classes count alike."""
+        if not len(self.targets):
+            return np.full(self.targets.shape[1], 2 / max(self.targets.shape[1], 2) - 1)
         mean = np.average(self.targets, axis=0, weights=self.weights)
         return np.where((self.targets == self.targets[0]).all(axis=0), self.targets[0], mean)
 
@@ -97,7 +100,17 @@ def decide(kind: str, scores: np.ndarray) -> np.ndarray:
     return (scores[:, 0] > 0).astype(int) if kind == BINARY else (scores > 0).astype(int)
 
 
-def class_samples(rows: np.ndarray, y: Any, sample_weight: Any = None, class_weight: Any = None) -> Samples:
+def class_samples(
+    rows: np.ndarray,
+    y: Any,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    described: Sequence[Any] = (),
+) -> Samples:
+    """The `described` classes need no label. With two or more of them there need be no label at all."""
+    if len(described) > 1 and not len(rows) and not np.size(y):
+        classes = _encode(_as_array(list(described), len(described)))[0]
+        return _of_classes(rows.astype(np.intp), classes, np.zeros(0, np.intp), np.zeros(0))
     labels, weights = _as_array(y, len(rows)), _weights(sample_weight, len(rows))
     if labels.ndim == 2 and labels.shape[1] == 1:
         warnings.warn(
@@ -107,13 +120,18 @@ def class_samples(rows: np.ndarray, y: Any, sample_weight: Any = None, class_wei
     if labels.ndim == 2:
         if labels.dtype.kind in "US" or not np.isin(labels, (0, 1)).all():
             raise ValueError("A y with several columns is multi-label, and must hold only 0 and 1.")
+        for label in described:
+            _checks.one_of("With several labels, a key of descriptions", label, range(labels.shape[1]))
         if class_weight is not None:
             raise ValueError("class_weight does not apply to multi-label y; use sample_weight.")
         return Samples(
             MULTILABEL, rows, np.where(labels == 1, 1.0, -1.0), weights, np.arange(labels.shape[1]), False
         )
     classes, codes = _encode(labels)
-    if len(np.unique(codes[weights > 0])) < 2:
+    if unseen := _without_label(described, classes.tolist()):
+        classes, codes = _encode(_as_array([*labels.tolist(), *unseen], len(rows) + len(unseen)))
+        codes = codes[: len(rows)]
+    if len(np.unique(codes[weights > 0])) < 2 and len(described) < 2:
         raise ValueError(
             f"The labels hold a single class, {classes.tolist()[codes[weights > 0][0]]!r}; one class is not "
             "enough to learn from."
@@ -124,6 +142,24 @@ def class_samples(rows: np.ndarray, y: Any, sample_weight: Any = None, class_wei
         f"A table of {len(codes):,} labels by {len(classes):,} classes",
         "merge rare classes, or if the labels are amounts, fit a regressor",
     )
+    return _of_classes(rows, classes, codes, weights)
+
+
+def _without_label(described: Sequence[Any], classes: list[Any]) -> list[Any]:
+    """A key that is a class misspelt would become a class of its own, and take its texts."""
+    unseen = [label for label in described if label not in classes]
+    plain = {str(label).strip().casefold(): label for label in classes if label not in described}
+    for label in unseen:
+        if (key := str(label).strip().casefold()) in plain:
+            raise ValueError(
+                f"The descriptions have {label!r} and the labels {plain[key]!r}; write them alike."
+            )
+    if unseen and len(unseen) == len(described) and len(classes) > 1:
+        raise ValueError(f"The descriptions are of {unseen[:8]}, but the labels' classes are {classes[:8]}.")
+    return unseen
+
+
+def _of_classes(rows: np.ndarray, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Samples:
     targets = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
     if len(classes) == 2:
         return Samples(BINARY, rows, targets[:, 1:], weights, classes)
@@ -209,5 +245,5 @@ def _class_weights(
             [_checks.positive("A class weight", class_weight.get(label, 1.0)) for label in classes.tolist()]
         )
     _checks.one_of("class_weight, unless it is a dict,", class_weight, (None, "balanced"))
-    totals = np.bincount(codes, weights)
+    totals = np.bincount(codes, weights, len(classes))
     return totals.mean() / np.where(totals > 0, totals, 1)

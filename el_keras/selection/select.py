@@ -12,6 +12,7 @@ import numpy as np
 
 from el_keras.linalg import selector
 from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.priors.meaning import PriorMean, mean_at
 from el_keras.selection.additions.addition import Addition, Term
 from el_keras.selection.additions.head import head_addition
 from el_keras.selection.additions.self_training import self_training
@@ -48,14 +49,20 @@ class Selection:
 
     choice: Choice
     strength: float
-    fit: GaussianFit | Model
-    scores: np.ndarray  # the fit's, for all items
+    fit: GaussianFit | Model | None  # None if self-training is all there is
+    scores: np.ndarray  # the fit's with the prior mean, for all items
     additions: list[tuple[str, float, Term]]
     shift: np.ndarray  # puts the threshold at zero
     calibration: Calibration | None  # of the shifted scores
     estimate: Estimate
     held_out: HeldOut
     trials: list[tuple[Choice, float, float, float]]  # each with its strength, metric and deviance
+
+    @property
+    def mean(self) -> PriorMean | None:
+        """The prior mean, at the weight that the head leaves it."""
+        left = np.prod([1 - weight for _, weight, term in self.additions if term.head is not None])
+        return self.choice.mean and self.choice.mean.times(float(left))
 
 
 def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
@@ -95,7 +102,9 @@ def select(parts: Parts, labels: Labels, plan: Plan) -> Selection:
         estimate(judge, metric, held, unlabelled, plan) if _can_measure(labels, plan) else Estimate.unknown()
     )
     if isinstance(fit, GaussianFit):
-        held_out = _with_the_rest(held_out, fit, decision.shift - samples.mean)
+        held_out = _with_the_rest(
+            held_out, fit, decision.shift - samples.mean + mean_at(choice.mean, samples.rows)
+        )
     return Selection(
         choice,
         strength,
@@ -140,11 +149,15 @@ def _fit(trial: Trial, trials: Trials) -> tuple[GaussianFit | Model, np.ndarray]
         assert plan.refit is not None
         model = plan.refit(choice.loss, trial.strength, samples)
         return model, model.scores(np.arange(plan.items))
+    offsets = mean_at(choice.mean, np.arange(plan.items))
     fit = trial.fit or GaussianFit.of(
-        choice.block(samples.rows, plan.precision), labels.noise(trial.strength), samples.targets
+        choice.block(samples.rows, plan.precision),
+        labels.noise(trial.strength),
+        samples.targets - offsets[samples.rows],
     )
     unit, prior = samples.units[1], choice.loss.prior
-    return fit, unit * prior.product(selector(samples.rows, plan.items) @ (fit.dual / unit)) + fit.intercept
+    values = unit * prior.product(selector(samples.rows, plan.items) @ (fit.dual / unit))
+    return fit, values + fit.intercept + offsets
 
 
 def _of_classes(
@@ -213,7 +226,7 @@ def _with_the_rest(held_out: HeldOut, fit: GaussianFit, shift: np.ndarray) -> He
     return replace(
         held_out,
         positions=np.r_[held_out.positions, rest],
-        scores=np.vstack([held_out.scores, fit.held_out(held_out.units)[0][rest] + shift]),
+        scores=np.vstack([held_out.scores, fit.held_out(held_out.units)[0][rest] + shift[rest]]),
         judged=np.pad(held_out.judged, (0, len(rest))),
     )
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from el_keras.linalg import column_chunks, submatrix
 from el_keras.losses import Mixture
+from el_keras.priors.meaning import PriorMean, mean_at
 from el_keras.selection.candidates import Candidate, Choice
 from el_keras.selection.gain import support
 from el_keras.selection.judge import Judge
@@ -122,24 +123,33 @@ class Trials:
     ) -> Iterator[tuple[np.ndarray, GaussianFit | None]]:
         labels, targets = self.labels, self.labels.samples.targets
         block = choice.block(labels.samples.rows, self.plan.precision)
+        offsets = mean_at(choice.mean, labels.samples.rows)
         for strength in strengths:
             if not self.singly or len(folds) == 1:
-                yield np.vstack([self.fold_scores(block, strength, fold) for fold in folds]), None
+                yield (
+                    np.vstack([self.fold_scores(block, strength, fold, choice.mean) for fold in folds]),
+                    None,
+                )
             else:
                 alone = len(strengths) == 1
-                fit = GaussianFit.of(block if alone else block.copy(), labels.noise(strength), targets)
-                scores = fit.held_out(labels.units)[0]
+                fit = GaussianFit.of(
+                    block if alone else block.copy(), labels.noise(strength), targets - offsets
+                )
+                scores = fit.held_out(labels.units)[0] + offsets
                 yield scores[np.concatenate([fold.held for fold in folds])], fit if alone else None
 
-    def fold_scores(self, block: np.ndarray, strength: float, fold: Fold) -> np.ndarray:
-        """Under this block of K over all labels."""
-        noise, targets = self.labels.noise(strength), self.labels.samples.targets
+    def fold_scores(
+        self, block: np.ndarray, strength: float, fold: Fold, mean: PriorMean | None
+    ) -> np.ndarray:
+        """Under this block of K over all labels. The fit is of what the prior mean leaves over."""
+        offsets = mean_at(mean, self.labels.samples.rows)
+        noise, targets = self.labels.noise(strength), self.labels.samples.targets - offsets
         # With the fold last, only a corner of the factor has to be inverted to leave its units out.
         used = np.concatenate(fold) if self.singly else fold.train
         fit = GaussianFit.of(submatrix(block, used, used), noise[used], targets[used])
         if self.singly:
-            return fit.held_out(self.labels.units[fold.held])[0]
-        return fit.scores(submatrix(block, used, fold.held))
+            return fit.held_out(self.labels.units[fold.held])[0] + offsets[fold.held]
+        return fit.scores(submatrix(block, used, fold.held)) + offsets[fold.held]
 
     def _refit(self, choice: Choice, strength: float, fold: Fold) -> np.ndarray:
         assert self.plan.refit is not None

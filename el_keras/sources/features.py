@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.encoders.checked import as_encoder
+from el_keras.encoders.checked import CheckedEncoder, as_encoders
 from el_keras.items import Items, as_array
 from el_keras.priors.columns import WIDE, as_numbers, kind_of
 from el_keras.priors.texts import texts_in
@@ -20,6 +21,7 @@ from el_keras.sources import reading
 from el_keras.sources.column_parts import add_column_parts
 from el_keras.sources.lacking import without_what_others_lack
 from el_keras.sources.leaks import FEWEST_ROWS, warn_of_leaks
+from el_keras.sources.meaning_parts import check_descriptions
 from el_keras.sources.networks import node_table
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Size, Source, Traits, traits_of_rows
@@ -47,8 +49,10 @@ class Features(Source):
         One distinct id a row. The default is a DataFrame's index, or else the row numbers.
     text : str or list of str, optional
         Columns that hold free text, beside those of five words or more a cell.
-    encoder : TextEncoder, name or object with `.encode(list of str)`, optional
+    encoder : TextEncoder, name or object with `.encode(list of str)`, or a list of them, optional
         Also compares the texts by meaning.
+    descriptions : dict or False, optional
+        What each class is about, as for `TextEmbeddingClassifier`.
     vectors, lexicon : optional
         What is known of the texts' words, as for `TextEmbeddingClassifier`.
 
@@ -70,6 +74,7 @@ class Features(Source):
         *,
         vectors: Any = None,
         lexicon: Any = None,
+        descriptions: Any = None,
     ) -> None:
         self._store(table, ids, text, encoder)
         if not sparse.issparse(self.table):
@@ -77,7 +82,7 @@ class Features(Source):
             if len(self) >= FEWEST_ROWS:
                 self._warn_of_ids()
         for name, given in (
-            ("An encoder", encoder),
+            ("An encoder", self.encoder),
             ("A lexicon", lexicon),
             ("A set of word vectors", vectors),
         ):
@@ -86,6 +91,17 @@ class Features(Source):
         if vectors is not None or lexicon is not None:
             texts = [text for name in self.text for text in texts_in(self.table[name])]
             self.settings = TextSettings.of(texts, vectors, lexicon)
+        self._describe(descriptions)
+
+    def _describe(self, descriptions: Any) -> None:
+        self.settings = replace(
+            self.settings, descriptions=check_descriptions(descriptions, bool(self.encoders))
+        )
+
+    @property
+    def encoders(self) -> list[CheckedEncoder]:
+        """The encoders of its texts, if any."""
+        return as_encoders(self.encoder)
 
     def _store(self, table: Any, ids: Any, text: Any, encoder: Any, by_index: bool = True) -> None:
         table = as_array(table) if hasattr(type(table), "detach") else table
@@ -97,7 +113,8 @@ class Features(Source):
         self.text: list[Hashable] = [] if text is None else [text] if np.isscalar(text) else list(text)
         if absent := [column for column in self.text if column not in self.columns]:
             raise ValueError(f"The text column {absent[0]!r} is not among {self.columns[:12]}.")
-        self.encoder = None if encoder is None else as_encoder(encoder)
+        encoders = as_encoders(encoder)
+        self.encoder = encoders[0] if len(encoders) == 1 else encoders or None
         self.habits: dict[Hashable, str] = {}
         self._strings: dict[Hashable, pd.Series] = {}  # the columns that were converted, as they were given
         self._check_finite()
@@ -279,7 +296,7 @@ class Features(Source):
             Attributes to leave out, such as the one that is the label.
         text : str or list of str, optional
             As for `Features`.
-        encoder : TextEncoder, name or object with `.encode`, optional
+        encoder : TextEncoder, name or object with `.encode`, or a list of them, optional
             As for `Features`.
 
         Examples

@@ -16,6 +16,7 @@ from el_keras.priors.base import Prior
 from el_keras.priors.diffusion import Diffusion, SharedNeighbours
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.links import Links
+from el_keras.priors.meaning import Meaning
 from el_keras.priors.points import Given, Points, View
 from el_keras.priors.position import Position
 from el_keras.priors.profiles import Profiles
@@ -75,6 +76,7 @@ class Parts:
     listed: list[Part] = field(default_factory=list)
     shortlists: list[Shortlist] = field(default_factory=list)
     head_views: list[View] = field(default_factory=list)
+    meanings: list[Meaning] = field(default_factory=list)  # that the classes' names can be compared in
     graphs: dict[str, list[Links]] = field(default_factory=dict)
     losses: list[Any] = field(default_factory=list)  # those among the sources
     # The title of a part that is made from the labels, and what makes it at unit variance.

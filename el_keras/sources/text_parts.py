@@ -1,4 +1,4 @@
-"""The parts of U that a column of texts gives: by its terms, by whole texts, and by their meaning."""
+"""The parts of U that a column of texts gives: by its terms, and by whole texts."""
 
 from __future__ import annotations
 
@@ -12,15 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.items import Items
-from el_keras.priors.attributes import Directions
 from el_keras.priors.base import Prior
 from el_keras.priors.kernels import Linear, Radial
-from el_keras.priors.nearest import Nearest, nearest_links
 from el_keras.priors.points import Given
-from el_keras.priors.smoothed import Smoothed
 from el_keras.priors.terms import Spelled, Terms, unevenness
-from el_keras.priors.texts import Letters, Meaning, Words, texts_in
-from el_keras.sources.graph import Graph, check_graph
+from el_keras.priors.texts import Letters, Words, texts_in
+from el_keras.sources.graph import check_graph
+from el_keras.sources.meaning_parts import add_meaning_parts
 from el_keras.sources.parts import Parts
 from el_keras.words.letters import are_short
 from el_keras.words.tables import WordTable
@@ -41,6 +39,7 @@ class TextSettings:
     pairs: bool = True
     tilts: Sequence[float] = TILTS
     count_ratios: bool = True
+    descriptions: dict[Hashable, str] | bool | None = None  # False leaves the classes' names unread too
 
     @classmethod
     def of(
@@ -98,8 +97,7 @@ def add_text_parts(parts: Parts, features: Features, column: Hashable, name: str
             parts.add(name, "wording", Radial(terms))
         parts.add(name, "spelling", Radial(Letters(features, parts.items, column)))
     parts.add_attributes(f"words of {name}", terms, directional=True)
-    if features.encoder is not None:
-        add_meaning_parts(parts, features, column, name)
+    add_meaning_parts(parts, features, column, name)
     if settings.count_ratios and plan.classes and parts.supervised is None:
         parts.supervised = f"{name}: ratios" if name else "ratios", partial(_ratios, words)
 
@@ -109,20 +107,6 @@ def add_name_parts(parts: Parts, features: Features, column: Hashable, name: str
     words = Words(features, parts.items, column)
     parts.add(name, "terms", Linear(Terms.scaled(words, np.ones(len(words.vocabulary)))), expected)
     parts.add(name, "spelling", Radial(Letters(features, parts.items, column)), expected)
-
-
-def add_meaning_parts(parts: Parts, features: Features, column: Hashable, name: str) -> None:
-    plan = parts.plan
-    assert features.encoder is not None
-    plan.begin("Encoding the texts")
-    meaning = Meaning(features, parts.items, column, features.encoder)
-    parts.add_kernels(name, "meaning, ", meaning, plan.defaults.meaning)
-    parts.add_attributes(f"meaning of {name}", meaning, directional=True)
-    # Among few unlabelled texts the nearest are too far away, and averaging over them only blurs.
-    if 2 * plan.labels < plan.items and plan.compares_pairs:
-        nearest = Nearest(meaning, Graph(nearest_links(meaning)))
-        smoothed = Smoothed(Smoothed(meaning, nearest, "step"), nearest, "step")
-        parts.add_kernels(name, "meaning of like texts, ", Directions(smoothed), plan.defaults.meaning / 2)
 
 
 def _on_rows(words: Words, rows: np.ndarray) -> Prior:

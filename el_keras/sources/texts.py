@@ -29,7 +29,7 @@ class Texts(Features):
         One distinct id a text. The default is a Series' index, or else the positions.
     name : str, optional
         Of the column. The default is a Series' name, or else "text".
-    vectors, lexicon, encoder, word_graphs, count_ratios, pairs, tilt : optional
+    vectors, lexicon, encoder, descriptions, word_graphs, count_ratios, pairs, tilt : optional
         As for `TextEmbeddingClassifier`.
 
     Examples
@@ -47,6 +47,7 @@ class Texts(Features):
         vectors: Any = None,
         lexicon: Any = None,
         encoder: Any = None,
+        descriptions: Any = None,
         word_graphs: Any = None,
         count_ratios: bool = True,
         pairs: bool = True,
@@ -61,6 +62,7 @@ class Texts(Features):
             pd.DataFrame({name: np.array(listed, dtype=object)}), ids, [name], encoder, by_index=False
         )
         self.settings = TextSettings.of(listed, vectors, lexicon, word_graphs, pairs, tilt, count_ratios)
+        self._describe(descriptions)
 
     def __repr__(self) -> str:
         return f"Texts({len(self)} items)"

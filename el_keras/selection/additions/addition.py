@@ -12,7 +12,7 @@ from scipy import sparse
 
 @dataclass(frozen=True)
 class Term:
-    """Scores of all items: `intercept`, plus K @ `dual` or the outputs of `head`."""
+    """Scores of all items: `intercept`, plus K @ `dual` and the prior mean, or the outputs of `head`."""
 
     scores: np.ndarray
     intercept: np.ndarray

@@ -10,6 +10,7 @@ from scipy import sparse
 from el_keras._memory import chunks
 from el_keras.linalg import selector, submatrix
 from el_keras.priors.base import IN_CACHE, blocks_of, variance_of
+from el_keras.priors.meaning import mean_at
 from el_keras.selection.additions.addition import Addition, Term
 from el_keras.selection.candidates import Choice
 from el_keras.selection.class_balance import balancing_shift, class_frequencies
@@ -31,17 +32,22 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
     *blocks, final_block = _blocks([*candidate.by_fold, candidate.final], rows)
 
     found = []
-    for block, strength, (train, held) in zip(blocks, base.strengths, labels.folds, strict=False):
-        noise = labels.noise(strength)
-        fit, positions, shift = _self_trained(block, samples, noise, train, plan.defaults)
-        cross, shift = submatrix(block, held, positions).T, shift - samples.take(train).mean
+    folds = zip(blocks, candidate.by_fold, base.strengths, labels.folds, strict=False)
+    for block, choice, strength, (train, held) in folds:
+        noise, offsets = labels.noise(strength), mean_at(choice.mean, rows)
+        fit, positions, shift = _self_trained(block, offsets, samples, noise, train, plan.defaults)
+        cross, shift = submatrix(block, held, positions).T, shift + offsets[held] - samples.take(train).mean
         if trials.singly:  # the fold's other labels join in, but have chosen no predicted label
-            fit = fit.with_labels(cross, submatrix(block, held, held), noise[held], samples.targets[held])
+            fit = fit.with_labels(
+                cross, submatrix(block, held, held), noise[held], samples.targets[held] - offsets[held]
+            )
             found.append(fit.held_out(labels.units[held])[0] + shift)
         else:
             found.append(fit.scores(cross) + shift)
-    noise = labels.noise(base.strength)
-    fit, positions, shift = _self_trained(final_block, samples, noise, np.arange(size), plan.defaults)
+    noise, mean = labels.noise(base.strength), candidate.final.mean
+    fit, positions, shift = _self_trained(
+        final_block, mean_at(mean, rows), samples, noise, np.arange(size), plan.defaults
+    )
     dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept + shift
 
     def term() -> Term:
@@ -49,7 +55,7 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
         scores[rows] = fit.scores(final_block[positions]) + shift
         if len(rest):
             scores[rest] = candidate.final.loss.prior.product(dual, rest) + intercept
-        return Term(scores, intercept, sparse.csr_array(dual))
+        return Term(scores + mean_at(mean, np.arange(plan.items)), intercept, sparse.csr_array(dual))
 
     expected = plan.defaults.self_training_expected
     return Addition("self-training", np.vstack(found), (scope,), expected, term)
@@ -81,35 +87,46 @@ def _blocks(choices: Sequence[Choice], rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _self_trained(
-    block: np.ndarray, samples: Samples, noise: np.ndarray, train: np.ndarray, defaults: Defaults
+    block: np.ndarray,
+    offsets: np.ndarray,
+    samples: Samples,
+    noise: np.ndarray,
+    train: np.ndarray,
+    defaults: Defaults,
 ) -> tuple[GaussianFit, np.ndarray, np.ndarray]:
     """The fit on the labels at `train` and on predicted ones, their positions in the block, and a shift.
 
+    `offsets` is the prior mean at the block's rows. The fit is of what that leaves over.
     Predicted labels can drag all scores towards one class. The shift takes the mean score of the unlabelled
     items back to where the labels alone put it.
     """
     known, pool = samples.take(train), np.setdiff1d(np.arange(len(block)), train)
-    classes = np.array([[-1.0], [1.0]]) if known.kind == BINARY else 2 * np.eye(len(known.mean)) - 1
-    frequencies, seen = class_frequencies(known, defaults), np.unique(known.codes)
+    classes, frequencies = class_targets(known), class_frequencies(known, defaults)
+    seen = np.arange(len(classes)) if offsets.any() else np.unique(known.codes)
     own_noise = defaults.self_training_noise * variance_of(block[::8, ::8]) + noise.min()
-    fit = plain = GaussianFit.of(submatrix(block, train, train), noise[train], known.targets)
+    fit = plain = GaussianFit.of(submatrix(block, train, train), noise[train], known.targets - offsets[train])
     positions = train
     for _ in range(defaults.self_training_rounds):
         dual = (selector(positions, len(block)) @ fit.dual).astype(np.float32)
-        scores = (block @ dual)[pool] + fit.intercept
-        added, codes = _confident((scores + balancing_shift(known, scores, defaults)) @ classes.T, seen)
+        scores = (block @ dual)[pool] + fit.intercept + offsets[pool]
+        added, codes = confident((scores + balancing_shift(known, scores, defaults)) @ classes.T, seen)
         if not len(added := pool[added]):
             break
         # Each class weighs as much as among the labels, so that a large one cannot swallow the others.
         crowding = np.bincount(codes)[codes] / (len(codes) * frequencies[codes])
         cross, own = submatrix(block, train, added), submatrix(block, added, added)
-        fit = plain.with_labels(cross, own, own_noise * crowding + 1e-3, classes[codes])
+        fit = plain.with_labels(cross, own, own_noise * crowding + 1e-3, classes[codes] - offsets[added])
         positions = np.concatenate([train, added])
     typical = block[len(samples.rows) :].mean(axis=0)[:, None]
     return fit, positions, (plain.scores(typical[train]) - fit.scores(typical[positions]))[0]
 
 
-def _confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def class_targets(samples: Samples) -> np.ndarray:
+    """A row for each class."""
+    return np.array([[-1.0], [1.0]]) if samples.kind == BINARY else 2 * np.eye(samples.targets.shape[1]) - 1
+
+
+def confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the items predicted to be in each class, the half of widest margin, and their classes."""
     ordered, codes = np.sort(by_class, axis=1), by_class.argmax(axis=1)
     order = np.argsort(ordered[:, -2] - ordered[:, -1], kind="stable")

@@ -36,7 +36,7 @@ def supervised_trials(
                 mixed -= block  # in place, since a block may take a gigabyte
                 mixed *= share / before
                 mixed += block
-                found.append(trials.fold_scores(mixed, strength, fold))
+                found.append(trials.fold_scores(mixed, strength, fold, choice.mean))
                 before = share
         else:
             for share, found in by_share.items():
@@ -70,4 +70,5 @@ def _mixed(base: Choice, title: str, prior: Prior, share: float) -> Choice:
         {name: (1 - share) * each for name, each in base.shares.items()} | {title: share},
         base.strength,
         (*((name, (1 - share) * weight, part) for name, weight, part in base.parts), (title, share, prior)),
+        mean=base.mean,
     )
