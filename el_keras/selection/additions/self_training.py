@@ -19,6 +19,8 @@ from el_keras.selection.samples import BINARY, Samples
 from el_keras.selection.trials import Trial, Trials
 from el_keras.solvers.gaussian import GaussianFit
 
+_FOR_UNLABELLED_CLASSES = 20.0  # standard errors of expected gain, if no class had a label
+
 
 def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Addition | None:
     """`unlabelled` holds the rows that may be given a label. None if the labels are too many."""
@@ -57,7 +59,9 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
             scores[rest] = candidate.final.loss.prior.product(dual, rest) + intercept
         return Term(scores + mean_at(mean, np.arange(plan.items)), intercept, sparse.csr_array(dual))
 
-    expected = plan.defaults.self_training_expected
+    # Held-out labels cannot show what it does for the described classes that have no label yet.
+    unlabelled_classes = np.mean(_lacking(samples)) if mean is not None else 0.0
+    expected = plan.defaults.self_training_expected + _FOR_UNLABELLED_CLASSES * unlabelled_classes
     return Addition("self-training", np.vstack(found), (scope,), expected, term)
 
 
@@ -106,9 +110,13 @@ def _self_trained(
     own_noise = defaults.self_training_noise * variance_of(block[::8, ::8]) + noise.min()
     fit = plain = GaussianFit.of(submatrix(block, train, train), noise[train], known.targets - offsets[train])
     positions = train
-    for _ in range(defaults.self_training_rounds):
+    for turn in range(defaults.self_training_rounds):
         dual = (selector(positions, len(block)) @ fit.dual).astype(np.float32)
         scores = (block @ dual)[pool] + fit.intercept + offsets[pool]
+        if not turn and offsets.any():
+            # A few labels speak louder than any description, and their classes would take the others' items.
+            lacking, from_mean = np.mean(_lacking(known)), offsets[pool] - offsets[pool].mean(axis=0)
+            scores = (1 - lacking) * scores + lacking * from_mean * scores.std() / (from_mean.std() or 1.0)
         added, codes = confident((scores + balancing_shift(known, scores, defaults)) @ classes.T, seen)
         if not len(added := pool[added]):
             break
@@ -119,6 +127,11 @@ def _self_trained(
         positions = np.concatenate([train, added])
     typical = block[len(samples.rows) :].mean(axis=0)[:, None]
     return fit, positions, (plain.scores(typical[train]) - fit.scores(typical[positions]))[0]
+
+
+def _lacking(samples: Samples) -> np.ndarray:
+    """True for each class without a label."""
+    return np.bincount(samples.codes, minlength=len(np.asarray(samples.classes))) == 0
 
 
 def class_targets(samples: Samples) -> np.ndarray:
