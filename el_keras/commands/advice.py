@@ -15,7 +15,7 @@ from el_keras.selection.matching import check_sources
 from el_keras.sources.features import Features
 
 
-def load_tuned(path: Path, encoder: str | None = None) -> Any:
+def load_tuned(path: Path, encoder: list[str] | None = None) -> Any:
     return check_tuned(load(path, encoder=encoder), path)
 
 

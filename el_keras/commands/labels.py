@@ -18,11 +18,14 @@ from el_keras.sources.values import is_number
 _FEW_CLASSES, _MANY_CLASSES = 20, 1000
 
 
-def labels_from(inputs: Inputs, numeric: bool = False, apart: list[Path] | None = None) -> LabelFile:
+def labels_from(inputs: Inputs, numeric: bool = False, apart: list[Path] | None = None, or_none: bool = False) -> LabelFile:
     """Those of all --labels or, without any, of the table that has the --label-column. Or those `apart`."""
     columns = inputs.options.label_column
     own = [path for path, table in inputs.tables.items() if "label" in table.roles.values()]
     paths = list(dict.fromkeys(apart or inputs.options.labels or own))
+    nothing = LabelFile([], np.array([], dtype=object), [], [], [], [])
+    if not paths and or_none and not columns:
+        return nothing
     if not paths:
         raise ValueError(
             f"No table of --nodes or --texts has a column {columns[0]!r}; give the labels with --labels."
@@ -37,7 +40,7 @@ def labels_from(inputs: Inputs, numeric: bool = False, apart: list[Path] | None 
             inputs.known,
             columns,
             numeric,
-            len(paths) > 1 or bool(apart),
+            len(paths) > 1 or bool(apart) or or_none,
             inputs.options.classification,
             inputs.known_texts,
         )
@@ -47,7 +50,10 @@ def labels_from(inputs: Inputs, numeric: bool = False, apart: list[Path] | None 
             f"Read {path}: {len(found.ids):,} labels matched, {len(found.unmatched):,} unmatched",
             [*about, *unmatched, *found.notes],
         )
+    strays = any(found.unmatched for found in files.values())
     files = {path: found for path, found in files.items() if found.ids}
+    if not files and or_none and not strays:
+        return nothing
     if not files:
         raise ValueError(f"{some(map(str, paths))} label none of the items.")
     if len({tuple(found.names) for found in files.values()}) > 1:
@@ -67,6 +73,15 @@ def labels_from(inputs: Inputs, numeric: bool = False, apart: list[Path] | None 
     return LabelFile(
         list(labels), y, found.names, [], [], [each for file in files.values() for each in file.tables]
     )
+
+
+def by_output(descriptions: dict[str, str] | None, labels: LabelFile) -> dict[Any, str] | None:
+    """With several outputs, an estimator knows each by its number."""
+    if not (descriptions and labels.names):
+        return descriptions
+    if unknown := [name for name in descriptions if name not in labels.names]:
+        raise ValueError(f"--descriptions has {unknown[0]!r}; the outputs are {some(labels.names)}.")
+    return {number: descriptions.get(name, name) for number, name in enumerate(labels.names)}
 
 
 def over_outputs(names: list[str], labels: LabelFile) -> LabelFile:

@@ -76,7 +76,7 @@ def read_sources(inputs: Inputs) -> Sources:
                 f"{flag} needs texts: give --texts, or name a column of --nodes with --text-column."
             )
     of_words = {
-        "encoder": options.encoder and TextEncoder(options.encoder),
+        "encoder": options.encoder,
         "lexicon": lexicon and inputs.lexicon(lexicon),
         "vectors": word_vectors,
     }

@@ -1,8 +1,9 @@
-"""The rivals on the collections of texts. `resources.attributes` holds the encoder's vector of each text."""
+"""The rivals on the collections of texts. `resources.attributes` holds the small encoder's vectors."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,14 @@ from sklearn.svm import LinearSVC
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.graph_methods import all_classes, logistic_scores
 from el_keras.evaluation.protocol import Known
+from el_keras.selection.additions.self_training import class_targets
 from el_keras.selection.samples import BINARY, Samples
 
 from .fasttext import fasttext_scores
 
 ENCODER, REVISION = "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+RECOMMENDED = "intfloat/e5-base-v2"
+REVISIONS = {ENCODER: REVISION, RECOMMENDED: "f52bf8ec8c7124536f0efb74aca902b2995e5bcd"}
 FEW_LABELS = 1000  # up to here, a validation part is too small to choose on
 MANY_CLASSES = 10
 SETFIT_STEPS = 150
@@ -27,6 +31,16 @@ SETFIT_STEPS = 150
 def texts_of(resources: Resources) -> list[str]:
     """The texts are the task's data, unless that is a graph, in which case they were made with it."""
     return resources.get("texts", list)
+
+
+def names_of(resources: Resources) -> list[str]:
+    """Of the classes, in their order; none unless they were made with the data."""
+    return resources.get("names", lambda _: [])
+
+
+def encoder_of(resources: Resources) -> Any:
+    """The one that our rows have."""
+    return resources.get("encoder", lambda _: None)
 
 
 def _tuned(
@@ -97,12 +111,30 @@ def fasttext_style(resources: Resources, known: Known) -> Outcome:
 
 
 def encoder_logistic(resources: Resources, known: Known) -> Outcome:
+    return _logistic(resources.attributes, known)
+
+
+def recommended_logistic(resources: Resources, known: Known) -> Outcome:
+    """On our rows' vectors. A class's name is moved among the texts, and may count as one more example."""
+    texts, names = texts_of(resources), names_of(resources)
+    vectors = encoder_of(resources).encode(texts + names)
+    if names:
+        vectors[len(texts) :] += vectors[: len(texts)].mean(axis=0) - vectors[len(texts) :].mean(axis=0)
+    return _logistic(vectors, known, len(names))
+
+
+def _logistic(vectors: np.ndarray, known: Known, names: int = 0) -> Outcome:
+    """The last `names` vectors are those of the classes."""
     # Both forms have rows of about unit length, so that one ladder serves them.
-    plain = resources.attributes.astype(np.float64)
+    plain, size = vectors.astype(np.float64), len(vectors) - names
     forms = {"plain": plain, "standardised": scale(plain) / plain.shape[1] ** 0.5}
-    return _tuned(
-        known,
-        [{"vectors": name, "C": 10.0} for name in forms],
-        lambda samples, vectors, C: logistic_scores(forms[vectors], samples, C),
-        C=(0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10000.0),
-    )
+
+    def fit(samples: Samples, vectors: str, C: float, named: bool = False) -> np.ndarray:
+        if named:
+            rows, targets = np.r_[samples.rows, size : size + names], np.vstack([samples.targets, class_targets(samples)])
+            samples = replace(samples, rows=rows, targets=targets, weights=np.ones(len(rows)))
+        return logistic_scores(forms[vectors], samples, C)[:size]
+
+    more = [{}, {"named": True}] if names and len(known.both.rows) <= FEW_LABELS else [{}]
+    settings = [{"vectors": name, "C": 10.0, **each} for name in forms for each in more]
+    return _tuned(known, settings, fit, C=(0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10000.0))
