@@ -115,7 +115,9 @@ def _fit_texts(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
     lexicon = options.lexicon and inputs.lexicon(options.lexicon)
     encoders = [TextEncoder(name) for name in options.encoder or ()]
     settings |= {"descriptions": by_output(descriptions, labels)}
-    model = TextEmbeddingClassifier(options.vectors, lexicon, encoder=encoders[0] if len(encoders) == 1 else encoders or None, **settings)
+    model = TextEmbeddingClassifier(
+        options.vectors, lexicon, encoder=encoders[0] if len(encoders) == 1 else encoders or None, **settings
+    )
     by_id = pd.Series(texts, dtype=object)
     test, structure = read_test_labels(inputs, labels), structure_arguments(inputs, labels)
     model.fit(by_id.loc[labels.ids], labels.y, unlabelled=by_id.drop(labels.ids), **structure)

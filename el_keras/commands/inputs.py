@@ -18,7 +18,17 @@ from el_keras.sources.graph import Graph
 from el_keras.words.tables import EXTRA_WORDS
 from el_keras.words.vectors import WordVectors, read_vectors
 
-_FILE_OPTIONS = ("edges", "nodes", "texts", "vectors", "lexicon", "descriptions", "labels", "test_labels", "ids")
+_FILE_OPTIONS = (
+    "edges",
+    "nodes",
+    "texts",
+    "vectors",
+    "lexicon",
+    "descriptions",
+    "labels",
+    "test_labels",
+    "ids",
+)
 
 
 def say(summary: str, notes: Iterable[str] = ()) -> str:
@@ -146,7 +156,9 @@ class Inputs:
         if not (paths := self._option("descriptions")):
             return None
         if not self.options.encoder or self.options.regression:
-            raise ValueError("--descriptions are of classes, and need an --encoder to compare them with texts.")
+            raise ValueError(
+                "--descriptions are of classes, and need an --encoder to compare them with texts."
+            )
         found = read_descriptions(self.file(paths[0]))
         self.say(f"Read {paths[0]}: descriptions of {len(found):,} classes: {some(map(repr, found))}")
         return found

@@ -18,7 +18,9 @@ from el_keras.sources.values import is_number
 _FEW_CLASSES, _MANY_CLASSES = 20, 1000
 
 
-def labels_from(inputs: Inputs, numeric: bool = False, apart: list[Path] | None = None, or_none: bool = False) -> LabelFile:
+def labels_from(
+    inputs: Inputs, numeric: bool = False, apart: list[Path] | None = None, or_none: bool = False
+) -> LabelFile:
     """Those of all --labels or, without any, of the table that has the --label-column. Or those `apart`."""
     columns = inputs.options.label_column
     own = [path for path, table in inputs.tables.items() if "label" in table.roles.values()]

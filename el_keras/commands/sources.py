@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from el_keras.commands.inputs import Inputs
-from el_keras.encoders.text_encoder import TextEncoder
 from el_keras.io.cells import some
 from el_keras.io.ids import ROW_NUMBERS
 from el_keras.io.nodes import CATEGORIES, IGNORED, TEXTS, Meanings

@@ -11,26 +11,37 @@ import numpy as np
 import pandas as pd
 
 import el_keras as el
+from el_keras.encoders.checked import as_encoder
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe
 from el_keras.evaluation.graph_methods import embedding_learner
 from el_keras.evaluation.protocol import Known, Share, Splitter
 from el_keras.evaluation.runner import fingerprint
-from el_keras.encoders.checked import as_encoder
 from el_keras.selection.prior_mean import class_texts
 from el_keras.selection.samples import class_samples
 
-from ..cache import cached_arrays
 from ..datasets import texts as collections
 from ..extras import FromExtra
 from ..rivals import texts as rivals
-from ..rivals.texts import ENCODER, FEW_LABELS, MANY_CLASSES, RECOMMENDED, REVISIONS, SETFIT_STEPS, encoder_of, names_of, texts_of
+from ..rivals.texts import (
+    ENCODER,
+    FEW_LABELS,
+    MANY_CLASSES,
+    RECOMMENDED,
+    REVISIONS,
+    SETFIT_STEPS,
+    encoder_of,
+    names_of,
+    texts_of,
+)
 from ..splitters import FixedTest, PerClass
 from .graph_tasks import graph_task
 from .task import Data, Request, Task
 
 _ENCODER_NOTE = (
-    f"Our rows have the encoder {RECOMMENDED}, without a prompt, except on the abstracts. It was chosen among "
-    "four on a few hundred texts of each of these collections, none from a test file. e5-logistic is logistic "
+    f"Our rows have the encoder {RECOMMENDED}, without a prompt, except on the abstracts. It was chosen "
+    "among "
+    "four on a few hundred texts of each of these collections, none from a test file. e5-logistic is "
+    "logistic "
     "regression on its vectors, which may also take each class's name as one more example. encoder-logistic "
     f"is logistic regression on the vectors of {ENCODER}. An encoder may have met some of these texts in its "
     "own training. Each collection is encoded once, and the seconds leave that out. On these tasks tfidf-svm "
@@ -48,12 +59,14 @@ _TEXTS_NOTE = (
 )
 _SETFIT_NOTE = (
     f"setfit is the setfit package on {ENCODER}, a smaller encoder than ours. It is slow, so it runs on one "
-    f"split, untuned, for at most {SETFIT_STEPS} steps of 16 pairs. That is a whole epoch of 20 rounds of pairs "
+    f"split, untuned, for at most {SETFIT_STEPS} steps of 16 pairs. That is a whole epoch of 20 rounds of "
+    "pairs "
     "on TREC and the customer reviews, but 8% of one on Banking77, where longer training may do better. Its "
     "seconds include encoding, since it changes the encoder."
 )
 _PUBLISHED_NOTE = (
-    "Others' figures, on their own splits and without our unlabelled texts. With 8 labels a class, the result "
+    "Others' figures, on their own splits and without our unlabelled texts. With 8 labels a class, the "
+    "result "
     "files of SetFit (Tunstall and others 2022) have 88.5 on the customer reviews and 48.8 on Emotion, with "
     "paraphrase-mpnet-base-v2, and 83.1 on all of AG News's test file, with a MiniLM. With 10 a class, ICDA "
     "(Lin and others 2023) reports 89.8 on Banking77 and 87.4 on HWU64. Both fine-tune their encoders."
@@ -92,7 +105,10 @@ def text_learner(
 
 def _links_and_texts(resources: Resources, encoder: bool = True) -> list[Any]:
     table = pd.DataFrame({"text": texts_of(resources)})
-    return [resources.data, el.Features(table, text=["text"], encoder=encoder_of(resources) if encoder else None)]
+    return [
+        resources.data,
+        el.Features(table, text=["text"], encoder=encoder_of(resources) if encoder else None),
+    ]
 
 
 _TEXT_RIVALS: dict[str, Method] = {"tfidf-svm": rivals.tfidf_svm, "encoder-logistic": rivals.encoder_logistic}
@@ -153,7 +169,11 @@ def _few(read: Read, count: int, slow: bool = False) -> Task:
     return Task(
         partial(_load, read, PerClass(count)),
         {**METHODS, "setfit": _SETFIT},
-        fewer={"setfit": 1, "fasttext-style": 1 if slow else 10, **dict.fromkeys(_VARIANTS, 1 if slow else 3)},
+        fewer={
+            "setfit": 1,
+            "fasttext-style": 1 if slow else 10,
+            **dict.fromkeys(_VARIANTS, 1 if slow else 3),
+        },
         notes=[*_NOTES, _SETFIT_NOTE, _PUBLISHED_NOTE],
     )
 
@@ -170,7 +190,9 @@ def _many(read: Read, share: float) -> Task:
     """Among so many labels neither the names nor the unlabelled texts matter."""
     kept = {name: each for name, each in METHODS.items() if name not in _VARIANTS or name.endswith("encoder")}
     splits = 1 if share == 1 else 10
-    return Task(partial(_load, read, Share(share)), kept, splits, fewer={"el-without-encoder": 1}, notes=_NOTES)
+    return Task(
+        partial(_load, read, Share(share)), kept, splits, fewer={"el-without-encoder": 1}, notes=_NOTES
+    )
 
 
 def _abstracts() -> Task:

@@ -80,7 +80,9 @@ def banking77() -> Collection:
 def trec() -> Collection:
     title = "TREC, questions by the kind of answer"
     found = _with_test_file(title, _sentences, "sentences/TREC.train.all", "sentences/TREC.test.all")
-    return replace(found, names=_numbered("description", "entity", "abbreviation", "human", "location", "number"))
+    return replace(
+        found, names=_numbered("description", "entity", "abbreviation", "human", "location", "number")
+    )
 
 
 def customers() -> Collection:
@@ -104,7 +106,9 @@ def ag_news() -> Collection:
 
 def hwu64() -> Collection:
     texts, labels, test_texts, test_labels = (
-        _columns(f"hwu64/{part}/{name}", _lines)[0] for part in ("train_10", "test") for name in ("seq.in", "label")
+        _columns(f"hwu64/{part}/{name}", _lines)[0]
+        for part in ("train_10", "test")
+        for name in ("seq.in", "label")
     )
     title = "HWU64, requests to a home robot by intent, with the published 10 a class"
     return Collection(title, texts + test_texts, labels + test_labels, len(texts))

@@ -131,10 +131,15 @@ def _logistic(vectors: np.ndarray, known: Known, names: int = 0) -> Outcome:
 
     def fit(samples: Samples, vectors: str, C: float, named: bool = False) -> np.ndarray:
         if named:
-            rows, targets = np.r_[samples.rows, size : size + names], np.vstack([samples.targets, class_targets(samples)])
+            rows, targets = (
+                np.r_[samples.rows, size : size + names],
+                np.vstack([samples.targets, class_targets(samples)]),
+            )
             samples = replace(samples, rows=rows, targets=targets, weights=np.ones(len(rows)))
         return logistic_scores(forms[vectors], samples, C)[:size]
 
     more = [{}, {"named": True}] if names and len(known.both.rows) <= FEW_LABELS else [{}]
     settings = [{"vectors": name, "C": 10.0, **each} for name in forms for each in more]
-    return _tuned(known, settings, fit, C=(0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10000.0))
+    return _tuned(
+        known, settings, fit, C=(0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10000.0)
+    )
