@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from el_keras.io.cells import some
+from el_keras.io.databases import local_path
 from el_keras.io.descriptions import read_descriptions
 from el_keras.io.files import InputFile
 from el_keras.io.graphs import read_graph_file
@@ -42,6 +43,7 @@ class Inputs:
     def __init__(self, options: Namespace, known: Iterable[str] = ()) -> None:
         self.options, self.known = options, dict.fromkeys(known)
         self.paths = [path for name in _FILE_OPTIONS for path in self._option(name)]
+        self.paths += filter(None, map(local_path, self._option("tables")))
         self.said: list[str] = []  # of the files, for a report
         self._files: dict[Path, InputFile] = {}
         self.tables: dict[Path, Table] = {}  # those that gave texts or attributes, and may hold labels too

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -19,12 +21,38 @@ def read_graph(path: Path) -> Any:
 
 def weight_files(model: Any) -> list[str]:
     """The files beside the graph that hold its weights, by the names that it gives them."""
-    tensors = [*model.graph.initializer, *(each.t for node in model.graph.node for each in node.attribute)]
-    names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    names = {entry.value for entry in _locations(model)}
     for name in map(PurePosixPath, names):
         if name.is_absolute() or ".." in name.parts:
             raise ValueError(f"The encoder's graph looks for its weights outside its folder, in {name}.")
     return sorted(names)
+
+
+def place_weights(model: Any, path: Path) -> str:
+    """The folder in which a graph that was read from `path` finds its weights, once it is held in memory.
+
+    In the hub's cache the graph and its weights are links into a store, so it is given their real names.
+    """
+    real = {name: (path.parent / name).resolve() for name in weight_files(model)}
+    if not (real and path.is_symlink()):
+        return str(path.parent)
+    folder = os.path.commonpath([each.parent for each in real.values()])
+    for entry in _locations(model):
+        entry.value = real[entry.value].relative_to(folder).as_posix()
+    return folder
+
+
+def _locations(model: Any) -> list[Any]:
+    return [
+        entry for tensor in _tensors(model.graph) for entry in tensor.external_data if entry.key == "location"
+    ]
+
+
+def _tensors(graph: Any) -> Iterator[Any]:
+    yield from graph.initializer
+    for attribute in (each for node in graph.node for each in node.attribute):
+        yield attribute.t
+        yield from _tensors(attribute.g) if attribute.HasField("g") else ()
 
 
 def layer_outputs(model: Any) -> list[str]:

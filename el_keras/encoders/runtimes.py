@@ -9,7 +9,7 @@ import numpy as np
 
 from el_keras._checks import optional
 from el_keras.encoders.files import ModelFiles, Settings
-from el_keras.encoders.graphs import layer_outputs, read_graph
+from el_keras.encoders.graphs import layer_outputs, place_weights, read_graph
 from el_keras.encoders.readings import INNER, POOLINGS, VECTOR, as_records, inner_reading, layers_read, unit
 
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -80,7 +80,7 @@ class _Onnx:
         self.inner = {name: layers[number] for name, number in layers_read(len(layers)).items()}
         for name in sorted(set(self.inner.values()) - outputs):
             model.graph.output.add(name=name)
-        options.add_session_config_entry(_WEIGHTS_FOLDER, str(graph.parent))
+        options.add_session_config_entry(_WEIGHTS_FOLDER, place_weights(model, graph))
         self.session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, providers=["CPUExecutionProvider"]
         )

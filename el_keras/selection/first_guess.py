@@ -70,7 +70,7 @@ def first_guess(parts: Parts, samples: Samples, plan: Plan) -> Selection:
 
 
 def _expected_choice(parts: Parts, plan: Plan, mean: PriorMean) -> Choice:
-    blocks = Blocks.of(parts.listed, np.zeros(0, np.intp))
+    blocks = Blocks.of(parts.listed, np.zeros(0, np.intp), plan.shaping)
     shares = blocks.expected(plan.defaults.reach_penalty)
     chosen = np.flatnonzero(shares >= min(plan.least_share * shares.sum(), shares.max())).tolist()
     shares = shares / shares[chosen].sum()

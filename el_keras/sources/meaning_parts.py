@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def add_meaning_parts(parts: Parts, features: Features, column: Hashable, name: str) -> None:
-    """Several encoders divide what is expected of one."""
+    """Several encoders divide what is expected of one, and each can lose its share as a whole."""
     plan, encoders, texts = parts.plan, features.encoders, texts_in(features.table[column])
     for number, encoder in enumerate(encoders, 1):
         plan.begin("Encoding the texts")
@@ -31,15 +31,17 @@ def add_meaning_parts(parts: Parts, features: Features, column: Hashable, name: 
         }
         meaning, expected = views.pop(VECTOR), share * plan.defaults.meaning
         parts.meanings.append(meaning)
-        parts.add_kernels(name, f"meaning{which}, ", meaning, expected)
+        parts.add_kernels(name, f"meaning{which}, ", meaning, expected, which)
         parts.add_attributes(f"meaning{which} of {name}", meaning, directional=True)
         # Among few unlabelled texts the nearest are too far away, and averaging over them only blurs.
         if 2 * plan.labels < plan.items and plan.compares_pairs:
             nearest = Nearest(meaning, Graph(nearest_links(meaning)))
             smoothed = Directions(Smoothed(Smoothed(meaning, nearest, "step"), nearest, "step"))
-            parts.add_kernels(name, f"meaning{which} of like texts, ", smoothed, expected / 2)
+            parts.add_kernels(name, f"meaning{which} of like texts, ", smoothed, expected / 2, which)
         for reading, view in views.items():
-            parts.add(name, f"{reading}{which}", Radial(view), share * plan.defaults.inner_layers, "layers")
+            parts.add(
+                name, f"{reading}{which}", Radial(view), share * plan.defaults.inner_layers, f"layers{which}"
+            )
 
 
 def check_descriptions(given: Any, has_encoder: bool) -> dict[Hashable, str] | bool | None:

@@ -110,9 +110,9 @@ class Parts:
         self.listed.append(Part(title, prior.on_items(self.items), expected, f"{source} {family}"))
         return self.listed[-1]
 
-    def add_kernels(self, source: str, how: str, view: View, expected: float = 1.0) -> None:
-        self.add(source, f"{how}linear", Linear(view), expected)
-        self.add(source, f"{how}radial", Radial(view), expected)
+    def add_kernels(self, source: str, how: str, view: View, expected: float = 1.0, family: str = "") -> None:
+        self.add(source, f"{how}linear", Linear(view), expected, family)
+        self.add(source, f"{how}radial", Radial(view), expected, family)
 
     def add_points(self, name: str, source: Source, points: Any) -> None:
         """A row of numbers for each of the source's items, on scales that can be compared."""

@@ -187,11 +187,10 @@ def _later(read: Read, known: Splitter, splits: int = 10) -> Task:
 
 
 def _many(read: Read, share: float) -> Task:
-    """Among so many labels neither the names nor the unlabelled texts matter."""
-    kept = {name: each for name, each in METHODS.items() if name not in _VARIANTS or name.endswith("encoder")}
+    kept = {name: method for name, method in METHODS.items() if name != "el-without-names"}
     splits = 1 if share == 1 else 10
     return Task(
-        partial(_load, read, Share(share)), kept, splits, fewer={"el-without-encoder": 1}, notes=_NOTES
+        partial(_load, read, Share(share)), kept, splits, fewer=dict.fromkeys(_VARIANTS, 1), notes=_NOTES
     )
 
 
