@@ -125,7 +125,8 @@ def test_a_text_model_starts_without_labels(tmp_path, messages, by_subject, coun
     loaded = el.load(tmp_path / "model.elk", encoder=by_subject)
     np.testing.assert_array_equal(loaded.predict_proba(texts), model.predict_proba(texts))
     assert loaded.score(texts[70:], labels[70:]) > 0.8 and np.isnan(loaded.best_score_)
-    assert len(set(labels[loaded.suggest(9)["id"]])) == len(classes) and len(loaded.audit()) == count
+    sureness = loaded.predict_proba(texts[:70]).max(axis=1)
+    assert sureness[loaded.suggest(9)["id"]].mean() < sureness.mean() and len(loaded.audit()) == count
     assert all(len(each) == len(classes) for each in loaded.predict_set(texts[:3]))
     for text in (texts[5], "storm and frost"):
         found = loaded.explain(text)
