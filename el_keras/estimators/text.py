@@ -173,7 +173,9 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         labelled, seed = as_texts(X), seed_of(self.random_state)
         texts = labelled + ([] if unlabelled is None else as_texts(unlabelled))
         described: Any = check_descriptions(self.descriptions, bool(as_encoders(self.encoder))) or ()
-        samples = class_samples(np.arange(len(labelled)), y, sample_weight, self.class_weight, [*described])
+        samples = class_samples(
+            np.arange(len(labelled)), y, sample_weight, self.class_weight, [*described], guess=True
+        )
         structure = given_structure(groups, time, len(labelled))
         if not any(map(tokenize, texts)):
             raise ValueError("The texts hold no word at all.")

@@ -66,6 +66,7 @@ def first_guess(parts: Parts, samples: Samples, plan: Plan) -> Selection:
         Estimate.unknown(),
         HeldOut(nothing, np.zeros((0, plan.outputs)), np.arange(size), nothing.astype(bool)),
         [(choice, _STRENGTH, np.nan, np.nan)],
+        [],
     )
 
 

@@ -106,12 +106,14 @@ def class_samples(
     sample_weight: Any = None,
     class_weight: Any = None,
     described: Sequence[Any] = (),
+    guess: bool = False,
 ) -> Samples:
-    """The `described` classes need no label. With two or more of them there need be no label at all."""
-    if len(described) > 1 and not len(rows) and not np.size(y):
-        classes = _encode(_as_array(list(described), len(described)))[0]
+    """The `described` classes need no label. With two of them, a model that can `guess` needs none."""
+    guess = guess and len(described) > 1
+    if guess and not len(rows) and not np.size(y):
+        classes = _encode(as_labels(list(described), len(described)))[0]
         return _of_classes(rows.astype(np.intp), classes, np.zeros(0, np.intp), np.zeros(0))
-    labels, weights = _as_array(y, len(rows)), _weights(sample_weight, len(rows))
+    labels, weights = as_labels(y, len(rows)), sample_weights(sample_weight, len(rows))
     if labels.ndim == 2 and labels.shape[1] == 1:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=3
@@ -129,9 +131,9 @@ def class_samples(
         )
     classes, codes = _encode(labels)
     if unseen := _without_label(described, classes.tolist()):
-        classes, codes = _encode(_as_array([*labels.tolist(), *unseen], len(rows) + len(unseen)))
+        classes, codes = _encode(as_labels([*labels.tolist(), *unseen], len(rows) + len(unseen)))
         codes = codes[: len(rows)]
-    if len(np.unique(codes[weights > 0])) < 2 and len(described) < 2:
+    if len(np.unique(codes[weights > 0])) < 2 and not guess:
         raise ValueError(
             f"The labels hold a single class, {classes.tolist()[codes[weights > 0][0]]!r}; one class is not "
             "enough to learn from."
@@ -167,7 +169,7 @@ def _of_classes(rows: np.ndarray, classes: np.ndarray, codes: np.ndarray, weight
 
 
 def value_samples(rows: np.ndarray, y: Any, sample_weight: Any = None) -> Samples:
-    values = _as_array(y, len(rows))
+    values = as_labels(y, len(rows))
     try:
         values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -178,13 +180,13 @@ def value_samples(rows: np.ndarray, y: Any, sample_weight: Any = None) -> Sample
         REGRESSION,
         rows,
         values.reshape(len(rows), -1),
-        _weights(sample_weight, len(rows)),
+        sample_weights(sample_weight, len(rows)),
         None,
         values.ndim == 1,
     )
 
 
-def _as_array(y: Any, size: int) -> np.ndarray:
+def as_labels(y: Any, size: int) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -224,11 +226,11 @@ def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return labels[np.unique(codes, return_index=True)[1]], codes
 
 
-def _weights(sample_weight: Any, size: int) -> np.ndarray:
+def sample_weights(sample_weight: Any, size: int, all_zero: bool = False) -> np.ndarray:
     weights = np.ones(size) if sample_weight is None else np.array(sample_weight, dtype=np.float64)
     if weights.shape != (size,):
         raise ValueError(f"Expected {size} sample weights; received shape {weights.shape}.")
-    if not np.all(np.isfinite(weights) & (weights >= 0)) or not weights.any():
+    if not np.all(np.isfinite(weights) & (weights >= 0)) or not (all_zero or weights.any()):
         raise ValueError("Sample weights must be finite, at least 0, and not all zero.")
     return weights
 

@@ -110,6 +110,17 @@ def test_it_serves_beside_links_and_for_new_items(tmp_path, messages, by_subject
     ]
     np.testing.assert_array_equal(*(each.decision_function(range(120, 150)) for each in new))
     assert new[1].score(range(120, 150), initials(labels[120:])) > 0.7
+    by_source = new[1].explain(123).sources.set_index("source")["contribution"]
+    assert by_source[f"({MEAN})"] > 0.1 and "(approximation)" not in by_source
+
+
+def test_an_update_keeps_the_mean(messages, by_subject):
+    texts, labels = messages()
+    earlier, later = (el.Texts(texts[:size], encoder=by_subject) for size in (120, 150))
+    model = el.EmbeddingClassifierCV(earlier).fit(range(24), labels[:24])
+    updated = model.update(later, range(24, 27), labels[24:27])
+    assert updated._kept is model._kept and updated.additions_[MEAN] == model.additions_[MEAN] > 0
+    assert updated.score(range(120, 150), labels[120:]) > 0.8
 
 
 @pytest.mark.parametrize("count", [0, 1])

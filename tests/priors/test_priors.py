@@ -21,11 +21,16 @@ from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
 from el_keras.selection.plan import Plan
-from el_keras.sources.new_items import new_items
+from el_keras.sources.batch import Batch
 from el_keras.sources.parts import Parts
 
 SIZE = 45
 ALL = np.arange(SIZE)
+
+
+def new_items(edges, features, known, _=None):
+    batch = Batch(known).plus(edges, features)[0]
+    return batch.new_items(batch.rows)
 
 
 class Hashing:
