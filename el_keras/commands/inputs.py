@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+from el_keras.io.cells import some
 from el_keras.io.databases import local_path
+from el_keras.io.descriptions import read_descriptions
 from el_keras.io.files import InputFile
 from el_keras.io.graphs import read_graph_file
 from el_keras.io.ids import both_sides, check_spelling
@@ -17,7 +19,17 @@ from el_keras.sources.graph import Graph
 from el_keras.words.tables import EXTRA_WORDS
 from el_keras.words.vectors import WordVectors, read_vectors
 
-_FILE_OPTIONS = ("edges", "nodes", "texts", "vectors", "lexicon", "labels", "test_labels", "ids")
+_FILE_OPTIONS = (
+    "edges",
+    "nodes",
+    "texts",
+    "vectors",
+    "lexicon",
+    "descriptions",
+    "labels",
+    "test_labels",
+    "ids",
+)
 
 
 def say(summary: str, notes: Iterable[str] = ()) -> str:
@@ -141,6 +153,17 @@ class Inputs:
         words = read_lexicon(self.file(path), notes)
         self.say(f"Read {path}: {len(words):,} words", notes)
         return words
+
+    def descriptions(self) -> dict[str, str] | None:
+        if not (paths := self._option("descriptions")):
+            return None
+        if not self.options.encoder or self.options.regression:
+            raise ValueError(
+                "--descriptions are of classes, and need an --encoder to compare them with texts."
+            )
+        found = read_descriptions(self.file(paths[0]))
+        self.say(f"Read {paths[0]}: descriptions of {len(found):,} classes: {some(map(repr, found))}")
+        return found
 
     def word_vectors(self, path: Path, words: Collection[str]) -> dict[str, Any] | None:
         """None if the file is for the items: if it has a larger share of their ids than of these words."""

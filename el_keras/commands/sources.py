@@ -8,7 +8,6 @@ import pandas as pd
 
 from el_keras.commands.inputs import Inputs
 from el_keras.commands.tables import related_tables
-from el_keras.encoders.text_encoder import TextEncoder
 from el_keras.io.cells import some
 from el_keras.io.ids import ROW_NUMBERS
 from el_keras.io.nodes import CATEGORIES, IGNORED, TEXTS, Meanings
@@ -79,7 +78,7 @@ def read_sources(inputs: Inputs) -> Sources:
                 f"{flag} needs texts: give --texts, or name a column of --nodes with --text-column."
             )
     of_words = {
-        "encoder": options.encoder and TextEncoder(options.encoder),
+        "encoder": options.encoder,
         "lexicon": lexicon and inputs.lexicon(lexicon),
         "vectors": word_vectors,
     }

@@ -20,6 +20,7 @@ from el_keras.labelling.report import Report
 from el_keras.labelling.suggest import suggest, suggest_first
 from el_keras.losses.quadratic import is_covariance
 from el_keras.priors.base import Prior, blocks_of
+from el_keras.priors.meaning import mean_at
 from el_keras.selection.held_out import HeldOut
 from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import REGRESSION, Samples
@@ -189,9 +190,16 @@ class AdviceOnIds(Advice, WithFallbacks):
         rows, dual = model._dual(output)
         lines, head = model._lines(self._batch, row, rows)
         baseline, dual = output(scale * model._fitted.layers[-1]), scale[output.column] * dual
+        head, mean = (output(scale * each) for each in (head, model._mean_at(self._batch, row)))
         return explanation(
-            posterior, output.label, output(scores), baseline, rows, dual, lines, output(scale * head)
+            posterior, output.label, output(scores), baseline, rows, dual, lines, head, mean=mean
         )
+
+    def _mean_at(self, batch: Batch, row: np.ndarray) -> np.ndarray:
+        if (mean := self._fitted.mean) is None or row[0] not in batch.rows:
+            return mean_at(mean, row)[0]
+        moved = self._placer.moved(batch, row)
+        return moved.values(mean.at, mean.at_new)[moved.rows == row[0]][0]
 
     def _lines(
         self, batch: Batch, row: np.ndarray, rows: np.ndarray

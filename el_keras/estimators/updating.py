@@ -26,6 +26,7 @@ from el_keras.selection.labels import is_splitter
 from el_keras.selection.matching import as_source, check_sources, items_of
 from el_keras.selection.more_labels import correction, estimate_again, with_held_out
 from el_keras.selection.plan import Plan
+from el_keras.selection.prior_mean import described_classes
 from el_keras.selection.samples import Samples, class_samples, value_samples
 from el_keras.selection.select import sampled, unreachable
 from el_keras.sources.source import Source
@@ -42,8 +43,11 @@ class Updating(AdviceOnIds):
     refit_due_: str | None
 
     def _samples_of(self, rows: np.ndarray, y: Any, weights: Any) -> Samples:
+        described = described_classes(check_sources(self.graph_or_losses))
         if is_classifier(self):
-            return class_samples(rows, y, weights, self.class_weight)
+            return class_samples(rows, y, weights, self.class_weight, described)
+        if described:
+            raise ValueError("descriptions are of classes; a regressor has none.")
         return value_samples(rows, y, weights)
 
     def _fit_labels(self, items: Items, X: Any, y: Any, weights: Any, groups: Any, time: Any) -> None:

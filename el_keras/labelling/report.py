@@ -120,6 +120,8 @@ def shares_by_source(shares: Any) -> list[tuple[str, float]]:
 
 def _errors(posterior: Posterior) -> Markup:
     held, scores, names = posterior.held, posterior.held_scores, posterior.names
+    if not len(scores):
+        return tag("p", "No label could be held out yet.")
     if held.kind == REGRESSION:
         errors = np.quantile(np.abs(held.targets - scores), [0.5, 0.9, 1], axis=0)
         rows = np.vstack([errors, held.targets.std(axis=0)]).T.tolist()

@@ -17,6 +17,7 @@ from el_keras.selection.blocks import Blocks
 from el_keras.selection.candidates import Candidate, Choice, candidates_for, divided, mixture
 from el_keras.selection.labels import Fold, Labels
 from el_keras.selection.plan import Plan
+from el_keras.selection.prior_mean import prior_mean
 from el_keras.selection.select import Selection
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Source
@@ -33,6 +34,7 @@ class Shares:
     by_title: dict[str, float]
     noise: float
     chosen_by: list[Hashable]
+    mean_weight: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,10 @@ class Kept:
             for choice, chosen in zip([*mixed.by_fold, mixed.final], choosers, strict=True):
                 rows = np.unique(labels.samples.rows[chosen])
                 shares[id(choice)] = Shares(
-                    choice.shares, float(choice.noise or 0), [ids[row] for row in rows]
+                    choice.shares,
+                    float(choice.noise or 0),
+                    [ids[row] for row in rows],
+                    choice.mean.weight if choice.mean else 0.0,
                 )
         titles = {title for each in shares.values() for title in each.by_title}
         additions = [name for name, _, _ in selection.additions]
@@ -81,6 +86,8 @@ class Kept:
 
     def parts(self, sources: Sequence[Source], items: Items, plan: Plan) -> Parts:
         """Those that had a share, from later sources."""
+        if not (self.shares or self.others):  # a model from descriptions alone has learned nothing
+            raise Outdated
         few = plan.labels < _FEW_FOR_EACH_CLASS * max(plan.outputs, 8)
         plan = replace(
             plan,
@@ -173,12 +180,15 @@ class Kept:
         used = [part for part in parts.listed if any(part.title in each for each in by_title)]
         some = np.random.default_rng(0).permutation(rows)[:_SCALING_LABELS]
         blocks, choices = Blocks.of(used, some if known is None else known, plan.shaping), {}
+        mean = prior_mean(parts.meanings, labels.samples, defaults)
         for number, shares in zip(numbers, by_title, strict=True):
             fractions = np.array([shares.get(part.title, 0.0) for part in blocks.parts])
             if not fractions.any():
                 raise Outdated
             chosen = np.flatnonzero(fractions).tolist()
-            choices[number] = mixture(blocks, fractions, self.shares[number].noise, chosen, known, plan)
+            own = mean and mean.times(self.shares[number].mean_weight / mean.weight)
+            choice = mixture(blocks, fractions, self.shares[number].noise, chosen, known, plan)
+            choices[number] = choice.around(own, plan)
         return choices
 
 

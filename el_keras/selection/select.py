@@ -12,6 +12,7 @@ import numpy as np
 
 from el_keras.linalg import selector
 from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.priors.meaning import PriorMean, mean_at
 from el_keras.selection.additions.addition import Addition, Term
 from el_keras.selection.additions.head import head_addition
 from el_keras.selection.additions.self_training import self_training
@@ -49,7 +50,7 @@ class Selection:
 
     choice: Choice
     strength: float
-    fit: GaussianFit | IterativeFit | Model
+    fit: GaussianFit | IterativeFit | Model | None  # None if self-training is all there is
     scores: np.ndarray  # the fit's, for all items; or for the labelled ones, if an addition takes all
     additions: list[tuple[str, float, Term]]
     shift: np.ndarray  # puts the threshold at zero
@@ -58,6 +59,12 @@ class Selection:
     held_out: HeldOut
     trials: list[tuple[Choice, float, float, float]]  # each with its strength, metric and deviance
     candidates: list[Candidate]  # the best first
+
+    @property
+    def mean(self) -> PriorMean | None:
+        """The prior mean, at the weight that the head leaves it."""
+        left = np.prod([1 - weight for _, weight, term in self.additions if term.head is not None])
+        return self.choice.mean and self.choice.mean.times(float(left))
 
 
 def select(parts: Parts, labels: Labels, plan: Plan, candidates: list[Candidate] | None = None) -> Selection:
@@ -98,7 +105,9 @@ def select(parts: Parts, labels: Labels, plan: Plan, candidates: list[Candidate]
         estimate(judge, metric, held, unlabelled, plan) if can_measure(labels, plan) else Estimate.unknown()
     )
     if isinstance(fit, GaussianFit):
-        held_out = _with_the_rest(held_out, fit, decision.shift - samples.mean)
+        held_out = _with_the_rest(
+            held_out, fit, decision.shift - samples.mean + mean_at(choice.mean, samples.rows)
+        )
     return Selection(
         choice,
         strength,
@@ -147,12 +156,14 @@ def _fit(
     choice, labels, plan = trial.candidate.final, trials.labels, trials.plan
     samples = labels.samples
     noise, spared = labels.noise(trial.strength), slice(0)
+    offsets = mean_at(choice.mean, np.arange(plan.items))
+    targets = samples.targets - offsets[samples.rows]
     fit: GaussianFit | IterativeFit
     if trials.is_dense(choice):
-        fit = trial.fit or GaussianFit.of(choice.block(samples.rows, plan.precision), noise, samples.targets)
+        fit = trial.fit or GaussianFit.of(choice.block(samples.rows, plan.precision), noise, targets)
         spared = slice(plan.defaults.most_double, None)
     elif plan.is_gaussian(choice.loss):
-        fit = IterativeFit.of(choice.loss.prior.operator(samples.rows, rough=True), noise, samples.targets)
+        fit = IterativeFit.of(choice.loss.prior.operator(samples.rows, rough=True), noise, targets)
     else:
         assert plan.refit is not None
         model = plan.refit(choice.loss, trial.strength, samples)
@@ -163,7 +174,7 @@ def _fit(
     scores[samples.rows[spared]] = (samples.targets - noise[:, None] * fit.dual)[spared]
     rows, unit = np.setdiff1d(rows, samples.rows[spared]), samples.units[1]
     dual = (selector(samples.rows, plan.items) @ (fit.dual / unit)).astype(plan.precision)
-    scores[rows] = unit * choice.loss.prior.product(dual, rows) + fit.intercept
+    scores[rows] = unit * choice.loss.prior.product(dual, rows) + fit.intercept + offsets[rows]
     return fit, scores
 
 
@@ -231,7 +242,7 @@ def _with_the_rest(held_out: HeldOut, fit: GaussianFit, shift: np.ndarray) -> He
     return replace(
         held_out,
         positions=np.r_[held_out.positions, rest],
-        scores=np.vstack([held_out.scores, fit.held_out(held_out.units)[0][rest] + shift]),
+        scores=np.vstack([held_out.scores, fit.held_out(held_out.units)[0][rest] + shift[rest]]),
         judged=np.pad(held_out.judged, (0, len(rest))),
     )
 
