@@ -44,7 +44,11 @@ class Choice:
 
     def around(self, mean: PriorMean | None, plan: Plan) -> Choice:
         """The same with this prior mean, if its fit can have one."""
-        if mean is None or self.by_products or not (isinstance(self.loss, Mixture) and plan.is_dense(self.loss)):
+        if (
+            mean is None
+            or self.by_products
+            or not (isinstance(self.loss, Mixture) and plan.is_dense(self.loss))
+        ):
             return self
         return replace(self, mean=mean)
 
