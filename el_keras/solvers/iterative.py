@@ -48,6 +48,7 @@ class _System:
 class IterativeFit:
     """The scores are K[:, samples] @ dual + intercept."""
 
+    targets: np.ndarray
     dual: np.ndarray
     intercept: np.ndarray
 
@@ -61,7 +62,7 @@ class IterativeFit:
         dual = np.hstack(duals)
         unit = np.abs(dual).max() or 1.0
         residuals = targets - unit * multiply(dual / unit).astype(np.float64)
-        return cls(dual, np.average(residuals, axis=0, weights=weights[:, 0]))
+        return cls(targets, dual, np.average(residuals, axis=0, weights=weights[:, 0]))
 
 
 def dual_of(
