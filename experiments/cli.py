@@ -113,7 +113,7 @@ def benchmark(options: argparse.Namespace) -> None:
     from .speed.run import run_benchmark
 
     chosen = options.groups, options.redo, options.release_python, options.limit
-    _show(run_benchmark(options.out, options.docs, options.nodes, *chosen), options.out / "benchmark")
+    _show(run_benchmark(options.out, options.nodes, *chosen), options.out / "benchmark")
     if not options.groups and (options.redo or not (options.out / "layer" / "table.md").exists()):
         layer(options)
 

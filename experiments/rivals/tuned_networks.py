@@ -22,7 +22,6 @@ from el_keras.evaluation.search import (
     Training,
     Trial,
     at_end,
-    attempt,
     folds_of,
     refit,
     search,
@@ -34,7 +33,6 @@ from el_keras.sources.graph import Graph
 
 from .links import normalised
 from .networks import NARROW, Sparse, by_product, train
-from .retraining import retrained
 
 LADDERS: dict[str, Sequence[Any]] = {
     "depth": (1, 2, 3, 5, 8, 12, 18, 27),
@@ -149,16 +147,3 @@ def correct_and_smooth(resources: Resources, known: Known) -> Outcome:
         "setting": f"{describe(base.setting)}; {chosen['setting']}",
         "at_end": " ".join([*at_end(base.setting, LADDERS), *chosen["at_end"].split()]),
     }
-
-
-def once(
-    resources: Resources, known: Known, setting: Setting, propagations: Setting | None = None
-) -> Outcome:
-    """One training at what a tuning chose. Its inputs are made before the clock starts."""
-    training = partial(_training, resources)
-    if propagations is None:
-        training(known.both, **{name: value for name, value in setting.items() if name != "checkpoints"})
-        return retrained(known, training, setting)
-    # The perceptron's best checkpoint is not among the settings, so early stopping has to find it again.
-    _adjacency(resources, "smooth", propagations["links"])
-    return retrained(known, _corrected(resources, known, attempt(known, training, setting)), propagations)

@@ -1,5 +1,6 @@
 """Measurements of fits on random data, within one process."""
 
+import os
 import tempfile
 import time
 import tracemalloc
@@ -23,8 +24,14 @@ NEW_ITEMS, NEW_LINKS = 21, 10
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
+    """The result, and the processor seconds that it took, with those of any command that it ran."""
+
+    def clock() -> float:
+        children = os.times()
+        return time.process_time() + children.children_user + children.children_system
+
+    started = clock()
+    return work(), clock() - started
 
 
 def warm_up(texts: bool = False) -> None:
@@ -61,6 +68,31 @@ def tuned_fit(problem: Problem) -> Record:
     before = psutil.Process().memory_info().rss
     record = _tuned(problem)[1]
     return record | {"added_bytes": max(record["peak_bytes"] - before, 1)}
+
+
+class _LookedUp:
+    """Stands for an encoder that takes no time."""
+
+    def __init__(self, texts: np.ndarray, vectors: np.ndarray) -> None:
+        self._vectors = dict(zip(texts, vectors, strict=True))
+
+    def encode(self, texts: list[str]) -> np.ndarray:
+        return np.array([self._vectors[text] for text in texts])
+
+
+def few_labels(unlabelled: int, classes: int = 4, each: int = 16) -> Record:
+    """A text model with an encoder, whose own time is left out."""
+    warm_up()
+    size = classes * each
+    problem = Problem(size + unlabelled, size, 0, 384, True, classes)
+    y = np.arange(problem.nodes) % classes
+    texts = problem.documents(y, words=20)
+    model = el.TextEmbeddingClassifier(
+        encoder=_LookedUp(texts, problem.attributes(y) + 2 * problem.centres[y])
+    )
+    model.fit(texts[:size], y[:size])  # compiles what only texts need
+    seconds = timed(lambda: model.fit(texts[:size], y[:size], unlabelled=texts[size:]))[1]
+    return {"seconds": seconds, "peak_bytes": peak_bytes()}
 
 
 def new_item(problem: Problem) -> Record:

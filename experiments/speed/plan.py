@@ -6,9 +6,17 @@ from typing import Any
 
 from .synthetic import KINDS, Problem
 
-GRAPH_TASKS = ("lastfm", "minesweeper", "facebook", "tolokers")  # those above 5,000 nodes
+GRAPH_TASKS = (
+    "lastfm",
+    "minesweeper",
+    "blogcatalog-7",
+    "tolokers",
+    "dblp-0",
+    "facebook",
+)  # above 5,000 nodes
+MANY_LABELS = {"tolokers": 8818, "dblp-0": 9328, "banking77": 10_003}
 SHARES = {"million-few": 0.01, "million-half": 0.5}
-COLUMNS = 100
+COLUMNS, CLASSES = 100, 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,10 @@ class Sizes:
     def large(self, share: float, columns: int = 0) -> Problem:
         return Problem(5 * self.nodes, int(5 * self.nodes * share), 20, columns)
 
+    @property
+    def unlabelled(self) -> int:
+        return 7 * self._part(200)
+
     def classes(self) -> tuple[Problem, Problem]:
         few = Problem(self._part(20), self._part(20) // 4, classes=10)
         return few, replace(few, classes=max(few.nodes // 20, 20))
@@ -52,9 +64,8 @@ class Sizes:
         }
 
 
-def plan(nodes: int, out: Path, docs: Path, release: str | None) -> dict[str, list[Unit]]:
+def plan(nodes: int, out: Path, release: str | None) -> dict[str, list[Unit]]:
     sizes, cache, encoded = Sizes(nodes), out / "benchmark" / "cache", out / "compare" / "cache"
-    published = docs / "results" / "compare" / "records.csv"
 
     def pair(name: str, problems: tuple[Problem, Problem]) -> list[Unit]:
         return [
@@ -86,11 +97,24 @@ def plan(nodes: int, out: Path, docs: Path, release: str | None) -> dict[str, li
             Unit("new item, both", "fits.new_item", (sizes.usual(columns=COLUMNS),)),
         ],
         "ours": [Unit(f"{task}, ours", "tasks.ours", (task, encoded)) for task in GRAPH_TASKS],
-        "rivals": [Unit(f"{task}, rival", "tasks.rival", (task, encoded, published)) for task in GRAPH_TASKS],
+        "factors": [
+            Unit(f"{task}, factor", "tasks.factor_and_inverse", (size,)) for task, size in MANY_LABELS.items()
+        ],
+        "unlabelled": [
+            Unit(f"unlabelled texts, {size}", "fits.few_labels", (count,))
+            for size, count in (("none", 0), ("many", sizes.unlabelled))
+        ],
         "banking": [Unit("banking77, ours", "tasks.ours", ("banking77", encoded), "tasks.encode")],
         "release": [
-            Unit(f"{share:.0%} labelled, release", "command.fit", (sizes.large(share), cache, release))
-            for share in SHARES.values()
+            *(Unit(f"{task}, release", "tasks.of_release", (task, cache, release)) for task in GRAPH_TASKS),
+            Unit("1% labelled, release", "command.fit", (sizes.large(0.01), cache, release)),
+        ],
+        "million-classes": [
+            Unit(
+                "1% labelled, many classes",
+                "command.fit",
+                (replace(sizes.large(0.01), classes=CLASSES), cache),
+            )
         ],
         **{group: million(share) for group, share in SHARES.items()},
     }

@@ -17,12 +17,10 @@ from .targets import duration, targets
 
 _COLUMNS = ["method", "seconds", "peak_bytes", "error", "failure"]
 _NOTES = [
-    "The public tasks are split 0 of the comparison, in processor seconds on one thread. The best rival is "
-    "the one of least error among those that the comparison ran on the task. It is trained here once, at the "
-    "setting that was chosen there, and the making of its inputs is not timed. Its tuning is not run again: "
-    "it counts as so many of these trainings as it took in the comparison's records, which may come from "
-    "another machine. Banking77 has all its training labels, and its texts are encoded beforehand.",
-    "All other times are wall time, from one run each. el-keras fit starts as a new process, "
+    "All times are processor seconds on one thread, from one run each. The public tasks are split 0 of the "
+    "comparison. The release is commit 2493f6d, measured in the same run. Banking77 has all its training "
+    "labels, and its texts are encoded beforehand; the unlabelled texts are invented, with ready vectors.",
+    "el-keras fit starts as a new process, "
     "reads the edges and the labels as CSV and the attributes as .npy, and writes the model and the "
     "predictions. Memory is the peak of the whole process, but for the growth in attributes, labels and "
     "texts, where the interpreter and the libraries are taken off.",
@@ -79,8 +77,7 @@ def document_of(records: pd.DataFrame, details: dict[str, Any]) -> Document:
     met, missed, gaps = ((summary["met"] == result).sum() for result in ("met", "MISSED", "not measured"))
     opening = (
         f"Of {len(summary)} targets: {met} met, {missed} missed, {gaps} not measured. "
-        f"With {details['threads']} of the {details['machine']['cores']} cores of "
-        f"{details['machine']['processor']}."
+        f"The processor is an {details['machine']['processor']}."
     )
     return Document("Benchmark", [opening, *tables, *_NOTES])
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 import psutil
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from el_keras import _checks
@@ -33,7 +33,6 @@ class _Stopped(Exception):
 
 def run_benchmark(
     out: Path,
-    docs: Path,
     nodes: int,
     groups: Sequence[str] | None = None,
     redo: bool = False,
@@ -48,7 +47,7 @@ def run_benchmark(
     if release and not python:
         raise ValueError(f"{release} is no program; name the Python of the other installation.")
     # A virtual environment's Python is a link, which must not be followed.
-    every = plan(nodes, out, docs, python and os.path.abspath(python))
+    every = plan(nodes, out, python and os.path.abspath(python))
     for group in groups or ():
         _checks.one_of("group", group, every)
     if "release" in (groups or ()) and not release:
@@ -56,8 +55,7 @@ def run_benchmark(
     wanted = dict.fromkeys(groups or [name for name in every if release or name != "release"])
     units, folder = [unit for name in wanted for unit in every[name]], out / "benchmark"
     details: dict[str, Any] = {"format": RESULTS_FORMAT, "study": "benchmark", "nodes": nodes}
-    blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-    details |= {"versions": versions(), "machine": machine(), "threads": max(blas, default=1)}
+    details |= {"versions": versions(), "machine": machine()}
     store = folder / "units" / fingerprint(details)
     remove_leftovers(folder)
     for unit in units if redo else ():
@@ -124,4 +122,6 @@ def _isolated(work: str, arguments: tuple[Any, ...], limit: float | None) -> Any
 
 def _call(work: str, arguments: tuple[Any, ...]) -> Any:
     module, function = work.split(".")
-    return getattr(import_module(f".{module}", __package__), function)(*arguments)
+    measure, os.environ["OMP_NUM_THREADS"] = getattr(import_module(f".{module}", __package__), function), "1"
+    with threadpool_limits(1):
+        return measure(*arguments)

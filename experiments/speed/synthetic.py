@@ -86,9 +86,9 @@ class Problem:
         values += self.centres[classes]
         return values
 
-    def documents(self, classes: np.ndarray) -> np.ndarray:
+    def documents(self, classes: np.ndarray, words: int = _WORDS) -> np.ndarray:
         """Words by Zipf's law. One in ten is moved down the ranks, by a step that tells its text's class."""
         random, odds = np.random.default_rng(4), 1 / np.arange(1, _VOCABULARY + 1)
-        ranks = random.choice(_VOCABULARY, (self.nodes, _WORDS), p=odds / odds.sum())
+        ranks = random.choice(_VOCABULARY, (self.nodes, words), p=odds / odds.sum())
         ranks += (random.random(ranks.shape) < 0.1) * (1 + 100 * classes[:, None])
         return np.array([" ".join(f"w{rank}" for rank in text) for text in ranks.tolist()], dtype=object)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from statistics import geometric_mean
 from typing import Any
 
-from .plan import COLUMNS, GRAPH_TASKS, SHARES, Sizes
+from .plan import CLASSES, COLUMNS, GRAPH_TASKS, MANY_LABELS, SHARES, Sizes
 from .synthetic import KINDS
 
 # What was measured, in words, and as a share of what the target allows. Above one it is missed.
@@ -41,15 +42,12 @@ def _time(limit: float, ours: Any, other: Any) -> Reading:
     return f"{times:.2f} times: {duration(ours.seconds)} against {duration(other.seconds)}", times / limit
 
 
-def _training(ours: Any, rival: Any) -> Reading:
-    said, share = _time(1, ours, rival)
-    return f"{said} of {rival.rival}; {_gigabytes(ours)} against {_gigabytes(rival)}", share
-
-
-def _tuning(ours: Any, rival: Any) -> Reading:
-    tuning = rival.tuning_in_trainings * rival.seconds
-    said = f"{ours.seconds / tuning:.3f} of {duration(tuning)}, or {rival.tuning_in_trainings:.0f} trainings"
-    return said, 20 * ours.seconds / tuning
+def _geometric_mean(*records: Any) -> Reading:
+    """Of ours and the release's in turn."""
+    times = geometric_mean(
+        ours.seconds / other.seconds for ours, other in zip(records[::2], records[1::2], strict=True)
+    )
+    return f"{times:.2f} times", 2 * times
 
 
 def _accuracy(both: Any, links: Any, attributes: Any) -> Reading:
@@ -58,10 +56,6 @@ def _accuracy(both: Any, links: Any, attributes: Any) -> Reading:
         f"{1 - attributes.error:.2%}"
     )
     return said, (both.error + 1e-9) / (min(links.error, attributes.error) or 1e-10)  # a tie is a miss
-
-
-def _size(ours: Any, release: Any) -> Reading:
-    return f"{_gigabytes(ours)} against {_gigabytes(release)}", ours.peak_bytes / release.peak_bytes
 
 
 def _growth(memory: str, more: Any, fewer: Any) -> Reading:
@@ -99,25 +93,37 @@ def targets(nodes: int) -> dict[str, list[Target]]:
 
 
 def _tasks() -> Iterator[Target]:
-    for task in GRAPH_TASKS:
-        needs = [f"{task}, ours", f"{task}, rival"]
-        yield Target(task, "Less time than one training of the best rival", _training, needs)
-        yield Target(task, "0.05 of its tuning", _tuning, needs)
+    pairs = {task: [f"{task}, ours", f"{task}, release"] for task in GRAPH_TASKS}
+    yield Target(
+        "All six graphs",
+        "Half the release's time, in geometric mean",
+        _geometric_mean,
+        sum(pairs.values(), []),
+    )
+    for task, needs in pairs.items():
+        yield Target(task, "No slower than the release", partial(_time, 1), needs)
+    for task, size in MANY_LABELS.items():
+        goal = f"3 times a factor and inverse of {size:,} rows"
+        yield Target(task, goal, partial(_time, 3), [f"{task}, ours", f"{task}, factor"])
     for task, limit in (("facebook", 1.5), ("banking77", 3)):
         yield Target(task, f"Under {limit} GB", partial(_memory, limit), [f"{task}, ours"])
 
 
 def _large() -> Iterator[Target]:
     for name in (f"{share:.0%} labelled" for share in SHARES.values()):
-        both, links, release = (f"{name}, {kind}" for kind in ("both", "links", "release"))
+        both, links = f"{name}, both", f"{name}, links"
         yield Target(name, "Under 8 GB", partial(_memory, 8), [both])
         yield Target(name, "5 times the time with links alone", partial(_time, 5), [both, links])
         alone = [links, f"{name}, attributes at best"]
         yield Target(name, "More accurate than either source alone", _accuracy, [both, *alone])
-        yield Target(
-            f"{name}, links alone", "No slower than the earlier version", partial(_time, 1), [links, release]
-        )
-        yield Target(f"{name}, links alone", "No larger than the earlier version", _size, [links, release])
+    links, release, many = (f"1% labelled, {kind}" for kind in ("links", "release", "many classes"))
+    work = "1% labelled, links alone"
+    yield Target(work, "No slower than the release", partial(_time, 1), [links, release])
+    yield Target(work, "Under 2.5 GB", partial(_memory, 2.5), [links])
+    yield Target(
+        f"The same with {CLASSES} classes", "3 times the time of two", partial(_time, 3), [many, links]
+    )
+    yield Target(f"The same with {CLASSES} classes", "Under 6 GB", partial(_memory, 6), [many])
 
 
 def _steps(sizes: Sizes) -> Iterator[Target]:
@@ -135,13 +141,18 @@ def _steps(sizes: Sizes) -> Iterator[Target]:
     few, many = sizes.classes()
     work = f"{few.classes} to {many.classes} classes on {few.nodes:,} nodes with {few.labels:,} labels"
     yield Target(work, "10 times the time", partial(_time, 10), ["classes, more", "classes, fewer"])
+    work = f"16 labels a class, with {sizes.unlabelled:,} unlabelled texts and without"
+    yield Target(
+        work, "3 times the time", partial(_time, 3), ["unlabelled texts, many", "unlabelled texts, none"]
+    )
 
 
 def _new_items() -> Iterator[Target]:
     for name, sources in (("links", "Links"), ("both", f"Links and {COLUMNS} attributes")):
         needs = [f"new item, {name}"]
-        for work, column in (("the first item", "first_seconds"), ("each later item", "later_seconds")):
-            yield Target(f"{sources}, {work}", "0.1% of the fit", partial(_new_item, column), needs)
+        yield Target(
+            f"{sources}, each later item", "0.1% of the fit", partial(_new_item, "later_seconds"), needs
+        )
         yield Target(f"{sources}, each later item", "No copy: under a tenth of the graph", _no_copy, needs)
 
 

@@ -10,13 +10,10 @@ import pytest
 from el_keras_experiments.cli import main
 from el_keras_experiments.publish import publish
 from el_keras_experiments.speed import FULL_NODES, run
-from el_keras_experiments.speed.plan import Unit, plan
+from el_keras_experiments.speed.plan import GRAPH_TASKS, Unit, plan
 from el_keras_experiments.speed.report import summarize
 from el_keras_experiments.speed.synthetic import Problem
 from el_keras_experiments.speed.targets import targets
-from el_keras_experiments.speed.tasks import settings_in
-
-from el_keras.evaluation.comparison import describe
 
 
 def stored(out, name):
@@ -29,7 +26,7 @@ def test_a_group_is_measured_once_and_the_others_are_named_as_gaps(tmp_path, cap
     first, summary = stored(tmp_path, "records.csv"), stored(tmp_path, "summary.csv")
     assert first["failure"].isna().all() and (first["later_seconds"] > 0).all()
     assert ((summary["met"] != "not measured") == summary["table"].str.startswith("One new item")).all()
-    assert f"{len(summary) - 6} not measured" in capsys.readouterr().out
+    assert f"{len(summary) - 4} not measured" in capsys.readouterr().out
     assert main(line) == 0
     pd.testing.assert_frame_equal(stored(tmp_path, "records.csv"), first)
     with pytest.raises(ValueError, match="no complete result"):
@@ -59,7 +56,7 @@ def test_a_failure_costs_no_other_measurement_and_is_published_and_tried_again(
         Unit("1% labelled, attributes at best", "command.best_by_attributes", (small, tmp_path)),
     ]
     monkeypatch.setattr(run, "plan", lambda *_: {"all": units})
-    run.run_benchmark(tmp_path, tmp_path, FULL_NODES)
+    run.run_benchmark(tmp_path, FULL_NODES)
     assert stored(tmp_path, "records.csv")["error"][1] == pytest.approx(0.2, abs=0.15)
     assert not json.loads((tmp_path / "benchmark/run.json").read_text())["all_methods"]
     list(publish(tmp_path, tmp_path / "docs"))
@@ -67,7 +64,7 @@ def test_a_failure_costs_no_other_measurement_and_is_published_and_tried_again(
     row = next(row for row in table if "Under 8 GB" in row)
     assert reason in row and "not measured" in row
     program(tmp_path / "python", "exit 3")
-    assert "status 3" in run.run_benchmark(tmp_path, tmp_path, FULL_NODES).text()
+    assert "status 3" in run.run_benchmark(tmp_path, FULL_NODES).text()
 
 
 def test_a_measurement_is_stopped_at_the_limit_with_its_command(tmp_path):
@@ -79,31 +76,15 @@ def test_a_measurement_is_stopped_at_the_limit_with_its_command(tmp_path):
 
 
 def test_the_targets_read_exactly_the_planned_measurements(tmp_path):
-    planned = [
-        unit.name for group in plan(200, tmp_path, tmp_path, sys.executable).values() for unit in group
-    ]
+    planned = [unit.name for group in plan(200, tmp_path, sys.executable).values() for unit in group]
     needed = {name for listed in targets(200).values() for target in listed for name in target.needs}
     assert len(set(planned)) == len(planned)
     assert set(planned) - needed == {"power-law, poisson"} and needed <= set(planned)
 
 
-@pytest.mark.parametrize(("seconds", "results"), [(3, "met met"), (9, "met MISSED"), (11, "MISSED MISSED")])
-def test_a_fit_is_judged_against_one_training_and_a_twentieth_of_the_tuning(seconds, results):
-    ours = {"method": "facebook, ours", "seconds": seconds, "peak_bytes": 1.6e9, "failure": None}
-    rival = ours | {"method": "facebook, rival", "seconds": 10, "rival": "gcn", "tuning_in_trainings": 8}
-    summary = summarize(pd.DataFrame([ours, rival]), FULL_NODES)
-    assert summary.query("work == 'facebook'")["met"].tolist() == [*results.split(), "MISSED"]
-
-
-def test_a_task_without_a_published_rival_shows_our_time_and_says_so(tmp_path):
-    (tmp_path / "records.csv").write_text("task,split,training_seconds\nlastfm,0,\ncora,0,1\n")
-    rival = run.measure(Unit("", "tasks.rival", ("lastfm", tmp_path, tmp_path / "records.csv")), None)
-    records = pd.DataFrame([{"method": "lastfm, ours", "seconds": 3}, {"method": "lastfm, rival", **rival}])
-    row = summarize(records, FULL_NODES).query("work == 'lastfm'").iloc[0]
-    assert "ours: 3.00 s" in row["measured"] and "published no rival" in row["measured"]
-    assert row["met"] == "not measured"
-
-
-def test_a_rivals_settings_are_read_back_from_their_description():
-    stages = [{"kind": "mlp", "inputs": "attributes+spectrum", "decay": 5e-05}, {"smooth": 0.8, "depth": 3}]
-    assert settings_in("; ".join(map(describe, stages))) == stages
+@pytest.mark.parametrize(("slowest", "results"), [(9, "met met"), (11, "met MISSED"), (200, "MISSED MISSED")])
+def test_the_graphs_are_judged_against_the_release_together_and_alone(slowest, results):
+    seconds = {f"{task}, ours": 3 for task in GRAPH_TASKS} | {f"{task}, release": 10 for task in GRAPH_TASKS}
+    records = pd.DataFrame((seconds | {"lastfm, ours": slowest}).items(), columns=["method", "seconds"])
+    summary = summarize(records.assign(failure=None, peak_bytes=1e9), FULL_NODES).set_index("work")
+    assert summary.loc[["All six graphs", "lastfm"], "met"].tolist() == results.split()
