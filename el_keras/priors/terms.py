@@ -19,7 +19,7 @@ from el_keras.priors.columns import rarity
 from el_keras.priors.new_items import NewItems
 from el_keras.priors.points import Derived, Points
 from el_keras.priors.texts import Words
-from el_keras.words.letters import count_runs, runs_in
+from el_keras.words.letters import count_runs, numbers_of_runs
 
 _MOST_DENSE = 30_000  # texts whose common terms are held as dense columns
 
@@ -86,12 +86,16 @@ class Spelled(Terms):
         self.view, self.item_set, self.values = view, view.item_set, None
 
     @cached_property
-    def spelling(self) -> Spelling:
+    def _spelled(self) -> tuple[Spelling, sparse.csr_array]:
         return Spelling.of(self.view.vocabulary, self.view.points.thin)
 
-    @cached_property
+    @property
+    def spelling(self) -> Spelling:
+        return self._spelled[0]
+
+    @property
     def placement(self) -> sparse.csr_array:
-        return self.spelling.factor(self.view.vocabulary).astype(np.float32)
+        return self._spelled[1]
 
     def new_points(self, new: NewItems) -> Points:
         def encode(table: Any) -> Points:
@@ -117,17 +121,22 @@ class Spelling:
     embedding: np.ndarray
 
     @classmethod
-    def of(cls, vocabulary: Sequence[str], bags: sparse.csr_array) -> Spelling:
-        """The runs of the words that the bags hold, without their embedding as yet."""
-        used = np.unique(bags.indices)
-        counts, runs = count_runs([vocabulary[column] for column in used])
-        frequency = np.bincount((bags[:, used] @ counts).indices, minlength=len(runs))
-        return cls(list(runs), rarity(frequency, bags.shape[0]), np.zeros((len(runs), 0)))
+    def of(cls, vocabulary: Sequence[str], bags: sparse.csr_array) -> tuple[Spelling, sparse.csr_array]:
+        """The runs of the words that the bags hold, without their embedding as yet, and the words' factor."""
+        counts, runs = count_runs(vocabulary)
+        frequency = np.bincount((bags @ counts).indices, minlength=len(runs))
+        used = np.flatnonzero(frequency)
+        spelling = cls(
+            [runs[run] for run in used.tolist()],
+            rarity(frequency[used], bags.shape[0]),
+            np.zeros((len(used), 0)),
+        )
+        return spelling, spelling.factor(vocabulary, counts[:, used]).astype(np.float32)
 
-    def factor(self, words: Sequence[str]) -> sparse.csr_array:
+    def factor(self, words: Sequence[str], counts: sparse.csr_array | None = None) -> sparse.csr_array:
         """A row for each word. Runs that no fitted text has count towards its length, as the rarest."""
-        counts = count_runs(words, self.runs)[0]
-        unseen = np.array([len(runs_in(word)) * (" " not in word) for word in words]) - counts.sum(axis=1)
+        counts = count_runs(words, self.runs)[0] if counts is None else counts
+        unseen = numbers_of_runs(words) - counts.sum(axis=1)
         weighted = counts @ sparse.diags_array(self.rarity)
         lengths = np.sqrt(weighted.power(2).sum(axis=1) + unseen * self.rarity.max(initial=1) ** 2)
         return sparse.csr_array(sparse.diags_array(reciprocal(lengths)) @ weighted)

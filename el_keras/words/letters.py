@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-
-from el_keras.words.tokens import count_words
 
 LONG_TEXT = 1500  # characters; in longer texts letters add little to words, and cost much
 
@@ -24,9 +23,21 @@ def count_runs(
     words: Sequence[str], runs: Sequence[str] | None = None
 ) -> tuple[sparse.csr_array, Sequence[str]]:
     """How often each run occurs in each word, and the runs: those given, or all. A pair of words has none."""
-    found = [[] if " " in word else runs_in(word) for word in words]
-    runs = list(dict.fromkeys(run for each in found for run in each)) if runs is None else runs
-    return count_words(found, runs), runs
+    found = [run for word in words if " " not in word for run in runs_in(word)]
+    if runs is None:
+        columns, distinct = pd.factorize(np.array(found, dtype=object))
+        runs = distinct.tolist()
+    else:
+        columns = pd.Index(runs, dtype=object).get_indexer(pd.Index(found, dtype=object))
+    rows, known = np.repeat(np.arange(len(words)), numbers_of_runs(words)), columns >= 0
+    return sparse.csr_array(
+        (np.ones(known.sum()), (rows[known], columns[known])), (len(words), len(runs))
+    ), runs
+
+
+def numbers_of_runs(words: Sequence[str]) -> np.ndarray:
+    lengths = np.array([-2 if " " in word else len(word) for word in words], np.int64)
+    return np.maximum(lengths[:, None] + 3 - np.arange(2, 6), 0).sum(axis=1)
 
 
 def are_short(texts: Sequence[str]) -> bool:
