@@ -19,6 +19,7 @@ _COLUMNS = {
     "ignore": "a column of --nodes that is no attribute",
 }
 _TEXTS = "a table of texts, a file with one a line, or a folder of files"
+_ALLOW_MISSING = "take the columns that the files lack as gaps"
 _EXAMPLE = """examples:
   el-keras fit --edges edges.csv --labels labels.csv --model model.elk --predictions predictions.csv
   el-keras fit --edges edges.csv --nodes people.csv --label-column team --predictions predictions.csv
@@ -128,12 +129,39 @@ def _add_tables(command: argparse.ArgumentParser) -> None:
     several("--ignore-table", metavar="T", help="leave this table out; --ignore-column takes T.C")
 
 
+def _add_update(update: argparse.ArgumentParser) -> None:
+    update.epilog = (
+        "Give each source in full, as fit took it; one that no file gives stays as it was. Labels add to the "
+        "model's, and correct them."
+    )
+    add = update.add_argument
+    add("earlier", type=Path, metavar="model")
+    _add_data(update)
+    _add_tables(update)
+    add("--prior", action="append", default=[], metavar="MODULE:FUNCTION", help="as for fit")
+    add("--group-column", metavar="C", help="if the fit had it: the column of each new label's group")
+    add(
+        "--time-column",
+        action="append",
+        default=[],
+        dest="time_columns",
+        metavar="C",
+        help="if the fit had it: the column of each new label's time",
+    )
+    add("--allow-missing", action="store_true", help=_ALLOW_MISSING)
+    add("--full", action="store_true", help="learn again how much each source counts, as fit does")
+    add("--model", type=Path, metavar="FILE", help="write the new model here")
+    add("--predictions", type=Path, metavar="FILE", help="write a table of predictions here, as fit does")
+    add("--report", type=Path, metavar="FILE", help="write a page on the new model here: .html")
+
+
 def _add_advice(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
     suggest = command("suggest", "List the items to label next, in a table to fill in.")
     add = suggest.add_argument
     add("model", type=Path, nargs="?", help="before there is a model, give the sources in its place")
     add("--count", type=int, default=20, metavar="N", help="how many items (default: 20)")
     add("--out", type=Path, required=True, metavar="FILE", help="write the table here: .csv, .xlsx and more")
+    add("--among", type=Path, metavar="FILE", help="a list or a table of the ids that can be labelled")
     add("--format", choices=["label-studio"], help="write tasks for Label Studio to import, as .json")
     _add_data(suggest)
     _add_tables(suggest)
@@ -270,11 +298,16 @@ def make_parser() -> argparse.ArgumentParser:
         help="predict only these (default: all, or without --edges those of --nodes and --texts)",
     )
     several = partial(add, type=Path, action="append", default=[], metavar="FILE")
-    several("--edges", help="an edge list that joins new items to the model's")
-    several("--nodes", help="the attributes of new items, under the columns that the model was fitted with")
-    add("--texts", type=Path, metavar="PATH", help=f"the texts of new items: {_TEXTS}")
+    several("--edges", help="more links, between any items")
+    several(
+        "--nodes",
+        help="the attributes of new or changed items, under the columns that the model was fitted with",
+    )
+    add("--texts", type=Path, metavar="PATH", help=f"the texts of new or changed items: {_TEXTS}")
     add("--vectors", type=Path, metavar="FILE", help="the pretrained vectors of new nodes")
     add("--encoder", metavar="NAME", help="where the model's encoder is, if it has moved")
+    add("--tables", metavar="FOLDER_OR_URL", help="the model's related tables as they are today, in full")
+    add("--allow-missing", action="store_true", help=_ALLOW_MISSING)
     add("--predictions", type=Path, required=True, metavar="FILE", help="write the table here")
     add(
         "--coverage",
@@ -282,6 +315,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="P",
         help="add a set of labels, or an interval, that holds the truth with this probability, such as 0.9",
     )
+    _add_update(command("update", "Bring a saved model up to date with today's sources and more labels."))
     _add_advice(command)
 
     evaluate = command("evaluate", "Compare the method with its rivals on random splits of your labels.")

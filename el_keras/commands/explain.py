@@ -30,7 +30,9 @@ def run(options: Namespace) -> None:
     scores = model._scores([item])
     predicted, classes = posterior.labels(scores)[0], posterior.samples.kind in (BINARY, MULTICLASS)
     chance = (
-        f" ({posterior.probabilities(scores)[0, posterior.names.index(predicted)]:.0%})" if classes else ""
+        f" ({model._probabilities([item], scores)[0, posterior.names.index(predicted)]:.0%})"
+        if classes
+        else ""
     )
     say(f"Prediction: {predicted!r}{chance}")
     label = predicted if classes else None

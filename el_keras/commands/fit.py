@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ from el_keras._atomic import replacing
 from el_keras.commands.holding_out import read_test_labels, say_scores, structure_arguments
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from
-from el_keras.commands.outputs import check_outputs
+from el_keras.commands.outputs import check_model_file, check_outputs, check_predictions_file
 from el_keras.commands.own_code import own_prior
 from el_keras.commands.predictions import prediction_columns
 from el_keras.commands.sources import read_sources
@@ -34,16 +35,9 @@ _Fitted = tuple[Any, LabelFile | None, dict[str, Any]]
 
 
 def run(options: Namespace) -> None:
-    outputs = [options.model, options.predictions, options.report]
-    if not any(outputs):
-        raise ValueError("There is nothing to write; give --predictions, --model or --report.")
     options.time_column = options.time_columns[-1] if options.time_columns and not options.tables else None
     inputs = Inputs(options)
-    check_outputs(inputs.paths, outputs)
-    check_suffix(options.report or "", (".html", ".htm"))
-    if options.model and options.model.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx", ".gz"):
-        check_suffix(options.model, (".elk", ".zip"))
-    check_table(options.predictions or "")
+    check_fit_outputs(options, inputs.paths)
     settings = {
         "scoring": options.scoring or ("r2" if options.regression else "accuracy"),
         "random_state": options.seed,
@@ -54,6 +48,23 @@ def run(options: Namespace) -> None:
     texts_alone = options.texts and not any(getattr(options, name) for name in _BEYOND_TEXTS)
     model, test, inputs_of = (_fit_texts if texts_alone else _fit_items)(options, inputs, settings)
     say_scores(model, test, inputs_of, options.group_column or options.time_column)
+    write_fit(options, model, inputs, inputs_of)
+
+
+def check_fit_outputs(options: Namespace, paths: list[Path]) -> None:
+    outputs = [options.model, options.predictions, options.report]
+    if not any(outputs):
+        raise ValueError("There is nothing to write; give --predictions, --model or --report.")
+    check_outputs(paths, outputs)
+    check_suffix(options.report or "", (".html", ".htm"))
+    if options.model and options.model.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx", ".gz"):
+        check_suffix(options.model, (".elk", ".zip"))
+    check_table(options.predictions or "")
+    check_model_file(options.model)
+    check_predictions_file(options.predictions)
+
+
+def write_fit(options: Namespace, model: Any, inputs: Inputs, inputs_of: dict[str, Any]) -> None:
     with ExitStack() as stack:  # no file replaces an earlier one until all are whole
         if options.model:
             save(model, stack.enter_context(replacing(options.model)))
@@ -64,9 +75,12 @@ def run(options: Namespace) -> None:
                 options.predictions,
             )
         if options.report:
-            page = model._report().page("\n".join(inputs.said))
+            page = model._report().page(inputs.said_by_name())
             stack.enter_context(replacing(options.report)).write_text(page, "utf-8", "backslashreplace")
-    say("Wrote " + " and ".join(str(path) for path in outputs if path))
+    say(
+        "Wrote "
+        + " and ".join(str(path) for path in (options.model, options.predictions, options.report) if path)
+    )
 
 
 def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> _Fitted:

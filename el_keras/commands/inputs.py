@@ -17,7 +17,7 @@ from el_keras.sources.graph import Graph
 from el_keras.words.tables import EXTRA_WORDS
 from el_keras.words.vectors import WordVectors, read_vectors
 
-_FILE_OPTIONS = ("edges", "nodes", "texts", "vectors", "lexicon", "labels", "test_labels", "ids")
+_FILE_OPTIONS = ("edges", "nodes", "texts", "vectors", "lexicon", "labels", "test_labels", "ids", "among")
 
 
 def say(summary: str, notes: Iterable[str] = ()) -> str:
@@ -46,6 +46,13 @@ class Inputs:
 
     def say(self, summary: str, notes: Iterable[str] = ()) -> None:
         self.said.append(say(summary, notes))
+
+    def said_by_name(self) -> str:
+        """A report is passed on, and a path may tell of its owner and of other work."""
+        said = "\n".join(self.said)
+        for path in sorted(self.paths, key=lambda path: -len(str(path))):
+            said = said.replace(str(path), path.name) if path.name else said
+        return said
 
     def _option(self, name: str) -> list[Any]:
         """All values of an option, which this command may lack."""

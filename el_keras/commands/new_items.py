@@ -1,112 +1,148 @@
-"""Extends a fitted model by the items in the files given to `el-keras predict`."""
+"""Reads later files as those of a model's fit were read, for `el-keras predict` and `el-keras update`."""
 
-import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.sources import Described, read_described
+from el_keras.commands.tables import related_tables
 from el_keras.io.cells import composed, some
 from el_keras.io.nodes import Meanings
-from el_keras.losses import Transfer
 from el_keras.persistence.schema import MEANINGS
-from el_keras.priors.columns import as_categories, kind_of
-from el_keras.selection.matching import check_sources
+from el_keras.priors.columns import kind_of
+from el_keras.selection.matching import as_source, check_sources
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
+from el_keras.sources.new_rows import conformed, differs, with_table
 from el_keras.sources.reading import BOOLEAN, CATEGORIES, DATES, NUMBERS, TEXTS
+from el_keras.sources.tables.source import Tables
 
 _KINDS = {"number": NUMBERS, "date": DATES, "category": CATEGORIES}
 
 
-def by_name(model: Any) -> dict[str, Any]:
+def by_name(ids: Sequence[Any]) -> dict[str, Any]:
     """A model that was fitted in Python may have ids of any type; in a file they are text."""
-    named = {composed(str(item)): item for item in model.ids_}
-    if len(named) < len(model.ids_):
-        raise ValueError(
-            "Two of the model's ids read the same as text, such as 7 and '7'; predict in Python."
-        )
+    named = {composed(str(item)): item for item in ids}
+    if len(named) < len(ids):
+        raise ValueError("Two of the model's ids read the same as text, such as 7 and '7'; use it in Python.")
     return named
 
 
+class Later:
+    """The files that the options name, as sources with the model's own ids and columns."""
+
+    def __init__(self, model: Any, inputs: Inputs) -> None:
+        self.inputs, self.options, self.known = inputs, inputs.options, by_name(model.ids_)
+        self.given = check_sources(getattr(model, "graph_or_losses", model.loss_))
+        self.sources = [as_source(each, model.loss_.item_set) for each in self.given]
+        self._stored = getattr(model, "column_meanings_", {})
+
+    def ids(self, names: Iterable[Any]) -> list[Any]:
+        return [self.known.get(name, name) for name in map(str, names)]
+
+    def graphs(self, like: Iterable[Graph | None]) -> list[Graph]:
+        """Each of --edges, with the direction of one of these."""
+        if self.options.edges and all(each._graph is None and not each._opaque for each in self.sources):
+            raise ValueError(f"{self.options.model} was fitted without edges, and cannot use any.")
+        found = [
+            self.inputs.graph(path, (earlier is not None and earlier.directed) or None, self.known)
+            for path, earlier in zip(self.options.edges, like, strict=False)
+        ]
+        return [Graph(graph.weights, self.ids(graph.ids)) for graph in found]
+
+    def tables(self) -> list[tuple[Features, Features, bool]]:
+        """Each table of the model's that --nodes, --texts or --vectors describe, with the rows of the files,
+        and whether those have only their numbers for ids."""
+        options, fitted = self.options, [each._table for each in self.sources if each._table is not None]
+        texts = [str(name) for each in fitted for name in each.text]
+        if options.texts and not texts:
+            raise ValueError(f"{options.model} was fitted without texts, and cannot score texts.")
+        if options.texts and len(texts) > 1 and "text" not in texts:
+            raise ValueError(
+                f"{options.model} has the texts {some(map(repr, texts))}; give them as columns of --nodes."
+            )
+        of_words = any("vectors" in each.settings.tables for each in fitted)  # the model holds those
+        name, found = texts[0] if len(texts) == 1 else "text", []
+        for described in read_described(self.inputs, self._meanings(fitted), name, not of_words):
+            if not described.values.shape[1] and self.options.command == "update":  # it gives labels only
+                continue
+            source, values = _fitted_like(described, fitted), described.values
+            if isinstance(values, pd.DataFrame):
+                values = values.rename(columns={str(name): name for name in source.columns})
+            try:
+                table = conformed(
+                    source, Features.unchecked(values, self.ids(described.ids)), options.allow_missing
+                )
+            except ValueError as error:
+                raise ValueError(f"{some(map(str, described.paths))}: {error}") from None
+            found.append((source, table, described.numbered))
+        return found
+
+    def related(self) -> list[Any] | None:
+        """With --tables, the model's sources, of which its related tables are now those."""
+        like = next((each for each in self.given if isinstance(each, Tables)), None)
+        if self.options.tables and like is None:
+            raise ValueError(f"{self.options.model} was fitted without related tables, and cannot use any.")
+        for tables in related_tables(self.inputs, like):
+            return [tables.with_ids(self.ids(tables.ids)) if each is like else each for each in self.given]
+        return None
+
+    def _meanings(self, fitted: list[Features]) -> Meanings:
+        """Columns mean what they did in the fit, also if that was made in Python."""
+        kinds = {
+            str(name): TEXTS
+            if name in each.text
+            else BOOLEAN
+            if column.dtype.kind == "b"
+            else _KINDS[kind_of(column)]
+            for each in fitted
+            if each.headed
+            for name, column in each.table.items()
+        }
+        return replace(deepcopy(MEANINGS.restored(self._stored)), kinds=kinds, closed=True)
+
+
 def extended(model: Any, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
-    """The model with the new items, and its id for each name."""
-    options, known = inputs.options, by_name(model)
-    sources = check_sources(getattr(model, "graph_or_losses", model.loss_))
-    fitted = [each for each in sources if isinstance(each, Features)]
-    fitted += [Features.unchecked(each.vectors, each.ids) for each in sources if isinstance(each, Transfer)]
-    linked = not all(isinstance(each, Features | Transfer) for each in sources)
-    if options.edges and not linked:
-        raise ValueError(f"{options.model} was fitted without edges, and cannot use any.")
-    texts = [str(name) for each in fitted for name in each.text]
-    if options.texts and not texts:
-        raise ValueError(f"{options.model} was fitted without texts, and cannot score texts.")
-    if options.texts and len(texts) > 1 and "text" not in texts:
-        raise ValueError(
-            f"{options.model} has the texts {some(map(repr, texts))}; give them as columns of --nodes."
-        )
-
-    directed = any(
-        getattr(each, "graph", each).directed
-        for each in sources
-        if isinstance(getattr(each, "graph", each), Graph)
-    )
-    graphs = [inputs.graph(path, directed or None, known) for path in options.edges]
-    described = read_described(inputs, _meanings(model, fitted), texts[0] if len(texts) == 1 else "text")
-    pairs = [(each, _fitted_like(each, fitted)) for each in described]
-    changed = [name for each, source in pairs for name in _changed(each, source, known)]
-    names: dict[str, Hashable] = {name: name for name in inputs.known if name not in known}
-    if not linked or (not graphs and all(each.numbered for each in described)):
-        # With no links to keep, a row that only shares its id with a fitted item is an item of its own.
-        names |= {name: ("new", name) for name in changed}
-    elif changed:
-        warnings.warn(
-            f"{len(set(changed)):,} items, such as {changed[0]!r}, differ from the fit's of the same id. "
-            "They keep their fitted predictions; fit again, or give them new ids.",
-            stacklevel=2,
-        )
-    if not names:
-        if graphs:
-            raise ValueError(f"{some(map(str, options.edges))} has no node that the model lacks.")
-        return model, known
-
-    tables = [
-        _new_rows(each, source, names) for each, source in pairs if not names.keys().isdisjoint(each.ids)
-    ]
-    edges = [edge for graph in graphs for edge in _edges(graph, names, known, model.loss_.item_set)]
-    with_rows = {item for table in tables for item in table.ids}
-    how = [f"their {len(edges):,} edges to the model's nodes"] * bool(graphs)
-    how += [f"the attributes or texts of {len(with_rows):,}"] * bool(tables)
-    say(
-        f"Placed {len(names):,} new nodes by {' and '.join(how)}"
-        + "; other edges were ignored" * bool(graphs)
-    )
-    # An edge of weight zero gives a row, marked unreachable, to a node of which nothing can be used.
-    placed = with_rows | {end for edge in edges for end in edge[:2]}
-    edges += [(item, model.loss_.ids[0], 0.0) for item in names.values() if item not in placed]
-    return model.extend(edges or None, tables or None), known | names
-
-
-def _meanings(model: Any, fitted: list[Features]) -> Meanings:
-    """Columns mean what they did in the fit, also if that was made in Python."""
-    kinds = {
-        str(name): TEXTS
-        if name in each.text
-        else BOOLEAN
-        if column.dtype.kind == "b"
-        else _KINDS[kind_of(column)]
-        for each in fitted
-        if each.headed
-        for name, column in each.table.items()
+    """The model with the data of the files, and its id for each name."""
+    later, options = Later(model, inputs), inputs.options
+    if (sources := later.related()) is not None:
+        later = Later(model := model.update(sources), inputs)
+    like = max((each._graph for each in later.sources if each._graph), key=lambda g: g.directed, default=None)
+    graphs, tables = later.graphs([like] * len(options.edges)), later.tables()
+    names: dict[str, Hashable] = later.known | {
+        name: name for name in inputs.known if name not in later.known
     }
-    stored = deepcopy(MEANINGS.restored(getattr(model, "column_meanings_", {})))
-    return replace(stored, kinds=kinds, closed=True)
+    features = [table for _, table, _ in tables]
+    if not graphs and all(numbered for _, _, numbered in tables):
+        # A row that shares only its number with a fitted item is an item of its own.
+        others = {
+            item
+            for own, table, _ in tables
+            for item, new in zip(table.ids, differs(own, table), strict=True)
+            if new
+        }
+        alias = {item: ("new", name) for name, item in later.known.items() if item in others}
+        names = {name: alias.get(item, item) for name, item in names.items()}
+        features = [with_table(each, each.table, [alias.get(i, i) for i in each.ids]) for each in features]
+    if not (graphs or features):
+        return model, names
+    edges = [edge for graph in graphs for edge in _edges(graph, like is not None and like.directed)]
+    before, model = len(model.ids_), model.extend(edges or None, features or None)
+    say(f"Placed {len(model.ids_) - before:,} new items, and scored the others from their data as it now is")
+    return model, names
+
+
+def _edges(graph: Graph, directed: bool) -> list[tuple[Any, Any, float]]:
+    """A loop of weight zero stands for a node without edges."""
+    links = sparse.coo_array(graph.weights if directed or graph.directed else sparse.triu(graph.weights))
+    ends = ([graph.ids[at] for at in each.tolist()] for each in (links.row, links.col))
+    alone = [item for item, linked in zip(graph.ids, graph._is_informed, strict=True) if not linked]
+    return [*zip(*ends, links.data.tolist(), strict=True), *((item, item, 0.0) for item in alone)]
 
 
 def _fitted_like(described: Described, fitted: list[Features]) -> Features:
@@ -114,10 +150,6 @@ def _fitted_like(described: Described, fitted: list[Features]) -> Features:
     files, headed = some(map(str, described.paths)), isinstance(described.values, pd.DataFrame)
     for source in fitted:
         if headed and source.headed and not set(described.columns).isdisjoint(map(str, source.columns)):
-            if absent := [repr(name) for name in source.columns if str(name) not in described.columns]:
-                warnings.warn(
-                    f"{files} lacks the columns {some(absent)}; they are taken as gaps.", stacklevel=2
-                )
             return source
         if not headed and not source.headed and len(source.columns) == described.values.shape[1]:
             return source
@@ -126,58 +158,3 @@ def _fitted_like(described: Described, fitted: list[Features]) -> Features:
         for each in fitted
     ]
     raise ValueError(f"{files} has none of the model's columns: {'; '.join(had) or 'it has no attributes'}.")
-
-
-def _rows(described: Described, fitted: list[Any], rows: list[int]) -> Any:
-    """Some of the rows, under the names that the fit's columns have."""
-    if not isinstance(described.values, pd.DataFrame):
-        return described.values[rows]
-    return described.values.iloc[rows].rename(columns={str(name): name for name in fitted})
-
-
-def _new_rows(described: Described, source: Features, names: dict[str, Hashable]) -> Features:
-    rows = [row for row, name in enumerate(described.ids) if name in names]
-    return Features.unchecked(
-        _rows(described, source.columns, rows), [names[described.ids[row]] for row in rows]
-    )
-
-
-def _changed(described: Described, source: Features, known: dict[str, Any]) -> list[str]:
-    """The ids that the model knows, but not with these values."""
-    again = [
-        row for row, name in enumerate(described.ids) if name in known and known[name] in source.item_set
-    ]
-    unseen = [name for name in described.ids if name in known and known[name] not in source.item_set]
-    rows, now = (
-        source.item_set.rows([known[described.ids[row]] for row in again]),
-        _rows(described, source.columns, again),
-    )
-    if source.headed:
-        differs = np.zeros(len(again), dtype=bool)
-        for name in now.columns.intersection(source.table.columns):
-            ours, theirs = (
-                as_categories(column).fillna("") for column in (source.table[name].iloc[rows], now[name])
-            )
-            differs |= ours.to_numpy() != theirs.to_numpy()
-    else:
-        then = source.table[rows] if sparse.issparse(source.table) else source.table.to_numpy()[rows]
-        then, now = (
-            sparse.csr_array(each if sparse.issparse(each) else np.nan_to_num(each), dtype=np.float32)
-            for each in (then, now)
-        )
-        differs = (then != now).sum(axis=1) > 0
-    return unseen + [described.ids[row] for row in np.compress(differs, again)]
-
-
-def _edges(
-    graph: Graph, new: dict[str, Hashable], known: dict[str, Any], fitted: Any
-) -> list[tuple[Any, Any, float]]:
-    """Those between a new node and a fitted one."""
-    links, edges = sparse.coo_array(graph.weights), []
-    for row, column, weight in zip(links.row, links.col, links.data, strict=True):
-        source, target = str(graph.ids[row]), str(graph.ids[column])
-        if source in new and target in known and known[target] in fitted:
-            edges.append((new[source], known[target], weight))
-        elif graph.directed and target in new and source in known and known[source] in fitted:
-            edges.append((known[source], new[target], weight))
-    return edges

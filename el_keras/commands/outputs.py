@@ -1,8 +1,18 @@
-"""Keeps a command's outputs off its inputs, and refuses them before the work starts."""
+"""Keeps a command's outputs off its inputs and anyone's labels, and refuses them before the work starts."""
 
 import os
-from collections.abc import Iterable
+import re
+import zipfile
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
+
+from el_keras.io.files import InputFile
+from el_keras.io.tables import open_table
+
+_OF_PREDICTIONS = re.compile(
+    r"id|label|score|reachable|labelled|set|set_size|(low|high)(_.*)?|(p|value)_.*", re.S
+)
 
 
 def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
@@ -23,3 +33,65 @@ def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None])
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise ValueError(f"Cannot write {output}: {folder} is not a folder that may be written to.")
         taken.append((output, "output"))
+
+
+def check_no_labels(path: Path | None, is_ours: Callable[[], bool]) -> None:
+    """An existing file is replaced only if it is plainly a command's own. Labels are work that nothing
+    could bring back."""
+    if path is None or not path.exists() or not path.stat().st_size:
+        return
+    try:
+        ours = is_ours()
+    except ValueError:
+        ours = False
+    if not ours:
+        raise ValueError(f"{path} exists, and may hold your labels. Choose another name, or delete it first.")
+
+
+def check_table_file(
+    path: Path | None, is_ours: Callable[[dict[str, Callable[[], list[str]]]], bool]
+) -> None:
+    """`is_ours` is given the columns by name, each as a function that reads its cells."""
+
+    def read() -> bool:
+        assert path is not None
+        if path.stat().st_size < 100 and len(path.read_bytes().splitlines()) < 2:
+            return True
+        table = open_table(InputFile(path, header=True), ("id", "label"))
+        return is_ours({table.name(at): partial(table.cells.texts, at) for at in table.columns})
+
+    check_no_labels(path, read)
+
+
+def check_predictions_file(path: Path | None) -> None:
+    check_table_file(
+        path,
+        lambda columns: (
+            {"score", "reachable"} <= columns.keys() and all(map(_OF_PREDICTIONS.fullmatch, columns))
+        ),
+    )
+
+
+def check_model_file(path: Path | None) -> None:
+    check_no_labels(
+        path, lambda: path is None or path.suffix == ".elk" or _members(path) >= {"manifest.json"}
+    )
+
+
+def check_export_file(path: Path) -> None:
+    """Ours is an archive of the embedding, or begins with a line of numbers."""
+
+    def is_ours() -> bool:
+        if members := _members(path):
+            return "embedding.npy" in members
+        first = InputFile(path).content.split(b"\n", 1)[0]
+        return bool(re.fullmatch(rb"\d+ \d+\s*|[-+\d.e\t]*\.[-+\d.e\t]*\s*|0(\t0)*\s*", first))
+
+    check_no_labels(path, is_ours)
+
+
+def _members(path: Path) -> set[str]:
+    if not zipfile.is_zipfile(path):
+        return set()
+    with zipfile.ZipFile(path) as archive:
+        return set(archive.namelist())

@@ -6,7 +6,7 @@ from typing import Any
 from el_keras.commands.advice import check_tuned
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.new_items import by_name, extended
-from el_keras.commands.outputs import check_outputs
+from el_keras.commands.outputs import check_outputs, check_predictions_file
 from el_keras.commands.predictions import prediction_columns
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.exports import check_table, write_table
@@ -18,19 +18,20 @@ def run(options: Namespace) -> None:
     inputs = Inputs(options)
     check_outputs([options.model, *inputs.paths], [options.predictions])
     check_table(options.predictions)
+    check_predictions_file(options.predictions)
     model = load(options.model, encoder=options.encoder)
     if options.coverage is not None:
         check_tuned(model, options.model)
     items: dict[str, Any]  # what the model takes for each id: its own id, or the text
     if isinstance(model, TextEmbeddingClassifier):
-        if not options.texts or options.edges or options.nodes or options.vectors:
+        if not options.texts or options.edges or options.nodes or options.vectors or options.tables:
             raise ValueError(f"{options.model} is a text model: it needs --texts, and takes no other source.")
         ids = list(items := inputs.texts(options.texts).texts)
-    elif options.edges or options.nodes or options.texts or options.vectors:
+    elif options.edges or options.nodes or options.texts or options.vectors or options.tables:
         model, items = extended(model, inputs)
         ids = list(items if options.edges else inputs.known)
     else:
-        ids = list(items := by_name(model))
+        ids = list(items := by_name(model.ids_))
     ids = read_ids(inputs.file(options.ids, "id"), items) if options.ids else ids
     write_table(
         options.predictions, prediction_columns(model, ids, [items[name] for name in ids], options.coverage)

@@ -27,7 +27,7 @@ def prediction_columns(
             label = [";".join(np.compress(row, names)) for row in label]
         else:
             label, names = model.classes_[label], list(map(str, model.classes_))
-        probabilities = model._calibration().probabilities(scores)
+        probabilities = model._probabilities(inputs, scores)
         further = {f"p_{name}": column for name, column in zip(names, probabilities.T, strict=True)}
     if isinstance(model, TextEmbeddingClassifier):
         marks = {"reachable": np.any(scores != samples.mean, axis=1)}

@@ -1,7 +1,6 @@
 """`el-keras suggest`."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,36 +10,39 @@ from el_keras._atomic import write_text
 from el_keras.commands.advice import load_tuned, text_column
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from
-from el_keras.commands.outputs import check_outputs
+from el_keras.commands.new_items import by_name
+from el_keras.commands.outputs import check_outputs, check_table_file
 from el_keras.commands.sources import read_sources
 from el_keras.estimators.tuned import EmbeddingClassifierCV
 from el_keras.io.annotations import ITEM_ID, studio_tasks
 from el_keras.io.exports import check_table, write_table
-from el_keras.io.tables import open_table
+from el_keras.io.ids import read_ids
 from el_keras.labelling.suggest import suggest_first
 
 
 def run(options: Namespace) -> None:
     inputs = Inputs(options)
     _checks.count("--count", options.count)
-    if bool(options.model) == bool(inputs.paths or options.tables):
+    if bool(options.model) == bool(set(inputs.paths) - {options.among} or options.tables):
         raise ValueError(
             "Give either a model or, before there is one, the sources: --edges, --nodes or --texts. To count "
-            "new labels in, fit again with them."
+            "new labels in, run el-keras update."
         )
     check_outputs([options.model, *inputs.paths], [options.out])
     check_table(options.out)
     for_studio = options.format == "label-studio"
     if for_studio and options.out.suffix.lower() != ".json":
         raise ValueError(f"Label Studio imports tasks as JSON; end the name of {options.out} in .json.")
-    _check_unused(options.out, inputs)
+    check_table_file(options.out, _is_unfilled)
     if options.model:
         model = load_tuned(options.model)
-        found = model.suggest(options.count)
+        found = model.suggest(options.count, _among(inputs, model._posterior().items.ids))
     else:
         model, found = _from_sources(inputs, options.count)
     if found.empty:
-        raise ValueError("Every item has a label; there is nothing to suggest.")
+        raise ValueError(
+            f"Every item {'of --among ' * bool(options.among)}has a label; there is nothing to suggest."
+        )
     texts = text_column(found, model)
     if for_studio:
         write_text(
@@ -61,7 +63,9 @@ def _from_sources(inputs: Inputs, count: int) -> tuple[Any, pd.DataFrame]:
     sources = [*read.graphs, *read.features]
     inputs.options.classification = True  # only the labelled ids matter here
     labelled = labels_from(inputs).ids if inputs.options.labels or inputs.options.label_column else []
-    return EmbeddingClassifierCV(sources), suggest_first(sources, count, labelled=labelled)
+    return EmbeddingClassifierCV(sources), suggest_first(
+        sources, count, _among(inputs, list(inputs.known)), labelled
+    )
 
 
 def _label_columns(model: Any) -> list[str]:
@@ -69,17 +73,14 @@ def _label_columns(model: Any) -> list[str]:
     return list(map(str, outputs)) if len(outputs) > 1 else ["label"]
 
 
-def _check_unused(path: Path, inputs: Inputs) -> None:
-    """The last round's file, under the same name, holds work that nothing could bring back."""
-    if not path.exists() or not path.stat().st_size:
-        return
-    try:
-        table = open_table(inputs.file(path), ("id", "label"))
-        written = ("id", ITEM_ID, "text", "reason")
-        filled = any(any(table.cells.texts(at)) for at in table.columns if table.name(at) not in written)
-    except ValueError:
-        filled = True
-    if filled:
-        raise ValueError(
-            f"{path} exists, and may hold your labels. Choose another --out, such as one for each round."
-        )
+def _is_unfilled(columns: dict[str, Any]) -> bool:
+    return not any(
+        any(cells()) for name, cells in columns.items() if name not in ("id", ITEM_ID, "text", "reason")
+    )
+
+
+def _among(inputs: Inputs, ids: list[Any]) -> list[Any] | None:
+    if inputs.options.among is None:
+        return None
+    named = by_name(ids)
+    return [named[name] for name in read_ids(inputs.file(inputs.options.among, "id"), named)]

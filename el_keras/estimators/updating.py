@@ -2,43 +2,33 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils.validation import check_is_fitted
 
-from el_keras.estimators.advice import AdviceOnIds
-from el_keras.estimators.extension import taken
 from el_keras.estimators.fallbacks import Lacking
+from el_keras.estimators.few_labels import TakingFewLabels
 from el_keras.estimators.history import History, Taught
-from el_keras.estimators.tuning import record_estimate, tune, warn_of_figures
+from el_keras.estimators.tuning import tune, warn_of_figures
 from el_keras.items import Items, as_list
-from el_keras.linalg import selector
 from el_keras.selection.kept import Kept
 from el_keras.selection.labels import is_splitter
 from el_keras.selection.matching import as_source, check_sources, items_of
-from el_keras.selection.more_labels import correction, estimate_again, with_held_out
-from el_keras.selection.plan import Plan
 from el_keras.selection.samples import Samples, class_samples, value_samples
-from el_keras.selection.select import sampled, unreachable
 from el_keras.sources.source import Source
 
-_MOST_STALE = 0.15  # of the labels; until so many have come or changed, the others are not held out again
 _MOST_GROWTH = 3  # times the labels, or the items, that U was learned from
 _OF_THE_COMMAND = ("output_names_", "column_meanings_")
 
 
-class Updating(AdviceOnIds):
+class Updating(TakingFewLabels):
     _kept: Kept | None = None
-    _history: History | None = None
-    _held_out: Any
     refit_due_: str | None
 
     def _samples_of(self, rows: np.ndarray, y: Any, weights: Any) -> Samples:
@@ -189,90 +179,10 @@ class Updating(AdviceOnIds):
             self.refit_due_ = "U was learned from fewer sources"
         self.refit_due_ = self.refit_due_ or getattr(earlier, "refit_due_", None)
         if self.refit_due_:
-            warnings.warn(f"A full fit is due: {self.refit_due_}. Call refit, or pass --full.", stacklevel=3)
-
-    def _few_changes(self, samples: Samples, history: History) -> np.ndarray | None:
-        """The samples that are new or corrected, if a correction of the fit will do for them."""
-        old, size = self._samples, len(self._samples.rows)
-        models = [self, *filter(None, (self._fallbacks or {}).values())]
-        if (
-            self._history is None
-            or len(self._batch.rows)
-            or any(each._times() is not None for each in self._placer.sources)
-            or any(each._fitted.dual is None or np.isnan(each.best_score_) for each in models)
-            or getattr(self, "surrogate", "squared") != "squared"
-            or (self.held_out_by_, is_splitter(self.cv), history.structure) != ("item", False, None)
-            or not np.array_equal(samples.rows[:size], old.rows)
-            or not np.array_equal(samples.classes, old.classes)  # type: ignore[arg-type]
-            or not np.array_equal(history.weights[:size], self._history.weights)
-        ):
-            return None
-        changed = np.r_[
-            np.flatnonzero((samples.targets[:size] != old.targets).any(axis=1)), size : len(samples.rows)
-        ]
-        return changed if history.stale + len(changed) <= _MOST_STALE * size else None
-
-    def _with_few_labels(self, samples: Samples, changed: np.ndarray, history: History) -> Self:
-        if not len(changed):
-            return copy.copy(self)
-        lacking = Lacking(self._placer.sources, self.loss_.item_set, samples)
-        added = np.arange(len(self._samples.rows), len(samples.rows))
-        later = self._corrected(samples, added, lacking, 0)
-        later._history = replace(history, stale=history.stale + len(changed))
-        if self._fallbacks is not None:
-            later._fallbacks = {
-                without: model and model._corrected(samples, added, lacking, without)
-                for without, model in self._fallbacks.items()
-            }
-            later._share_items(lacking)
-        return later
-
-    def _corrected(self, all_samples: Samples, added: np.ndarray, lacking: Lacking, without: int) -> Self:
-        """This model alone, with those of the changes that it has a source for."""
-        old, fitted, later, size = self._samples, self._fitted, copy.copy(self), len(lacking.items)
-        if without:
-            added = added[lacking.informed(without)[all_samples.rows[added]]]
-        samples = all_samples.take(np.r_[np.flatnonzero(np.isin(all_samples.rows, old.rows)), added])
-        before, rows = len(old.rows), all_samples.rows[added]
-        # Without its threshold, a score estimates the target.
-        residuals = samples.targets - np.vstack(
-            [old.targets, taken(fitted, rows).scores(np.arange(len(rows)))]
-        )
-        residuals[before:] -= np.where(fitted.unreachable[rows, None], 0, getattr(self, "threshold_", 0.0))
-        audience = lacking.audience(without)
-        judged = np.ones(len(rows), bool) if audience is None else audience.alike[rows]
-        later._held_out = with_held_out(self._held_out, fitted.scores(rows), judged)
-        if len(places := np.flatnonzero(residuals.any(axis=1))):
-            share = 1 - self.additions_.get("head", 0.0)
-            at, fit = correction(
-                self.loss_.prior, samples, self.strength_ / 2, places, share * residuals[places]
+            warnings.warn(
+                f"A full fit is due: {self.refit_due_}. Call refit, or run el-keras update --full.",
+                stacklevel=3,
             )
-            dual, unit = selector(at, size) @ fit.dual, samples.units[1]
-            moves = unit * self.loss_.prior.product(dual / unit)
-            if fitted.head is not None:
-                near = fitted.head.informed_by(samples.rows[places])
-                moves[near] += fitted.head.scores(samples, near) - fitted.head.scores(old, near)
-            fitted = replace(
-                fitted,
-                embedding=fitted.embedding + fitted.embedded(moves),
-                layers=[fitted.layers[0], fitted.layers[1] + fit.intercept],
-                dual=fitted.dual + sparse.csr_array(dual),
-                duality_gap=np.nan,
-                fallback=samples.mean,
-                unreachable=unreachable(self.loss_, samples.rows)
-                if fitted.unreachable.any()
-                else fitted.unreachable,
-            )
-        later._adopt(self.loss_, samples, fitted)
-        others = fitted.scores(
-            sampled(np.flatnonzero(lacking.unlabelled if audience is None else audience.asked))
-        )
-        if self._held_out.unlabelled is not None:
-            later._held_out = replace(later._held_out, unlabelled=others if len(others) else None)
-        plan = Plan(size, len(samples.rows), samples.targets.shape[1], scoring=self.scoring)
-        calibration = getattr(self, "_calibrated", None)
-        record_estimate(later, estimate_again(samples, later._held_out, calibration, others, plan))
-        return later
 
 
 def reason_to_refit(model: Any, kept: Kept, promised: float) -> str | None:

@@ -32,14 +32,18 @@ class Written(Source):
 
     @property
     def _graph(self) -> Graph | None:
-        graph = getattr(self.given, "graph", None)
-        return graph if isinstance(graph, Graph) else None
+        return self.given.graph if isinstance(self.given, GraphLoss | Context) else None
 
     def _with(self, batch: Batch) -> Any:
         """A loss of a graph is made anew. Any other knows nothing of the added items."""
-        if self._graph is None or not isinstance(self.given, GraphLoss | Context):
-            return self.given.on_items(batch.items)
-        return self.given.from_config(self.given.get_config() | {"graph": batch.into_graph(self._graph)})
+        return (
+            self.given.on_items(batch.items)
+            if self._graph is None
+            else self._on(batch.into_graph(self._graph))
+        )
+
+    def _on(self, graph: Graph) -> Any:
+        return self.given.from_config(self.given.get_config() | {"graph": graph})
 
     def add_parts(self, parts: Parts) -> None:
         given = in_typical_units(self.given).on_items(parts.items)

@@ -166,6 +166,10 @@ class Source(Fixed):
         """This source with the batch's links and rows."""
         return self
 
+    def _on(self, graph: Graph) -> Any:
+        """This source with another graph for its `_graph`."""
+        return graph
+
     def _after(self, earlier: Source, allow_missing: bool) -> Source:
         """This source as it may take the place of an earlier one of its kind."""
         return self

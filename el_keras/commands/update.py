@@ -1,0 +1,123 @@
+"""`el-keras update`."""
+
+import warnings
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from el_keras.commands.advice import load_tuned
+from el_keras.commands.fit import check_fit_outputs, write_fit
+from el_keras.commands.holding_out import say_scores, structure_arguments
+from el_keras.commands.inputs import Inputs, say
+from el_keras.commands.labels import labels_from, over_outputs
+from el_keras.commands.new_items import Later, by_name
+from el_keras.commands.own_code import own_prior
+from el_keras.estimators.text import TextEmbeddingClassifier
+from el_keras.io.cells import composed, some
+from el_keras.selection.matching import check_sources, items_of
+from el_keras.selection.samples import MULTILABEL, REGRESSION
+from el_keras.sources.new_rows import with_table
+
+_SOURCES = ("edges", "nodes", "texts", "vectors", "tables", "prior")
+
+
+def run(options: Namespace) -> None:
+    # The readers name the model that they read for by `options.model`.
+    written, options.model = Namespace(**vars(options)), options.earlier
+    options.time_column = options.time_columns[-1] if options.time_columns and not options.tables else None
+    inputs = Inputs(options)
+    check_fit_outputs(written, [options.earlier, *inputs.paths])
+    if not (options.labels or options.full or any(getattr(options, name) for name in _SOURCES)):
+        raise ValueError("There is nothing new; give today's sources, --labels, or both.")
+    model = load_tuned(options.earlier, options.encoder)
+    of_texts = isinstance(model, TextEmbeddingClassifier)
+    sources: Any
+    sources, named = (_texts if of_texts else _sources)(model, inputs)
+    inputs.known.update(dict.fromkeys(named))
+    labels = _labels(model, inputs, named) if options.labels or options.label_column else {}
+    if of_texts and labels:
+        labels["X"] = sources.loc[labels["X"]]
+    model.verbose = True
+    with warnings.catch_warnings():
+        if options.full:
+            warnings.filterwarnings("ignore", "A full fit is due")
+        later = model.update(
+            sources, **labels, **{} if of_texts else {"allow_missing": options.allow_missing}
+        )
+    later = later.refit() if options.full and later._kept is model._kept else later
+    counts = len(np.unique(later._samples.rows)), len(later._posterior().items)
+    say(
+        "{}: {:,} of {:,} items are labelled".format(
+            "Updated" if later._kept is model._kept else "Fitted in full", *counts
+        )
+    )
+    say_scores(later, None, {}, options.group_column or options.time_column)
+    inputs_of = {name: sources.loc[item] for name, item in named.items()} if of_texts else by_name(later.ids_)
+    write_fit(written, later, inputs, inputs_of)
+
+
+def _texts(model: Any, inputs: Inputs) -> tuple[pd.Series, dict[str, Any]]:
+    """Today's texts by id, and the id of each name."""
+    options = inputs.options
+    if any(getattr(options, name) for name in _SOURCES if name not in ("texts", "vectors")):
+        raise ValueError(f"{options.model} is a text model: it takes --texts, and no other source.")
+    known = by_name(model._names.ids)
+    texts = dict(zip(known, model._source.texts, strict=True))
+    texts = inputs.texts(options.texts).texts if options.texts else texts
+    named, inputs.known_texts = {name: known.get(name, name) for name in texts}, texts
+    return pd.Series(list(texts.values()), pd.Index([*named.values()], tupleize_cols=False), object), named
+
+
+def _sources(model: Any, inputs: Inputs) -> tuple[list[Any] | None, dict[str, Any]]:
+    """The model's sources, each replaced by today's file of it if there is one; and the id of each name."""
+    later, options = Later(model, inputs), inputs.options
+    if not any(getattr(options, name) for name in _SOURCES):
+        return None, later.known
+    listed = check_sources(model._sources_of_today(None, False))
+    for at, source in enumerate(later.related() or ()):
+        listed[at] = listed[at] if source is later.given[at] else source
+    earlier = list(dict.fromkeys(each._graph for each in later.sources if each._graph is not None))
+    if earlier and options.edges and len(options.edges) != len(earlier):
+        raise ValueError(
+            f"{options.model} has {len(earlier)} graphs; give --edges for each of them, in the order of "
+            "the fit."
+        )
+    graphs = dict(zip(earlier, later.graphs(earlier), strict=False))
+    tables = {own: with_table(own, table.table, table.ids) for own, table, _ in later.tables()}
+    priors, kept = [own_prior(name, list(later.known | inputs.known)) for name in options.prior], 0
+    for at, source in enumerate(later.sources):
+        if source._graph in graphs:
+            listed[at] = source._on(graphs[source._graph])
+        elif source._table in tables:
+            listed[at] = tables[source._table]
+        elif source._opaque and source._graph is None and priors:
+            listed[at] = priors.pop(0)
+        else:
+            kept += source._graph is not None or source._table is not None
+    if kept:
+        inputs.say(f"Kept {kept} of the model's sources as they were, since no file gives them")
+    return listed + priors, by_name(items_of(listed + priors).ids)
+
+
+def _labels(model: Any, inputs: Inputs, named: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `update` that give labels."""
+    kind, names = model._samples.kind, list(map(str, model._posterior().names))
+    inputs.options.classification |= kind not in (REGRESSION, MULTILABEL)
+    labels = labels_from(inputs, kind == REGRESSION)
+    if kind == MULTILABEL and set(labels.names or labels.y) <= set(names):
+        labels = over_outputs(names, labels)
+    elif kind == REGRESSION and len(names) > 1 and set(labels.names) == set(names):
+        labels = replace(labels, y=labels.y[:, [*map(labels.names.index, names)]])
+    elif kind == MULTILABEL or labels.names or (kind == REGRESSION and len(names) > 1):
+        outputs = some(names) if kind == MULTILABEL or names[1:] and kind == REGRESSION else "one"
+        raise ValueError(f"The labels do not have the model's outputs: {outputs}.")
+    y: Any = labels.y
+    if kind not in (REGRESSION, MULTILABEL):
+        classes = by_name(model.classes_.tolist())
+        y = [classes.get(composed(label), label) for label in y.tolist()]
+    elif kind == REGRESSION and not model._samples.flat:
+        y = y.reshape(len(y), -1)
+    return {"X": [named[name] for name in labels.ids], "y": y, **structure_arguments(inputs, labels)}

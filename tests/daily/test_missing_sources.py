@@ -1,0 +1,58 @@
+"""An item that lacks a source has the probabilities and the sets of a model without it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import el_keras as el
+
+
+def test_new_items_without_links_are_answered_by_the_attributes_alone(world, model, stored):
+    later, asked = model.extend(features=world.table[450:]), range(450, 600)
+    alone = el.EmbeddingClassifierCV(el.Features(world.table[:450])).fit(range(140), world.y[:140])
+    alone = alone.extend(features=world.table[450:])
+    for each in (later, stored(later)):
+        np.testing.assert_allclose(each.predict_proba(asked), alone.predict_proba(asked), atol=1e-3)
+        assert each.predict_set(asked) == alone.predict_set(asked)
+    assert world.coverage(later, 450) > 0.85
+    found = later.explain(455)
+    assert not found.sources["source"].str.contains("links|approximation").any()
+    assert found.sources["contribution"].sum() + found.baseline == pytest.approx(found.score)
+
+
+def test_new_items_without_attributes_are_covered(world, model):
+    assert world.coverage(model.extend(world.edges(450)), 450) > 0.85
+
+
+@pytest.mark.parametrize("linked", [140, 370])
+def test_the_score_is_that_of_the_unlabelled_items_as_they_are(linked, world, stored):
+    """With 140 linked items, only the labelled ones have the better source."""
+    graph = el.Graph.from_edges(world.edges(0, linked), range(linked))
+    model = el.EmbeddingClassifierCV([graph, el.Features(world.table)]).fit(range(140), world.y[:140])
+    low, high = model.score_interval_
+    assert low < world.score(model, 140) < high < low + 0.25
+    assert world.coverage(model, linked) > 0.85
+    again = stored(model)
+    np.testing.assert_array_equal(again.predict_proba(range(600)), model.predict_proba(range(600)))
+    assert again.predict_set(range(400, 600)) == model.predict_set(range(400, 600))
+    more = again.update(X=range(590, 600), y=world.y[590:])
+    assert abs(more.best_score_ - model.best_score_) < 0.06 and world.coverage(more, linked, 590) > 0.85
+
+
+def test_intervals_widen_for_items_without_the_better_source(world):
+    noise = np.random.default_rng(0).normal(size=600)
+    y = 3 * noise + world.table["a"].to_numpy()
+    exact = el.Features(pd.DataFrame({"gauge": noise[:400]}))
+    model = el.EmbeddingRegressorCV([exact, el.Features(world.table[:500])]).fit(range(150), y[:150])
+    low, high = model.extend(features=world.table[500:]).predict_set(range(150, 600)).T
+    inside = (low < y[150:]) & (y[150:] < high)
+    assert min(inside[:250].mean(), inside[250:350].mean(), inside[350:].mean()) > 0.8
+    assert np.median((high - low)[250:]) > 4 * np.median((high - low)[:250])
+
+
+def test_it_still_counts_that_a_source_is_missing(world):
+    """Only the items of one class lack the second table."""
+    rest = np.flatnonzero(world.y > 0)
+    second = el.Features(pd.DataFrame({"e": np.random.default_rng(0).normal(size=len(rest))}, rest))
+    model = el.EmbeddingClassifierCV([el.Features(world.table), second]).fit(range(140), world.y[:140])
+    assert np.mean(model.predict(np.flatnonzero(world.y == 0)[60:]) == 0) > 0.95
