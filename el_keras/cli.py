@@ -18,6 +18,7 @@ _COLUMNS = {
     "category": "an attribute that holds categories, whatever its cells look like",
     "ignore": "a column of --nodes that is no attribute",
 }
+_MOVED = "where the model's encoder is, if it has moved; may be repeated"
 _TEXTS = "a table of texts, a file with one a line, or a folder of files"
 _ALLOW_MISSING = "take the columns that the files lack as gaps"
 _EXAMPLE = """examples:
@@ -90,8 +91,10 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     add("--texts", action="store", default=None, metavar="PATH", help=_TEXTS)
     command.add_argument(
         "--encoder",
+        action="append",
         metavar="NAME",
-        help="a pretrained sentence encoder for the texts: its name on Hugging Face, or a folder",
+        help="a pretrained sentence encoder for the texts, such as intfloat/e5-base-v2: its name on Hugging "
+        "Face, or a folder; may be repeated",
     )
     add("--labels", help="a table of id and label, where an empty label means unlabelled; may be repeated")
     add(
@@ -178,7 +181,7 @@ def _add_advice(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
     add("--text", help="for a text model: a new text, in place of an id")
     add("--label", help="explain the score of this class or output (default: the predicted one)")
     add("--count", type=int, default=8, metavar="N", help="the rows of each list (default: 8)")
-    add("--encoder", metavar="NAME", help="where the model's encoder is, if it has moved")
+    add("--encoder", action="append", metavar="NAME", help=_MOVED)
 
 
 def add_running(command: argparse.ArgumentParser, splits: int = 50) -> None:
@@ -224,6 +227,12 @@ def make_parser() -> argparse.ArgumentParser:
         type=Path,
         metavar="FILE",
         help="for the texts: a table of word and label, whose groups move together",
+    )
+    add(
+        "--descriptions",
+        type=Path,
+        metavar="FILE",
+        help="for --encoder: a table of label and description; with it, --texts alone need no labels",
     )
     add("--model", type=Path, metavar="FILE", help="write the model here")
     add(
@@ -305,7 +314,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add("--texts", type=Path, metavar="PATH", help=f"the texts of new or changed items: {_TEXTS}")
     add("--vectors", type=Path, metavar="FILE", help="the pretrained vectors of new nodes")
-    add("--encoder", metavar="NAME", help="where the model's encoder is, if it has moved")
+    add("--encoder", action="append", metavar="NAME", help=_MOVED)
     add("--tables", metavar="FOLDER_OR_URL", help="the model's related tables as they are today, in full")
     add("--allow-missing", action="store_true", help=_ALLOW_MISSING)
     add("--predictions", type=Path, required=True, metavar="FILE", help="write the table here")

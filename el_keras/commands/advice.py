@@ -10,7 +10,7 @@ from el_keras.io.by_text import excerpt
 from el_keras.persistence.model_file import load
 
 
-def load_tuned(path: Path, encoder: str | None = None) -> Any:
+def load_tuned(path: Path, encoder: list[str] | None = None) -> Any:
     return check_tuned(load(path, encoder=encoder), path)
 
 

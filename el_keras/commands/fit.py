@@ -10,7 +10,7 @@ import pandas as pd
 from el_keras._atomic import replacing
 from el_keras.commands.holding_out import read_test_labels, say_scores, structure_arguments
 from el_keras.commands.inputs import Inputs, say
-from el_keras.commands.labels import labels_from
+from el_keras.commands.labels import by_output, labels_from
 from el_keras.commands.outputs import check_model_file, check_outputs, check_predictions_file
 from el_keras.commands.own_code import own_prior
 from el_keras.commands.predictions import prediction_columns
@@ -25,6 +25,7 @@ from el_keras.labelling.report import shares_by_source
 from el_keras.persistence.model_file import save
 from el_keras.persistence.schema import MEANINGS
 from el_keras.selection.candidates import named_losses
+from el_keras.sources.features import Features
 
 # With any of these, texts are one source among the items' others, and not the input of a text model.
 _BEYOND_TEXTS = ("edges", "nodes", "tables", "regression", "hidden_layers", "embedding_dim", "prior")
@@ -86,6 +87,9 @@ def write_fit(options: Namespace, model: Any, inputs: Inputs, inputs_of: dict[st
 def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> _Fitted:
     sources = read_sources(inputs)
     labels = labels_from(inputs, options.regression)
+    descriptions = by_output(inputs.descriptions(), labels)
+    for features in (each for each in sources.features if isinstance(each, Features) and each.encoders):
+        features._describe(descriptions)
     check_table(options.predictions or "", inputs.known)
     losses: list[Any] = [
         loss for graph in sources.graphs for name in options.loss for loss in named_losses(name, graph)
@@ -101,13 +105,16 @@ def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
     model.fit(labels.ids, labels.y, **structure_arguments(inputs, labels)).output_names_ = labels.names
     model.column_meanings_ = MEANINGS.stored(sources.meanings)
     say(f"What counted: {_counted(model.shares_)}", sources.legend)
-    added = [f"{name} has the weight {weight:.2g} in the scores" for name, weight in model.additions_.items()]
     largest = some(f"{name} ({share:.0%})" for name, share in list(model.shares_.items())[:3])
     say(
         f"Chose the strength {model.strength_:.3g}; the embedding has rank {model.rank_}",
-        [f"largest parts: {largest}", *added],
+        [f"largest parts: {largest}", *_added(model)],
     )
     return model, test, dict(zip(model.ids_, model.ids_, strict=True))
+
+
+def _added(model: Any) -> list[str]:
+    return [f"{name} has the weight {weight:.2g} in the scores" for name, weight in model.additions_.items()]
 
 
 def _counted(shares: Any) -> str:
@@ -118,11 +125,15 @@ def _counted(shares: Any) -> str:
 
 def _fit_texts(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> _Fitted:
     texts = inputs.texts(options.texts).texts
-    labels = labels_from(inputs)
+    descriptions = inputs.descriptions()
+    labels = labels_from(inputs, or_none=bool(descriptions))
     check_table(options.predictions or "", texts)
     lexicon = options.lexicon and inputs.lexicon(options.lexicon)
-    encoder = options.encoder and TextEncoder(options.encoder)
-    model = TextEmbeddingClassifier(options.vectors, lexicon, encoder=encoder, **settings)
+    encoders = [TextEncoder(name) for name in options.encoder or ()]
+    settings |= {"descriptions": by_output(descriptions, labels)}
+    model = TextEmbeddingClassifier(
+        options.vectors, lexicon, encoder=encoders[0] if len(encoders) == 1 else encoders or None, **settings
+    )
     by_id = pd.Series(texts, dtype=object)
     test, structure = read_test_labels(inputs, labels), structure_arguments(inputs, labels)
     model.fit(by_id.loc[labels.ids], labels.y, unlabelled=by_id.drop(labels.ids), **structure)
@@ -133,5 +144,6 @@ def _fit_texts(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
         for term, label, _ in model.moved_most(8)
     ]
     notes = [f"words near a text's {'end' if model.tilt_ > 0 else 'start'} count more"] * bool(model.tilt_)
+    notes += _added(model)
     say(f"Chose the strength {model.strength_:.3g}", [*notes, f"moved most: {some(moved)}"])
     return model, test, texts

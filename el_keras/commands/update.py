@@ -47,11 +47,11 @@ def run(options: Namespace) -> None:
         later = model.update(
             sources, **labels, **{} if of_texts else {"allow_missing": options.allow_missing}
         )
-    later = later.refit() if options.full and later._kept is model._kept else later
+    later = later.refit() if options.full and later._history.updated else later
     counts = len(np.unique(later._samples.rows)), len(later._posterior().items)
     say(
         "{}: {:,} of {:,} items are labelled".format(
-            "Updated" if later._kept is model._kept else "Fitted in full", *counts
+            "Updated" if later._history.updated else "Fitted in full", *counts
         )
     )
     say_scores(later, None, {}, options.group_column or options.time_column)

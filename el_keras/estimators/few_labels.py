@@ -50,12 +50,10 @@ class TakingFewLabels(AdviceOnIds):
         return changed if history.stale + len(changed) <= _MOST_STALE * size else None
 
     def _with_few_labels(self, samples: Samples, changed: np.ndarray, history: History) -> Self:
-        if not len(changed):
-            return copy.copy(self)
         lacking = Lacking(self._placer.sources, self.loss_.item_set, samples)
         added = np.arange(len(self._samples.rows), len(samples.rows))
         later = self._corrected(samples, added, lacking, 0)
-        later._history = replace(history, stale=history.stale + len(changed))
+        later._history = replace(history, stale=history.stale + len(changed), updated=True)
         if self._fallbacks is not None:
             later._fallbacks = {
                 without: model and model._corrected(samples, added, lacking, without)

@@ -13,10 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from el_keras import _checks
 from el_keras._progress import stages
+from el_keras.encoders.checked import as_encoders
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.extension import TextPlacer
 from el_keras.estimators.fitting import Predictor
-from el_keras.estimators.text_advice import AdviceOnTexts
+from el_keras.estimators.history import History
+from el_keras.estimators.text_updating import UpdatingTexts
 from el_keras.estimators.tuning import Learner, record
 from el_keras.items import Items
 from el_keras.priors.base import Prior
@@ -25,20 +27,31 @@ from el_keras.priors.mixture import PriorSum
 from el_keras.priors.new_items import NewItems
 from el_keras.priors.terms import Spelled, Terms
 from el_keras.selection.calibration import Calibration
+from el_keras.selection.kept import Kept
 from el_keras.selection.learn import Learned, learn
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import class_samples
 from el_keras.selection.structure import given_structure
 from el_keras.sources.features import Features
+from el_keras.sources.meaning_parts import check_descriptions
 from el_keras.sources.texts import Texts, as_texts
 from el_keras.surrogates import Squared
 from el_keras.words.bags import Documents
 from el_keras.words.tokens import tokenize
 
-_OF_THE_SOURCE = ("vectors", "lexicon", "encoder", "word_graphs", "count_ratios", "pairs", "tilt")
+_OF_THE_SOURCE = (
+    "vectors",
+    "lexicon",
+    "encoder",
+    "descriptions",
+    "word_graphs",
+    "count_ratios",
+    "pairs",
+    "tilt",
+)
 
 
-class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, BaseEstimator):
+class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, BaseEstimator):
     """Classifies texts by their words, their letters and, with an encoder, their meaning; nothing to tune.
 
     It is `EmbeddingClassifierCV` on `Texts`, with strings in place of ids.
@@ -57,8 +70,14 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
     lexicon : mapping or lists of words, optional
         Words with a number, such as {"good": 1, "bad": -1}, or in groups, such as (good words,
         bad words). They move together.
-    encoder : TextEncoder, name or object with `.encode(list of str)`, optional
-        Texts of like meaning get like vectors. Without one, nothing is downloaded.
+    encoder : TextEncoder, name or object with `.encode(list of str)`, or a list of them, optional
+        Texts of like meaning get like vectors. For English we recommend "intfloat/e5-base-v2". Without one,
+        nothing is downloaded.
+    descriptions : dict or False, optional
+        What each class is about, such as {"refund": "asks for money back"}. A text that the encoder finds
+        like a description starts out in that class, as far as the labels agree. A described class needs no
+        label, and with two of them `fit([], [], unlabelled=texts)` needs none at all. A class without a
+        description goes by its name if that is words; False leaves the names unread.
     word_graphs : Graph or list of Graph, optional
         Graphs whose ids are words. Linked words move together.
     count_ratios : bool, default=True
@@ -106,6 +125,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         lexicon: Any = None,
         *,
         encoder: Any = None,
+        descriptions: Any = None,
         word_graphs: Any = None,
         count_ratios: bool = True,
         pairs: bool = True,
@@ -117,7 +137,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         verbose: bool = False,
     ) -> None:
         self.vectors, self.lexicon, self.word_graphs, self.tilt = vectors, lexicon, word_graphs, tilt
-        self.encoder = encoder
+        self.encoder, self.descriptions = encoder, descriptions
         self.count_ratios, self.pairs, self.scoring, self.cv = count_ratios, pairs, scoring, cv
         self.class_weight, self.random_state, self.verbose = class_weight, random_state, verbose
 
@@ -139,7 +159,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         Parameters
         ----------
         X : sequence of str
-            The labelled texts.
+            The labelled texts. With `descriptions` there may be none.
         y : array of shape (samples,) or (samples, labels)
             A class for each, or a matrix of 0 and 1 with a column for each label.
         sample_weight : array of shape (samples,), optional
@@ -152,19 +172,28 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             More texts of the same kind, such as those to be classified. They help the more, the fewer
             the labels.
         """
-        labelled, seed = as_texts(X), seed_of(self.random_state)
+        labelled = as_texts(X)
         texts = labelled + ([] if unlabelled is None else as_texts(unlabelled))
-        samples = class_samples(np.arange(len(labelled)), y, sample_weight, self.class_weight)
-        structure = given_structure(groups, time, len(labelled))
+        history = History.of(len(labelled), sample_weight, groups, time)
+        self._fit_texts(self._source_of(texts), _items_of(len(texts), X, unlabelled), y, history)
+        return self
+
+    def _source_of(self, texts: list[str]) -> Texts:
         if not any(map(tokenize, texts)):
             raise ValueError("The texts hold no word at all.")
-        source = Texts(texts, name="", **{name: getattr(self, name) for name in _OF_THE_SOURCE})
+        return Texts(texts, name="", **{name: getattr(self, name) for name in _OF_THE_SOURCE})
+
+    def _fit_texts(self, source: Texts, names: Items, y: Any, history: History, kept: Kept | None = None) -> None:
+        """The labelled texts come first."""
+        described: Any = check_descriptions(self.descriptions, bool(as_encoders(self.encoder))) or ()
+        rows, seed = np.arange(len(history.weights)), seed_of(self.random_state)
+        samples = class_samples(rows, y, history.weights, self.class_weight, [*described], guess=True)
         outputs, size = samples.targets.shape[1], int(np.count_nonzero(samples.weights))
         learner = Learner(Squared(), seed, outputs)
         with stages(self.verbose) as begin:
             # A head would make the scores more than a sum over the terms and the texts.
             plan = Plan(
-                len(texts),
+                len(source),
                 size,
                 outputs,
                 True,
@@ -174,11 +203,11 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
                 refit=learner.fit,
                 begin=begin,
             )
-            learned = learn([source], source.item_set, samples, structure, self.cv, plan)
+            learned = learn([source], source.item_set, samples, history.structure, self.cv, plan, kept=kept)
         record(self, learned, "shares")
-        self._source, self._names = source, _items_of(len(texts), X, unlabelled)
+        self._source, self._names = source, names
+        self._history = history.after_fit(samples, learned.kept is kept, self.score_interval_[0])
         self._adopt(learned, learner.predictor(learned.selection, learned.labels.samples))
-        return self
 
     def _adopt(self, learned: Learned, predictor: Predictor) -> None:
         """The parts that embed terms add up to `embedding_`; the others compare whole texts."""
@@ -200,7 +229,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
         self._titles = [title for title, _, _ in choice.parts]
         self.shares_ = dict(sorted(choice.shares.items(), key=lambda pair: -pair[1]))
         self._samples, self._dual, self._intercepts = learned.labels.samples, dual, predictor.layers[-1]
-        self._pairs = words.pairs
+        self._pairs, self._mean = words.pairs, predictor.mean
         self.__dict__.pop("_placer", None)
 
     @property
@@ -228,18 +257,16 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             rarity = np.pad(self._rarity, (0, len(unseen)), "maximum")
             bags = documents.bags(self.ids_ + unseen, self.tilt_, rarity)[:, len(self.ids_) :]
             vectors += bags @ self._spelling.factor(unseen) @ self._spelling.embedding
-        return vectors if self._text_prior is None else vectors + self._by_likeness(self._text_prior, texts)
+        return vectors + self._by_likeness(texts) if self._compares_wholes else vectors
 
-    def _by_likeness(self, prior: Prior, texts: list[str]) -> np.ndarray:
+    def _by_likeness(self, texts: list[str]) -> np.ndarray:
         """What the parts that compare whole texts add. A text that the fit has seen is not encoded again."""
         row_of = self._placer.row_of
         distinct = [text for text in dict.fromkeys(texts) if text.strip()]
         seen, unseen = [text for text in distinct if text in row_of], [t for t in distinct if t not in row_of]
         found: dict[str, np.ndarray] = {}
         if seen:
-            found.update(
-                zip(seen, prior.product(self._dual, np.array([row_of[t] for t in seen])), strict=True)
-            )
+            found.update(zip(seen, self._placer.at(np.array([row_of[t] for t in seen])), strict=True))
         if unseen:
             found.update(zip(unseen, self._placer.scores(self._as_new(unseen)), strict=True))
         nothing = np.zeros(self._dual.shape[1])
@@ -247,8 +274,7 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
 
     @cached_property
     def _placer(self) -> TextPlacer:
-        assert self._text_prior is not None
-        return TextPlacer(self._text_prior, self._dual, self._source.texts)
+        return TextPlacer(self._text_prior, self._mean, self._dual, self._source.texts)
 
     def _as_new(self, texts: list[str]) -> NewItems:
         known = self._source.item_set

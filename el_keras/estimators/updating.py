@@ -20,6 +20,7 @@ from el_keras.items import Items, as_list
 from el_keras.selection.kept import Kept
 from el_keras.selection.labels import is_splitter
 from el_keras.selection.matching import as_source, check_sources, items_of
+from el_keras.selection.prior_mean import described_classes
 from el_keras.selection.samples import Samples, class_samples, value_samples
 from el_keras.sources.source import Source
 
@@ -32,8 +33,11 @@ class Updating(TakingFewLabels):
     refit_due_: str | None
 
     def _samples_of(self, rows: np.ndarray, y: Any, weights: Any) -> Samples:
+        described = described_classes(check_sources(self.graph_or_losses))
         if is_classifier(self):
-            return class_samples(rows, y, weights, self.class_weight)
+            return class_samples(rows, y, weights, self.class_weight, described)
+        if described:
+            raise ValueError("descriptions are of classes; a regressor has none.")
         return value_samples(rows, y, weights)
 
     def _fit_labels(self, items: Items, X: Any, y: Any, weights: Any, groups: Any, time: Any) -> None:
@@ -48,8 +52,7 @@ class Updating(TakingFewLabels):
         tune(self, given, items, samples, history.structure, audience, kept)
         others = (earlier._fallbacks or {}) if earlier and self._kept is kept else {}
         self._fit_fallbacks(lacking, {without: each._kept for without, each in others.items() if each})
-        promised = history.promised if self._kept is kept else self.score_interval_[0]
-        self._history = replace(history.take(np.flatnonzero(samples.weights)), promised=promised, stale=0)
+        self._history = history.after_fit(samples, self._kept is kept, self.score_interval_[0])
         warn_of_figures(self)
         self._warn_of_unreachable()
 
@@ -114,9 +117,14 @@ class Updating(TakingFewLabels):
         if same and (changed := self._few_changes(samples, taught.history)) is not None:
             later = self._with_few_labels(samples, changed, taught.history)
         else:
-            later = self._unfitted(today, len(samples.rows))
+            later = unfitted_like(self, len(samples.rows), graph_or_losses=today)
             later._fit_all(items, samples, taught.history, self)
-        later._say_what_is_due(self)
+        reason = None
+        if len(later._placer.sources) > len(self._placer.sources):
+            reason = "U was learned from fewer sources"
+        elif new := sorted(_columns(later) - _columns(self), key=str):
+            reason = f"U was learned without the columns {new[:8]}"
+        say_what_is_due(later, self, reason)
         return later
 
     def refit(self) -> Self:
@@ -124,17 +132,14 @@ class Updating(TakingFewLabels):
         check_is_fitted(self)
         today = self._sources_of_today(None, False)
         taught = self._taught(items := items_of(check_sources(today)))
-        later = self._unfitted(today, len(taught.ids))
+        later = unfitted_like(self, len(taught.ids), graph_or_losses=today)
         later._fit_all(
             items, self._samples_of(items.rows(taught.ids), taught.y, taught.history.weights), taught.history
         )
         return later
 
     def _taught(self, items: Items) -> Taught:
-        taught = Taught.of(self._samples, self.loss_.ids, self._history)
-        if self._history is None and getattr(self, "class_weight", None) is not None:
-            plain = self._samples_of(self._samples.rows, taught.y, None).weights
-            taught = replace(taught, history=replace(taught.history, weights=self._samples.weights / plain))
+        taught = Taught.of(self._samples, self.loss_.ids, self._history, getattr(self, "class_weight", None))
         return taught.take(np.flatnonzero([item in items for item in taught.ids]))
 
     def _sources_of_today(self, given: Any, allow_missing: bool) -> Any:
@@ -151,48 +156,42 @@ class Updating(TakingFewLabels):
             listed = [_checked(each, earlier, allow_missing) for each in listed]
         return listed if isinstance(self.graph_or_losses if given is None else given, Sequence) else listed[0]
 
-    def _unfitted(self, sources: Any, labels: int) -> Self:
-        listed = is_splitter(self.cv) and (
-            isinstance(self.cv, PredefinedSplit) or not hasattr(self.cv, "split")
+
+def unfitted_like(model: Any, labels: int, **changes: Any) -> Any:
+    """A model of the same parameters, but for these changes, that is to be fitted on so many labels."""
+    listed = is_splitter(model.cv) and (isinstance(model.cv, PredefinedSplit) or not hasattr(model.cv, "split"))
+    if listed and labels != len(model._samples.rows):
+        raise ValueError(
+            "cv lists the folds of the earlier labels. Set it for all of today's, or to None, with set_params."
         )
-        if listed and labels != len(self._samples.rows):
-            raise ValueError(
-                "cv lists the folds of the earlier labels. Set it for all of them, or to None, with "
-                "set_params, and fit."
-            )
-        model = type(self)(**self.get_params(deep=False) | {"graph_or_losses": sources})
-        for name in vars(self).keys() & _OF_THE_COMMAND:
-            setattr(model, name, getattr(self, name))
-        return model
-
-    def _say_what_is_due(self, earlier: Self) -> None:
-        if self._kept is not earlier._kept:
-            cause = "Today's data no longer suits the learned U"
-            cause = "This model was saved by an earlier release" if earlier._kept is None else cause
-            warnings.warn(f"{cause}, so the update was a full fit.", stacklevel=3)
-            return
-        assert self._kept is not None and self._history is not None
-        self.refit_due_ = reason_to_refit(self, self._kept, self._history.promised)
-        if new := sorted(_columns(self) - _columns(earlier), key=str):
-            self.refit_due_ = f"U was learned without the columns {new[:8]}"
-        if len(self._placer.sources) > len(earlier._placer.sources):
-            self.refit_due_ = "U was learned from fewer sources"
-        self.refit_due_ = self.refit_due_ or getattr(earlier, "refit_due_", None)
-        if self.refit_due_:
-            warnings.warn(
-                f"A full fit is due: {self.refit_due_}. Call refit, or run el-keras update --full.",
-                stacklevel=3,
-            )
+    unfitted = type(model)(**model.get_params(deep=False) | changes)
+    for name in vars(model).keys() & _OF_THE_COMMAND:
+        setattr(unfitted, name, getattr(model, name))
+    return unfitted
 
 
-def reason_to_refit(model: Any, kept: Kept, promised: float) -> str | None:
-    labels, items = len(model._samples.rows), len(model._posterior().items)
-    if model.score_interval_[1] < promised:
-        return f"the score has fallen to {model.best_score_:.3f}, from at least {promised:.3f}"
-    for what, now, then in (("labels", labels, kept.labels), ("items", items, kept.items)):
+def say_what_is_due(later: Any, earlier: Any, reason: str | None = None) -> None:
+    """Sets `refit_due_`, and warns of it. `reason` is one that the sources give."""
+    if not later._history.updated:
+        cause = "Today's data no longer suits the learned U"
+        if earlier._kept is None:
+            cause = "This model was saved by an earlier release"
+        elif not (earlier._kept.shares or earlier._kept.others):
+            cause = "No U had been learned yet"
+        warnings.warn(f"{cause}, so the update was a full fit.", stacklevel=3)
+        return
+    kept, promised = later._kept, later._history.promised
+    counts = ("labels", len(later._samples.rows), kept.labels), ("items", len(later._posterior().items), kept.items)
+    for what, now, then in counts:
         if now > _MOST_GROWTH * then:
-            return f"U was learned from {then:,} {what}, and there are now {now:,}"
-    return None
+            reason = reason or f"U was learned from {then:,} {what}, and there are now {now:,}"
+    if later.score_interval_[1] < promised:
+        reason = f"the score has fallen to {later.best_score_:.3f}, from at least {promised:.3f}"
+    later.refit_due_ = reason or earlier.refit_due_
+    if later.refit_due_:
+        warnings.warn(
+            f"A full fit is due: {later.refit_due_}. Call refit, or run el-keras update --full.", stacklevel=3
+        )
 
 
 def _columns(model: Any) -> set[Any]:

@@ -11,10 +11,12 @@ import numpy as np
 
 from el_keras.items import Items
 from el_keras.selection.duplicates import duplicates_among
+from el_keras.selection.first_guess import first_guess
 from el_keras.selection.kept import Kept, Outdated
 from el_keras.selection.labels import Audience, Labels, Structure, is_splitter
 from el_keras.selection.matching import as_source, prepared
 from el_keras.selection.plan import Plan
+from el_keras.selection.prior_mean import described_classes
 from el_keras.selection.samples import Samples
 from el_keras.selection.select import Selection, select
 from el_keras.selection.structure import found_structure, timed_structure, times_of
@@ -49,6 +51,11 @@ def learn(
     plan = replace(plan, additions=plan.mix and additions, links=sum(size.links for size in sizes))
     plan.require_memory(sizes)
     plan.begin("Preparing the sources")
+    one_sided = samples.has_one_class_each and len(np.unique(samples.codes[samples.weights > 0])) < 2
+    if one_sided and described_classes(sources):
+        known, parts = samples.take(samples.weights > 0), Parts.of(prepared(sources, items), items, plan)
+        nothing = Kept([], False, {}, [], [], len(items), len(known.rows))
+        return Learned(first_guess(parts, known, plan), Labels.unjudged(known), parts, nothing)
     dated = None
     if (times := times_of(sources, items, samples)) is not None:
         structure = timed_structure(times, samples, structure)

@@ -12,6 +12,7 @@ import numpy as np
 
 from el_keras.linalg import selector
 from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.priors.meaning import PriorMean, mean_at
 from el_keras.selection.additions.addition import Addition, Term
 from el_keras.selection.additions.head import head_addition
 from el_keras.selection.additions.self_training import self_training
@@ -48,7 +49,7 @@ class Selection:
 
     choice: Choice
     strength: float
-    fit: GaussianFit | Model
+    fit: GaussianFit | Model | None  # None if self-training is all there is
     scores: np.ndarray  # the fit's, for all items; or for the labelled ones, if an addition takes all
     additions: list[tuple[str, float, Term]]
     shift: np.ndarray  # puts the threshold at zero
@@ -57,6 +58,12 @@ class Selection:
     held_out: HeldOut
     trials: list[tuple[Choice, float, float, float]]  # each with its strength, metric and deviance
     candidates: list[Candidate]  # the best first
+
+    @property
+    def mean(self) -> PriorMean | None:
+        """The prior mean, at the weight that the head leaves it."""
+        left = np.prod([1 - weight for _, weight, term in self.additions if term.head is not None])
+        return self.choice.mean and self.choice.mean.times(float(left))
 
 
 def select(parts: Parts, labels: Labels, plan: Plan, candidates: list[Candidate] | None = None) -> Selection:
@@ -97,7 +104,9 @@ def select(parts: Parts, labels: Labels, plan: Plan, candidates: list[Candidate]
         estimate(judge, metric, held, unlabelled, plan) if can_measure(labels, plan) else Estimate.unknown()
     )
     if isinstance(fit, GaussianFit):
-        held_out = _with_the_rest(held_out, fit, decision.shift - samples.mean)
+        held_out = _with_the_rest(
+            held_out, fit, decision.shift - samples.mean + mean_at(choice.mean, samples.rows)
+        )
     return Selection(
         choice,
         strength,
@@ -147,8 +156,11 @@ def _fit(trial: Trial, trials: Trials, rows: np.ndarray | None) -> tuple[Gaussia
         assert plan.refit is not None
         model = plan.refit(choice.loss, trial.strength, samples)
         return model, model.scores(np.arange(plan.items))
+    offsets = mean_at(choice.mean, np.arange(plan.items))
     fit = trial.fit or GaussianFit.of(
-        choice.block(samples.rows, plan.precision), labels.noise(trial.strength), samples.targets
+        choice.block(samples.rows, plan.precision),
+        labels.noise(trial.strength),
+        samples.targets - offsets[samples.rows],
     )
     unit, prior = samples.units[1], choice.loss.prior
     scores, dual = (
@@ -156,7 +168,7 @@ def _fit(trial: Trial, trials: Trials, rows: np.ndarray | None) -> tuple[Gaussia
         selector(samples.rows, plan.items) @ (fit.dual / unit),
     )
     scores[slice(None) if rows is None else rows] = unit * prior.product(dual, rows)
-    return fit, scores + fit.intercept
+    return fit, scores + fit.intercept + offsets
 
 
 def _of_classes(
@@ -223,7 +235,7 @@ def _with_the_rest(held_out: HeldOut, fit: GaussianFit, shift: np.ndarray) -> He
     return replace(
         held_out,
         positions=np.r_[held_out.positions, rest],
-        scores=np.vstack([held_out.scores, fit.held_out(held_out.units)[0][rest] + shift]),
+        scores=np.vstack([held_out.scores, fit.held_out(held_out.units)[0][rest] + shift[rest]]),
         judged=np.pad(held_out.judged, (0, len(rest))),
     )
 

@@ -16,6 +16,7 @@ from el_keras.priors.base import Prior
 from el_keras.priors.diffusion import Diffusion, SharedNeighbours
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.links import Links
+from el_keras.priors.meaning import Meaning
 from el_keras.priors.points import Given, Points, View
 from el_keras.priors.position import Position
 from el_keras.priors.profiles import Profiles
@@ -77,6 +78,7 @@ class Parts:
     # By title, the shortlist and the key of each part that some labels have picked.
     keys: dict[str, tuple[int, Hashable]] = field(default_factory=dict)
     head_views: list[View] = field(default_factory=list)
+    meanings: list[Meaning] = field(default_factory=list)  # that the classes' names can be compared in
     graphs: dict[str, list[Links]] = field(default_factory=dict)
     losses: list[Any] = field(default_factory=list)  # those among the sources
     # The title of a part that is made from the labels, and what makes it at unit variance.
@@ -115,9 +117,9 @@ class Parts:
         self.listed.append(Part(title, prior.on_items(self.items), expected, f"{source} {family}"))
         return self.listed[-1]
 
-    def add_kernels(self, source: str, how: str, view: View, expected: float = 1.0) -> None:
-        self.add(source, f"{how}linear", Linear(view), expected)
-        self.add(source, f"{how}radial", Radial(view), expected)
+    def add_kernels(self, source: str, how: str, view: View, expected: float = 1.0, family: str = "") -> None:
+        self.add(source, f"{how}linear", Linear(view), expected, family)
+        self.add(source, f"{how}radial", Radial(view), expected, family)
 
     def add_points(self, name: str, source: Source, points: Any) -> None:
         """A row of numbers for each of the source's items, on scales that can be compared."""

@@ -41,7 +41,7 @@ def _studies(cache: Path, tasks: Sequence[str]) -> Iterator[Study]:
     for name, (task, labels) in _TASKS.items():
         if name in tasks:
             training = banking77().training if task == "banking77" else None
-            yield Loop(name, TASKS[task].load(Request(cache)), labels, training)
+            yield Loop(name, TASKS[task].load(Request(cache, methods=["encoder-logistic"])), labels, training)
     if Scale.name in tasks:
         yield Scale()
 

@@ -26,6 +26,11 @@ TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 5)).astype(np.float32)
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+@pytest.fixture(autouse=True)
+def without_cache(monkeypatch):
+    monkeypatch.setenv("EL_KERAS_CACHE", "off")
+
+
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content))
@@ -359,6 +364,15 @@ def test_the_vectors_are_those_of_sentence_transformers(tmp_path):
     by_onnx = el.TextEncoder(tmp_path)
     np.testing.assert_allclose(by_onnx.encode(texts), by_torch.encode(texts), atol=1e-5)
     assert type(by_onnx._runtime) is not type(by_torch._runtime)
+    for name in ("middle layer", "opening words"):
+        np.testing.assert_allclose(by_onnx._read(texts)[name], by_torch._read(texts)[name], atol=1e-3)
+    # With a setting that changes its tokens, the model goes through the library despite its ONNX file.
+    settings = json.loads((tmp_path / "sentence_bert_config.json").read_text())
+    settings["processing_kwargs"] = {"text": {"add_special_tokens": False}}
+    write(tmp_path / "sentence_bert_config.json", settings)
+    changed = library.SentenceTransformer(str(tmp_path), device="cpu").encode(SENTENCES[:3])
+    np.testing.assert_allclose(el.TextEncoder(tmp_path).encode(SENTENCES[:3]), changed, atol=1e-5)
+    assert not np.allclose(changed, model.encode(SENTENCES[:3]), atol=1e-3)
 
 
 class Meanings(el.Transfer):
