@@ -39,11 +39,16 @@ class Choice:
     parts: tuple[tuple[str, float, Prior], ...] = ()  # each title with its weight in K and its prior
     known_block: np.ndarray | None = field(default=None, repr=False)
     noise: float | None = None  # beside shares that sum to one, if they were learned from blocks
+    by_products: bool = False  # whether products with K are cheaper than its block
     mean: PriorMean | None = None  # only of a mixture whose fit is dense
 
     def around(self, mean: PriorMean | None, plan: Plan) -> Choice:
         """The same with this prior mean, if its fit can have one."""
-        if mean is None or not (isinstance(self.loss, Mixture) and plan.is_dense(self.loss)):
+        if (
+            mean is None
+            or self.by_products
+            or not (isinstance(self.loss, Mixture) and plan.is_dense(self.loss))
+        ):
             return self
         return replace(self, mean=mean)
 
@@ -90,8 +95,10 @@ def divided(parts: Parts, plan: Plan) -> tuple[list[Part], list[Part], list[Embe
         loss = part.prior.loss if isinstance(part.prior, LossPrior) else None
         if loss in alone:
             continue
-        if isinstance(part.prior, Diffusion) and part.prior.links in costly:
-            large.append(part)
+        if isinstance(part.prior, Diffusion):
+            # Among very many labels, the few that the blocks hold lie too far apart to speak for all.
+            large += [part] if part.prior.links in costly or not plan.factors_labels else []
+            weighed += [] if part.prior.links in costly else [part]
         elif loss is not None and not (plan.mix and plan.can_weigh(part.prior, by_solving=True)):
             alone.append(loss)
         else:
@@ -107,7 +114,11 @@ def _propagated(parts: Sequence[Part], labels: Labels, plan: Plan) -> Choice:
     shares = shares / shares[chosen].sum()
     terms = tuple((parts[m].title, float(shares[m] / variances[m]), parts[m].prior) for m in chosen)
     loss = Mixture([(weight, prior) for _, weight, prior in terms], RIDGE)
-    return Choice(loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms)
+    by_products = plan.prefers_products or not plan.is_dense(loss)
+    block = None if by_products else symmetric_block(loss.prior, labels.samples.rows, plan.precision)
+    return Choice(
+        loss, {parts[m].title: float(shares[m]) for m in chosen}, None, terms, block, by_products=by_products
+    )
 
 
 def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) -> list[Candidate]:
@@ -146,7 +157,12 @@ def mixtures(parts: Parts, weighed: Sequence[Part], labels: Labels, plan: Plan) 
         if not plan.mix:
             chosen = [[m] for m in np.argsort(-shares, kind="stable")[:_SINGLE_PARTS]]
         else:
-            chosen = [np.flatnonzero(shares >= min(plan.least_share * shares.sum(), shares.max())).tolist()]
+            least = np.full(len(shares), plan.least_share * shares.sum())
+            # The parts that need passes over the links share them, and so stand or fall together.
+            costs = np.array([part.prior.column_cost for part in blocks.parts])
+            if shares[costs > 0].sum() < plan.least_share_at(costs.max()) * shares.sum():
+                least[costs > 0] = np.inf
+            chosen = [np.flatnonzero(shares >= np.minimum(least, shares.max())).tolist()]
         found = [mixture(blocks, fractions[:-1], noise, each, known, plan) for each in chosen]
         return [each.around(mean and mean.times(kept), plan) for each in found]
 

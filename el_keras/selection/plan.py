@@ -10,8 +10,8 @@ import numpy as np
 
 from el_keras import _memory
 from el_keras._progress import Begin
-from el_keras.losses import EmbeddingLoss
-from el_keras.losses.quadratic import is_centred
+from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.losses.quadratic import PrecisionLoss, is_centred
 from el_keras.priors.base import Prior
 from el_keras.selection import defaults as numbers
 from el_keras.selection.defaults import Defaults
@@ -104,6 +104,10 @@ class Plan:
     def least_share(self) -> float:
         return self.defaults.least_share * min(1 + self.labels / 1000, 4)
 
+    def least_share_at(self, column_cost: float) -> float:
+        """The share at which a block over all labels is worth this many multiplications a column."""
+        return min(column_cost * self.labels / self.defaults.cost_of_all, 0.1)
+
     @property
     def low_rank(self) -> int | None:
         """The rank at which the parts that need their blocks are taken together; None keeps them exact."""
@@ -132,6 +136,16 @@ class Plan:
     def has_path(self, loss: EmbeddingLoss) -> bool:
         """Whether all folds and strengths can share one convex solver. Else each needs a `refit`."""
         return is_centred(loss) and not self.network and isinstance(self.surrogate, ConvexSurrogate)
+
+    def is_gaussian(self, loss: Any) -> bool:
+        """Whether the fit is a Gaussian process whose products with K need no solve of their own."""
+        squared = self.has_path(loss) and isinstance(self.surrogate, Squared)
+        return squared and isinstance(loss, Mixture) and not _has_sparse_precision(loss)
+
+    @property
+    def prefers_products(self) -> bool:
+        """A block takes a pass over the links for each label, and a solve 25 for each fold and output."""
+        return self.labels > 25 * self.defaults.folds * self.outputs
 
     def is_dense(self, loss: Any) -> bool:
         """Whether the labels' block of K is affordable, and solves the problem."""
@@ -200,3 +214,9 @@ class Plan:
             f"A fit of {self.items:,} items with {self.labels:,} labels",
             f"{largest.what} take {largest.size / 1e9:,.1f} GB of that, so {largest.remedy}",
         )
+
+
+def _has_sparse_precision(loss: Any) -> bool:
+    if isinstance(loss, Mixture):
+        return any(_has_sparse_precision(part) for _, part in loss.terms)
+    return isinstance(loss, PrecisionLoss)
