@@ -29,7 +29,7 @@ class History:
     def of(cls, size: int, weights: Any, groups: Any, time: Any) -> History:
         structure = given_structure(groups, time, size)
         times = structure.codes if structure is not None and structure.by == "time" else None
-        return cls(sample_weights(weights, size), None if groups is None else as_list(groups), times)
+        return cls(sample_weights(weights, size, all_zero=True), None if groups is None else as_list(groups), times)
 
     @property
     def structure(self) -> Structure | None:

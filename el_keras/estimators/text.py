@@ -187,7 +187,8 @@ class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, 
         """The labelled texts come first."""
         described: Any = check_descriptions(self.descriptions, bool(as_encoders(self.encoder))) or ()
         rows, seed = np.arange(len(history.weights)), seed_of(self.random_state)
-        samples = class_samples(rows, y, history.weights, self.class_weight, [*described], guess=True)
+        weights = history.weights if len(rows) else None
+        samples = class_samples(rows, y, weights, self.class_weight, [*described], guess=True)
         outputs, size = samples.targets.shape[1], int(np.count_nonzero(samples.weights))
         learner = Learner(Squared(), seed, outputs)
         with stages(self.verbose) as begin:

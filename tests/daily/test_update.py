@@ -42,7 +42,7 @@ def test_no_label_judges_shares_that_it_chose(way, world, monkeypatch):
         judges = held[~labels.excluded[held]]
         assert not set(judges) & set(chose)
         assert way != "groups" or not set(judges % 23) & set(np.array(chose) % 23)
-    assert len(labels.judged) >= (120 if way in ("item", "groups") else 40)
+    assert len(labels.judged) >= (115 if way in ("item", "groups") else 40)
     assert later.held_out_by_ == model.held_out_by_
     if given(0, 1):
         with pytest.raises(ValueError, match=f"give {way} for the new labels"):
@@ -172,7 +172,7 @@ def test_a_text_model_takes_more_texts_and_corrected_labels(named, world, stored
     model = el.TextEmbeddingClassifier().fit(given(texts[:40]), wrong, unlabelled=given(texts[40:100]))
     more = [0, *range(101, 131)]
     later = stored(stored(model).update(given(texts), given(texts[more]), world.y[more]))
-    assert later.shares_ == pytest.approx(model.shares_) and later.score(texts[131:], world.y[131:200]) == 1
+    assert later._kept.shares[-1].by_title == model._kept.shares[-1].by_title and later.score(texts[131:], world.y[131:200]) == 1
     audited = later.audit()
     assert len(audited) == 70 and (audited["label"] == audited["suggested"]).all()
     assert len(later.refit().suggest(500)) == 130

@@ -130,7 +130,7 @@ def test_refusals(capsys):
     )
     for line, message in {
         "suggest --out x.csv": "either a model",
-        "suggest m.elk --labels labels.csv --out x.csv": "fit again",
+        "suggest m.elk --labels labels.csv --out x.csv": "el-keras update",
         "suggest m.elk --count 0 --out x.csv": "--count",
         "suggest m.elk --out labels.csv": "may hold your labels",
         "audit m.elk --out m.elk": "would overwrite",
