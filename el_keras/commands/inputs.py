@@ -19,7 +19,18 @@ from el_keras.sources.graph import Graph
 from el_keras.words.tables import EXTRA_WORDS
 from el_keras.words.vectors import WordVectors, read_vectors
 
-_FILE_OPTIONS = ("edges","nodes","texts","vectors","lexicon","descriptions","labels","test_labels","ids","among",)
+_FILE_OPTIONS = (
+    "edges",
+    "nodes",
+    "texts",
+    "vectors",
+    "lexicon",
+    "descriptions",
+    "labels",
+    "test_labels",
+    "ids",
+    "among",
+)
 
 
 def say(summary: str, notes: Iterable[str] = ()) -> str:

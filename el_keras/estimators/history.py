@@ -10,7 +10,14 @@ import numpy as np
 
 from el_keras.items import as_list
 from el_keras.selection.labels import Structure
-from el_keras.selection.samples import MULTILABEL, REGRESSION, Samples, as_labels, class_samples, sample_weights
+from el_keras.selection.samples import (
+    MULTILABEL,
+    REGRESSION,
+    Samples,
+    as_labels,
+    class_samples,
+    sample_weights,
+)
 from el_keras.selection.structure import given_structure
 
 
@@ -29,7 +36,9 @@ class History:
     def of(cls, size: int, weights: Any, groups: Any, time: Any) -> History:
         structure = given_structure(groups, time, size)
         times = structure.codes if structure is not None and structure.by == "time" else None
-        return cls(sample_weights(weights, size, all_zero=True), None if groups is None else as_list(groups), times)
+        return cls(
+            sample_weights(weights, size, all_zero=True), None if groups is None else as_list(groups), times
+        )
 
     @property
     def structure(self) -> Structure | None:
@@ -62,7 +71,9 @@ class Taught:
         """A model of an earlier release has no history, and its weights include those of the classes."""
         y = np.asarray(samples.classes)[samples.codes] if samples.has_one_class_each else samples.codes
         if history is None:
-            of_classes = 1.0 if class_weight is None else class_samples(samples.rows, y, None, class_weight).weights
+            of_classes = (
+                1.0 if class_weight is None else class_samples(samples.rows, y, None, class_weight).weights
+            )
             history = History(samples.weights / of_classes, None, None)
         return cls([ids[row] for row in samples.rows], y, history)
 

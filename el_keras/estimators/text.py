@@ -31,7 +31,6 @@ from el_keras.selection.kept import Kept
 from el_keras.selection.learn import Learned, learn
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import class_samples
-from el_keras.selection.structure import given_structure
 from el_keras.sources.features import Features
 from el_keras.sources.meaning_parts import check_descriptions
 from el_keras.sources.texts import Texts, as_texts
@@ -183,7 +182,9 @@ class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, 
             raise ValueError("The texts hold no word at all.")
         return Texts(texts, name="", **{name: getattr(self, name) for name in _OF_THE_SOURCE})
 
-    def _fit_texts(self, source: Texts, names: Items, y: Any, history: History, kept: Kept | None = None) -> None:
+    def _fit_texts(
+        self, source: Texts, names: Items, y: Any, history: History, kept: Kept | None = None
+    ) -> None:
         """The labelled texts come first."""
         described: Any = check_descriptions(self.descriptions, bool(as_encoders(self.encoder))) or ()
         rows, seed = np.arange(len(history.weights)), seed_of(self.random_state)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -159,10 +158,13 @@ class Updating(TakingFewLabels):
 
 def unfitted_like(model: Any, labels: int, **changes: Any) -> Any:
     """A model of the same parameters, but for these changes, that is to be fitted on so many labels."""
-    listed = is_splitter(model.cv) and (isinstance(model.cv, PredefinedSplit) or not hasattr(model.cv, "split"))
+    listed = is_splitter(model.cv) and (
+        isinstance(model.cv, PredefinedSplit) or not hasattr(model.cv, "split")
+    )
     if listed and labels != len(model._samples.rows):
         raise ValueError(
-            "cv lists the folds of the earlier labels. Set it for all of today's, or to None, with set_params."
+            "cv lists the folds of the earlier labels. Set it for all of today's, or to None, with "
+            "set_params."
         )
     unfitted = type(model)(**model.get_params(deep=False) | changes)
     for name in vars(model).keys() & _OF_THE_COMMAND:
@@ -181,7 +183,10 @@ def say_what_is_due(later: Any, earlier: Any, reason: str | None = None) -> None
         warnings.warn(f"{cause}, so the update was a full fit.", stacklevel=3)
         return
     kept, promised = later._kept, later._history.promised
-    counts = ("labels", len(later._samples.rows), kept.labels), ("items", len(later._posterior().items), kept.items)
+    counts = (
+        ("labels", len(later._samples.rows), kept.labels),
+        ("items", len(later._posterior().items), kept.items),
+    )
     for what, now, then in counts:
         if now > _MOST_GROWTH * then:
             reason = reason or f"U was learned from {then:,} {what}, and there are now {now:,}"

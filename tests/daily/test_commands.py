@@ -132,9 +132,13 @@ def test_a_report_names_files_and_shows_titles(tmp_path):
 
 
 def test_update_a_text_model(world):
-    texts = pd.Series([f"some notes on the {team} of row {n}" for n, team in enumerate(TEAMS[world.y])], name="text")
+    texts = pd.Series(
+        [f"some notes on the {team} of row {n}" for n, team in enumerate(TEAMS[world.y])], name="text"
+    )
     texts.rename_axis("id")[:100].to_csv("t.csv")
     assert run("fit --texts t.csv --labels first.csv --model t.elk") == 0
     texts.rename_axis("id")[10:220].to_csv("t.csv")
     assert run("update t.elk --texts t.csv --labels second.csv --model u.elk --predictions p.csv") == 0
-    assert len(el.load("u.elk").audit()) == 71 and read("p.csv")["label"].tolist() == list(TEAMS[world.y[10:220]])
+    assert len(el.load("u.elk").audit()) == 71 and read("p.csv")["label"].tolist() == list(
+        TEAMS[world.y[10:220]]
+    )

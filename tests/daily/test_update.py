@@ -166,13 +166,18 @@ def test_refusals(world, model):
 @pytest.mark.parametrize("named", [False, True])
 def test_a_text_model_takes_more_texts_and_corrected_labels(named, world, stored):
     words = np.array([["red", "ruby"], ["green", "olive"], ["blue", "navy"]])
-    texts = pd.Series([f"a {words[code, int(n > 100)]} thing of size {n}" for n, code in enumerate(world.y[:200])])
+    texts = pd.Series(
+        [f"a {words[code, int(n > 100)]} thing of size {n}" for n, code in enumerate(world.y[:200])]
+    )
     given = (lambda some: some.rename(index=str)) if named else list
     wrong = np.r_[(world.y[0] + 1) % 3, world.y[1:40]]
     model = el.TextEmbeddingClassifier().fit(given(texts[:40]), wrong, unlabelled=given(texts[40:100]))
     more = [0, *range(101, 131)]
     later = stored(stored(model).update(given(texts), given(texts[more]), world.y[more]))
-    assert later._kept.shares[-1].by_title == model._kept.shares[-1].by_title and later.score(texts[131:], world.y[131:200]) == 1
+    assert (
+        later._kept.shares[-1].by_title == model._kept.shares[-1].by_title
+        and later.score(texts[131:], world.y[131:200]) == 1
+    )
     audited = later.audit()
     assert len(audited) == 70 and (audited["label"] == audited["suggested"]).all()
     assert len(later.refit().suggest(500)) == 130
