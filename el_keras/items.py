@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -62,7 +62,7 @@ class Items:
 
     @cached_property
     def _row_of(self) -> Mapping[Hashable, int]:
-        return {item: row for row, item in enumerate(self.ids)}
+        return {item: row for row, item in enumerate(self.ids)} if self.named else _RowNumbers(len(self))
 
     @property
     def given_ids(self) -> list[Hashable] | None:
@@ -89,6 +89,13 @@ class Items:
             raise ValueError(
                 "Expected ids; received a boolean mask. Pass the ids that it selects: np.array(ids)[mask]."
             )
+        if (
+            not self.named
+            and set(map(type, wanted)) == {int}
+            and min(wanted) >= 0
+            and max(wanted) < len(self)
+        ):
+            return np.array(wanted, dtype=np.intp)
         try:
             return np.array([self._row_of[item] for item in wanted], dtype=np.intp)
         except TypeError:
@@ -164,6 +171,25 @@ class Items:
     def followed_by(self, ids: list[Hashable]) -> Items:
         """These items and then some others, without a copy of these."""
         return _Followed(self, ids)
+
+
+class _RowNumbers(Mapping[Hashable, int]):
+    """Each row number is its own row, which takes no table to find."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def __getitem__(self, item: Hashable) -> int:
+        # As in a dict, 2.0 finds 2: a number that equals a small whole one has it for its hash.
+        if 0 <= (row := hash(item)) < self._size and row == item:
+            return row
+        raise KeyError(item)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self._size))
+
+    def __len__(self) -> int:
+        return self._size
 
 
 class _Followed(Items):

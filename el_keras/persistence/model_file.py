@@ -15,6 +15,7 @@ from el_keras.encoders.checked import CheckedEncoder, as_encoder, hand_over
 from el_keras.estimators.extension import Overlay, taken
 from el_keras.items import Items
 from el_keras.persistence import archive, custom, schema
+from el_keras.persistence.held_points import held_points, restore_points
 from el_keras.persistence.migrations import MIGRATIONS
 from el_keras.sources.batch import Batch
 
@@ -97,7 +98,7 @@ def _content(model: Any) -> schema.Content:
     if "calibration" in layout.fields:
         state["_calibrated"] = model._calibration()  # it may have been put off until now
     if "added_ids" in layout.fields:
-        state |= _rows_of(model)
+        state |= _rows_of(model) | {"points": held_points(model.loss_, model._fitted)}
     if (fallbacks := state.get("_fallbacks")) is not None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they have the same parameters
@@ -123,6 +124,7 @@ def _model(content: schema.Content) -> Any:
         state["_fallbacks"] = None if listed is None else {key: each and _model(each) for key, each in listed}
     attributes = _public(state.pop("attributes"))
     if "added_ids" in state:
+        restore_points(state.pop("points"))
         stored = (state.pop(name) for name in ("fitted", "added_ids", "batch", "overlay"))
         state["_overlay"], state["_batch"] = _restored_rows(attributes["loss_"].item_set, *stored)
     vars(model).update(attributes | state)

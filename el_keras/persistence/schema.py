@@ -172,7 +172,17 @@ _OVERLAY = {
     "embedding": Array("f", "beneath width"),
     "unreachable": Array("b", "beneath"),
 }
+_HELD_POINTS = {
+    "view": Value(View),
+    "rows": Array("i", "rows").must("rise", lambda rows: len(rows) and np.all(np.diff(rows) > 0)),
+    "dense": Array("f", "rows width"),
+    "thin": SPARSE,
+    "distance": NUMBER.or_none(),
+    "centre": Array("f", "width").or_none(),
+    "directed": FLAG.or_none(),
+}
 _ON_IDS = {
+    "points": Each(Apart(_HELD_POINTS)).if_absent([]),
     "fitted": Section(_FITTED, Predictor),
     "added_ids": Value(list, "added"),
     "batch": Section(_BATCH).if_absent(None),

@@ -15,7 +15,7 @@ from el_keras.items import Items
 from el_keras.linalg import row_normalized
 from el_keras.over_items import star
 from el_keras.priors.columns import GROUPS, Group
-from el_keras.priors.new_items import NewItems, over_links
+from el_keras.priors.new_items import NewItems, linked_columns
 from el_keras.priors.points import Derived, Points, View
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ class Described(View):
         return self.encode(self.features.table).placed(self.rows, len(self.item_set))
 
     def new_points(self, new: NewItems) -> Points:
-        return self.described(new, self.encode, self.points)
+        return self.described(new, self.encode, self)
 
-    def described(self, new: NewItems, encode: Callable[[Any], Points], fitted: Points) -> Points:
+    def described(self, new: NewItems, encode: Callable[[Any], Points], fitted: View) -> Points:
         """The new items' points, from their table, in the coordinates of `fitted`."""
         rows, table = new.table_for(self.features)
         given = self.columns if sparse.issparse(table) else () if table is None else set(table.columns)
@@ -60,7 +60,7 @@ class Described(View):
                 "with gaps where nothing is known."
             )
         rows = rows[: 0 if absent else None]
-        own = (fitted[:0] if absent else encode(table)).placed(rows, len(new))
+        own = (fitted.at(rows) if absent else encode(table)).placed(rows, len(new))
         if len(rows) == len(new) or not (new.likeness or new.changed.any()):
             return own
         # A changed item keeps its values. One with links alone borrows its neighbours', as far as neighbours
@@ -69,8 +69,9 @@ class Described(View):
         borrowed = borrowed if new.earlier is None else borrowed + new.earlier
         lacking = sparse.diags_array(1.0 - np.isin(np.arange(len(new)), rows))
         borrowed = sparse.csr_array(lacking @ borrowed, dtype=np.float32)
-        dense, thin = (over_links(borrowed, each) for each in (fitted.dense, fitted.thin))
-        return Points.of(own.dense + dense, own.thin + thin)
+        linked, narrow = linked_columns(borrowed)
+        theirs = fitted.at(linked)
+        return Points.of(own.dense + narrow @ theirs.dense, own.thin + narrow @ theirs.thin)
 
     def coupling(self) -> sparse.csr_array:
         return star(self.rows, len(self.item_set))
@@ -102,6 +103,19 @@ class Columns(Described):
     def encode(self, table: Any) -> Points:
         points = Points.of(*self.group.encode(table))
         return points.at_unit_length() if self.directional else points
+
+    @cached_property
+    def _row_of(self) -> np.ndarray:
+        row_of = np.full(len(self.item_set), -1)
+        row_of[self.rows] = np.arange(len(self.rows))
+        return row_of
+
+    def few_points(self, rows: np.ndarray) -> Points:
+        own, table = self._row_of[rows], self.features.table
+        if not len(places := np.flatnonzero(own >= 0)):
+            return self.points[rows]
+        some = table[own[places]] if sparse.issparse(table) else table.iloc[own[places]]
+        return self.encode(some).placed(places, len(rows))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "kind": self.kind, "names": self.names}

@@ -180,13 +180,14 @@ class Vectors:
 
     directional = True
 
-    def __init__(self, table: pd.DataFrame, columns: Sequence[Hashable]) -> None:
-        self.columns = list(columns)
-        sample = table.iloc[:: 1 + len(table) // _MOST_ROWS]
-        self._centre = np.nan_to_num(pd.DataFrame(clipped(values_of(sample, self.columns))).mean().to_numpy())
+    def __init__(self, table: pd.DataFrame, columns: Sequence[Hashable], centre: Any = None) -> None:
+        self.columns, self.centre = list(columns), centre
+        if centre is None:
+            sample = values_of(table.iloc[:: 1 + len(table) // _MOST_ROWS], self.columns)
+            self.centre = np.nan_to_num(pd.DataFrame(clipped(sample)).mean().to_numpy())
 
     def encode(self, table: pd.DataFrame) -> Coordinates:
-        values = np.nan_to_num(values_of(table, self.columns) - self._centre, copy=False)
+        values = np.nan_to_num(values_of(table, self.columns) - self.centre, copy=False)
         values *= reciprocal(
             np.abs(values).max(axis=1, keepdims=True)
         )  # so that any scale fits single precision

@@ -63,7 +63,7 @@ class Meaning(OfTexts):
                 )
             return self._centred(readings[self.reading])
 
-        return self.described(new, encode, self.points)
+        return self.described(new, encode, self)
 
     def get_config(self) -> dict[str, Any]:
         own = {"encoder": self.encoder, "vectors": self.vectors, "reading": self.reading}

@@ -17,6 +17,8 @@ from el_keras.linalg import reciprocal, selector
 from el_keras.over_items import Fixed, star
 from el_keras.priors.new_items import NewItems
 
+_FEW = 0.02  # of the items
+
 
 @dataclass(frozen=True)
 class Points:
@@ -96,6 +98,7 @@ class View(Fixed, ABC):
     """One way to see the items as points, which also applies to items that arrive later."""
 
     item_set: Items
+    _held: tuple[np.ndarray, Points] | None = None
 
     @abstractmethod
     def fitted_points(self) -> Points: ...
@@ -108,6 +111,23 @@ class View(Fixed, ABC):
         return self.fitted_points()
 
     def at(self, rows: np.ndarray) -> Points:
+        if self._held is not None and "points" not in vars(self):
+            held, points = self._held
+            places = np.minimum(np.searchsorted(held, rows), len(held) - 1)
+            if np.array_equal(held[places], rows):
+                return points[places]
+            if len(rows) < _FEW * len(self.item_set):
+                return self.few_points(rows)
+        return self.points[rows]
+
+    def hold(self, rows: np.ndarray, points: Points, mean_distance: float | None) -> None:
+        """Takes the points of some rows from a file. Those of a few others are then computed alone."""
+        self._held = rows, points
+        if mean_distance is not None:
+            self.mean_distance = mean_distance
+
+    def few_points(self, rows: np.ndarray) -> Points:
+        """`points[rows]`, without those of the other rows if the view can do that."""
         return self.points[rows]
 
     @cached_property
@@ -136,6 +156,9 @@ class Derived(View):
 
     def fitted_points(self) -> Points:
         return self.derive(self.view.points)
+
+    def few_points(self, rows: np.ndarray) -> Points:
+        return self.derive(self.view.at(rows))
 
     def new_points(self, new: NewItems) -> Points:
         return self.derive(self.view.points_of(new))

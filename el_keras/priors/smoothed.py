@@ -61,6 +61,14 @@ class Smoothed(View):
             walked += RESTART * start
         return Points.of(walked)
 
+    def few_points(self, rows: np.ndarray) -> Points:
+        if self.kind == "walk":
+            return self.points[rows]
+        neighbours, own, _ = self._step(self.links.weights[rows])
+        linked, narrow = linked_columns(neighbours)
+        both = self.view.at(np.concatenate([rows, linked])).dense
+        return Points.of(narrow @ both[len(rows) :] + own * both[: len(rows)])
+
     def new_points(self, new: NewItems) -> Points:
         neighbours, own, others = self._step(self.links.of_new(new), self.links.among(new))
         start = self.view.points_of(new).dense

@@ -98,7 +98,7 @@ class Spelled(Terms):
             terms, bags = self.view.own_bags(table)
             return self._points_of(bags @ self.spelling.factor(terms))
 
-        return self.view.described(new, encode, self.points)
+        return self.view.described(new, encode, self)
 
     def get_config(self) -> dict[str, Any]:
         return {"view": self.view}

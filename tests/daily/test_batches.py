@@ -9,7 +9,9 @@ import pytest
 from scipy import sparse
 
 import el_keras as el
+from el_keras.persistence import held_points
 from el_keras.priors.new_items import walks
+from el_keras.priors.smoothed import Smoothed
 
 
 def test_walks_solve_their_equations():
@@ -127,3 +129,20 @@ def test_a_loaded_model_scores_from_many_threads(world, model, stored):
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours[0], theirs[0], atol=1e-4)
             assert ours[1] == theirs[1]
+
+
+def test_a_large_models_file_scores_a_new_item_without_the_points_of_all_others(
+    make_world, stored, monkeypatch
+):
+    world = make_world(4000)
+    graph, table = world.sources(3990)
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 80)) + 0.2 * world.y[:, None])
+    model = el.EmbeddingRegressorCV([graph, table, el.Features(wide[:3990])]).fit(range(60), world.y[:60])
+    batch = [(3995, 70), (3995, 80)], [world.table[3995:3996], wide[3995:3996]]
+    expected = model.extend(*batch).predict([3995])
+    monkeypatch.setattr(held_points, "FEWEST_ITEMS", 1000)
+    monkeypatch.setattr("el_keras.priors.points._FEW", 0.2)
+    loaded = stored(stored(model))
+    monkeypatch.setattr(Smoothed, "fitted_points", None)
+    assert loaded.shares_.index.str.contains("over links").any()
+    assert loaded.extend(*batch).predict([3995]) == pytest.approx(expected, abs=1e-4)
