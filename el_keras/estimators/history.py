@@ -10,7 +10,14 @@ import numpy as np
 
 from el_keras.items import as_list
 from el_keras.selection.labels import Structure
-from el_keras.selection.samples import MULTILABEL, REGRESSION, Samples, as_labels, sample_weights
+from el_keras.selection.samples import (
+    MULTILABEL,
+    REGRESSION,
+    Samples,
+    as_labels,
+    class_samples,
+    sample_weights,
+)
 from el_keras.selection.structure import given_structure
 
 
@@ -23,16 +30,24 @@ class History:
     times: np.ndarray | None
     promised: float = np.nan  # the lower end of the score's range at the last full fit
     stale: int = 0  # labels that came or changed since all were last held out
+    updated: bool = False  # whether U was learned from earlier data
 
     @classmethod
     def of(cls, size: int, weights: Any, groups: Any, time: Any) -> History:
         structure = given_structure(groups, time, size)
         times = structure.codes if structure is not None and structure.by == "time" else None
-        return cls(sample_weights(weights, size), None if groups is None else as_list(groups), times)
+        return cls(
+            sample_weights(weights, size, all_zero=True), None if groups is None else as_list(groups), times
+        )
 
     @property
     def structure(self) -> Structure | None:
         return given_structure(self.groups, self.times, len(self.weights))
+
+    def after_fit(self, samples: Samples, updated: bool, least_score: float) -> History:
+        """For the samples that a model keeps, all of which have just been held out."""
+        promised, kept = self.promised if updated else least_score, self.take(np.flatnonzero(samples.weights))
+        return replace(kept, promised=promised, stale=0, updated=updated)
 
     def take(self, places: np.ndarray) -> History:
         return replace(
@@ -52,10 +67,15 @@ class Taught:
     history: History
 
     @classmethod
-    def of(cls, samples: Samples, ids: Sequence[Any], history: History | None) -> Taught:
+    def of(cls, samples: Samples, ids: Sequence[Any], history: History | None, class_weight: Any) -> Taught:
         """A model of an earlier release has no history, and its weights include those of the classes."""
         y = np.asarray(samples.classes)[samples.codes] if samples.has_one_class_each else samples.codes
-        return cls([ids[row] for row in samples.rows], y, history or History(samples.weights, None, None))
+        if history is None:
+            of_classes = (
+                1.0 if class_weight is None else class_samples(samples.rows, y, None, class_weight).weights
+            )
+            history = History(samples.weights / of_classes, None, None)
+        return cls([ids[row] for row in samples.rows], y, history)
 
     def take(self, places: np.ndarray) -> Taught:
         return Taught([self.ids[at] for at in places], self.y[places], self.history.take(places))
@@ -81,7 +101,7 @@ class Taught:
                 raise ValueError(
                     f"The model was fitted without {name}, so give {name} with all of its labels."
                 )
-        weights = np.where(np.array(places) < 0, 1.0, old.weights[places])
+        weights = np.r_[old.weights, 1.0][places]
         if sample_weight is not None:
             weights = sample_weights(sample_weight, len(ids), all_zero=True)
         new, again = History.of(len(ids), None, given["groups"], given["time"]), set(ids)

@@ -17,7 +17,8 @@ from el_keras.encoders.checked import as_encoders
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.extension import TextPlacer
 from el_keras.estimators.fitting import Predictor
-from el_keras.estimators.text_advice import AdviceOnTexts
+from el_keras.estimators.history import History
+from el_keras.estimators.text_updating import UpdatingTexts
 from el_keras.estimators.tuning import Learner, record
 from el_keras.items import Items
 from el_keras.priors.base import Prior
@@ -26,10 +27,10 @@ from el_keras.priors.mixture import PriorSum
 from el_keras.priors.new_items import NewItems
 from el_keras.priors.terms import Spelled, Terms
 from el_keras.selection.calibration import Calibration
+from el_keras.selection.kept import Kept
 from el_keras.selection.learn import Learned, learn
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import class_samples
-from el_keras.selection.structure import given_structure
 from el_keras.sources.features import Features
 from el_keras.sources.meaning_parts import check_descriptions
 from el_keras.sources.texts import Texts, as_texts
@@ -49,7 +50,7 @@ _OF_THE_SOURCE = (
 )
 
 
-class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, BaseEstimator):
+class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, BaseEstimator):
     """Classifies texts by their words, their letters and, with an encoder, their meaning; nothing to tune.
 
     It is `EmbeddingClassifierCV` on `Texts`, with strings in place of ids.
@@ -170,22 +171,31 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
             More texts of the same kind, such as those to be classified. They help the more, the fewer
             the labels.
         """
-        labelled, seed = as_texts(X), seed_of(self.random_state)
+        labelled = as_texts(X)
         texts = labelled + ([] if unlabelled is None else as_texts(unlabelled))
-        described: Any = check_descriptions(self.descriptions, bool(as_encoders(self.encoder))) or ()
-        samples = class_samples(
-            np.arange(len(labelled)), y, sample_weight, self.class_weight, [*described], guess=True
-        )
-        structure = given_structure(groups, time, len(labelled))
+        history = History.of(len(labelled), sample_weight, groups, time)
+        self._fit_texts(self._source_of(texts), _items_of(len(texts), X, unlabelled), y, history)
+        return self
+
+    def _source_of(self, texts: list[str]) -> Texts:
         if not any(map(tokenize, texts)):
             raise ValueError("The texts hold no word at all.")
-        source = Texts(texts, name="", **{name: getattr(self, name) for name in _OF_THE_SOURCE})
+        return Texts(texts, name="", **{name: getattr(self, name) for name in _OF_THE_SOURCE})
+
+    def _fit_texts(
+        self, source: Texts, names: Items, y: Any, history: History, kept: Kept | None = None
+    ) -> None:
+        """The labelled texts come first."""
+        described: Any = check_descriptions(self.descriptions, bool(as_encoders(self.encoder))) or ()
+        rows, seed = np.arange(len(history.weights)), seed_of(self.random_state)
+        weights = history.weights if len(rows) else None
+        samples = class_samples(rows, y, weights, self.class_weight, [*described], guess=True)
         outputs, size = samples.targets.shape[1], int(np.count_nonzero(samples.weights))
         learner = Learner(Squared(), seed, outputs)
         with stages(self.verbose) as begin:
             # A head would make the scores more than a sum over the terms and the texts.
             plan = Plan(
-                len(texts),
+                len(source),
                 size,
                 outputs,
                 True,
@@ -195,11 +205,11 @@ class TextEmbeddingClassifier(AdviceOnTexts, ScoreClassifier, TransformerMixin, 
                 refit=learner.fit,
                 begin=begin,
             )
-            learned = learn([source], source.item_set, samples, structure, self.cv, plan)
+            learned = learn([source], source.item_set, samples, history.structure, self.cv, plan, kept=kept)
         record(self, learned, "shares")
-        self._source, self._names = source, _items_of(len(texts), X, unlabelled)
+        self._source, self._names = source, names
+        self._history = history.after_fit(samples, learned.kept is kept, self.score_interval_[0])
         self._adopt(learned, learner.predictor(learned.selection, learned.labels.samples))
-        return self
 
     def _adopt(self, learned: Learned, predictor: Predictor) -> None:
         """The parts that embed terms add up to `embedding_`; the others compare whole texts."""

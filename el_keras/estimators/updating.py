@@ -2,44 +2,33 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils.validation import check_is_fitted
 
-from el_keras.estimators.advice import AdviceOnIds
-from el_keras.estimators.extension import taken
 from el_keras.estimators.fallbacks import Lacking
+from el_keras.estimators.few_labels import TakingFewLabels
 from el_keras.estimators.history import History, Taught
-from el_keras.estimators.tuning import record_estimate, tune, warn_of_figures
+from el_keras.estimators.tuning import tune, warn_of_figures
 from el_keras.items import Items, as_list
-from el_keras.linalg import selector
 from el_keras.selection.kept import Kept
 from el_keras.selection.labels import is_splitter
 from el_keras.selection.matching import as_source, check_sources, items_of
-from el_keras.selection.more_labels import correction, estimate_again, with_held_out
-from el_keras.selection.plan import Plan
 from el_keras.selection.prior_mean import described_classes
 from el_keras.selection.samples import Samples, class_samples, value_samples
-from el_keras.selection.select import sampled, unreachable
 from el_keras.sources.source import Source
 
-_MOST_STALE = 0.15  # of the labels; until so many have come or changed, the others are not held out again
 _MOST_GROWTH = 3  # times the labels, or the items, that U was learned from
 _OF_THE_COMMAND = ("output_names_", "column_meanings_")
 
 
-class Updating(AdviceOnIds):
+class Updating(TakingFewLabels):
     _kept: Kept | None = None
-    _history: History | None = None
-    _held_out: Any
     refit_due_: str | None
 
     def _samples_of(self, rows: np.ndarray, y: Any, weights: Any) -> Samples:
@@ -62,8 +51,7 @@ class Updating(AdviceOnIds):
         tune(self, given, items, samples, history.structure, audience, kept)
         others = (earlier._fallbacks or {}) if earlier and self._kept is kept else {}
         self._fit_fallbacks(lacking, {without: each._kept for without, each in others.items() if each})
-        promised = history.promised if self._kept is kept else self.score_interval_[0]
-        self._history = replace(history.take(np.flatnonzero(samples.weights)), promised=promised, stale=0)
+        self._history = history.after_fit(samples, self._kept is kept, self.score_interval_[0])
         warn_of_figures(self)
         self._warn_of_unreachable()
 
@@ -128,9 +116,14 @@ class Updating(AdviceOnIds):
         if same and (changed := self._few_changes(samples, taught.history)) is not None:
             later = self._with_few_labels(samples, changed, taught.history)
         else:
-            later = self._unfitted(today, len(samples.rows))
+            later = unfitted_like(self, len(samples.rows), graph_or_losses=today)
             later._fit_all(items, samples, taught.history, self)
-        later._say_what_is_due(self)
+        reason = None
+        if len(later._placer.sources) > len(self._placer.sources):
+            reason = "U was learned from fewer sources"
+        elif new := sorted(_columns(later) - _columns(self), key=str):
+            reason = f"U was learned without the columns {new[:8]}"
+        say_what_is_due(later, self, reason)
         return later
 
     def refit(self) -> Self:
@@ -138,17 +131,14 @@ class Updating(AdviceOnIds):
         check_is_fitted(self)
         today = self._sources_of_today(None, False)
         taught = self._taught(items := items_of(check_sources(today)))
-        later = self._unfitted(today, len(taught.ids))
+        later = unfitted_like(self, len(taught.ids), graph_or_losses=today)
         later._fit_all(
             items, self._samples_of(items.rows(taught.ids), taught.y, taught.history.weights), taught.history
         )
         return later
 
     def _taught(self, items: Items) -> Taught:
-        taught = Taught.of(self._samples, self.loss_.ids, self._history)
-        if self._history is None and getattr(self, "class_weight", None) is not None:
-            plain = self._samples_of(self._samples.rows, taught.y, None).weights
-            taught = replace(taught, history=replace(taught.history, weights=self._samples.weights / plain))
+        taught = Taught.of(self._samples, self.loss_.ids, self._history, getattr(self, "class_weight", None))
         return taught.take(np.flatnonzero([item in items for item in taught.ids]))
 
     def _sources_of_today(self, given: Any, allow_missing: bool) -> Any:
@@ -165,128 +155,48 @@ class Updating(AdviceOnIds):
             listed = [_checked(each, earlier, allow_missing) for each in listed]
         return listed if isinstance(self.graph_or_losses if given is None else given, Sequence) else listed[0]
 
-    def _unfitted(self, sources: Any, labels: int) -> Self:
-        listed = is_splitter(self.cv) and (
-            isinstance(self.cv, PredefinedSplit) or not hasattr(self.cv, "split")
+
+def unfitted_like(model: Any, labels: int, **changes: Any) -> Any:
+    """A model of the same parameters, but for these changes, that is to be fitted on so many labels."""
+    listed = is_splitter(model.cv) and (
+        isinstance(model.cv, PredefinedSplit) or not hasattr(model.cv, "split")
+    )
+    if listed and labels != len(model._samples.rows):
+        raise ValueError(
+            "cv lists the folds of the earlier labels. Set it for all of today's, or to None, with "
+            "set_params."
         )
-        if listed and labels != len(self._samples.rows):
-            raise ValueError(
-                "cv lists the folds of the earlier labels. Set it for all of them, or to None, with "
-                "set_params, and fit."
-            )
-        model = type(self)(**self.get_params(deep=False) | {"graph_or_losses": sources})
-        for name in vars(self).keys() & _OF_THE_COMMAND:
-            setattr(model, name, getattr(self, name))
-        return model
-
-    def _say_what_is_due(self, earlier: Self) -> None:
-        if self._kept is not earlier._kept:
-            cause = "Today's data no longer suits the learned U"
-            cause = "This model was saved by an earlier release" if earlier._kept is None else cause
-            warnings.warn(f"{cause}, so the update was a full fit.", stacklevel=3)
-            return
-        assert self._kept is not None and self._history is not None
-        self.refit_due_ = reason_to_refit(self, self._kept, self._history.promised)
-        if new := sorted(_columns(self) - _columns(earlier), key=str):
-            self.refit_due_ = f"U was learned without the columns {new[:8]}"
-        if len(self._placer.sources) > len(earlier._placer.sources):
-            self.refit_due_ = "U was learned from fewer sources"
-        self.refit_due_ = self.refit_due_ or getattr(earlier, "refit_due_", None)
-        if self.refit_due_:
-            warnings.warn(f"A full fit is due: {self.refit_due_}. Call refit, or pass --full.", stacklevel=3)
-
-    def _few_changes(self, samples: Samples, history: History) -> np.ndarray | None:
-        """The samples that are new or corrected, if a correction of the fit will do for them."""
-        old, size = self._samples, len(self._samples.rows)
-        models = [self, *filter(None, (self._fallbacks or {}).values())]
-        if (
-            self._history is None
-            or len(self._batch.rows)
-            or any(each._times() is not None for each in self._placer.sources)
-            or any(each._fitted.dual is None or np.isnan(each.best_score_) for each in models)
-            or getattr(self, "surrogate", "squared") != "squared"
-            or (self.held_out_by_, is_splitter(self.cv), history.structure) != ("item", False, None)
-            or not np.array_equal(samples.rows[:size], old.rows)
-            or not np.array_equal(samples.classes, old.classes)  # type: ignore[arg-type]
-            or not np.array_equal(history.weights[:size], self._history.weights)
-        ):
-            return None
-        changed = np.r_[
-            np.flatnonzero((samples.targets[:size] != old.targets).any(axis=1)), size : len(samples.rows)
-        ]
-        return changed if history.stale + len(changed) <= _MOST_STALE * size else None
-
-    def _with_few_labels(self, samples: Samples, changed: np.ndarray, history: History) -> Self:
-        if not len(changed):
-            return copy.copy(self)
-        lacking = Lacking(self._placer.sources, self.loss_.item_set, samples)
-        added = np.arange(len(self._samples.rows), len(samples.rows))
-        later = self._corrected(samples, added, lacking, 0)
-        later._history = replace(history, stale=history.stale + len(changed))
-        if self._fallbacks is not None:
-            later._fallbacks = {
-                without: model and model._corrected(samples, added, lacking, without)
-                for without, model in self._fallbacks.items()
-            }
-            later._share_items(lacking)
-        return later
-
-    def _corrected(self, all_samples: Samples, added: np.ndarray, lacking: Lacking, without: int) -> Self:
-        """This model alone, with those of the changes that it has a source for."""
-        old, fitted, later, size = self._samples, self._fitted, copy.copy(self), len(lacking.items)
-        if without:
-            added = added[lacking.informed(without)[all_samples.rows[added]]]
-        samples = all_samples.take(np.r_[np.flatnonzero(np.isin(all_samples.rows, old.rows)), added])
-        before, rows = len(old.rows), all_samples.rows[added]
-        # Without its threshold, a score estimates the target.
-        residuals = samples.targets - np.vstack(
-            [old.targets, taken(fitted, rows).scores(np.arange(len(rows)))]
-        )
-        residuals[before:] -= np.where(fitted.unreachable[rows, None], 0, getattr(self, "threshold_", 0.0))
-        audience = lacking.audience(without)
-        judged = np.ones(len(rows), bool) if audience is None else audience.alike[rows]
-        later._held_out = with_held_out(self._held_out, fitted.scores(rows), judged)
-        if len(places := np.flatnonzero(residuals.any(axis=1))):
-            share = 1 - self.additions_.get("head", 0.0)
-            at, fit = correction(
-                self.loss_.prior, samples, self.strength_ / 2, places, share * residuals[places]
-            )
-            dual, unit = selector(at, size) @ fit.dual, samples.units[1]
-            moves = unit * self.loss_.prior.product(dual / unit)
-            if fitted.head is not None:
-                near = fitted.head.informed_by(samples.rows[places])
-                moves[near] += fitted.head.scores(samples, near) - fitted.head.scores(old, near)
-            fitted = replace(
-                fitted,
-                embedding=fitted.embedding + fitted.embedded(moves),
-                layers=[fitted.layers[0], fitted.layers[1] + fit.intercept],
-                dual=fitted.dual + sparse.csr_array(dual),
-                duality_gap=np.nan,
-                fallback=samples.mean,
-                unreachable=unreachable(self.loss_, samples.rows)
-                if fitted.unreachable.any()
-                else fitted.unreachable,
-            )
-        later._adopt(self.loss_, samples, fitted)
-        others = fitted.scores(
-            sampled(np.flatnonzero(lacking.unlabelled if audience is None else audience.asked))
-        )
-        if self._held_out.unlabelled is not None:
-            later._held_out = replace(later._held_out, unlabelled=others if len(others) else None)
-        plan = Plan(size, len(samples.rows), samples.targets.shape[1], scoring=self.scoring)
-        calibration = getattr(self, "_calibrated", None)
-        record_estimate(later, estimate_again(samples, later._held_out, calibration, others, plan))
-        return later
+    unfitted = type(model)(**model.get_params(deep=False) | changes)
+    for name in vars(model).keys() & _OF_THE_COMMAND:
+        setattr(unfitted, name, getattr(model, name))
+    return unfitted
 
 
-def reason_to_refit(model: Any, kept: Kept, promised: float) -> str | None:
-    labels, items = len(model._samples.rows), len(model._posterior().items)
-    if model.score_interval_[1] < promised:
-        return f"the score has fallen to {model.best_score_:.3f}, from at least {promised:.3f}"
-    for what, now, then in (("labels", labels, kept.labels), ("items", items, kept.items)):
+def say_what_is_due(later: Any, earlier: Any, reason: str | None = None) -> None:
+    """Sets `refit_due_`, and warns of it. `reason` is one that the sources give."""
+    if not later._history.updated:
+        cause = "Today's data no longer suits the learned U"
+        if earlier._kept is None:
+            cause = "This model was saved by an earlier release"
+        elif not (earlier._kept.shares or earlier._kept.others):
+            cause = "No U had been learned yet"
+        warnings.warn(f"{cause}, so the update was a full fit.", stacklevel=3)
+        return
+    kept, promised = later._kept, later._history.promised
+    counts = (
+        ("labels", len(later._samples.rows), kept.labels),
+        ("items", len(later._posterior().items), kept.items),
+    )
+    for what, now, then in counts:
         if now > _MOST_GROWTH * then:
-            return f"U was learned from {then:,} {what}, and there are now {now:,}"
-    return None
+            reason = reason or f"U was learned from {then:,} {what}, and there are now {now:,}"
+    if later.score_interval_[1] < promised:
+        reason = f"the score has fallen to {later.best_score_:.3f}, from at least {promised:.3f}"
+    later.refit_due_ = reason or earlier.refit_due_
+    if later.refit_due_:
+        warnings.warn(
+            f"A full fit is due: {later.refit_due_}. Call refit, or run el-keras update --full.", stacklevel=3
+        )
 
 
 def _columns(model: Any) -> set[Any]:

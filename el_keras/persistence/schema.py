@@ -172,7 +172,17 @@ _OVERLAY = {
     "embedding": Array("f", "beneath width"),
     "unreachable": Array("b", "beneath"),
 }
+_HELD_POINTS = {
+    "view": Value(View),
+    "rows": Array("i", "rows").must("rise", lambda rows: len(rows) and np.all(np.diff(rows) > 0)),
+    "dense": Array("f", "rows width"),
+    "thin": SPARSE,
+    "distance": NUMBER.or_none(),
+    "centre": Array("f", "width").or_none(),
+    "directed": FLAG.or_none(),
+}
 _ON_IDS = {
+    "points": Each(Apart(_HELD_POINTS)).if_absent([]),
     "fitted": Section(_FITTED, Predictor),
     "added_ids": Value(list, "added"),
     "batch": Section(_BATCH).if_absent(None),
@@ -229,6 +239,7 @@ _HISTORY = {
     "times": Array("f", "samples").or_none(),
     "promised": MEASURE,
     "stale": WHOLE,
+    "updated": FLAG,
 }
 _UPDATES = {
     "kept": Section(_KEPT, Kept).kept_as("_kept").if_absent(None),
@@ -255,7 +266,7 @@ _TEXT = {
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
     "mean": _prior_mean("texts").kept_as("_mean"),
     **_ADVICE,
-    "kept": _UPDATES["kept"],
+    **_UPDATES,
 }
 
 
