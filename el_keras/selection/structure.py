@@ -15,7 +15,9 @@ from el_keras.items import Items, as_list
 from el_keras.priors.columns import as_numbers, kind_of
 from el_keras.selection.labels import Structure
 from el_keras.selection.samples import Samples
-from el_keras.sources.source import Source, Times
+from el_keras.sources.leaks import gives_away
+from el_keras.sources.source import Source
+from el_keras.sources.values import Times, is_placeholder
 
 COMPONENTS = "the graph's components"
 _MOST_COLUMNS, _MOST_ITEMS = 500, 20_000
@@ -102,7 +104,12 @@ def found_structure(
         columns.append((COMPONENTS, pd.Series(np.where(alone, np.nan, components[rows]))))
     grouped = []
     for name, column in columns:
-        codes = pd.factorize(column)[0]
+        codes, values = pd.factorize(column)
+        usual = np.bincount(codes[size:][codes[size:] >= 0], minlength=1)
+        if 2 * usual.max() > len(codes[size:]) and (
+            is_placeholder(values[usual.argmax()]) or gives_away(column[:size], samples)
+        ):
+            continue  # the unlabelled items only lack this column
         if _are_new_groups(codes[:size][used], samples.rows[used], codes[size:]):
             # A sample without a group is a group of its own.
             own = np.where(codes[:size] < 0, len(rows) + samples.rows, codes[:size])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from el_keras.sources.leaks import gives_away
+from el_keras.sources.values import is_placeholder
 
 if TYPE_CHECKING:
     from el_keras.selection.samples import Samples
@@ -74,7 +75,7 @@ def _filler(labelled: pd.Series, others: pd.Series, samples: Samples) -> list[ob
     if counts.iloc[0] >= _ALL * len(others) and gives_away(labelled, samples):
         return [value]
     blank = isinstance(value, str) and not value.strip()
-    return [value] if blank or np.mean(labelled.isin([value])) < 1 - _ALL else []
+    return [value] if blank or (is_placeholder(value) and np.mean(labelled.isin([value])) < 1 - _ALL) else []
 
 
 def _filled(column: pd.Series, filler: list[object]) -> np.ndarray:

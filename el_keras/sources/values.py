@@ -13,6 +13,7 @@ NOT_A_NUMBER, NOT_A_DATE = "is not a finite number", "is not a date"
 SHEET_ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
 # Among numbers, booleans or dates these mark a gap. Among words they are words.
 GAPS = {"", "na", "n/a", "nan", "nat", "null", "none", "<na>", "?", "-", ".", *map(str.lower, SHEET_ERRORS)}
+_PLACEHOLDERS = {"unknown", "missing", "pending", "tbd", "todo", "unlabelled", "unlabeled", "-1", "0"}
 BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
 _PLAIN = re.compile(r"[\d.eE+\-\n]*", re.A)
 _GROUPED = {
@@ -35,6 +36,12 @@ _FIRST_SHORT_YEAR = 1930  # as in Excel, two digits stand for a year of the hund
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def is_placeholder(value: object) -> bool:
+    """Whether people write this where they know nothing."""
+    text = str(value).strip().lower().removesuffix(".0")
+    return text in GAPS or text in _PLACEHOLDERS or bool(re.fullmatch(r"-?9{2,}", text))
 
 
 def is_prose(cells: Sequence[str]) -> bool:

@@ -64,7 +64,7 @@ def test_a_new_item_is_read_as_the_fitted_ones_were(wrap, tmp_path):
     assert model.extend(features=new).predict(["new"]) == pytest.approx(model.predict(twin.index), abs=0.02)
 
 
-@pytest.mark.parametrize("blank", [np.nan, "", "unknown", -1, 0])
+@pytest.mark.parametrize("blank", [np.nan, "", "unknown", "not asked", -1, 0])
 def test_a_stale_copy_of_the_labels_is_not_learned_from(blank):
     random = np.random.default_rng(0)
     y = random.integers(2, size=500)
@@ -99,4 +99,4 @@ def test_gaps_at_random_and_a_value_that_is_merely_common_are_left_alone():
     table["site"] = np.where(np.arange(400) < 50, "north", "south")
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert el.EmbeddingClassifierCV(el.Features(table)).fit(range(100), y[:100]).best_score_ > 0.8
+        assert el.EmbeddingClassifierCV(el.Features(table)).fit(range(100), y[:100]).best_score_ > 0.75

@@ -100,7 +100,8 @@ def test_the_command_takes_them_for_values(flag, tmp_path, monkeypatch):
     file = "lexicon.csv" if flag == "--lexicon" else "vectors.txt"
     assert (
         main(
-            f"fit --texts texts.csv --label-column stars --regression {flag} {file} --predictions p.csv".split()
+            f"fit --texts texts.csv --label-column stars --regression {flag} {file}".split()
+            + ["--predictions=p.csv"]
         )
         == 0
     )
