@@ -16,8 +16,8 @@ from el_keras.priors.columns import as_numbers, kind_of
 from el_keras.selection.labels import Structure
 from el_keras.selection.samples import Samples
 from el_keras.sources.leaks import gives_away
-from el_keras.sources.source import Source
-from el_keras.sources.values import Times, is_placeholder
+from el_keras.sources.source import Source, Times
+from el_keras.sources.values import is_placeholder
 
 COMPONENTS = "the graph's components"
 _MOST_COLUMNS, _MOST_ITEMS = 500, 20_000
