@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -100,7 +101,8 @@ class ModelFiles:
         return (self.folder / name).is_file()
 
     def _has_other_weights(self) -> bool:
-        return any(any(self.folder.glob(pattern)) for pattern in ("*.safetensors", *_GRAPHS))
+        by_torch = any(self.folder.glob("*.safetensors")) and find_spec("sentence_transformers") is not None
+        return by_torch or self.name in _EXPORTS or any((self.folder / name).is_file() for name in _GRAPHS)
 
     def identity(self) -> str:
         """Changes whenever the model does. A large file is known by its size and time, not its content."""
