@@ -6,6 +6,8 @@ import pytest
 
 import el_keras as el
 from el_keras.cli import main
+from el_keras.io.descriptions import read_descriptions
+from el_keras.io.files import InputFile
 from el_keras.selection import candidates
 from el_keras.selection.prior_mean import class_texts
 
@@ -188,6 +190,22 @@ def test_descriptions_need_an_encoder_and_classes(by_subject):
     source = el.Texts(["rain", "fee", "hotel"], encoder=by_subject, descriptions=DESCRIBED)
     with pytest.raises(ValueError, match="a regressor has none"):
         el.EmbeddingRegressorCV(source).fit([0, 1], [0.0, 1.0])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "definition,asks what a word means\nplace,\n",
+        "Our classes\n\nclass;remark;description\ndefinition;new;asks what a word means\nplace;;\n",
+        "description,label\nasks what a word means,definition\n,place\n",
+    ],
+)
+def test_a_file_of_descriptions_is_read_by_its_header_if_it_has_one(tmp_path, content):
+    (path := tmp_path / "classes.csv").write_text(content)
+    assert read_descriptions(InputFile(path)) == {"definition": "asks what a word means", "place": "place"}
+    path.write_text("label,description\nplace,a town, or a land\ntime,a date\n")
+    with pytest.raises(ValueError, match="[Qq]uote a description"):
+        read_descriptions(InputFile(path))
 
 
 @pytest.mark.parametrize("header", ["", "label,description\n"])
