@@ -29,6 +29,7 @@ _FILE_OPTIONS = (
     "labels",
     "test_labels",
     "ids",
+    "among",
 )
 
 
@@ -58,6 +59,13 @@ class Inputs:
 
     def say(self, summary: str, notes: Iterable[str] = ()) -> None:
         self.said.append(say(summary, notes))
+
+    def said_by_name(self) -> str:
+        """A report is passed on, and a path may tell of its owner and of other work."""
+        said = "\n".join(self.said)
+        for path in sorted(self.paths, key=lambda path: -len(str(path))):
+            said = said.replace(str(path), path.name) if path.name else said
+        return said
 
     def _option(self, name: str) -> list[Any]:
         """All values of an option, which this command may lack."""

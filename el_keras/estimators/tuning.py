@@ -28,6 +28,7 @@ from el_keras.selection.samples import Samples
 from el_keras.selection.select import Selection
 from el_keras.solvers import Settings
 from el_keras.solvers.gaussian import GaussianFit
+from el_keras.solvers.iterative import IterativeFit
 from el_keras.surrogates import Surrogate, get_surrogate
 
 LAMBDA1 = 1e-3
@@ -76,7 +77,7 @@ class Learner:
             return fitting.Predictor(
                 embedding, layers, np.nan, np.nan, [], lost, samples.mean, term.dual, mean=selection.mean
             )
-        if isinstance(plain, GaussianFit):
+        if isinstance(plain, GaussianFit | IterativeFit):
             recipe = self.recipe(selection.choice.loss, selection.strength, samples)
             plain = fitting.from_gaussian(recipe, samples, plain, selection.scores)
         plain = replace(plain, mean=selection.mean)

@@ -229,6 +229,7 @@ _HISTORY = {
     "times": Array("f", "samples").or_none(),
     "promised": MEASURE,
     "stale": WHOLE,
+    "updated": FLAG,
 }
 _UPDATES = {
     "kept": Section(_KEPT, Kept).kept_as("_kept").if_absent(None),
@@ -255,7 +256,7 @@ _TEXT = {
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
     "mean": _prior_mean("texts").kept_as("_mean"),
     **_ADVICE,
-    "kept": _UPDATES["kept"],
+    **_UPDATES,
 }
 
 

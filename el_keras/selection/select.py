@@ -37,6 +37,7 @@ from el_keras.selection.plan import Model, Plan
 from el_keras.selection.spread import learn_spread
 from el_keras.selection.trials import Trial, Trials
 from el_keras.solvers.gaussian import GaussianFit
+from el_keras.solvers.iterative import IterativeFit
 from el_keras.sources.parts import Parts
 
 _SAMPLED_ITEMS = 2000  # unlabelled ones that stand for the rest
@@ -49,7 +50,7 @@ class Selection:
 
     choice: Choice
     strength: float
-    fit: GaussianFit | Model | None  # None if self-training is all there is
+    fit: GaussianFit | IterativeFit | Model | None  # None if self-training is all there is
     scores: np.ndarray  # the fit's, for all items; or for the labelled ones, if an addition takes all
     additions: list[tuple[str, float, Term]]
     shift: np.ndarray  # puts the threshold at zero
@@ -148,27 +149,33 @@ def _options(trials: Trials, tried: list[Trial], parts: Parts) -> Options:
     return Options(tried, supervised, list(filter(None, additions)), judge, plan)
 
 
-def _fit(trial: Trial, trials: Trials, rows: np.ndarray | None) -> tuple[GaussianFit | Model, np.ndarray]:
+def _fit(
+    trial: Trial, trials: Trials, rows: np.ndarray | None
+) -> tuple[GaussianFit | IterativeFit | Model, np.ndarray]:
     """The fit on all labels, and its scores of all items, of which only those at `rows` may be wanted."""
     choice, labels, plan = trial.candidate.final, trials.labels, trials.plan
     samples = labels.samples
-    if not trials.is_dense(choice):
+    noise, spared = labels.noise(trial.strength), slice(0)
+    offsets = mean_at(choice.mean, np.arange(plan.items))
+    targets = samples.targets - offsets[samples.rows]
+    fit: GaussianFit | IterativeFit
+    if trials.is_dense(choice):
+        fit = trial.fit or GaussianFit.of(choice.block(samples.rows, plan.precision), noise, targets)
+        spared = slice(plan.defaults.most_double, None)
+    elif plan.is_gaussian(choice.loss):
+        fit = IterativeFit.of(choice.loss.prior.operator(samples.rows, rough=True), noise, targets)
+    else:
         assert plan.refit is not None
         model = plan.refit(choice.loss, trial.strength, samples)
         return model, model.scores(np.arange(plan.items))
-    offsets = mean_at(choice.mean, np.arange(plan.items))
-    fit = trial.fit or GaussianFit.of(
-        choice.block(samples.rows, plan.precision),
-        labels.noise(trial.strength),
-        samples.targets - offsets[samples.rows],
-    )
-    unit, prior = samples.units[1], choice.loss.prior
-    scores, dual = (
-        np.zeros((plan.items, plan.outputs)),
-        selector(samples.rows, plan.items) @ (fit.dual / unit),
-    )
-    scores[slice(None) if rows is None else rows] = unit * prior.product(dual, rows)
-    return fit, scores + fit.intercept + offsets
+    # A label's own score is y - noise * alpha. Some are computed all the same, so that the gap shows
+    # rounding.
+    scores, rows = np.zeros((plan.items, plan.outputs)), np.arange(plan.items) if rows is None else rows
+    scores[samples.rows[spared]] = (samples.targets - noise[:, None] * fit.dual)[spared]
+    rows, unit = np.setdiff1d(rows, samples.rows[spared]), samples.units[1]
+    dual = (selector(samples.rows, plan.items) @ (fit.dual / unit)).astype(plan.precision)
+    scores[rows] = unit * choice.loss.prior.product(dual, rows) + fit.intercept + offsets[rows]
+    return fit, scores
 
 
 def _of_classes(
