@@ -15,7 +15,7 @@ def read_descriptions(file: InputFile) -> dict[str, str]:
     texts = _descriptions_among(header) or table.columns[-1:]
     others = [at for at in table.columns if at not in texts]
     labels = named("label", header) or others
-    if len(labels) != 1 or len(texts) != 1 or labels == texts or table.columns[-1] >= max(len(header), 2):
+    if len(labels) != 1 or len(texts) != 1 or labels == texts or (header and not header[table.columns[-1]]):
         raise ValueError(
             f"{file} needs two columns, label and description; it has {table.listed(table.columns)}. Quote a "
             "description that holds the separator."
@@ -40,7 +40,8 @@ def _opened(file: InputFile) -> Table:
         return Table(file, cells, None, [])
     if at + 1 == len(cells):
         raise ValueError(f"{file} has a header and no rows.")
-    return Table(file, cells.take(slice(at + 1, None)), cells.row(at), [])
+    unnamed = [""] * int(cells.widths.max() - cells.widths[at])
+    return Table(file, cells.take(slice(at + 1, None)), cells.row(at) + unnamed, [])
 
 
 def _is_header(row: list[str], first: bool) -> bool:

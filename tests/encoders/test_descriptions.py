@@ -148,6 +148,14 @@ def test_a_text_model_starts_without_labels(tmp_path, messages, by_subject, coun
     assert "(words that no fitted text has)" not in loaded.explain(texts[5]).sources["source"].tolist()
 
 
+def test_the_first_labels_update_a_model_of_descriptions(messages, by_subject):
+    texts, labels = messages()
+    model = el.TextEmbeddingClassifier(encoder=by_subject, descriptions=DESCRIBED)
+    with pytest.warns(UserWarning, match="descriptions|full fit"):
+        later = model.fit([], [], unlabelled=texts[:100]).update(X=texts[:15], y=initials(labels[:15]))
+    assert later.best_score_ > 0.7 and later.score(texts[100:], initials(labels[100:])) > 0.85
+
+
 def test_a_new_text_is_scored_as_a_fitted_one(messages, by_subject):
     texts, labels = messages(40)
     model = el.TextEmbeddingClassifier(encoder=by_subject).fit(texts[:24], labels[:24], unlabelled=texts[24:])
