@@ -6,6 +6,8 @@ import pytest
 
 import el_keras as el
 from el_keras.cli import main
+from el_keras.io.descriptions import read_descriptions
+from el_keras.io.files import InputFile
 from el_keras.selection import candidates
 from el_keras.selection.prior_mean import class_texts
 
@@ -146,6 +148,14 @@ def test_a_text_model_starts_without_labels(tmp_path, messages, by_subject, coun
     assert "(words that no fitted text has)" not in loaded.explain(texts[5]).sources["source"].tolist()
 
 
+def test_the_first_labels_update_a_model_of_descriptions(messages, by_subject):
+    texts, labels = messages()
+    model = el.TextEmbeddingClassifier(encoder=by_subject, descriptions=DESCRIBED)
+    with pytest.warns(UserWarning, match="descriptions|full fit"):
+        later = model.fit([], [], unlabelled=texts[:100]).update(X=texts[:15], y=initials(labels[:15]))
+    assert later.best_score_ > 0.7 and later.score(texts[100:], initials(labels[100:])) > 0.85
+
+
 def test_a_new_text_is_scored_as_a_fitted_one(messages, by_subject):
     texts, labels = messages(40)
     model = el.TextEmbeddingClassifier(encoder=by_subject).fit(texts[:24], labels[:24], unlabelled=texts[24:])
@@ -188,6 +198,22 @@ def test_descriptions_need_an_encoder_and_classes(by_subject):
     source = el.Texts(["rain", "fee", "hotel"], encoder=by_subject, descriptions=DESCRIBED)
     with pytest.raises(ValueError, match="a regressor has none"):
         el.EmbeddingRegressorCV(source).fit([0, 1], [0.0, 1.0])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "definition,asks what a word means\nplace,\n",
+        "Our classes\n\nclass;remark;description\ndefinition;new;asks what a word means\nplace;;\n",
+        "description,label\nasks what a word means,definition\n,place\n",
+    ],
+)
+def test_a_file_of_descriptions_is_read_by_its_header_if_it_has_one(tmp_path, content):
+    (path := tmp_path / "classes.csv").write_text(content)
+    assert read_descriptions(InputFile(path)) == {"definition": "asks what a word means", "place": "place"}
+    path.write_text("label,description\nplace,a town, or a land\ntime,a date\n")
+    with pytest.raises(ValueError, match="[Qq]uote a description"):
+        read_descriptions(InputFile(path))
 
 
 @pytest.mark.parametrize("header", ["", "label,description\n"])
