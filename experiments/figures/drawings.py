@@ -19,6 +19,7 @@ from ..datasets.reviews import Reviews, load_reviews
 from ..table3.inputs import NEGATIVE_THRESHOLD, POSITIVE_THRESHOLD, lexicon_counts
 from ..table3.report import plot_title
 from . import simulations
+from .learner import parts_and_their_sum
 
 
 def example_model() -> Any:
@@ -202,6 +203,7 @@ def draw_all(results: Path, published: Path) -> Iterator[str]:
 
     makers: dict[str, Callable[[], Figure]] = {
         "figure1": lambda: architecture(example_model()),
+        "learner": parts_and_their_sum,
         "regret": partial(simulated, "regret", simulations.regret, regret),
         "lemma5": partial(simulated, "lemma5", simulations.lemma5, lemma5),
         "figure2": lambda: embedding_losses(read("table2", "records.csv")),
