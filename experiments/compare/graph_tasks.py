@@ -76,4 +76,10 @@ for _name, _usual in {
 }.items():
     _slow = [rival for rival in [*NETWORKS, "gradient-boosting"] if rival not in _usual]
     TASKS[_name] = replace(TASKS[_name], on_request=_slow)
-TASKS["tolokers"] = replace(TASKS["tolokers"], splits=5)
+for _name, _figure in (("chameleon", "an accuracy of 46.3"), ("minesweeper", "an AUC of 97.9")):
+    _note = (
+        f"On the same ten splits of {_name}, Luo, Shi and Wu (2024, Classic GNNs are Strong Baselines) "
+        "publish "
+        f"{_figure} for a tuned graph network, which learns from the training masks alone."
+    )
+    TASKS[_name] = replace(TASKS[_name], notes=[NETWORKS_NOTE, _note])

@@ -91,7 +91,7 @@ def _task(name: str, label: int, splits: int, **options: Any) -> Task:
     )
 
 
-_LARGE = {"fewer": {"gcn": 1, "el-auto": 4}, "on_request": ["gcn", *ABLATIONS]}
+_LARGE = {"fewer": {"gcn": 1}, "on_request": ["gcn", *ABLATIONS]}
 TASKS = {
     "wikipedia-8": _task("wikipedia", 8, 50, paper=(0.193, 0.002)),
     "wikipedia-0": _task("wikipedia", 0, 50),
