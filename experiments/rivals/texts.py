@@ -120,7 +120,9 @@ def recommended_logistic(resources: Resources, known: Known) -> Outcome:
     vectors = encoder_of(resources).encode(texts + names)
     if names:
         vectors[len(texts) :] += vectors[: len(texts)].mean(axis=0) - vectors[len(texts) :].mean(axis=0)
-    return _logistic(vectors, known, len(names))
+    # These vectors lie close together, and as they stand the usual ladder would be far too strong for them.
+    vectors = vectors - vectors[: len(texts)].mean(axis=0)
+    return _logistic(vectors / np.sqrt(vectors.var(axis=0).sum()), known, len(names))
 
 
 def _logistic(vectors: np.ndarray, known: Known, names: int = 0) -> Outcome:
