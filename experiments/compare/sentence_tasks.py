@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -54,6 +54,7 @@ _TEXTS_NOTE = (
     "On the tasks of texts alone with an encoder, el-auto has the classes' usual names, and no description "
     "beyond them. It has all the task's other texts, test texts included, as unlabelled ones. The rows named "
     "el-without lack those, the names, the encoder, or both the encoder and the unlabelled texts. "
+    "The rows named el-on have the encoders that they name. "
     "fasttext-style is our implementation of fastText's classifier, without pretrained vectors, for at most "
     "320 epochs."
 )
@@ -88,12 +89,18 @@ class Lookup:
 
 
 def text_learner(
-    resources: Resources, known: Known, encoder: bool = True, unlabelled: bool = True, names: bool = True
+    resources: Resources,
+    known: Known,
+    encoder: bool = True,
+    unlabelled: bool = True,
+    names: bool = True,
+    encoders: Sequence[str] = (),
 ) -> Outcome:
     texts, rows = np.array(texts_of(resources), dtype=object), known.both.rows
     others = np.setdiff1d(np.arange(len(texts)), rows)
     model = el.TextEmbeddingClassifier(
-        encoder=encoder_of(resources) if encoder else None,
+        encoder=[resources.get(name, list) for name in encoders]
+        or (encoder_of(resources) if encoder else None),
         descriptions=dict(enumerate(names_of(resources))) if encoder and names else False,
     )
     model.fit(list(texts[rows]), known.both.codes, unlabelled=list(texts[others]) if unlabelled else None)
@@ -123,6 +130,10 @@ METHODS: dict[str, Method] = {
     **_TEXT_RIVALS,
     "e5-logistic": rivals.recommended_logistic,
 }
+_OTHER_ENCODERS: dict[str, Method] = {
+    "el-on-minilm": partial(text_learner, encoders=["small"]),
+    "el-on-e5-and-minilm": partial(text_learner, encoders=["encoder", "small"]),
+}
 _VARIANTS = [name for name in METHODS if "without" in name]
 _SETFIT = FromExtra("el_keras_experiments.rivals.few_shot", "setfit", "setfit", ("setfit", "torch"))
 _LEFT_OUT_LATER = ("encoder-logistic", "fasttext-style", "setfit")
@@ -147,9 +158,14 @@ def _load(read: Read, known: Splitter, request: Request, small: bool = True) -> 
     if any(method.startswith(("el-", "e5-")) for method in wanted):
         as_encoder(encoder).encode([*texts, *names])
     vectors = None
-    if small and (graph or "encoder-logistic" in wanted):
-        vectors = _encoder(ENCODER, request).encode(texts)
-    made = {"texts": (texts, 0.0), "names": (names, 0.0), "encoder": (encoder, 0.0)}
+    if small and (graph or {"encoder-logistic", *_OTHER_ENCODERS}.intersection(wanted)):
+        vectors = as_encoder(_encoder(ENCODER, request)).encode(texts + names)[: len(texts)]
+    made = {
+        "texts": (texts, 0.0),
+        "names": (names, 0.0),
+        "encoder": (encoder, 0.0),
+        "small": (_encoder(ENCODER, request), 0.0),
+    }
     if isinstance(known, PerClass) and len(rows) < len(texts):
         known = replace(known, items=len(texts))
     if collection.training:
@@ -165,17 +181,28 @@ def _load(read: Read, known: Splitter, request: Request, small: bool = True) -> 
     return Data(about, Resources(graph or texts, made, attributes=vectors), samples, settings, known)
 
 
-def _few(read: Read, count: int, slow: bool = False) -> Task:
+def _few(read: Read, count: int) -> Task:
     return Task(
         partial(_load, read, PerClass(count)),
         {**METHODS, "setfit": _SETFIT},
         fewer={
             "setfit": 1,
-            "fasttext-style": 1 if slow else 10,
-            **dict.fromkeys(_VARIANTS, 1 if slow else 3),
+            "fasttext-style": 10,
+            **dict.fromkeys(_VARIANTS, 3),
         },
         notes=[*_NOTES, _SETFIT_NOTE, _PUBLISHED_NOTE],
     )
+
+
+def _banking() -> Task:
+    """Its 77 classes make every fit slow. It is also where the small encoder does better than ours."""
+    task = _few(collections.banking77, 10)
+    ours = {"el-auto": text_learner, **_OTHER_ENCODERS}
+    fewer = {
+        "el-auto": 3,
+        **dict.fromkeys([*_OTHER_ENCODERS, *_VARIANTS, "e5-logistic", "fasttext-style", "setfit"], 1),
+    }
+    return replace(task, methods={**ours, **task.methods}, fewer=fewer, on_request=_VARIANTS[1:])
 
 
 def _later(read: Read, known: Splitter, splits: int = 10) -> Task:
@@ -190,7 +217,12 @@ def _many(read: Read, share: float) -> Task:
     kept = {name: method for name, method in METHODS.items() if name != "el-without-names"}
     splits = 1 if share == 1 else 10
     return Task(
-        partial(_load, read, Share(share)), kept, splits, fewer=dict.fromkeys(_VARIANTS, 1), notes=_NOTES
+        partial(_load, read, Share(share)),
+        kept,
+        splits,
+        fewer={"el-auto": min(splits, 5), "e5-logistic": min(splits, 5), **dict.fromkeys(_VARIANTS, 1)},
+        on_request=_VARIANTS[1:],
+        notes=_NOTES,
     )
 
 
@@ -207,7 +239,7 @@ def _abstracts() -> Task:
 
 TASKS = {
     "abstracts": _abstracts(),
-    "banking77-few": _few(collections.banking77, 10, slow=True),
+    "banking77-few": _banking(),
     "banking77": _many(collections.banking77, 1),
     "trec-few": _few(collections.trec, 10),
     "trec": _many(collections.trec, 1),
