@@ -5,6 +5,8 @@ EL_KERAS_DATA ?= $(CURDIR)/data
 export EL_KERAS_DATA
 
 BIN := $(VENV)/bin
+EL_KERAS_FEATURETOOLS ?= $(abspath $(VENV))/featuretools/bin/python
+export EL_KERAS_FEATURETOOLS
 option = $(if $($(2)),--$(1) "$($(2))")
 DRAWING = --out "$(OUT)" $(call option,splits,SPLITS) $(call option,jobs,JOBS) $(call option,scheduler,SCHEDULER)
 RUNNING = $(DRAWING) $(call option,methods,METHODS)
@@ -21,7 +23,7 @@ CHECK_PYTHON := import platform, sys; here = platform.system(), platform.machine
 	sys.exit(0 if fits else "This is Python %d.%d on %s %s." % (sys.version_info[:2] + here))
 WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
 
-.PHONY: demo test docs reproduce-table2 reproduce-table3 compare labelling reliability ablations benchmark figures notebooks lab data publish help
+.PHONY: demo test docs reproduce-table2 reproduce-table3 compare labelling reliability ablations benchmark benchmark-tables figures notebooks lab data publish help
 
 demo: $(call installed) ## Table 2's pipeline on digits, and a fit on links, attributes and texts (the default)
 	$(REPRODUCE) demo $(RUNNING)
@@ -43,7 +45,7 @@ reproduce-table2: $(call installed) ## Table 2, in $(OUT)/table2; LABEL=0 for an
 reproduce-table3: $(call installed) ## Table 3, in $(OUT)/table3; VECTORS=sample, full or a file
 	$(REPRODUCE) table3 $(RUNNING) $(call option,vectors,VECTORS)
 
-compare: $(call installed,peers gnn encoder setfit skrub) ## The fair comparison, in $(OUT)/compare; TASKS=a,b for some tasks
+compare: $(call installed,peers gnn encoder setfit skrub groceries) $(EL_KERAS_FEATURETOOLS) ## The fair comparison, in $(OUT)/compare and compare-tables; TASKS=a,b for some tasks
 	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
 
 labelling: $(call installed,encoder cleanlab) ## The labelling loop's measures, in $(OUT)/labelling
@@ -58,6 +60,9 @@ ablations: $(call installed) ## What each of the learner's defaults is worth, in
 benchmark: $(call installed,peers gnn encoder) ## Time and memory, in $(OUT)/benchmark and $(OUT)/layer; ONLY=a,b for some groups
 	$(REPRODUCE) benchmark --out "$(OUT)" $(call option,groups,ONLY) $(call option,limit,LIMIT) $(if $(REDO),--redo) \
 		$(call option,release-python,RELEASE_PYTHON)
+
+benchmark-tables: $(call installed,groceries) $(EL_KERAS_FEATURETOOLS) ## Time and memory on related tables, in $(OUT)/tables
+	$(REPRODUCE) tables --out "$(OUT)"
 
 figures: $(call installed) ## The paper's figures and the simulations, in $(OUT)/figures
 	$(REPRODUCE) figures --out "$(OUT)"
@@ -89,6 +94,11 @@ $(VENV)/.installed-base: setup.cfg $(CONSTRAINTS)
 	@echo "Installing el_keras and TensorFlow into $(VENV); the first time takes a few minutes."
 	$(INSTALL) .
 	@touch $@
+
+# Featuretools needs older libraries than el_keras may have, so it gets an environment of its own.
+$(abspath $(VENV))/featuretools/bin/python: | $(VENV)/.installed-base
+	$(PYTHON) -m venv $(VENV)/featuretools
+	$@ -m pip install --quiet featuretools==1.31.0 'pandas<3' 'setuptools<81' pyarrow || { rm $@; exit 1; }
 
 .NOTPARALLEL:
 $(VENV)/.installed-%: $(VENV)/.installed-base

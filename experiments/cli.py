@@ -76,12 +76,21 @@ def table3(options: argparse.Namespace) -> None:
 
 def compare(options: argparse.Namespace) -> None:
     """The tuned estimators against their rivals."""
-    from .compare.study import compare
+    from .compare.study import compare, folders_for
     from .compare.task import Request
 
-    folder = options.out / "compare"
-    request = Request(folder / "cache", options.vectors, options.jobs, options.methods)
-    _show(compare(folder, request, options.splits, options.tasks, options.scheduler), folder)
+    for name, tasks in folders_for(options.tasks, options.methods).items():
+        folder = options.out / name
+        request = Request(folder / "cache", options.vectors, options.jobs, options.methods)
+        _show(compare(folder, request, options.splits, tasks, options.scheduler), folder)
+
+
+def tables(options: argparse.Namespace) -> None:
+    """The part of the benchmark that measures the time and memory of fits on related tables."""
+    from .speed.tables import run_tables_benchmark
+
+    folder = options.out / "tables"
+    print(f"{run_tables_benchmark(folder, options.out / 'compare-tables' / 'cache').text()}\nWrote {folder}")
 
 
 def labelling(options: argparse.Namespace) -> None:
@@ -170,7 +179,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub = {}
     work: Callable[[argparse.Namespace], None]
     studies = {labelling: SPLITS, reliability: DRAWS, ablations: ABLATION_DRAWS}
-    for work in (demo, table2, table3, compare, *studies, benchmark, layer, figures, data, publish):
+    for work in (demo, table2, table3, compare, *studies, benchmark, layer, tables, figures, data, publish):
         sub[work] = commands.add_parser(
             work.__name__, help=work.__doc__, description=work.__doc__, allow_abbrev=False
         )

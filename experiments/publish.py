@@ -20,6 +20,8 @@ STUDIES = (
     "table2-label0",
     "table3",
     "compare",
+    "compare-tables",
+    "tables",
     "labelling",
     "reliability",
     "ablations",
@@ -27,7 +29,7 @@ STUDIES = (
 )
 _FILES = {
     "benchmark": ("records.csv", "table.md", "table.png", "run.json"),
-    **dict.fromkeys(("labelling", "reliability", "ablations"), FILES),
+    **dict.fromkeys(("labelling", "reliability", "ablations", "tables"), FILES),
 }
 _SPLITS = {"labelling": SPLITS, "reliability": DRAWS, "ablations": ABLATION_DRAWS}
 

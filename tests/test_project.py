@@ -109,7 +109,7 @@ def test_links_lead_somewhere_and_the_api_page_is_whole():
 
 
 @pytest.mark.parametrize(
-    "name", ["1-first-model", "2-wikipedia", "4-your-own-graph", "5-theory", "7-other-inputs"]
+    "name", ["1-first-model", "2-wikipedia", "4-your-own-graph", "5-theory", "7-other-inputs", "8-churn"]
 )
 def test_the_notebooks_that_need_no_download_run(name, monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))

@@ -44,6 +44,7 @@ nav:
   - Guides:
       - docs/install.md
       - docs/own-data.md
+      - docs/tables.md
       - docs/texts.md
       - docs/scores.md
       - docs/labelling.md

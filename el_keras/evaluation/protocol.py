@@ -12,7 +12,9 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 from el_keras.selection.samples import BINARY, REGRESSION, Samples, decide
 
-METRICS = {"accuracy": "Accuracy", "roc_auc": "AUC", "r2": "R²"}  # by the names of scikit-learn's scorers
+ABSOLUTE_ERROR = "neg_mean_absolute_error"
+# By the names of scikit-learn's scorers.
+METRICS = {"accuracy": "Accuracy", "roc_auc": "AUC", "r2": "R²", ABSOLUTE_ERROR: "Mean absolute error"}
 TRAINING_SHARE = Fraction(5, 7)  # of the known labels, as in the paper's 50% and 20%
 
 
@@ -80,11 +82,13 @@ class Known:
 def score(test: Samples, scores: np.ndarray, metric: str = "accuracy") -> dict[str, Any]:
     """A record's figures, from a row of scores for every item.
 
-    `error` is one minus the metric, which is named unless it is accuracy. With several classes, AUC is the
-    mean of each against the rest.
+    `error` is one minus the metric, or the mean absolute error itself. The metric is named unless it is
+    accuracy. With several classes, AUC is the mean of each against the rest.
     """
     scores = scores.reshape(len(scores), -1)[test.rows]
     figures: dict[str, Any] = dict.fromkeys(("error", "auc", "positive_rate"), np.nan)
+    if metric == ABSOLUTE_ERROR:
+        return {**figures, "error": float(np.abs(test.targets - scores).mean()), "metric": metric}
     if test.kind == REGRESSION:
         return {**figures, "error": 1 - float(r2_score(test.targets, scores)), "metric": "r2"}
     predicted = decide(test.kind, scores)

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from el_keras.evaluation.protocol import METRICS
+from el_keras.evaluation.protocol import ABSOLUTE_ERROR, METRICS
 from el_keras.evaluation.report import Table, paired_difference, summarize
 from el_keras.plots import OURS, THEIRS
 
@@ -66,18 +66,33 @@ def points(mean: float, error: float, sign: str = "") -> str:
     return f"{100 * mean:{sign}.1f}" + ("" if pd.isna(error) else f" ({100 * error:.1f})")
 
 
+def _shown(metric: str, error: float, se: float, difference: bool = False) -> str:
+    """A score in percent, or a mean absolute error as it is."""
+    sign = "+" if difference else ""
+    if metric == ABSOLUTE_ERROR:
+        return f"{error:{sign}.2f}" + ("" if pd.isna(se) else f" ({se:.2f})")
+    return points(0 - error if difference else 1 - error, se, sign)
+
+
+def _axis(metric: str) -> str:
+    return METRICS[metric] + ("" if metric == ABSOLUTE_ERROR else ", %")
+
+
 def standings_table(summary: pd.DataFrame, caption: str) -> Table:
     """Of one task."""
+    metric = _metric(summary)
     timed_once = bool(summary["training_seconds"].notna().any())
 
     def row(each: dict) -> list[str]:
         gap = (
-            "" if pd.isna(each["difference"]) else points(0 - each["difference"], each["difference_se"], "+")
+            ""
+            if pd.isna(each["difference"])
+            else _shown(metric, each["difference"], each["difference_se"], True)
         )
         return [
             each["method"],
             str(each["splits"]),
-            points(1 - each["error"], each["se"]),
+            _shown(metric, each["error"], each["se"]),
             f"{each['seconds']:.1f}",
             *["" if pd.isna(each["training_seconds"]) else f"{each['training_seconds']:.1f}"] * timed_once,
             "best rival" if each["method"] == each["best_rival"] else gap,
@@ -86,7 +101,7 @@ def standings_table(summary: pd.DataFrame, caption: str) -> Table:
     header = [
         "Method",
         "Splits",
-        f"{METRICS[_metric(summary)]}, % (SE)",
+        f"{_axis(metric)} (SE)",
         "Seconds",
         *["One training"] * timed_once,
         "Minus best rival (SE)",
@@ -111,15 +126,23 @@ def plot_standings(summary: pd.DataFrame) -> Figure:
 def _draw_task(axes: Axes, title: str, summary: pd.DataFrame) -> None:
     ordered = summary.sort_values("error", ascending=False)
     errors = ordered["error"].to_numpy()
+    plain = _metric(summary) == ABSOLUTE_ERROR
     # A constant that lies far behind would squeeze the others into a corner.
-    if len(errors) > 2 and ordered["method"].iloc[0] == "constant" and errors[0] - errors[1] > 0.1:
+    if (
+        not plain
+        and len(errors) > 2
+        and ordered["method"].iloc[0] == "constant"
+        and errors[0] - errors[1] > 0.1
+    ):
         title, ordered = f"{title} (constant: {100 * (1 - errors[0]):.0f})", ordered[1:]
     for place, each in enumerate(ordered.itertuples()):
-        spread = 0 if pd.isna(each.se) else 200 * each.se
+        spread = 0 if pd.isna(each.se) else (2 if plain else 200) * each.se
         colour = OURS if is_ours(each.method) else THEIRS
-        axes.errorbar(100 * (1 - each.error), place, xerr=spread, fmt="o", color=colour)
+        axes.errorbar(
+            each.error if plain else 100 * (1 - each.error), place, xerr=spread, fmt="o", color=colour
+        )
     axes.set_yticks(range(len(ordered)), list(ordered["method"]))
     axes.set_ylim(-0.6, len(ordered) - 0.4)
     axes.set_title(title, parse_math=False)
-    axes.set_xlabel(f"{METRICS[_metric(summary)]}, %")
+    axes.set_xlabel(_axis(_metric(summary)))
     axes.grid(alpha=0.3)

@@ -14,7 +14,7 @@ from el_keras.evaluation.report import Document
 from el_keras.evaluation.runner import Run, fingerprint, run_study
 
 from ..extras import FromExtra
-from . import graph_tasks, network_tasks, sentence_tasks, single_table_tasks, text_tasks
+from . import graph_tasks, network_tasks, sentence_tasks, single_table_tasks, table_tasks, text_tasks
 from .report import write_comparison
 from .task import Data, Request, Task
 
@@ -25,6 +25,7 @@ TASKS: dict[str, Task] = {
     **network_tasks.TASKS,
     **text_tasks.TASKS,
 }
+TABLES_FOLDER = "compare-tables"
 
 
 class TaskComparison(Comparison):
@@ -46,8 +47,24 @@ class TaskComparison(Comparison):
         return own.load() if isinstance(own, FromExtra) else own
 
 
+def folders_for(tasks: Sequence[str] | None, methods: Sequence[str] | None) -> dict[str, list[str]]:
+    """The result folders to write, each with its tasks. "tables" stands for all on related tables."""
+    found = {}
+    for name in tasks or ():
+        _checks.one_of("task", name, [*TASKS, *table_tasks.TASKS, "tables"])
+    for folder, among in (("compare", TASKS), (TABLES_FOLDER, table_tasks.TASKS)):
+        own = [
+            name
+            for name in among
+            if name in (tasks or among) or (among is not TASKS and "tables" in (tasks or ()))
+        ]
+        if any(method in (methods or [method]) for name in own for method in among[name].table):
+            found[folder] = own
+    return found or {"compare": list(tasks or TASKS)}
+
+
 def make_study(name: str, data: Data) -> Comparison:
-    task = TASKS[name]
+    task = (TASKS | table_tasks.TASKS)[name]
     fewer = {method: task.splits_of(method) for method in task.table}
     return TaskComparison(
         name, data.resources, data.samples, task.table, data.settings, data.splitter, task.metric, fewer=fewer
@@ -61,14 +78,15 @@ def compare(
     tasks: Sequence[str] | None = None,
     scheduler: str | None = None,
 ) -> Document:
+    among, every = table_tasks.TASKS if folder.name == TABLES_FOLDER else TASKS, TASKS | table_tasks.TASKS
     for name in tasks or ():
-        _checks.one_of("task", name, TASKS)
+        _checks.one_of("task", name, among)
     for method in request.methods or ():
         _checks.one_of(
-            "method", method, dict.fromkeys(each for task in TASKS.values() for each in task.table)
+            "method", method, dict.fromkeys(each for task in every.values() for each in task.table)
         )
     runs, captions = {}, {}
-    for name, task in TASKS.items():
+    for name, task in among.items():
         wanted = [method for method in task.table if method in (request.methods or task.usual)]
         if wanted and (not tasks or name in tasks):
             data = task.load(request)
@@ -80,12 +98,12 @@ def compare(
     details = {
         **{key: first[key] for key in ("format", "versions", "machine", "splits")},
         "study": "compare",
-        "all_methods": len(runs) == len(TASKS)
-        and all({*TASKS[name].usual} <= {*run.details["methods"]} for name, run in runs.items()),
+        "all_methods": len(runs) == len(among)
+        and all({*among[name].usual} <= {*run.details["methods"]} for name, run in runs.items()),
         "tasks": {
             name: {key: run.details[key] for key in ("settings", "methods", "last_command")}
             for name, run in runs.items()
         },
     }
     records = pd.concat([each.records for each in runs.values()], ignore_index=True)
-    return write_comparison(folder, Run(records, details), TASKS, captions)
+    return write_comparison(folder, Run(records, details), among, captions)

@@ -12,7 +12,7 @@ from el_keras.selection.labels import Labels, Structure
 from el_keras.selection.plan import Plan
 from el_keras.selection.samples import value_samples
 from el_keras.sources.tables.bags import Walker
-from el_keras.sources.tables.paths import name_of, paths_of
+from el_keras.sources.tables.paths import name_of, pair_paths, paths_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does no better")
 
@@ -140,3 +140,32 @@ def test_labels_of_one_time_are_held_out_by_item(shop):
     known = tables["questions"][180:240]
     model = el.EmbeddingClassifierCV(el.Tables(tables, "questions")).fit(known.index, known["gone"])
     assert model.held_out_by_ == "item" and model.best_score_ > 0.7
+
+
+def test_a_key_of_customer_and_date_in_text_is_still_a_time(shop):
+    tables = shop()[0]
+    questions = tables["questions"].astype({"date": str}).set_index(["customer_id", "date"])
+    source = el.Tables(tables | {"questions": questions}, "questions")
+    assert source.ids[0] == (1, "2023-05-31") and source.database.timed
+    assert not source.database.links_to("questions")
+
+
+def test_a_column_that_is_only_filled_for_one_class_is_an_outcome(shop):
+    tables = shop()[0]
+    questions, gone = tables["questions"], np.random.default_rng(0).random(300) < 0.5
+    tables["questions"] = questions.drop(columns="gone").assign(left_on=questions["date"].where(gone))
+    with pytest.warns(UserWarning, match="questions.left_on gives the label away"):
+        model = el.EmbeddingClassifierCV(el.Tables(tables, "questions")).fit(range(240), gone[:240])
+    assert model.best_score_ < 0.7
+
+
+def test_an_item_sees_what_passed_between_its_two_ends():
+    rows = [(1, 2, 0), (2, 1, 1), (1, 3, 2), (1, 2, 3), (2, 1, 4), (None, 1, 5), (None, 1, 6)]
+    trades = pd.DataFrame(rows, columns=["seller", "buyer", "day"])
+    links = {"trades.seller": "users", "trades.buyer": "users"}
+    database = el.Tables({"trades": trades}, "trades", links=links, times={"trades": "day"}).database
+    found = {path.name: Walker(database, np.arange(7)).bags(path) for path in pair_paths(database)}
+    assert {name: bags.counts[bags.question_of].tolist() for name, bags in found.items()} == {
+        "trades of the same buyer and seller": [0, 0, 0, 1, 1, 0, 0],
+        "trades with seller and buyer swapped": [0, 1, 0, 1, 2, 0, 0],
+    }

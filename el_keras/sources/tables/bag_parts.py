@@ -17,7 +17,7 @@ from el_keras.sources.features import Features
 from el_keras.sources.parts import Part, Parts
 from el_keras.sources.tables.bags import Bags, Walker
 from el_keras.sources.tables.database import Database
-from el_keras.sources.tables.paths import Path, name_of, paths_of
+from el_keras.sources.tables.paths import Path, name_of, pair_paths, paths_of
 from el_keras.sources.tables.summaries import Rows, aggregates, directions, standardised
 from el_keras.sources.telling import TellingColumns
 
@@ -60,7 +60,7 @@ class Placing:
 
 
 def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
-    summaries = sorted(_summaries(rows, placing.reference), key=lambda summary: -summary.expected)
+    summaries = sorted(summaries_of(rows, placing.reference), key=lambda summary: -summary.expected)
     offered: list[tuple[float, str, str, Any, Any]] = []
     for each in summaries:
         if len(each.numbers) > 1:
@@ -101,9 +101,9 @@ def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
         parts.head_views.append(placing.numbers(list(numbers.values())[:_MOST_FOR_HEAD]))
 
 
-def _summaries(rows: Rows, reference: np.ndarray) -> Iterator[Summary]:
+def summaries_of(rows: Rows, reference: np.ndarray) -> Iterator[Summary]:
     database, walker = rows.database, Walker(rows.database, reference)
-    paths, taken = paths_of(database), set[str]()
+    paths, taken = paths_of(database) + pair_paths(database), set[str]()
     # In this order, paths that begin alike share their joins.
     for path in sorted(paths, key=lambda path: [(str(link), up) for link, up in path.steps]):
         name = plain = name_of(database, path)

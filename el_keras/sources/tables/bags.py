@@ -179,7 +179,7 @@ class Walker:
             pairs = pairs.with_columns(row=named[pairs["row"].to_numpy()]).filter(pl.col("row") >= 0)
         else:
             below = pl.DataFrame({"row": named, "next": np.arange(len(named), dtype=np.int32)})
-            size = self._children(step, slice(None))[pairs["row"].to_numpy()].sum()
+            size = self._children(step, slice(None), pairs["row"].to_numpy())
             _memory.require(
                 60 * size, f"Following {step.link} to {size:,} rows", "give fewer rows or fewer links"
             )
@@ -196,9 +196,10 @@ class Walker:
         size = len(self.database.frames[table])
         return self.times[table] < self._last if table in self.times else np.ones(size, bool)
 
-    def _children(self, step: Step, among: np.ndarray | slice) -> np.ndarray:
-        named = step.link.rows[among]
-        return np.bincount(named[named >= 0], minlength=len(self.database.frames[step.link.target]))
+    def _children(self, step: Step, among: np.ndarray | slice, rows: np.ndarray) -> int:
+        """How many rows a step down from these reaches."""
+        named, size = step.link.rows[among], int(rows.max(initial=0)) + 1
+        return int(np.bincount(named[named >= 0], minlength=size)[rows].sum())
 
     def _explodes(self, pairs: pl.DataFrame, steps: tuple[Step, ...], lead: int) -> bool:
         """Counted before the join, and on the rows that were known at the last label."""
@@ -207,4 +208,4 @@ class Walker:
         asking = np.isin(pairs["anchor"].to_numpy(), self._anchors(steps[:lead])[self.reference])
         rows = pairs["row"].to_numpy()[asking & (pairs["time"].to_numpy() < self._last)]
         longest = max(self._known(step.end).sum() for step in steps if not step.up)
-        return bool(self._children(steps[-1], self._known(steps[-1].end))[rows].sum() > MOST_GROWTH * longest)
+        return bool(self._children(steps[-1], self._known(steps[-1].end), rows) > MOST_GROWTH * longest)

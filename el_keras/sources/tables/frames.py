@@ -30,7 +30,7 @@ def as_frame(name: str, given: Any) -> pd.DataFrame:
 
 
 def typed(name: str, frame: pd.DataFrame, keys: Collection[str]) -> tuple[pd.DataFrame, dict[str, str]]:
-    """A copy, and which of its categories count by their words. Strings among `keys` stay strings."""
+    """A copy, and which of its categories count by their words. Among `keys`, only dates are converted."""
     columns, worded = {}, dict[str, str]()
     for title, column in frame.reset_index(drop=True).items():
         try:
@@ -58,16 +58,17 @@ def _typed(column: pd.Series, key: bool) -> tuple[pd.Series, str | None]:
         raise TypeError
     if kind_of(distinct) != "category":
         distinct = _plain(distinct.infer_objects())
-    elif not key and all(isinstance(each, str) for each in distinct):
+    elif all(isinstance(each, str) for each in distinct):
         cells = [each.strip() for each in distinct[: reading.SAMPLED]]
         kind = reading.kind_of_cells(column.name, cells, len(column))
+        kind = kind if kind == reading.DATES or not key else reading.CATEGORIES
         words = TEXTS if kind == reading.TEXTS else None
         if kind in reading.DTYPES:
             try:
                 distinct = _plain(reading.converted(distinct, kind, {}))
             except ValueError as error:
                 warnings.warn(f"{error} The column is read as categories.", stacklevel=5)
-        elif not words and reading.worth_as_names(distinct) > 0.5:
+        elif not (words or key) and reading.worth_as_names(distinct) > 0.5:
             words = NAMES
     if distinct.dtype.kind == "O":
         distinct = _sorted_categories(distinct)

@@ -34,6 +34,10 @@ def add_graph_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
     starts = _node_tables(database)
     if (weights := _weights(database, starts)) is None:
         return
+    # A node that leads nowhere and has no attribute, such as a customer's own basket, would only cost time.
+    bare = np.repeat([table in database.implied for table in starts][:-1], np.diff(list(starts.values())))
+    kept = np.flatnonzero((np.diff(weights.indptr) > bare) | (np.arange(len(bare)) < len(placing.own)))
+    weights = weights[kept][:, kept]
     graph, name = Graph(weights), f"keys{parts.suffix}"
     links, own = Links(graph), np.arange(len(placing.own))
     mapping = sparse.csr_array(selector(placing.own.positions_in(parts.items), len(parts.items)))
@@ -52,7 +56,7 @@ def add_graph_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
         parts.add(name, "broad context", Radial(context, 0.5), family="context")
     width = int(np.clip(parts.plan.defaults.smoothed_entries // len(graph), 16, 256))
     for kind, points in _attributes(rows, starts):
-        reduced = Reduced.of(Given(graph.item_set, points.dense, points.thin), width)
+        reduced = Reduced.of(Given(graph.item_set, points.dense[kept], points.thin[kept]), width)
         near = Smoothed(Smoothed(reduced, links, "mean"), links, "mean")
         for how, view in (("two links away, ", near), ("along walks, ", Smoothed(reduced, links, "walk"))):
             found = view.points[own]

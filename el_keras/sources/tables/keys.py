@@ -11,7 +11,7 @@ import pandas as pd
 
 from el_keras.priors.columns import as_categories
 from el_keras.sources.tables.database import DANGLING, EMPTY, Link, Names, spelled
-from el_keras.sources.tables.names import names_table, stem
+from el_keras.sources.tables.names import is_time_or_period, names_table, stem
 
 Frames = dict[str, pd.DataFrame]
 Wanted = dict[tuple[str, Names], tuple[str, Names] | None]  # a target and its columns; () means its key
@@ -181,7 +181,11 @@ def _inferred_links(frames: Frames, items: str, keys: Mapping[str, Names], wante
         said = {name for owner, columns in wanted if owner == table for name in columns}
         for target, key in keys.items():
             has_key = len(key) > 1 and target != table and set(key) <= set(frame.columns) - said
-            if has_key and (set(key) != set(keys.get(table, ())) or table == items):
+            if (
+                has_key
+                and (set(key) != set(keys.get(table, ())) or table == items)
+                and _mostly_match(frame, frames[target], key)
+            ):
                 found[table, key] = target, ()
         covered = {name for owner, columns in found if owner == table for name in columns}
         for name in frame.columns:
@@ -202,6 +206,14 @@ def _inferred_links(frames: Frames, items: str, keys: Mapping[str, Names], wante
             elif (implied := stem(name)) and keys.get(table) != (name,) and name not in covered:
                 found[table, (name,)] = implied if implied not in frames else f"{implied} of {table}", ()
     return found
+
+
+def _mostly_match(ours: pd.DataFrame, theirs: pd.DataFrame, key: Names) -> bool:
+    """Orders have a customer and a date, and do not therefore name a question about the two."""
+    if any(theirs[name].dtype.kind == "M" or is_time_or_period(name) for name in key):
+        return False
+    rows = matched(ours[list(key)], theirs[list(key)])
+    return bool(np.sum(rows >= 0) > _LEAST_MATCHED * np.sum(rows != EMPTY))
 
 
 def _targets(table: str, name: str, frames: Frames, keys: Mapping[str, Names]) -> list[str]:

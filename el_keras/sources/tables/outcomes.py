@@ -26,7 +26,7 @@ def label_columns(table: pd.DataFrame, samples: Samples) -> dict[str, bool]:
         own = _written(column)
         if any(np.array_equal(own, each) for each in written):
             found[name] = True
-        elif gives_away(column, samples):
+        elif gives_away(column, samples) or gives_away(column.isna(), samples):
             found[name] = False
     return found
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations, permutations
 from typing import NamedTuple
 
-from el_keras.sources.tables.database import Database, Link
+import numpy as np
+import pandas as pd
+
+from el_keras.sources.tables.database import EMPTY, Database, Link
 from el_keras.sources.tables.names import stem
 
 MOST_STEPS, MOST_PATHS = 3, 24
+_MOST_PAIRS = 4
 
 
 class Step(NamedTuple):
@@ -26,6 +31,7 @@ class Path:
     steps: tuple[Step, ...]
     end: str
     length: int = 0  # the steps that count
+    name: str = ""  # unless its steps give it
 
     @property
     def lead(self) -> int:
@@ -48,7 +54,9 @@ def paths_of(database: Database) -> list[Path]:
         found = found + latest
     # An implied table has nothing to say but its keys, which the table before it holds too.
     useful = [path for path in found if not (path.steps and path.end in database.implied)]
-    return sorted(useful, key=lambda path: (path.length, len(path.steps)))[:MOST_PATHS]
+    return sorted(
+        useful, key=lambda path: (path.length, sum(not up for _, up in path.steps), len(path.steps))
+    )[:MOST_PATHS]
 
 
 def _longer(database: Database, path: Path) -> Iterator[Path]:
@@ -61,10 +69,43 @@ def _longer(database: Database, path: Path) -> Iterator[Path]:
         yield Path((*path.steps, Step(link, False)), link.table, path.length + 1)
 
 
+def pair_paths(database: Database) -> list[Path]:
+    """To the rows that name two of an item's rows together: the orders of its customer and product."""
+    found = []
+    for own in combinations(database.links_from(database.items), 2):
+        for table in database.frames:
+            for other in permutations(database.links_from(table), 2):
+                if [link.target for link in own] == [link.target for link in other]:
+                    found.append((own, other))
+    return [_pair_path(database, *each) for each in found[:_MOST_PAIRS]]
+
+
+def _pair_path(database: Database, own: tuple[Link, ...], other: tuple[Link, ...]) -> Path:
+    """It leads through a table of pairs that is not in the database."""
+    first, second = (
+        np.concatenate([each[at].rows for each in (own, other)]).astype(np.int64) for at in (0, 1)
+    )
+    codes = pd.factorize(first * len(database.frames[own[1].target]) + second, sort=True)[0]
+    rows = np.split(
+        np.where(np.minimum(first, second) < 0, EMPTY, codes).astype(np.int32), [len(own[0].rows)]
+    )
+    up, down = (
+        Link(pair[0].table, pair[0].columns + pair[1].columns, "", (), each)
+        for pair, each in zip((own, other), rows, strict=True)
+    )
+    swapped = own[::-1] == other
+    name = (
+        f"{down.table} with {link_name(down)} swapped"
+        if swapped
+        else f"{down.table} of the same {link_name(down)}"
+    )
+    return Path((Step(up, True), Step(down, False)), down.table, 1, name)
+
+
 def name_of(database: Database, path: Path) -> str:
-    """Such as "products of orders", or "ratings by rated of the rater"."""
-    if not path.steps:
-        return database.items
+    """Such as "products of orders", or "ratings by rated of rater"."""
+    if path.name or not path.steps:
+        return path.name or database.items
     steps = [
         step
         for step in path.steps[:-1]

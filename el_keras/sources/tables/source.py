@@ -17,7 +17,7 @@ from el_keras.sources.features import Features
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Size, Source, Times
 from el_keras.sources.tables import keys as keying
-from el_keras.sources.tables.database import TEXTS, Database, spelled
+from el_keras.sources.tables.database import TEXTS, Database, Names, spelled
 from el_keras.sources.tables.frames import as_frame, typed
 from el_keras.sources.tables.outcomes import label_columns
 from el_keras.sources.tables.summary import summary_of
@@ -41,8 +41,8 @@ class Tables(Source):
     items : str
         The table whose rows are labelled. Their ids are its key, or else its index.
     keys : dict, optional
-        A table's key: a column, a list of them, or None if it has none. Else a column named "id", or after
-        the table, is taken.
+        A table's key: a column, a list of them, or None if it has none. Else it is a named index, or a
+        column named "id" or after the table.
     links : dict, optional
         Such as {"orders.customer_id": "customers"}, or {"lines.shop,number": "orders"} for a key of two
         columns; None says that a column is no link. Others are inferred where names and values agree. A
@@ -90,6 +90,7 @@ class Tables(Source):
             else keying.columns_named(table, key, given, "keys")
             for table, key in (keys or {}).items()
         }
+        own_keys = _index_keys(tables) | own_keys
         wanted = keying.wanted_links(links or {}, given)
         frames, worded = {}, {}
         for name, frame in given.items():
@@ -126,7 +127,7 @@ class Tables(Source):
         self.database = Database(
             frames, list(implied), items, found_keys, found_links, columns, of_rows, worded, hidden, length
         )
-        self.item_set = Items(len(frames[items]), _ids(self.database, given.get(items)))
+        self.item_set = Items(len(frames[items]), _ids(self.database, given.get(items), tables.get(items)))
 
     def __repr__(self) -> str:
         return f"Tables({len(self)} items of {self.database.items!r}, {len(self.database.frames)} tables)"
@@ -341,18 +342,29 @@ class Tables(Source):
         return tables
 
 
-def _ids(database: Database, given: pd.DataFrame | None) -> list[Any]:
+def _index_keys(tables: Mapping[str, Any]) -> dict[str, Names]:
+    """An index with a name that tells the rows apart is a key."""
+    indexes = {str(name): table.index for name, table in tables.items() if isinstance(table, pd.DataFrame)}
+    return {
+        name: tuple(map(str, index.names))
+        for name, index in indexes.items()
+        if None not in index.names and index.is_unique
+    }
+
+
+def _ids(database: Database, given: pd.DataFrame | None, original: Any) -> list[Any]:
     frame, key = database.frames[database.items], database.keys.get(database.items)
     if not len(frame):
         raise ValueError(f"The items' table {database.items!r} has no rows.")
     if key is None:
         assert given is not None
-        if not given.index.is_unique:
+        index = original.index if isinstance(original, pd.DataFrame) else given.index
+        if not index.is_unique:
             raise ValueError(
                 f"{database.items!r} has no key, and its index repeats; name a key in keys, or reset the "
                 "index."
             )
-        return list(given.index.to_flat_index())
+        return list(index.to_flat_index())
     if (gaps := frame[list(key)].isna().any(axis=1)).any():
         raise ValueError(
             f"The key {spelled(database.items, key)} is empty in row {gaps.argmax() + 1}. Each item needs "

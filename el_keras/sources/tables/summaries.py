@@ -76,7 +76,8 @@ class Rows:
     def ids(self, path: Path) -> Iterator[tuple[str, sparse.csr_array]]:
         """The rows that the path's last table names, but for those that the path came from."""
         for link in self.database.links_from(path.end):
-            if not path.steps or path.steps[-1] != (link, False):
+            came_by = path.steps[-1].link.columns if path.steps and not path.steps[-1].up else ()
+            if not set(link.columns) <= set(came_by):
                 yield f"same {link_name(link)}", one_hot(link.rows, len(self.database.frames[link.target]))
 
     def _counted(self, table: str, name: str) -> sparse.csr_array:
@@ -128,6 +129,7 @@ def aggregates(
         since_last, since_first = (bags.asked - bags.time_of(last) for last in (True, False))
         short, long = _lives(since_last[bags.past], since_first[bags.past])
         lives |= {f"recent {name}": long, f"very recent {name}": short, f"the last {name}": 0.0}
+        lives = lives if path.length < 2 else {name: np.inf, f"very recent {name}": short}
         if counts_rows:  # an empty bag is as the one that has waited longest, and as the youngest
             yield (
                 f"time since the last {name}",
@@ -145,7 +147,7 @@ def aggregates(
             weight, total = summing(values).T
             mean = np.where(weight > 0, ratio(total, weight), np.nan)
             yield f"{measure.name} of {which}", mean.round(_DIGITS)
-            if which == name and measure.amounts is not None:
+            if which == name and measure.amounts is not None and path.length < 3:
                 squares, amount = summing(
                     np.column_stack([values[:, 1] ** 2, np.nan_to_num(measure.amounts)])
                 ).T

@@ -46,6 +46,8 @@ def _about(database: Database, table: str) -> Iterator[str]:
         )
         time = database.time_columns.get(table) or "from the rows that it names"
         yield f"time {time}" + (f", unknown in {gaps:,}{unseen}" if gaps else "")
+    elif database.timed and table not in database.implied:
+        yield "no time, so every item sees it"
     by_kind: dict[str, list[str]] = {}
     for name in database.attributes(table):
         kind = database.worded.get(table, {}).get(name) or _KINDS.get(frame[name].dtype.kind, "categories")
