@@ -45,7 +45,7 @@ reproduce-table2: $(call installed) ## Table 2, in $(OUT)/table2; LABEL=0 for an
 reproduce-table3: $(call installed) ## Table 3, in $(OUT)/table3; VECTORS=sample, full or a file
 	$(REPRODUCE) table3 $(RUNNING) $(call option,vectors,VECTORS)
 
-compare: $(call installed,peers gnn encoder setfit skrub groceries) $(EL_KERAS_FEATURETOOLS) ## The fair comparison, in $(OUT)/compare and compare-tables; TASKS=a,b for some tasks
+compare: $(call installed,peers gnn encoder-torch setfit skrub groceries) $(EL_KERAS_FEATURETOOLS) ## The fair comparison, in $(OUT)/compare and compare-tables; TASKS=a,b for some tasks
 	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
 
 labelling: $(call installed,encoder cleanlab) ## The labelling loop's measures, in $(OUT)/labelling
@@ -57,7 +57,7 @@ reliability: $(call installed) ## Whether a fit's own figures are true, in $(OUT
 ablations: $(call installed) ## What each of the learner's defaults is worth, in $(OUT)/ablations
 	$(REPRODUCE) ablations $(DRAWING)
 
-benchmark: $(call installed,peers gnn encoder) ## Time and memory, in $(OUT)/benchmark and $(OUT)/layer; ONLY=a,b for some groups
+benchmark: $(call installed,peers gnn encoder-torch) ## Time and memory, in $(OUT)/benchmark and $(OUT)/layer; ONLY=a,b for some groups
 	$(REPRODUCE) benchmark --out "$(OUT)" $(call option,groups,ONLY) $(call option,limit,LIMIT) $(if $(REDO),--redo) \
 		$(call option,release-python,RELEASE_PYTHON)
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from el_keras.estimators.fitting import Predictor
+from el_keras.estimators.history import History
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
@@ -31,19 +32,23 @@ from el_keras.persistence.fields import (
     NUMBER,
     POSITIVE,
     TEXT,
+    WHOLE,
     Apart,
     Array,
     ArrayOr,
+    ByName,
     Each,
     Field,
     Layers,
     Pair,
     Section,
+    Sizes,
     Value,
     one_of,
 )
 from el_keras.priors.base import Prior
 from el_keras.priors.links import Links
+from el_keras.priors.meaning import Meaning, PriorMean
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.points import View
 from el_keras.priors.terms import Spelling, Terms
@@ -51,8 +56,10 @@ from el_keras.selection.additions.head import Head
 from el_keras.selection.additions.trees import Trees
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.held_out import HeldOut
+from el_keras.selection.kept import Kept, Shares
 from el_keras.selection.samples import Samples
 from el_keras.selection.spread import Spread
+from el_keras.sources.features import Features
 from el_keras.sources.texts import Texts
 
 Content = dict[str, Any]
@@ -79,7 +86,9 @@ def _samples(rows_among: str | None, kinds: Field, classes: Field) -> Field:
         "kind": kinds,
         "rows": Array("i", "samples", indexes=rows_among),
         "targets": Array("f", "samples outputs"),
-        "weights": Array("f", "samples").must("be at least 0, not all 0", lambda w: w.any() and w.min() >= 0),
+        "weights": Array("f", "samples").must(
+            "be at least 0, not all 0", lambda w: not len(w) or (w.any() and w.min() >= 0)
+        ),
         "classes": classes,
         "flat": FLAG,
     }
@@ -112,6 +121,30 @@ _HEAD = Section(
     },
     Head,
 )
+
+
+class _Directions(Array):
+    """Each view has a width of its own."""
+
+    def _check(self, value: Any, where: str, sizes: Sizes) -> None:
+        super()._check(value, where, {"outputs": sizes["outputs"]})
+
+
+def _prior_mean(size: str) -> Field:
+    fields = {
+        "views": Each(Value(Meaning, size, lambda view: len(view.item_set)), "compared"),
+        "directions": Each(_Directions("f", "width outputs"), "compared"),
+        "exclusive": FLAG,
+        "weight": POSITIVE,
+    }
+    return Section(fields, PriorMean).must("suit its views", _directions_suit_views).if_absent(None)
+
+
+def _directions_suit_views(mean: Content) -> bool:
+    widths = [view.vectors.shape[1] for view in mean["views"]]
+    return bool(widths) and widths == [len(each) for each in mean["directions"]]
+
+
 _FITTED = {
     "embedding": Array("f", "items width"),
     "head": Layers("width", "outputs").kept_as("layers"),
@@ -122,10 +155,29 @@ _FITTED = {
     "fallback": Array("f", "outputs"),
     "dual": SPARSE.if_absent(None),
     "trees": _HEAD.kept_as("head").if_absent(None),
+    "mean": _prior_mean("known"),
 }
 
 # Sections: the estimator's private state.
-_ON_IDS = {"fitted": Section(_FITTED, Predictor).kept_as("_fitted"), "added_ids": Value(list, "added")}
+_BATCH = {
+    "moved": Array("i", "moved", indexes="known"),
+    "starts": Array("i", "edges", indexes="items"),
+    "ends": Array("i", "edges", indexes="items"),
+    "weights": Array("f", "edges").must("be above 0", lambda weights: np.all(weights > 0)),
+    "tables": Each(Value(Features)),
+}
+_OVERLAY = {
+    "rows": Array("i", "over", indexes="items").must("rise", lambda rows: np.all(np.diff(rows) > 0)),
+    "without": Array("i", "over"),
+    "embedding": Array("f", "beneath width"),
+    "unreachable": Array("b", "beneath"),
+}
+_ON_IDS = {
+    "fitted": Section(_FITTED, Predictor),
+    "added_ids": Value(list, "added"),
+    "batch": Section(_BATCH).if_absent(None),
+    "overlay": Section(_OVERLAY).if_absent(None),
+}
 _REGRESSOR = {"samples": _samples("known", one_of("regression"), Value(type(None))), **_ON_IDS}
 _CLASSIFIER = {
     "samples": _samples("known", _CLASS_KINDS, _CLASSES),
@@ -145,7 +197,7 @@ _HELD_OUT = {
     "positions": Array("i", "held", indexes="samples"),
     "scores": Array("f", "held outputs"),
     "copies": Array("i", "samples", indexes="samples").kept_as("units"),
-    "judged": Array("b", "held").must("not all be false", np.any),
+    "judged": Array("b", "held").must("not all be false", lambda judged: judged.any() or not len(judged)),
     "unlabelled": Array("f", "sampled outputs").if_absent(None),
     "prevalence": Array("f", "outputs").if_absent(None),
     "by_class": FLAG.if_absent(False),
@@ -156,7 +208,34 @@ _ADVICE = {
     "held_out": Section(_HELD_OUT, HeldOut).kept_as("_held_out").if_absent(None),
     "titles": Each(TEXT).kept_as("_titles").if_absent([]),
 }
-_ADDED_SPREADS = {"added_spreads": Array("f", "added").kept_as("_added_spreads").if_absent(None)}
+_KEPT_SHARES = {
+    "by_title": ByName(NUMBER),
+    "noise": NUMBER,
+    "chosen_by": Value(list),
+    "mean_weight": NUMBER.if_absent(0.0),
+}
+_KEPT = {
+    "shares": Each(Section(_KEPT_SHARES, Shares)),
+    "others": FLAG,
+    "keys": ByName(Pair(WHOLE, ANY)),
+    "variants": Value(list),
+    "additions": Each(TEXT),
+    "items": WHOLE,
+    "labels": WHOLE,
+}
+_HISTORY = {
+    "weights": Array("f", "samples"),
+    "groups": Value(list, "samples").or_none(),
+    "times": Array("f", "samples").or_none(),
+    "promised": MEASURE,
+    "stale": WHOLE,
+}
+_UPDATES = {
+    "kept": Section(_KEPT, Kept).kept_as("_kept").if_absent(None),
+    "history": Section(_HISTORY, History).kept_as("_history").if_absent(None),
+}
+# The content of each model that does without some sources, by a number with a bit for each of those.
+_FALLBACKS = {"fallbacks": Each(Pair(WHOLE, Value(dict).or_none())).if_absent(None)}
 _SPELLING = {
     "runs": Each(TEXT, "runs"),
     "rarity": Array("f", "runs"),
@@ -174,7 +253,9 @@ _TEXT = {
     "prior": loss_on("texts", PriorSum).kept_as("_prior").if_absent(None),
     "of_wholes": loss_on("texts", Prior).kept_as("_text_prior").if_absent(None),
     "dual": Array("f", "texts outputs").kept_as("_dual").if_absent(None),
+    "mean": _prior_mean("texts").kept_as("_mean"),
     **_ADVICE,
+    "kept": _UPDATES["kept"],
 }
 
 
@@ -192,6 +273,7 @@ def _search(candidate: str) -> dict[str, Field]:
         "later_score_": MEASURE.if_absent(np.nan),
         "held_out_by_": one_of("item", "group", "time").if_absent("item"),
         "held_out_column_": ANY.if_absent(None),
+        "refit_due_": TEXT.if_absent(None),
         "strength_": POSITIVE,
         "additions_": Value(dict).if_absent({}),
         "cv_results_": Section(trials, extensible=True),
@@ -229,8 +311,12 @@ MEANINGS = Section(
 ESTIMATORS: dict[str, tuple[type, dict[str, Field], dict[str, Field]]] = {
     "EmbeddingClassifier": (EmbeddingClassifier, _LOSS, _CLASSIFIER),
     "EmbeddingRegressor": (EmbeddingRegressor, _LOSS, _REGRESSOR),
-    "EmbeddingClassifierCV": (EmbeddingClassifierCV, _TUNED | _THRESHOLD, _CLASSIFIER | _ADVICE),
-    "EmbeddingRegressorCV": (EmbeddingRegressorCV, _TUNED, _REGRESSOR | _ADVICE | _ADDED_SPREADS),
+    "EmbeddingClassifierCV": (
+        EmbeddingClassifierCV,
+        _TUNED | _THRESHOLD,
+        _CLASSIFIER | _ADVICE | _UPDATES | _FALLBACKS,
+    ),
+    "EmbeddingRegressorCV": (EmbeddingRegressorCV, _TUNED, _REGRESSOR | _ADVICE | _UPDATES | _FALLBACKS),
     "TextEmbeddingClassifier": (TextEmbeddingClassifier, _TERMS, _TEXT),
 }
 
@@ -274,11 +360,18 @@ def _embedding_suits_ids(content: Content) -> bool:
     ids = len(content["attributes"]["loss_"].ids) + len(content["added_ids"])
     dual, known = content["fitted"].get("dual"), len(content["attributes"]["loss_"].ids)
     suits = dual is None or dual.shape == (known, len(content["fitted"]["fallback"]))
+    if (overlay := content.get("overlay")) is not None:
+        answering = {0, *(without for without, model in content.get("fallbacks") or () if model)}
+        suits = suits and set(overlay["without"]) <= answering
+        suits = suits and np.sum(overlay["rows"] < known) == len(overlay["embedding"])
+        suits = suits and np.sum(overlay["rows"] >= known) == ids - known
     return suits and ids == len(content["fitted"]["embedding"])
 
 
 def _rows_suit_texts(content: Content) -> bool:
     rows, dual = content["samples"]["rows"], content.get("dual")
-    if content.get("of_wholes") is not None and (dual is None or content.get("source") is None):
+    if any(content.get(name) is not None for name in ("of_wholes", "mean")) and (
+        dual is None or content.get("source") is None
+    ):
         return False
-    return bool(rows.min() >= 0 and rows.max() < len(content.get("source") or rows))
+    return bool(np.all((rows >= 0) & (rows < len(content.get("source") or rows))))

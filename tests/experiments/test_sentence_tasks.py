@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from el_keras_experiments.compare import sentence_tasks
@@ -22,10 +24,15 @@ def invented(classes, size=60):
     common = ["the", "of", "today", "please", "my"]
     texts = [" ".join([*random.choice(TOPICS[label], 2), *random.choice(common, 3)]) for label in labels]
     vectors = np.eye(8)[labels] + 0.1 * random.normal(size=(size, 8))
-    return Resources(texts, attributes=vectors), class_samples(np.arange(size), labels)
+    names = [words[0] for words in TOPICS[:classes]]
+    encoder = sentence_tasks.Lookup(
+        Resources(texts + names, attributes=np.vstack([vectors, np.eye(classes, 8)]))
+    )
+    made = {"names": (names, 0.0), "encoder": (encoder, 0.0)}
+    return Resources(texts, made, attributes=vectors), class_samples(np.arange(size), labels)
 
 
-@pytest.mark.parametrize("method", ["tfidf-svm", "fasttext-style", "encoder-logistic"])
+@pytest.mark.parametrize("method", ["tfidf-svm", "fasttext-style", "encoder-logistic", "e5-logistic"])
 @pytest.mark.parametrize(
     ("classes", "size", "splitter"), [(2, 60, PerClass(8)), (3, 60, PerClass(8)), (2, 1500, Share())]
 )
@@ -67,17 +74,24 @@ def needs(name, *values):
         needs("sentences/TREC.train.all", "trec", 6, 5452, 500),
         needs("sentences/custrev.all", "customers-few", 2, 16, 3759),
         needs("sentences/custrev.all", "customers", 2, 2642, 1133),
+        needs("emotion/train.txt", "emotion", 6, 48, 2000),
+        needs("ag-news/test.csv", "ag-news", 4, 32, 1868),
+        needs("hwu64/test/label", "hwu64", 64, 640, 1076),
         needs("cora-abstracts/data.txt", "abstracts", 7, 140, 2071),
     ],
 )
 def test_the_tasks_have_their_published_sizes(name, classes, known, tested, tmp_path, monkeypatch):
-    monkeypatch.setattr(sentence_tasks, "_encode", lambda texts: np.float32([[len(text)] for text in texts]))
+    lengths = SimpleNamespace(encode=lambda texts: np.float32([[len(text)] for text in texts]))
+    monkeypatch.setattr(sentence_tasks, "_encoder", lambda name, request: lengths)
     data = sentence_tasks.TASKS[name].load(Request(tmp_path))
     train, validation, test = data.splitter(data.samples, 0)
     assert (len(data.samples.classes), len(train) + len(validation), len(test)) == (classes, known, tested)
     assert not set(test) & {*train, *validation}
     last = sentence_tasks.texts_of(data.resources)[-2]
-    assert sentence_tasks.Lookup(data.resources).encode([last]).tolist() == [[len(last)]]
+    if "encoder-logistic" in sentence_tasks.TASKS[name].methods:
+        assert sentence_tasks.Lookup(data.resources).encode([last]).tolist() == [[len(last)]]
+    names = sentence_tasks.names_of(data.resources)
+    assert len(set(names)) == classes or name == "abstracts"
 
 
 def test_a_changed_file_is_refused(tmp_path, monkeypatch):
@@ -93,7 +107,7 @@ def test_our_rows_use_the_encoder_and_the_unlabelled_texts_as_their_names_say(me
     fits, fit = [], el.TextEmbeddingClassifier.fit
 
     def watched(model, *data, unlabelled):
-        fits.append((model.encoder is not None, len(unlabelled or ())))
+        fits.append((model.encoder is not None, len(unlabelled or ()), bool(model.descriptions)))
         return fit(model, *data, unlabelled=unlabelled)
 
     monkeypatch.setattr(el.TextEmbeddingClassifier, "fit", watched)
@@ -102,14 +116,16 @@ def test_our_rows_use_the_encoder_and_the_unlabelled_texts_as_their_names_say(me
     scores, _ = sentence_tasks.METHODS[method](resources, Known.of(samples, split))
     assert score(samples.take(split.test), scores)["error"] < 0.1
     lacks = method.rpartition("-")[2]
-    assert fits == [(lacks not in ("encoder", "both"), 0 if lacks in ("unlabelled", "both") else 36)]
+    encoder = lacks not in ("encoder", "both")
+    assert fits == [(encoder, 0 if lacks in ("unlabelled", "both") else 36, encoder and lacks != "names")]
 
 
 def test_our_row_on_linked_texts_learns_from_the_vectors(communities):
     resources, samples = invented(3)
     graph, _ = communities(60, inside=0.05, between=0.05)
     texts = [f"text{number}" for number in range(60)]
-    linked = Resources(graph, {"texts": (texts, 0.0)}, attributes=resources.attributes)
+    encoder = sentence_tasks.Lookup(Resources(texts, attributes=resources.attributes))
+    linked = Resources(graph, {"texts": (texts, 0.0), "encoder": (encoder, 0.0)})
     split = PerClass(8)(samples, 0)
     scores, _ = sentence_tasks.TASKS["abstracts"].methods["el-auto"](linked, Known.of(samples, split))
     assert score(samples.take(split.test), scores)["error"] < 0.1

@@ -269,6 +269,28 @@ class Tables(Source):
             prepared._features = prepared._features._prepared(items, samples)
         return prepared
 
+    def _after(self, earlier: Source, allow_missing: bool) -> Source:
+        assert isinstance(earlier, Tables)
+        before, frames = earlier.database, self.database.frames
+        absent = [
+            spelled(table, (name,))
+            for table, frame in before.frames.items()
+            for name in frame
+            if table not in before.implied and name not in frames.get(table, ())
+        ]
+        if absent and not allow_missing:
+            raise ValueError(
+                f"The new tables lack {absent[:8]}, which the model was fitted with. Add them, or do without "
+                "them with allow_missing=True."
+            )
+        return self
+
+    def _captions(self, ids: Sequence[Any]) -> list[str]:
+        own, worded = self._own_columns(), self.database.worded.get(self.database.items, {})
+        if not (names := [name for name in worded if name in own]):
+            return [""] * len(ids)
+        return Features.unchecked(own[names[:2]].astype(object), self.ids, names[:2])._captions(ids)
+
     def _times(self) -> Times | None:
         database = self.database
         return Times(database.times[database.items], database.horizon) if database.timed else None
