@@ -119,7 +119,7 @@ def _beats_constant(judge: Judge, held: Beliefs, plan: Plan) -> bool:
         truth.weights * np.sum(((truth.targets - each) / truth.units[1]) ** 2, axis=1)
         for each in (truth.mean, said)
     )
-    return bool(support(gain(before, after, judge.units), plan.defaults.doubted_expected))
+    return bool(support(gain(before, after, judge.evidence), plan.defaults.doubted_expected))
 
 
 def _interval(
@@ -133,7 +133,7 @@ def _interval(
 ) -> tuple[float, float]:
     """From the jackknife over blocks of whole units, widened for the chance in the unlabelled items."""
     truth, (worst, best) = judge.held, extremes
-    codes = np.unique(judge.units, return_inverse=True)[1]
+    codes = np.unique(judge.evidence, return_inverse=True)[1]
     block_of = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % _JACKKNIFE_BLOCKS
     if not block_of.any():  # one unit says nothing of how the next differs
         return worst, best

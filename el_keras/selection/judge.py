@@ -9,6 +9,8 @@ from el_keras.selection.gain import gain
 from el_keras.selection.labels import Labels
 from el_keras.selection.samples import REGRESSION
 
+_PIECES = 10
+
 
 class Judge:
     """Holds the judged samples.
@@ -22,6 +24,7 @@ class Judge:
         positions, samples = labels.held[labels.judged], labels.samples
         self.places, self.held, self.units = labels.judged, samples.take(positions), labels.units[positions]
         self.trust, self.mean = samples.trust(labels.copies)[positions], samples.mean
+        self.evidence = _in_pieces(self.units) if labels.structure.by == "time" else self.units
         self._bias_variance = bias_variance
         spreads = np.std((samples.targets - self.mean) / samples.units[1], axis=0) * samples.units[1]
         self._spreads = np.where(spreads > 0, spreads, 1)
@@ -50,4 +53,13 @@ class Judge:
     def gain(self, before: np.ndarray, after: np.ndarray, among: np.ndarray | None = None) -> float:
         """Of losses that `losses` gave. `after` may be of the first samples only."""
         among = np.arange(len(after)) if among is None else among
-        return gain(before[among], after[among], self.units[among])
+        return gain(before[among], after[among], self.evidence[among])
+
+
+def _in_pieces(periods: np.ndarray) -> np.ndarray:
+    """What counts as one piece of evidence. A few dates, such as the first days of two quarters, could never
+    show a gain or give a range, so their items are dealt into as many pieces as more dates would make."""
+    codes = np.unique(periods, return_inverse=True)[1]
+    count = codes.max(initial=0) + 1
+    each = _PIECES // count if count < _PIECES / 2 else 1
+    return codes * each + np.arange(len(codes)) % each

@@ -37,17 +37,20 @@ _MOST_CATEGORIES = 20
 _MOST_CUTOFFS = 1000  # each takes a pass over the tables
 
 
-def featuretools_matrix(question: Question, kept: Path) -> tuple[np.ndarray, dict[str, Any]]:
-    """A row for each item, and what it cost. It is computed once, and kept in the file `kept`."""
+def featuretools_matrix(question: Question, kept: Path, defaults: bool = False) -> tuple[np.ndarray, dict[str, Any]]:
+    """A row for each item, and what it cost. It is computed once, and kept in the file `kept`.
+
+    With `defaults`, Featuretools chooses its primitives itself.
+    """
     if not kept.exists():
-        found, cost = _aggregated(el.Tables(question.tables, **question.arguments).database)
+        found, cost = _aggregated(el.Tables(question.tables, **question.arguments).database, defaults)
         with replacing(kept) as scratch, open(scratch, "wb") as file:
             np.savez_compressed(file, matrix=_as_numbers(found), cost=json.dumps(cost))
     with np.load(kept) as stored:
         return stored["matrix"], json.loads(str(stored["cost"]))
 
 
-def _aggregated(database: Database) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _aggregated(database: Database, defaults: bool) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Of the items; or if they have times, of each row that they name, with their time as the cut-off."""
     if not (python := os.environ.get(PYTHON)):
         raise ValueError(f"Set {PYTHON} to a Python that has Featuretools, as `make compare` does.")
@@ -77,7 +80,7 @@ def _aggregated(database: Database) -> tuple[pd.DataFrame, dict[str, Any]]:
         links = [
             (link.table, link.columns[0], link.target) for link in database.links if link.table in tables
         ]
-        schema = {"tables": tables, "links": links, "target": target, "depth": 2}
+        schema = {"tables": tables, "links": links, "target": target, "depth": 2, "defaults": defaults}
         Path(name, "schema.json").write_text(json.dumps(schema))
         subprocess.run([python, "-I", Path(__file__).with_name("featuretools_script.py"), name], check=True)
         found, cost = (

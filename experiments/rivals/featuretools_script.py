@@ -32,8 +32,8 @@ def main(folder: Path) -> None:
     found, _ = ft.dfs(
         entityset=entities,
         target_dataframe_name=schema["target"],
-        agg_primitives=PRIMITIVES + TIMED_PRIMITIVES * timed,
-        trans_primitives=[],
+        agg_primitives=None if schema["defaults"] else PRIMITIVES + TIMED_PRIMITIVES * timed,
+        trans_primitives=None if schema["defaults"] else [],
         max_depth=schema["depth"],
         include_cutoff_time=False,
         **({"cutoff_time": asked} if timed else {"instance_ids": asked["instance_id"].tolist()}),

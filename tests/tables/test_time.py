@@ -169,3 +169,10 @@ def test_an_item_sees_what_passed_between_its_two_ends():
         "trades of the same buyer and seller": [0, 0, 0, 1, 1, 0, 0],
         "trades with seller and buyer swapped": [0, 1, 0, 1, 2, 0, 0],
     }
+
+
+def test_a_single_held_out_date_still_gives_a_range(shop, recwarn):
+    tables = shop(2, 120, (270, 330, 390))[0]
+    known = tables["questions"][:240]
+    model = el.EmbeddingClassifierCV(el.Tables(tables, "questions"), "roc_auc").fit(known.index, known["gone"])
+    assert 0.6 < model.score_interval_[0] < model.best_score_ and not recwarn.list

@@ -193,7 +193,7 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
             each: judge.losses((1 - each) * base.scores[: len(scores)] + each * scores) for each in WEIGHTS
         }
         gain = judge.gain(base.losses, blends[best_weight(blends)])
-        if gain < 0.5 * np.sqrt(len(found)) and len(set(judge.units[: len(blends[1.0])])) > 1:
+        if gain < 0.5 * np.sqrt(len(found)) and len(set(judge.evidence[: len(blends[1.0])])) > 1:
             return None  # the other folds are unlikely to make up for that
 
     def term() -> Term:
