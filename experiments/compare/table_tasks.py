@@ -100,6 +100,7 @@ def _task(
         METHODS,
         splits=1 if isinstance(known, str) else 10,
         metric=metric,
+        fewer={} if isinstance(known, str) else dict.fromkeys([FEATURETOOLS, "forest-on-our-numbers"], 5),
         on_request=[] if usual else [FEATURETOOLS],
         notes=_NOTES,
     )

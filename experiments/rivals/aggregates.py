@@ -37,7 +37,9 @@ _MOST_CATEGORIES = 20
 _MOST_CUTOFFS = 1000  # each takes a pass over the tables
 
 
-def featuretools_matrix(question: Question, kept: Path, defaults: bool = False) -> tuple[np.ndarray, dict[str, Any]]:
+def featuretools_matrix(
+    question: Question, kept: Path, defaults: bool = False
+) -> tuple[np.ndarray, dict[str, Any]]:
     """A row for each item, and what it cost. It is computed once, and kept in the file `kept`.
 
     With `defaults`, Featuretools chooses its primitives itself.

@@ -95,20 +95,21 @@ def run_tables_benchmark(folder: Path, cache: Path) -> Document:
     ]
     small, large, groceries = records
     question = load_groceries()
-    theirs = featuretools_matrix(question, cache / f"featuretools-{digest_of(question)}.npz")[1]
-    records.append(
-        groceries
-        | {
-            "method": f"Featuretools {theirs['version']}",
-            "seconds": round(theirs["seconds"], 1),
-            "gigabytes": None,
-        }
-    )
+    for defaults, way in ((False, "the comparison's primitives"), (True, "its default primitives")):
+        kept = cache / f"featuretools-{digest_of(question)}{'-defaults' if defaults else ''}.npz"
+        theirs = featuretools_matrix(question, kept, defaults)[1]
+        method = f"Featuretools {theirs['version']}, {way}"
+        records.append(
+            groceries | {"method": method, "seconds": round(theirs["seconds"], 1), "gigabytes": None}
+        )
     targets = [
-        (
-            "The groceries' fit, over Featuretools' time to aggregate them",
-            groceries["seconds"] / theirs["seconds"],
-            1,
+        *(
+            (
+                f"The groceries' fit, over the time of {each['method']}",
+                groceries["seconds"] / each["seconds"],
+                1,
+            )
+            for each in records[3:]
         ),
         ("The groceries' memory, GB", groceries["gigabytes"], 3),
         ("The time for ten times the rows, as a multiple", large["seconds"] / small["seconds"], 13),

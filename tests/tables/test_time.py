@@ -174,5 +174,7 @@ def test_an_item_sees_what_passed_between_its_two_ends():
 def test_a_single_held_out_date_still_gives_a_range(shop, recwarn):
     tables = shop(2, 120, (270, 330, 390))[0]
     known = tables["questions"][:240]
-    model = el.EmbeddingClassifierCV(el.Tables(tables, "questions"), "roc_auc").fit(known.index, known["gone"])
+    model = el.EmbeddingClassifierCV(el.Tables(tables, "questions"), "roc_auc").fit(
+        known.index, known["gone"]
+    )
     assert 0.6 < model.score_interval_[0] < model.best_score_ and not recwarn.list

@@ -148,7 +148,7 @@ def _add_own(summary: Summary, rows: Rows, path: Path, reference: np.ndarray) ->
         if (date := database.time_columns.get(path.end)) and frame[date].dtype.kind == "M":
             waves = np.asarray(Table(frame.iloc[reference], [date]).encode(frame)[0])[:, 1:]
             summary.numbers |= {f"cycle {at + 1} of {date}": wave for at, wave in enumerate(waves.T)}
-    _add_vectors(summary, iter(vectors), reference)
+    _add_vectors(summary, vectors, reference)
 
 
 def _add_bags(
@@ -170,11 +170,15 @@ def _add_bags(
     vectors = [*(rows.ids(path) if whole else ()), *rows.vectors(path.end, columns)]
     if vectors:
         latest, late = bags.latest(size), "" if whole else " of outcomes"
-        _add_vectors(summary, ((how + late, latest @ counts) for how, counts in vectors), reference)
+        for how, counts in vectors:
+            found = latest @ counts
+            _add_vectors(summary, [(how + late, found)], reference)
+            if (variety := standardised(np.log1p(np.diff(found.indptr)), reference)) is not None:
+                summary.numbers[f"variety of {how.removeprefix('same ')}{late} of {summary.name}"] = variety
 
 
 def _add_vectors(
-    summary: Summary, vectors: Iterator[tuple[str, sparse.csr_array]], reference: np.ndarray
+    summary: Summary, vectors: list[tuple[str, sparse.csr_array]], reference: np.ndarray
 ) -> None:
     for how, counts in vectors:
         if (points := directions(counts, reference)) is not None:

@@ -58,6 +58,13 @@ class Bags:
             kept[1:] *= np.nan_to_num(_halved(np.abs(np.diff(last)), life))
         return Summing(sparse.csr_array((weights, self.rows, self.bounds), (len(self.asked), size)), kept)
 
+    def largest(self, values: np.ndarray) -> np.ndarray:
+        """In each question's bag, of a value for each of the table's rows. NaN is a gap."""
+        own, filled = np.full(len(self.asked), np.nan), np.diff(self.bounds) > 0
+        own[filled] = np.fmax.reduceat(values[self.rows], self.bounds[:-1][filled])
+        so_far = pl.col("own").fill_nan(None).cum_max().forward_fill().over("first")
+        return pl.DataFrame({"own": own, "first": self.first}).select(so_far).to_series().to_numpy()
+
     def latest(self, size: int) -> sparse.csr_array:
         """A row for each item, which counts the rows in its bag: all, or the WINDOW latest."""
         ends, counts = self.bounds[1:][self.question_of], self.counts[self.question_of]

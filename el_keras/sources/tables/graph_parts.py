@@ -27,10 +27,11 @@ from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.summaries import Rows, directions
 
 _MOST_LINKS = 5_000_000  # a larger graph would take far longer than the bags, which say much the same
+_SMOOTHING = 100_000_000  # multiplications for one step over the links
 
 
 def add_graph_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
-    database = rows.database
+    database, defaults = rows.database, parts.plan.defaults
     starts = _node_tables(database)
     if (weights := _weights(database, starts)) is None:
         return
@@ -42,19 +43,24 @@ def add_graph_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
     links, own = Links(graph), np.arange(len(placing.own))
     mapping = sparse.csr_array(selector(placing.own.positions_in(parts.items), len(parts.items)))
     mapping.resize((len(parts.items), len(graph)))
+    # Where each item is a graph of its own, as a molecule is, nothing spreads from one to another.
+    joined = len(np.unique(graph.component_labels[own])) < len(own)
+    # Its blocks are for the labels and for the items that self-training may add.
+    columns = min(parts.plan.labels, defaults.most_choosing) + parts.plan.self_training_pool
     for reach, (alpha, steps, expected) in DIFFUSIONS.items():
         # A way from one item to another takes two links or more, so the sign of a single one says nothing.
-        if alpha > 0 and parts.plan.can_weigh(diffusion := Diffusion(links, alpha, steps), by_solving=False):
+        diffusion = Diffusion(links, alpha, steps)
+        if joined and alpha > 0 and diffusion.column_cost * columns <= defaults.diffusion_budget:
             parts.add(name, reach, Mapped(diffusion, mapping, parts.items), expected)
     parts.add(
         name, "position", Radial(position := placing.view(Position([links]).points[own])), family="position"
     )
     parts.head_views.append(position)
-    if len(own) <= parts.plan.defaults.most_pairs:
+    if joined and len(own) <= defaults.most_pairs:
         context = placing.view(Profiles(graph, hubs=HUBS)._describe(weights[own]))
         parts.add(name, "context", Radial(context), family="context")
         parts.add(name, "broad context", Radial(context, 0.5), family="context")
-    width = int(np.clip(parts.plan.defaults.smoothed_entries // len(graph), 16, 256))
+    width = int(np.clip(min(defaults.smoothed_entries // len(graph), _SMOOTHING // weights.nnz), 16, 256))
     for kind, points in _attributes(rows, starts):
         reduced = Reduced.of(Given(graph.item_set, points.dense[kept], points.thin[kept]), width)
         near = Smoothed(Smoothed(reduced, links, "mean"), links, "mean")

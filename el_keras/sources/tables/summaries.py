@@ -22,7 +22,7 @@ from el_keras.sources.tables.paths import Path, link_name
 from el_keras.words.tokens import tokenize
 
 _MOST_SCALING_ROWS = 50_000
-_COMMON_SHARE, _MOST_COMMON = 0.05, 6  # the categories whose shares are also taken as numbers
+_COMMON_SHARE, _MOST_COMMON = 0.01, 12  # the categories whose shares are also taken as numbers
 _DIGITS = 6  # a spread of zero must not leave its rounding errors to be ranked
 
 
@@ -152,6 +152,8 @@ def aggregates(
                     np.column_stack([values[:, 1] ** 2, np.nan_to_num(measure.amounts)])
                 ).T
                 variance = np.maximum(ratio(squares, weight) - mean**2, 0).round(_DIGITS)
+                yield f"largest {measure.name} of {name}", bags.largest(measure.values)
+                yield f"least {measure.name} of {name}", -bags.largest(-measure.values)
                 yield f"spread of {measure.name} of {name}", np.sqrt(variance)
                 yield f"total {measure.name} of {name}", np.arcsinh(amount).astype(np.float32).astype(float)
 
