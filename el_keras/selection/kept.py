@@ -111,7 +111,8 @@ class Kept:
                 raise Outdated
         else:
             titles = {title for each in self.shares for title in self._by_title(each, items)}
-            parts.listed = [part for part in parts.listed if part.title in titles]
+            # A text model reads its terms off the first part.
+            parts.listed[1:] = [part for part in parts.listed[1:] if part.title in titles]
         given = {part.title for part in parts.listed}
         lost = [
             sum(v for k, v in self._by_title(each, items).items() if k not in given) for each in self.shares
