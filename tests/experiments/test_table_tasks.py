@@ -30,9 +30,15 @@ def test_a_development_split_keeps_off_the_test_period():
 def test_the_tasks_go_to_their_own_folder_and_an_error_is_shown_as_it_is(tmp_path, monkeypatch):
     shop = invented_shop(3000, 400)
     orders, asked = shop.tables["orders"], shop.tables["questions"]
-    counts = [np.sum((orders["customer_id"] == who) & (orders["date"] < when)) for who, when in asked.to_numpy()]
-    question = databases.Question("Counts", shop.tables, shop.arguments, np.array(counts), np.repeat([0, 0, 1, 2], 100))
-    monkeypatch.setattr(table_tasks, "TASKS", {"counts": table_tasks._task(lambda: question, "early", ABSOLUTE_ERROR, False)})
+    counts = [
+        np.sum((orders["customer_id"] == who) & (orders["date"] < when)) for who, when in asked.to_numpy()
+    ]
+    question = databases.Question(
+        "Counts", shop.tables, shop.arguments, np.array(counts), np.repeat([0, 0, 1, 2], 100)
+    )
+    monkeypatch.setattr(
+        table_tasks, "TASKS", {"counts": table_tasks._task(lambda: question, "early", ABSOLUTE_ERROR, False)}
+    )
     assert study.folders_for(["tables", "cora"], None) == {"compare": ["cora"], "compare-tables": ["counts"]}
     document = study.compare(tmp_path / "compare-tables", Request(tmp_path, jobs=1), 1)
     (table,) = (part for part in document.parts if not isinstance(part, str))
@@ -46,5 +52,7 @@ def test_the_tasks_go_to_their_own_folder_and_an_error_is_shown_as_it_is(tmp_pat
 def test_featuretools_sees_the_rows_before_each_item(tmp_path):
     shop = invented_shop(300, 40)
     orders, asked = shop.tables["orders"], shop.tables["questions"]
-    counts = [np.sum((orders["customer_id"] == who) & (orders["date"] < when)) for who, when in asked.to_numpy()]
+    counts = [
+        np.sum((orders["customer_id"] == who) & (orders["date"] < when)) for who, when in asked.to_numpy()
+    ]
     assert counts in aggregates.featuretools_matrix(shop, tmp_path / "kept.npz")[0].T.tolist()
