@@ -14,7 +14,7 @@ import pandas as pd
 
 from el_keras.io.files import InputFile, parsing
 from el_keras.io.sql import Stored, parsed_url, read_sql, sqlite_url
-from el_keras.io.tables import open_table
+from el_keras.io.tables import open_table, read_cells
 from el_keras.sources.tables.frames import as_frame
 from el_keras.sources.tables.keys import place_named
 from el_keras.sources.tables.source import Tables
@@ -159,7 +159,10 @@ def _read_files(path: Path, ignore: Collection[str], separator: str | None) -> S
 
 def _read_cells(file: InputFile, name: str, notes: list[str]) -> pd.DataFrame:
     """Whole numbers become numbers here, for the keys' sake. `Tables` reads all other strings."""
-    table = open_table(file, ("id", "text"))
+    read = read_cells(file, roles := ("id", "text"))
+    if len(read) == 1 and not read.header:  # a database may well have a table without rows
+        return pd.DataFrame(columns=read.row(0))
+    table = open_table(file, roles, cells=read)
     notes += [f"{name}: {note}" for note in table.notes]
     columns = []
     for at in (at for at in table.columns if not table.is_leftover(at)):

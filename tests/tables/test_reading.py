@@ -158,6 +158,8 @@ def test_a_folder_of_any_formats_gives_the_same_as_the_frames(folder, shop):
     read, given = el.read_tables(folder, "questions"), el.Tables(shop()[0], "questions")
     assert sorted(str(read).splitlines()) == sorted(str(given).splitlines()) and read.ids == given.ids
     pd.testing.assert_frame_equal(read.tables["orders"], given.tables["orders"])
+    (folder / "refunds.csv").write_text("order_id,reason\n")
+    assert "refunds: 0 rows" in str(el.read_tables(folder, "questions"))
     fewer = el.read_tables(folder, "customers", ignore=["questions", "orders.note"])
     assert "questions" not in fewer.tables and "note" not in fewer.tables["orders"]
 

@@ -52,6 +52,12 @@ def is_time_or_period(column: str) -> bool:
     return not (_TIME_WORDS | _PERIODS).isdisjoint(words(column)[-1:])
 
 
+def says_when(column: str, table: str) -> bool:
+    """Whether the name is plainly that of a row's time, as "month" is and "delivery_time" is not."""
+    plain = is_own_time(column, table) or len(words(column)) == 1
+    return (plain and is_time_or_period(column)) or words(column) in (["created", "at"], ["created"])
+
+
 def is_creation(column: str) -> bool:
     return not {"created", "creation"}.isdisjoint(words(column))
 

@@ -24,65 +24,70 @@ def inferred_times(
     frames: Frames, items: str, links: Sequence[Link], given: Columns, outcomes: Sequence[str]
 ) -> Columns:
     """A doubt is an error wherever a wrong guess could let an item see what came after it."""
-    named = {column for column in given.values() if column}
-    candidates = {
-        table: [name for name in frame if _may_be_time(frame[name], table, named)]
-        for table, frame in frames.items()
-        if table not in given
-    }
-    if items in candidates:
-        frame = frames[items]
-        # Numbers such as "week" are times if another table counts in them too.
-        shared = {name for table, other in frames.items() if table != items for name in other.columns}
-        named |= {
-            name
-            for name in shared & set(frame.columns)
-            if names.is_time_or_period(name) and frame[name].dtype.kind in "iuf"
-        }
-        candidates = {
-            table: [name for name in frames[table] if _may_be_time(frames[table][name], table, named)]
-            for table in candidates
-        }
-        candidates[items] = [
-            name for name in candidates[items] if name not in outcomes and not names.is_beginning(name)
-        ]
+    candidates = _candidates(frames, items, given, outcomes)
+    below = [link.table for link in links if link.target == items != link.table]
     found, doubts = dict(given), {}
     for table, columns in candidates.items():
         plain = [name for name in columns if names.is_own_time(name, table)]
         best = plain or [name for name in columns if names.is_creation(name)] or columns
-        followed = any(
-            link.target == table != link.table and (candidates.get(link.table) or given.get(link.table))
-            for link in links
-        )
-        dated = bool(plain) and frames[table][plain[0]].dtype.kind == "M"
-        if len(best) > 1 or (best and table == items and followed and not dated):
-            doubts[table] = best
-        elif best:
+        if table != items:
+            sure = len(best) == 1
+        elif len(frames) == 1 and not links and len(best) > 1:
+            best, sure = [], False  # nothing but the item itself is seen
+        else:  # an item that was asked about at the wrong time would see none of the rows that name it
+            dated = bool(plain) and frames[table][plain[0]].dtype.kind == "M"
+            sure = len(best) == 1 and all(dated and (candidates.get(each) or each in given) for each in below)
+        if sure:
             found[table] = best[0]
-    if (
-        items in doubts
-        and not any(found.values())
-        and len(doubts) == 1
-        and not any(link.table == items for link in links)
-    ):
-        return found  # nothing that an item sees has a time
-    if doubts and (items in doubts or items in row_times(frames, items, links, found)):
-        table = items if items in doubts else next(iter(doubts))
-        column = doubts[table][0]
-        meaning = (
-            "each item is asked about, so that it sees only earlier rows"
-            if table == items
-            else "a row came to be known"
+        elif best:
+            doubts[table] = best
+    timed = row_times(frames, items, links, found)
+    # A time that could not be read, such as "2024-Q1", must not pass for a category.
+    for table in (table for table in candidates if table not in timed and table not in doubts):
+        unread = [name for name in frames[table] if names.says_when(name, table) and name not in outcomes]
+        if unread and (table != items or (len(frames) > 1 and not below)):
+            doubts[table] = unread
+    if items in doubts:
+        raise _doubt(
+            items, doubts[items], "each item is asked about, so that it sees only earlier rows", below
         )
-        raise ValueError(
-            f"Is {' or '.join(f'{table}.{name}' for name in doubts[table])} the time at which {meaning}? Say "
-            f"times={{{table!r}: {column!r}}} (--time-column {table}.{column}), or times={{{table!r}: None}} "
-            f"(--time-column {table}.none) if the table has no such time."
-        )
+    if doubts and items in timed:
+        raise _doubt(*next(iter(doubts.items())), "a row came to be known", [])
     return found
 
 
-def _may_be_time(column: pd.Series, table: str, named: set[str]) -> bool:
+def _doubt(table: str, columns: list[str], meaning: str, below: list[str]) -> ValueError:
+    hidden = (
+        f" A row of {below[0]!r} that has no time is then as late as its item, and hidden from it."
+        if below
+        else ""
+    )
+    return ValueError(
+        f"Is {' or '.join(f'{table}.{name}' for name in columns)} the time at which {meaning}?{hidden} Say "
+        f"times={{{table!r}: {columns[0]!r}}} (--time-column {table}.{columns[0]}), or "
+        f"times={{{table!r}: None}} (--time-column {table}.none) if the table has no such time."
+    )
+
+
+def _candidates(frames: Frames, items: str, given: Columns, outcomes: Sequence[str]) -> dict[str, list[str]]:
+    """The columns that may be the time, of each table whose time was not given."""
+    named = {column for column in given.values() if column}
+    if items not in given:  # numbers such as "week" are times if another table counts in them too
+        shared = {name for table, other in frames.items() if table != items for name in other.columns}
+        named |= {name for name in shared.intersection(frames[items]) if names.is_time_or_period(name)}
+    return {
+        table: [
+            name
+            for name in frame
+            if _may_be_time(frame[name], named)
+            if table != items or not (name in outcomes or names.is_beginning(name))
+        ]
+        for table, frame in frames.items()
+        if table not in given
+    }
+
+
+def _may_be_time(column: pd.Series, named: set[str]) -> bool:
     name = str(column.name)
     if column.dtype.kind == "M":
         return not names.is_birth(name) and bool(column.notna().any())
