@@ -55,7 +55,7 @@ reliability: $(call installed) ## Whether a fit's own figures are true, in $(OUT
 ablations: $(call installed) ## What each of the learner's defaults is worth, in $(OUT)/ablations
 	$(REPRODUCE) ablations $(DRAWING)
 
-benchmark: $(call installed,peers encoder-torch) ## Time and memory, in $(OUT)/benchmark and $(OUT)/layer; ONLY=a,b for some groups
+benchmark: $(call installed,peers encoder-torch) ## Time and memory, in $(OUT)/benchmark, daily and layer; ONLY=a,b for some groups
 	$(REPRODUCE) benchmark --out "$(OUT)" $(call option,groups,ONLY) $(call option,limit,LIMIT) $(if $(REDO),--redo) \
 		$(call option,release-python,RELEASE_PYTHON)
 

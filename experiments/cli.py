@@ -118,6 +118,14 @@ def benchmark(options: argparse.Namespace) -> None:
         layer(options)
 
 
+def daily(options: argparse.Namespace) -> None:
+    """The benchmark's group for a model in daily use, which has a folder of its own."""
+    from .speed.daily import run_daily_benchmark
+
+    folder = options.out / "daily"
+    print(f"{run_daily_benchmark(folder, options.nodes).text()}\nWrote {folder}")
+
+
 def layer(options: argparse.Namespace) -> None:
     """The part of the benchmark that measures the Keras layer's accuracy and speed."""
     from .speed.layer import run_layer_benchmark

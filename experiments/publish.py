@@ -12,7 +12,7 @@ from el_keras.evaluation.report import RESULT_FILES
 from .labelling import SPLITS
 from .plain_results import FILES
 from .reliability import ABLATION_DRAWS, DRAWS
-from .speed import FULL_NODES
+from .speed import DAILY_SPLITS, FULL_NODES
 from .splitters import FULL_SPLITS
 
 STUDIES = (
@@ -24,12 +24,13 @@ STUDIES = (
     "reliability",
     "ablations",
     "benchmark",
+    "daily",
 )
 _FILES = {
     "benchmark": ("records.csv", "table.md", "table.png", "run.json"),
-    **dict.fromkeys(("labelling", "reliability", "ablations"), FILES),
+    **dict.fromkeys(("labelling", "reliability", "ablations", "daily"), FILES),
 }
-_SPLITS = {"labelling": SPLITS, "reliability": DRAWS, "ablations": ABLATION_DRAWS}
+_SPLITS = {"labelling": SPLITS, "reliability": DRAWS, "ablations": ABLATION_DRAWS, "daily": DAILY_SPLITS}
 
 
 def publish(results: Path, docs: Path) -> Iterator[str]:
