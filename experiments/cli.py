@@ -112,8 +112,13 @@ def benchmark(options: argparse.Namespace) -> None:
     """Time and memory against their targets. Run it on an idle machine; it resumes."""
     from .speed.run import run_benchmark
 
-    chosen = options.groups, options.redo, options.release_python, options.limit
-    _show(run_benchmark(options.out, options.nodes, *chosen), options.out / "benchmark")
+    groups = options.groups and [name for name in options.groups if name != "daily"]
+    if groups or not options.groups:
+        chosen = groups, options.redo, options.release_python, options.limit
+        _show(run_benchmark(options.out, options.nodes, *chosen), options.out / "benchmark")
+    unmeasured = options.redo or not (options.out / "daily" / "run.json").exists()
+    if "daily" in options.groups if options.groups else unmeasured:
+        daily(options)
     if not options.groups and (options.redo or not (options.out / "layer" / "table.md").exists()):
         layer(options)
 

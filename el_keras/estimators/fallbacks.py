@@ -2,13 +2,14 @@
 
 A model that has learned to lean on a source is neither right nor rightly unsure without it. So each set of
 missing sources gets a model of its own, on the same items and labels: at once for the unlabelled items, and
-for new ones when the first arrives. Its scores are put on the scale of the whole model's.
+for new ones when the first arrives. Its scores are put on the scale of the whole model's. An
+item that lacks its own attributes still has those of its neighbours, where most of them have theirs.
 """
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,23 +30,38 @@ from el_keras.selection.kept import Kept
 from el_keras.selection.labels import Audience, Structure, is_splitter
 from el_keras.selection.matching import check_sources
 from el_keras.selection.samples import Samples
+from el_keras.sources.around import Around, newly_surrounded, surrounded
+from el_keras.sources.graph import Graph
 from el_keras.sources.source import Source
 
+_AROUND = 1 << 62  # most of the item's neighbours have the tables that it lacks, and theirs still count
 _RARE = 0.05  # of the unlabelled items; so few get a model without additions, from some of the labels
 _LABELS_FOR_RARE = 1000
 _TELLING = 3.5  # standard errors, by which the labels of the items without a source differ from the others'
 
 
-def missing_sources(sources: Sequence[Source], informed: Any, size: int) -> np.ndarray:
-    """For each item a bit for each source that it lacks, or 0 if it lacks them all.
+def missing_sources(
+    sources: Sequence[Source],
+    size: int,
+    informed: Callable[[Source], np.ndarray],
+    around: Callable[[list[Graph], Source], np.ndarray],
+) -> np.ndarray:
+    """For each item a bit for each source that it lacks, and perhaps `_AROUND`; or 0 if it lacks them all.
 
-    `informed(source)` is true for the items of which that source says anything.
+    `informed` is true for the items of which a source says anything, and `around` where it does so of most of
+    their neighbours.
     """
     missing, bits = np.zeros(size, np.int64), [(1 << n, each) for n, each in enumerate(sources[:62])]
     bits = [(bit, source) for bit, source in bits if not source._opaque]
     for bit, source in bits if len(bits) > 1 else ():
         missing += bit * ~informed(source)
-    return missing * (missing != sum(bit for bit, _ in bits))
+    missing *= missing != sum(bit for bit, _ in bits)
+    graphs = [source._graph for _, source in bits if source._graph is not None]
+    helped, alone = np.zeros(size, bool), np.zeros(size, bool)
+    for bit, source in bits if graphs else ():
+        if source._table is not None and (lacks := (missing & bit) > 0).any():
+            helped, alone = helped | lacks, alone | (lacks & ~around(graphs, source))
+    return missing + _AROUND * (helped & ~alone)
 
 
 def informed_among(items: Items, source: Source) -> np.ndarray:
@@ -59,7 +75,12 @@ class Lacking:
 
     def __init__(self, sources: Sequence[Source], items: Items, samples: Samples) -> None:
         self.sources, self.items, self.samples = sources, items, samples
-        self.missing = missing_sources(sources, lambda each: informed_among(items, each), len(items))
+        self.missing = missing_sources(
+            sources,
+            len(items),
+            lambda each: informed_among(items, each),
+            lambda graphs, each: surrounded(graphs, items, informed_among(items, each)),
+        )
         self.unlabelled = np.ones(len(items), bool)
         self.unlabelled[samples.rows[samples.weights > 0]] = False
         # The sets of missing sources that some item to predict has, and that a model can be fitted without.
@@ -130,6 +151,10 @@ class WithFallbacks(EmbeddingModel):
         )
         changes = {"graph_or_losses": sources, "cv": self.cv if own_folds else None, "embedding_dim": None}
         model = type(self)(**self.get_params(deep=False) | changes)
+        tables = [
+            each for n, each in enumerate(lacking.sources) if without >> n & 1 and each._table is not None
+        ]
+        sources = sources + [Around(each) for each in tables if without & _AROUND]
         by: Any = self.held_out_by_
         structure = Structure(by, None if by == "item" else self._held_out.units)
         samples = replace(samples, weights=samples.weights * usable)
@@ -183,7 +208,12 @@ class WithFallbacks(EmbeddingModel):
             return super()._with_placed(rows)
         batch, sources, overlay = self._batch, self._placer.sources, self._overlay
         rows = batch.around(rows)
-        missing = missing_sources(sources, lambda each: batch.informed(each, rows), len(rows))
+
+        def around(graphs: list[Graph], source: Source) -> np.ndarray:
+            known = informed_among(batch.known, source)
+            return newly_surrounded(graphs, batch.new_items(rows), known, batch.informed(source, rows))
+
+        missing = missing_sources(sources, len(rows), lambda each: batch.informed(each, rows), around)
         missing[np.isin(rows, self._samples.rows) & ~batch.described(rows)] = 0  # as in the fit
         for without in np.unique(missing[missing > 0]).tolist():
             if (model := self._fallback(without)) is None:

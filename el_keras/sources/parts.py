@@ -160,6 +160,16 @@ class Parts:
             profiles = Profiles(graph, direction=way, hubs=HUBS)
             self.add(name, f"context of {way}-links", Radial(profiles), family="context")
 
+    def add_neighbours_of(self, source: Source) -> None:
+        """Only the source's attributes one link away, where an item's own have no part."""
+        source.add_parts(inner := Parts(self.items, self.plan, self.choose, suffix=self.suffix))
+        for name, view, directional, expected in inner._attributes:
+            own = Reduced.of(view, self.plan.smoothed_width)
+            for graph, links in self.graphs.items():
+                mean: View = Smoothed(own, links[0], "mean")
+                mean = Directions(mean) if directional else mean
+                self.add_kernels(f"{name} over {graph}", "one link away, ", mean, 2 * expected)
+
     def _add_neighbours(self, source: str, view: View, directional: bool, expected: float) -> None:
         if self.plan.tries_head:
             narrow = Reduced.of(view, HEAD_WIDTH // 2 if directional else 4 * HEAD_WIDTH)

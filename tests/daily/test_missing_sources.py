@@ -20,8 +20,21 @@ def test_new_items_without_links_are_answered_by_the_attributes_alone(world, mod
     assert found.sources["contribution"].sum() + found.baseline == pytest.approx(found.score)
 
 
-def test_new_items_without_attributes_are_covered(world, model):
-    assert world.coverage(model.extend(world.edges(450)), 450) > 0.85
+def test_new_items_without_attributes_still_have_those_of_their_neighbours(world, model, stored):
+    later = stored(model.extend(world.edges(450)))
+    links_alone = el.EmbeddingClassifierCV(world.sources(450)[0]).fit(range(140), world.y[:140])
+    assert world.score(later, 450) >= world.score(links_alone.extend(world.edges(450)), 450)
+    assert world.coverage(later, 450) > 0.85
+    sources = later.explain(455).sources["source"]
+    assert sources.str.contains("one link away").any() and not sources.str.startswith("attributes:").any()
+
+
+def test_a_table_that_the_neighbours_lack_too_plays_no_part(world):
+    graph, asked = world.sources()[0], range(100, 600)
+    model = el.EmbeddingClassifierCV([graph, el.Features(world.table[:100])]).fit(range(100), world.y[:100])
+    alone = el.EmbeddingClassifierCV(graph).fit(range(100), world.y[:100])
+    assert np.median(np.abs(model.predict_proba(asked) - alone.predict_proba(asked)).max(axis=1)) < 0.02
+    assert abs(model.best_score_ - world.score(model, 100)) < 0.07
 
 
 @pytest.mark.parametrize("linked", [140, 370])
