@@ -47,6 +47,7 @@ nav:
       - docs/texts.md
       - docs/scores.md
       - docs/labelling.md
+      - docs/daily.md
       - docs/keras-layer.md
       - docs/extending.md
       - notebooks/README.md

@@ -71,6 +71,10 @@ def say_scores(model: Any, test: LabelFile | None, inputs_of: Mapping[str, Any],
     if not math.isnan(model.best_score_):
         low, high = model.score_interval_
         notes = [f"expect {low:.3f} to {high:.3f} on {AUDIENCES[model.held_out_by_]}, nine times in ten"]
+        if lacking := hasattr(model, "_overlay") and np.count_nonzero(model._overlay.without):
+            notes.append(
+                f"{lacking:,} unlabelled items lack a source, and get a model of those that they have"
+            )
         if column or model.held_out_column_:
             notes.append(
                 f"labels were held out by {model.held_out_by_}: {column or model.held_out_column_!r}"

@@ -244,18 +244,25 @@ class AdviceOnIds(Advice, WithFallbacks):
         self._evidence()
         sets.check_coverage(coverage)
         rows, scores, values = self._items.rows(X), self._scores(X), self._samples.kind == REGRESSION
-        own = self, np.flatnonzero(self._overlay.without_at(rows) == 0), 1.0
+        lost = self._lost(rows)
+        own = self, np.flatnonzero((self._overlay.without_at(rows) == 0) & ~lost), 1.0
         found: Any = np.zeros((*scores.shape, 2)) if values else np.empty(len(rows), object)
-        for model, places, scale in [own, *self._answering(X)]:
-            posterior, some = model._posterior(), scores[places] / scale
+        for model, places, scale in [own, *self._answering(X), (None, np.flatnonzero(lost), 1.0)]:
+            if not len(places):
+                continue
+            some = scores[places] / scale
+            posterior = self._posterior().of_unreachable() if model is None else model._posterior()
             if values:
-                spreads = model._spreads(self._batch, rows[places])
+                spreads = np.ones(len(places)) if model is None else model._spreads(self._batch, rows[places])
                 found[places] = sets.intervals(posterior, some, spreads, coverage)
             else:
-                found[places] = np.fromiter(
-                    sets.label_sets(posterior, some, self._codes(some), coverage), object
-                )
+                listed = sets.label_sets(posterior, some, self._codes(some), coverage)
+                found[places] = np.fromiter(listed, object)
         return found.tolist() if not values else found[:, 0] if self._samples.flat else found
+
+    def _lost(self, rows: np.ndarray) -> np.ndarray:
+        """True for the items that get the prior. A model of an earlier release answers as it did."""
+        return self._overlay.at(rows).unreachable & (getattr(self, "_history", None) is not None)
 
     def _dual(self, output: Output) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the values of A, where this output's scores are K A plus a constant."""

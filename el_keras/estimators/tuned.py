@@ -147,6 +147,8 @@ class EmbeddingClassifierCV(ScoreClassifier, Updating):
         probabilities = self._calibrated.probabilities(scores)
         for model, places, scale in self._answering(X):
             probabilities[places] = model._calibrated.probabilities(scores[places] / scale)
+        if (lost := self._lost(self._items.rows(X))).any():
+            probabilities[lost] = self._posterior().of_unreachable().probabilities(scores[lost])
         return probabilities
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from el_keras.priors.base import Prior
 from el_keras.selection.calibration import Calibration
 from el_keras.selection.defaults import DEFAULTS
 from el_keras.selection.held_out import HeldOut
-from el_keras.selection.samples import BINARY, MULTILABEL, REGRESSION, Samples
+from el_keras.selection.samples import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Samples
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,17 @@ class Posterior:
         if self.samples.kind in (MULTILABEL, REGRESSION):
             return list(self.output_names or range(self.samples.targets.shape[1]))
         return np.asarray(self.samples.classes).tolist()
+
+    def of_unreachable(self) -> Posterior:
+        """For items of which nothing is known. They have the labels' mean, and the classes' frequencies."""
+        samples, calibration, everyone = self.samples, self.calibration, np.arange(len(self.samples.rows))
+        if calibration is not None:
+            shares = np.clip((samples.mean + 1) / 2, 1e-9, 1 - 1e-9)
+            logits = np.log(shares if samples.kind == MULTICLASS else shares / (1 - shares))
+            calibration = Calibration(samples.kind, np.zeros(len(logits)), logits)
+        scores = np.broadcast_to(samples.mean, samples.targets.shape)
+        held_out = HeldOut(everyone, scores, everyone, everyone >= 0, by_class=self.held_out.by_class)
+        return replace(self, held_out=held_out, calibration=calibration)
 
     def affordable_prior(self, columns: int) -> Prior | None:
         prior = self.prior()

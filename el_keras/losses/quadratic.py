@@ -252,7 +252,15 @@ class InversePrecision(LossPrior):
     def extended(self, new: NewItems) -> Prior:
         """A new item's cheapest embedding is a linear function of the others'."""
         size = len(self.item_set)
-        used = np.unique(new.links.indices) if new.earlier is None else np.arange(size)
+        links = new.links
+        if new.earlier is not None:
+            links = (
+                links
+                + new.earlier
+                + new.earlier @ abs(coupling := self.coupling())
+                + new.earlier @ abs(coupling.T)
+            )
+        used = np.unique(links.indices)
         placement = sparse.csr_array((len(new), size))
         for part in chunks(len(used), size):
             units = selector(used[part], size)

@@ -133,9 +133,7 @@ def joined(first: Features, later: Features) -> Any:
         return with_table(first, sparse.vstack([first.table, first.table_like(later)], "csr")[rows], ids)
     kinds = {name: "category" for name, kind in first.table.dtypes.items() if kind == "category"}
     both = [each.astype(dict.fromkeys(kinds, object)) for each in (first.table, first.table_like(later))]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # of the type of a column of gaps
-        return with_table(first, pd.concat(both).iloc[rows].astype(kinds), ids)
+    return with_table(first, pd.concat(both).iloc[rows].astype(kinds), ids)
 
 
 def differs(fitted: Features, later: Features) -> np.ndarray:

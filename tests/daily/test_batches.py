@@ -146,3 +146,34 @@ def test_a_large_models_file_scores_a_new_item_without_the_points_of_all_others(
     monkeypatch.setattr(Smoothed, "fitted_points", None)
     assert loaded.shares_.index.str.contains("over links").any()
     assert loaded.extend(*batch).predict([3995]) == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_item_that_nothing_reaches_has_the_frequencies_and_sets_that_cover_them(world, model):
+    later = model.update().extend([("p", "q")])
+    np.testing.assert_allclose(later.predict_proba(["p"])[0], np.bincount(world.y[:140]) / 140, atol=1e-6)
+    assert [len(later.predict_set(["p"], each)[0]) for each in (0.2, 0.6, 0.9)] == [1, 2, 3]
+    y = world.table["a"].to_numpy()
+    values = el.EmbeddingRegressorCV(world.sources(300)).fit(range(100), y[:100]).extend([("p", "q")])
+    low, high = values.predict_set(["p"])[0]
+    assert 0.85 < np.mean((low < y) & (y < high)) < 0.97
+
+
+def test_a_loaded_model_scores_in_dasks_worker_processes(world, model, stored):
+    distributed, frames = map(pytest.importorskip, ("dask.distributed", "dask.dataframe"))
+
+    def score(rows, model):
+        return pd.Series(model.extend(features=rows).predict(rows.index), rows.index)
+
+    loaded, new = stored(model), world.table[450:]
+    with distributed.Client(n_workers=1, threads_per_worker=2, dashboard_address=None) as client:
+        shared = client.scatter(loaded, broadcast=True)
+        found = frames.from_pandas(new, 3).map_partitions(score, shared, meta=(None, int)).compute()
+    assert found.tolist() == score(new, model).tolist()
+
+
+def test_a_loss_of_a_graph_explains_a_changed_item(world):
+    model = el.EmbeddingClassifierCV(el.LLE(world.sources(200)[0])).fit(range(60), world.y[:60])
+    later = model.extend([(100, 3), (100, 4), ("x", 100), ("z", "x")])
+    for item in (100, "z"):
+        assert "(approximation)" not in set(later.explain(item).sources["source"])
+    assert len(later.update(X=["z"], y=[0]).audit()) == 61
