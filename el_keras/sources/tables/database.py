@@ -45,6 +45,10 @@ class Database:
         """Whether each item is a question that is asked at a time."""
         return self.items in self.times
 
+    @property
+    def given(self) -> dict[str, pd.DataFrame]:
+        return {table: frame for table, frame in self.frames.items() if table not in self.implied}
+
     def links_from(self, table: str) -> list[Link]:
         return [link for link in self.links if link.table == table]
 

@@ -16,12 +16,10 @@ from el_keras.items import Items
 from el_keras.sources.features import Features
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Size, Source, Times
-from el_keras.sources.tables import keys as keying
-from el_keras.sources.tables.database import TEXTS, Database, Names, spelled
-from el_keras.sources.tables.frames import as_frame, typed
+from el_keras.sources.tables.database import TEXTS, Database, spelled
 from el_keras.sources.tables.outcomes import label_columns
+from el_keras.sources.tables.settling import config_of, database_of, settled, settled_like
 from el_keras.sources.tables.summary import summary_of
-from el_keras.sources.tables.times import check_times, horizon_of, inferred_times, is_dated, row_times
 
 if TYPE_CHECKING:
     from el_keras.selection.samples import Samples
@@ -83,51 +81,15 @@ class Tables(Source):
         for argument, value in {"tables": tables, "keys": keys, "links": links, "times": times}.items():
             if not isinstance(value, Mapping) and (value is not None or argument == "tables"):
                 raise ValueError(f"Expected a dict for {argument}; received {type(value).__name__}.")
-        given = {str(name): as_frame(str(name), table) for name, table in tables.items()}
-        own_keys = {
-            keying.table_named(table, given, "keys"): ()
-            if key is None
-            else keying.columns_named(table, key, given, "keys")
-            for table, key in (keys or {}).items()
-        }
-        own_keys = _index_keys(tables) | own_keys
-        wanted = keying.wanted_links(links or {}, given)
-        frames, worded = {}, {}
-        for name, frame in given.items():
-            places = [
-                (name, own_keys.get(name, ())),
-                *(each for place, target in wanted.items() if target for each in (place, target)),
-            ]
-            keyed = {column for table, columns in places if table == name for column in columns} - {
-                (times or {}).get(name)
-            }
-            frames[name], worded[name] = typed(name, frame, keyed)
-        implied, found_keys, found_links = keying.settle(frames, items, own_keys, wanted, infer=True)
-        frames |= implied
-        keying.table_named(items, frames, "items")
-        hidden = list(
-            keying.columns_named(
-                items, [outcomes] if isinstance(outcomes, str) else list(outcomes), frames, "outcomes"
-            )
-        )
-        columns = {
-            keying.table_named(table, frames, "times"): name
-            if name is None
-            else keying.columns_named(table, [name], frames, "times")[0]
-            for table, name in (times or {}).items()
-        }
-        columns = inferred_times(frames, items, found_links, columns, hidden)
-        of_rows = row_times(frames, items, found_links, columns)
-        check_times(frames, items, columns, of_rows)
-        if horizon is not None and items not in of_rows:
-            raise ValueError(f"A horizon needs the items' time; name its column of {items!r} in times.")
-        length = horizon_of(
-            horizon, any(is_dated(frames[table][name]) for table, name in columns.items() if name)
-        )
-        self.database = Database(
-            frames, list(implied), items, found_keys, found_links, columns, of_rows, worded, hidden, length
-        )
-        self.item_set = Items(len(frames[items]), _ids(self.database, given.get(items), tables.get(items)))
+        hidden = [outcomes] if isinstance(outcomes, str) else list(outcomes if outcomes is not None else ())
+        self.database, ids = settled(tables, items, keys or {}, links or {}, times or {}, hidden, horizon)
+        self.item_set = Items(len(ids), ids)
+
+    @classmethod
+    def _of(cls, database: Database, ids: Any) -> Self:
+        tables = cls.__new__(cls)
+        tables.database, tables.item_set = database, Items(len(database.frames[database.items]), ids)
+        return tables
 
     def __repr__(self) -> str:
         return f"Tables({len(self)} items of {self.database.items!r}, {len(self.database.frames)} tables)"
@@ -150,31 +112,7 @@ class Tables(Source):
         tables : dict of DataFrame
             With every table and column that these have.
         """
-        database, frames = self.database, {}
-        for name in (name for name in database.frames if name not in database.implied):
-            if name not in tables:
-                raise ValueError(f"The new tables lack {name!r}; they are {list(tables)}.")
-            frame, before = as_frame(name, tables[name]), database.frames[name]
-            if absent := [each for each in before if each not in frame]:
-                raise ValueError(f"The new table {name!r} lacks the columns {absent[:8]}.")
-            # Categories that are numbers must not be read as amounts now.
-            coded = [
-                each
-                for each in before
-                if isinstance(before[each].dtype, pd.CategoricalDtype) and frame[each].dtype.kind in "iuf"
-            ]
-            frames[name] = frame[list(before.columns)].astype(dict.fromkeys(coded, "category"))
-        newer = Tables(frames, **self._settings())
-        worded = {
-            name: {
-                each: kind
-                for each, kind in kinds.items()
-                if newer.database.frames[name][each].dtype == "category"
-            }
-            for name, kinds in database.worded.items()
-        }
-        newer.database = replace(newer.database, worded=worded)
-        return newer
+        return self._of(*settled_like(self.database, tables))
 
     def with_ids(self, ids: Any) -> Self:
         """The same tables with other names for the items, such as those that another source has.
@@ -184,33 +122,7 @@ class Tables(Source):
         ids : sequence of hashable
             One for each row of the items' table.
         """
-        renamed = copy.copy(self)
-        renamed.item_set = Items(len(self), ids)
-        return renamed
-
-    def _settings(self) -> dict[str, Any]:
-        """All arguments but the tables, with what was inferred."""
-        database = self.database
-        given = [table for table in database.frames if table not in database.implied]
-        links: dict[Any, Any] = {
-            (table, (name,)): None for table in given for name in database.attributes(table)
-        }
-        for link in database.links:
-            links[link.table, link.columns] = (
-                link.target if link.target in database.implied else (link.target, link.onto)
-            )
-        inheriting = set(database.times) - set(database.time_columns)
-        dated = any(
-            is_dated(database.frames[table][name]) for table, name in database.time_columns.items() if name
-        )
-        return {
-            "items": database.items,
-            "keys": {table: list(database.keys.get(table, ())) or None for table in given},
-            "links": links,
-            "times": {table: database.time_columns.get(table) for table in given if table not in inheriting},
-            "outcomes": list(database.outcomes),
-            "horizon": (pd.Timedelta(seconds=database.horizon) if dated else database.horizon) or None,
-        }
+        return self._of(self.database, ids)
 
     def add_parts(self, parts: Parts) -> None:
         # Polars takes a while to load, and only a fit needs it.
@@ -314,83 +226,8 @@ class Tables(Source):
         )
 
     def get_config(self) -> dict[str, Any]:
-        database = self.database
-        given = [table for table in database.frames if table not in database.implied]
-        return {
-            "tables": {table: database.frames[table] for table in given},
-            "items": database.items,
-            "ids": self.ids,
-            "keys": {table: list(database.keys[table]) for table in given if table in database.keys},
-            "links": [
-                {
-                    "table": link.table,
-                    "columns": list(link.columns),
-                    "target": link.target,
-                    "onto": list(link.onto),
-                }
-                for link in database.links
-            ],
-            "times": database.time_columns,
-            "worded": database.worded,
-            "outcomes": database.outcomes,
-            "horizon": database.horizon,
-        }
+        return {**config_of(self.database), "ids": self.ids}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Tables:
-        """Nothing is inferred again, so that a change of those rules changes no stored model."""
-        frames, items, columns = config["tables"], config["items"], config["times"]
-        wanted: keying.Wanted = {
-            (link["table"], tuple(link["columns"])): (link["target"], tuple(link["onto"]))
-            for link in config["links"]
-        }
-        given = {table: tuple(key) for table, key in config["keys"].items()}
-        implied, keys, links = keying.settle(frames, items, given, wanted, infer=False)
-        frames, tables = frames | implied, cls.__new__(cls)
-        times = row_times(frames, items, links, columns)
-        tables.database = Database(
-            frames,
-            list(implied),
-            items,
-            keys,
-            links,
-            columns,
-            times,
-            config["worded"],
-            config["outcomes"],
-            config["horizon"],
-        )
-        tables.item_set = Items(len(frames[items]), config["ids"])
-        return tables
-
-
-def _index_keys(tables: Mapping[str, Any]) -> dict[str, Names]:
-    """An index with a name that tells the rows apart is a key."""
-    indexes = {str(name): table.index for name, table in tables.items() if isinstance(table, pd.DataFrame)}
-    return {
-        name: tuple(map(str, index.names))
-        for name, index in indexes.items()
-        if None not in index.names and index.is_unique
-    }
-
-
-def _ids(database: Database, given: pd.DataFrame | None, original: Any) -> list[Any]:
-    frame, key = database.frames[database.items], database.keys.get(database.items)
-    if not len(frame):
-        raise ValueError(f"The items' table {database.items!r} has no rows.")
-    if key is None:
-        assert given is not None
-        index = original.index if isinstance(original, pd.DataFrame) else given.index
-        if not index.is_unique:
-            raise ValueError(
-                f"{database.items!r} has no key, and its index repeats; name a key in keys, or reset the "
-                "index."
-            )
-        return list(index.to_flat_index())
-    if (gaps := frame[list(key)].isna().any(axis=1)).any():
-        raise ValueError(
-            f"The key {spelled(database.items, key)} is empty in row {gaps.argmax() + 1}. Each item needs "
-            "its id; fill it in, or name another in keys (--key)."
-        )
-    columns = [(frame if given is None else given)[name].tolist() for name in key]
-    return columns[0] if len(key) == 1 else list(zip(*columns, strict=True))
+        return cls._of(database_of(config), config["ids"])

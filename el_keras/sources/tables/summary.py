@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from el_keras.sources.tables.database import DANGLING, EMPTY, Database
-from el_keras.sources.tables.times import is_dated
+from el_keras.sources.tables.times import counts_in_dates
 
 _KINDS = {"b": "numbers", "i": "numbers", "u": "numbers", "f": "numbers", "M": "dates"}
 _SHOWN = 8
@@ -21,9 +21,7 @@ def summary_of(database: Database) -> Iterator[str]:
             lost = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
             yield f"  {link} links to {link.target}" + (f"; the rows of {lost} keys are kept" if lost else "")
     if database.timed:
-        dated = any(
-            is_dated(database.frames[table][name]) for table, name in database.time_columns.items() if name
-        )
+        dated = counts_in_dates(database.frames, database.time_columns)
         length = f"{database.horizon / 86_400:g} days" if dated else f"{database.horizon:g}"
         waiting = f", and their outcomes after {length}" if database.horizon else ""
         yield f"Each item sees only the rows before its time{waiting}."

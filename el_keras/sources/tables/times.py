@@ -104,7 +104,11 @@ def _since_1970(column: pd.Series) -> float | None:
     return next((unit for unit in (1, 1e-3, 1e-6, 1e-9) if low < least * unit < high), None)
 
 
-def is_dated(column: pd.Series) -> bool:
+def counts_in_dates(frames: Frames, columns: Columns) -> bool:
+    return any(_is_dated(frames[table][name]) for table, name in columns.items() if name)
+
+
+def _is_dated(column: pd.Series) -> bool:
     return column.dtype.kind == "M" or _since_1970(column) is not None
 
 
@@ -160,7 +164,7 @@ def check_times(frames: Frames, items: str, columns: Columns, times: Mapping[str
             f"item needs its time; or say times={{{items!r}: None}} (--time-column {items}.none)."
         )
     kinds = {
-        is_dated(frames[table][name]): f"{table}.{name}"
+        _is_dated(frames[table][name]): f"{table}.{name}"
         for table, name in columns.items()
         if name and frames[table][name].notna().any()
     }
