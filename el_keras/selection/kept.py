@@ -7,6 +7,7 @@ each with the ids that chose them, and a later fit scores every label under shar
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,7 +44,7 @@ class Kept:
     others: bool  # whether U had a loss whose shares no blocks gave; those are tried again
     keys: dict[str, tuple[int, Any]]  # of the parts that came from shortlists
     variants: list[Any]
-    additions: list[str]  # only these are tried again, and with them a part that is made from the labels
+    additions: list[str]  # those that had a weight, and a part that is made from the labels
     items: int
     labels: int
 
@@ -89,11 +90,8 @@ class Kept:
         if not (self.shares or self.others):  # a model from descriptions alone has learned nothing
             raise Outdated
         few = plan.labels < _FEW_FOR_EACH_CLASS * max(plan.outputs, 8)
-        plan = replace(
-            plan,
-            head=plan.head and "head" in self.additions,
-            self_training=plan.self_training and few and "self-training" in self.additions,
-        )
+        # A head is always tried: one fit's refusal says little of later data, and costs points if it stays.
+        plan = replace(plan, self_training=plan.self_training and few and "self-training" in self.additions)
         variants = iter(self.variants)
 
         def choose(given: Any) -> Any:
@@ -101,8 +99,9 @@ class Kept:
 
         parts = Parts.of(sources, items, plan, choose)
         for title, (number, key) in self.keys.items():
-            if number < len(parts.shortlists) and (part := parts.shortlists[number].part(key)).title == title:
-                parts.listed.append(part)
+            with suppress(LookupError):  # the later sources lack its columns
+                if (part := parts.shortlists[number].part(key)).title == title:
+                    parts.listed.append(part)
         parts.shortlists = []
         if parts.supervised is not None and parts.supervised[0] not in self.additions:
             parts.supervised = None

@@ -189,25 +189,26 @@ class TellingNumbers:
     """The paths' numbers that tell of the labels get parts of their own, as a table's columns do."""
 
     def __init__(self, numbers: dict[tuple[str, str], np.ndarray], placing: Placing, suffix: str) -> None:
-        self._names, self._values = list(numbers), list(numbers.values())
+        self._names, self._numbers = list(numbers), numbers
         self._placing, self._suffix = placing, suffix
-        table = Features.unchecked(np.column_stack(self._values), placing.own.given_ids)
+        table = Features.unchecked(np.column_stack([*numbers.values()]), placing.own.given_ids)
         self._columns = TellingColumns(table, placing.items, table.columns, "")
         self._parts: dict[Hashable, Part] = {}
 
     def keys(self, known: Samples | None) -> list[Hashable]:
         found: list[Any] = self._columns.keys(known)
-        return [key for key in found if key[0] in ("alone", "together")]
+        # By name, since later tables may give other numbers, and a model keeps these keys.
+        return [(way, *(self._names[at] for at in rest)) for way, *rest in found if way in ("alone", "together")]
 
     def part(self, key: Any) -> Part:
         if key not in self._parts:
             way, *chosen = key
-            sources, names = zip(*(self._names[at] for at in chosen), strict=True)
+            sources, names = zip(*chosen, strict=True)
             source = sources[0] if len(set(sources)) == 1 else f"all tables{self._suffix}"
             title = (
                 f"{source}: {', '.join(names).replace(': ', ' ')}{' together' if way == 'together' else ''}"
             )
-            view = self._placing.numbers(self._values[at] for at in chosen)
+            view = self._placing.numbers(self._numbers[name] for name in chosen)
             self._parts[key] = Part(
                 title, Radial(view, 0.75), 0.5 if way == "together" else min(2 / len(self._names), 1), title
             )
