@@ -181,3 +181,12 @@ def test_a_text_model_takes_more_texts_and_corrected_labels(named, world, stored
     audited = later.audit()
     assert len(audited) == 70 and (audited["label"] == audited["suggested"]).all()
     assert len(later.refit().suggest(500)) == 130
+
+
+def test_an_update_tries_a_head_that_the_fit_did_not_keep(world, model, monkeypatch):
+    tried = []
+    monkeypatch.setattr(
+        "el_keras.selection.select.head_addition", lambda trials, *_: tried.append(trials.plan.tries_head)
+    )
+    later = model.update(X=range(140, 220), y=world.y[140:220])
+    assert "head" not in model.additions_ and tried[0] and later._history.updated

@@ -198,7 +198,9 @@ class TellingNumbers:
     def keys(self, known: Samples | None) -> list[Hashable]:
         found: list[Any] = self._columns.keys(known)
         # By name, since later tables may give other numbers, and a model keeps these keys.
-        return [(way, *(self._names[at] for at in rest)) for way, *rest in found if way in ("alone", "together")]
+        return [
+            (way, *(self._names[at] for at in rest)) for way, *rest in found if way in ("alone", "together")
+        ]
 
     def part(self, key: Any) -> Part:
         if key not in self._parts:
