@@ -164,7 +164,9 @@ def featuretools_boosting(resources: Resources, known: Known) -> Outcome:
         return (partial(model, rounds) for rounds in CHECKPOINTS)
 
     ladders = {"leaves": (2, 4, 8, 16, 32, 64, 128), "least_in_leaf": (1, 3, 10, 30, 100, 300)}
-    return tuned(known, training, [{"leaves": 8, "least_in_leaf": 10}], ladders, patience=1)
+    # With a few dozen labels, leaves of ten allow no split at all, and the search could not leave them.
+    start = {"leaves": 8, "least_in_leaf": 10 if len(known.both.rows) >= 100 else 1}
+    return tuned(known, training, [start], ladders, patience=1)
 
 
 def forest_on_ours(resources: Resources, known: Known) -> Outcome:

@@ -1,6 +1,8 @@
 import os
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from el_keras_experiments.compare import study, table_tasks
 from el_keras_experiments.compare.task import Request
@@ -56,3 +58,27 @@ def test_featuretools_sees_the_rows_before_each_item(tmp_path):
         np.sum((orders["customer_id"] == who) & (orders["date"] < when)) for who, when in asked.to_numpy()
     ]
     assert counts in aggregates.featuretools_matrix(shop, tmp_path / "kept.npz")[0].T.tolist()
+
+
+@pytest.mark.real_data("imdb/movie_metadata.csv")
+@pytest.mark.parametrize("task", ["imdb", "mutagenesis", "f1-top3"])
+def test_a_published_record_can_be_computed_again(task, tmp_path):
+    data = table_tasks.TASKS[task].load(Request(tmp_path, methods=["el-auto"]))
+    record = next(study.make_study(task, data).run(0, ["el-auto"]))
+    kept = pd.read_csv(Path(__file__).parents[2] / "docs/results/compare-tables/records.csv")
+    kept = kept.query("task == @task and method == 'el-auto' and split == 0").iloc[0]
+    assert record["error"] == pytest.approx(kept["error"], abs=5e-3)
+
+
+def test_the_manual_has_the_published_scores():
+    docs = Path(__file__).parents[2] / "docs"
+    records = pd.read_csv(docs / "results/compare-tables/records.csv").query("method != 'constant'")
+    rows = {
+        line.split("`")[1]: line
+        for line in (docs / "tables.md").read_text().splitlines()
+        if line.startswith("| `")
+    }
+    for task, own in records.groupby("task"):
+        errors = own.groupby("method")["error"].mean()
+        scores = [f"{each:.2f}" if task == "f1-position" else f"{100 - 100 * each:.1f}" for each in errors]
+        assert [cell.strip() for cell in rows[task].split("|")[4:7] if cell.strip()] == scores
