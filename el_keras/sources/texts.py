@@ -29,8 +29,12 @@ class Texts(Features):
         One distinct id a text. The default is a Series' index, or else the positions.
     name : str, optional
         Of the column. The default is a Series' name, or else "text".
-    vectors, lexicon, encoder, descriptions, word_graphs, count_ratios, pairs, tilt : optional
+    vectors, lexicon, encoder, descriptions, word_graphs : optional
         As for `TextEmbeddingClassifier`.
+    count_ratios, pairs : bool, default=True
+        The same.
+    tilt : float or "auto", default="auto"
+        The same.
 
     Examples
     --------
