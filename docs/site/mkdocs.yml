@@ -44,9 +44,11 @@ nav:
   - Guides:
       - docs/install.md
       - docs/own-data.md
+      - docs/tables.md
       - docs/texts.md
       - docs/scores.md
       - docs/labelling.md
+      - docs/daily.md
       - docs/keras-layer.md
       - docs/extending.md
       - notebooks/README.md

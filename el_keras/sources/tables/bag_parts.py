@@ -17,7 +17,7 @@ from el_keras.sources.features import Features
 from el_keras.sources.parts import Part, Parts
 from el_keras.sources.tables.bags import Bags, Walker
 from el_keras.sources.tables.database import Database
-from el_keras.sources.tables.paths import Path, name_of, paths_of
+from el_keras.sources.tables.paths import Path, name_of, pair_paths, paths_of
 from el_keras.sources.tables.summaries import Rows, aggregates, directions, standardised
 from el_keras.sources.telling import TellingColumns
 
@@ -60,7 +60,7 @@ class Placing:
 
 
 def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
-    summaries = sorted(_summaries(rows, placing.reference), key=lambda summary: -summary.expected)
+    summaries = sorted(summaries_of(rows, placing.reference), key=lambda summary: -summary.expected)
     offered: list[tuple[float, str, str, Any, Any]] = []
     for each in summaries:
         if len(each.numbers) > 1:
@@ -101,9 +101,9 @@ def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
         parts.head_views.append(placing.numbers(list(numbers.values())[:_MOST_FOR_HEAD]))
 
 
-def _summaries(rows: Rows, reference: np.ndarray) -> Iterator[Summary]:
+def summaries_of(rows: Rows, reference: np.ndarray) -> Iterator[Summary]:
     database, walker = rows.database, Walker(rows.database, reference)
-    paths, taken = paths_of(database), set[str]()
+    paths, taken = paths_of(database) + pair_paths(database), set[str]()
     # In this order, paths that begin alike share their joins.
     for path in sorted(paths, key=lambda path: [(str(link), up) for link, up in path.steps]):
         name = plain = name_of(database, path)
@@ -148,7 +148,7 @@ def _add_own(summary: Summary, rows: Rows, path: Path, reference: np.ndarray) ->
         if (date := database.time_columns.get(path.end)) and frame[date].dtype.kind == "M":
             waves = np.asarray(Table(frame.iloc[reference], [date]).encode(frame)[0])[:, 1:]
             summary.numbers |= {f"cycle {at + 1} of {date}": wave for at, wave in enumerate(waves.T)}
-    _add_vectors(summary, iter(vectors), reference)
+    _add_vectors(summary, vectors, reference)
 
 
 def _add_bags(
@@ -170,11 +170,15 @@ def _add_bags(
     vectors = [*(rows.ids(path) if whole else ()), *rows.vectors(path.end, columns)]
     if vectors:
         latest, late = bags.latest(size), "" if whole else " of outcomes"
-        _add_vectors(summary, ((how + late, latest @ counts) for how, counts in vectors), reference)
+        for how, counts in vectors:
+            found = latest @ counts
+            _add_vectors(summary, [(how + late, found)], reference)
+            if (variety := standardised(np.log1p(np.diff(found.indptr)), reference)) is not None:
+                summary.numbers[f"variety of {how.removeprefix('same ')}{late} of {summary.name}"] = variety
 
 
 def _add_vectors(
-    summary: Summary, vectors: Iterator[tuple[str, sparse.csr_array]], reference: np.ndarray
+    summary: Summary, vectors: list[tuple[str, sparse.csr_array]], reference: np.ndarray
 ) -> None:
     for how, counts in vectors:
         if (points := directions(counts, reference)) is not None:
@@ -185,25 +189,28 @@ class TellingNumbers:
     """The paths' numbers that tell of the labels get parts of their own, as a table's columns do."""
 
     def __init__(self, numbers: dict[tuple[str, str], np.ndarray], placing: Placing, suffix: str) -> None:
-        self._names, self._values = list(numbers), list(numbers.values())
+        self._names, self._numbers = list(numbers), numbers
         self._placing, self._suffix = placing, suffix
-        table = Features.unchecked(np.column_stack(self._values), placing.own.given_ids)
+        table = Features.unchecked(np.column_stack([*numbers.values()]), placing.own.given_ids)
         self._columns = TellingColumns(table, placing.items, table.columns, "")
         self._parts: dict[Hashable, Part] = {}
 
     def keys(self, known: Samples | None) -> list[Hashable]:
         found: list[Any] = self._columns.keys(known)
-        return [key for key in found if key[0] in ("alone", "together")]
+        # By name, since later tables may give other numbers, and a model keeps these keys.
+        return [
+            (way, *(self._names[at] for at in rest)) for way, *rest in found if way in ("alone", "together")
+        ]
 
     def part(self, key: Any) -> Part:
         if key not in self._parts:
             way, *chosen = key
-            sources, names = zip(*(self._names[at] for at in chosen), strict=True)
+            sources, names = zip(*chosen, strict=True)
             source = sources[0] if len(set(sources)) == 1 else f"all tables{self._suffix}"
             title = (
                 f"{source}: {', '.join(names).replace(': ', ' ')}{' together' if way == 'together' else ''}"
             )
-            view = self._placing.numbers(self._values[at] for at in chosen)
+            view = self._placing.numbers(self._numbers[name] for name in chosen)
             self._parts[key] = Part(
                 title, Radial(view, 0.75), 0.5 if way == "together" else min(2 / len(self._names), 1), title
             )

@@ -58,6 +58,13 @@ class Bags:
             kept[1:] *= np.nan_to_num(_halved(np.abs(np.diff(last)), life))
         return Summing(sparse.csr_array((weights, self.rows, self.bounds), (len(self.asked), size)), kept)
 
+    def largest(self, values: np.ndarray) -> np.ndarray:
+        """In each question's bag, of a value for each of the table's rows. NaN is a gap."""
+        own, filled = np.full(len(self.asked), np.nan), np.diff(self.bounds) > 0
+        own[filled] = np.fmax.reduceat(values[self.rows], self.bounds[:-1][filled])
+        so_far = pl.col("own").fill_nan(None).cum_max().forward_fill().over("first")
+        return pl.DataFrame({"own": own, "first": self.first}).select(so_far).to_series().to_numpy()
+
     def latest(self, size: int) -> sparse.csr_array:
         """A row for each item, which counts the rows in its bag: all, or the WINDOW latest."""
         ends, counts = self.bounds[1:][self.question_of], self.counts[self.question_of]
@@ -179,7 +186,7 @@ class Walker:
             pairs = pairs.with_columns(row=named[pairs["row"].to_numpy()]).filter(pl.col("row") >= 0)
         else:
             below = pl.DataFrame({"row": named, "next": np.arange(len(named), dtype=np.int32)})
-            size = self._children(step, slice(None))[pairs["row"].to_numpy()].sum()
+            size = self._children(step, slice(None), pairs["row"].to_numpy())
             _memory.require(
                 60 * size, f"Following {step.link} to {size:,} rows", "give fewer rows or fewer links"
             )
@@ -196,9 +203,10 @@ class Walker:
         size = len(self.database.frames[table])
         return self.times[table] < self._last if table in self.times else np.ones(size, bool)
 
-    def _children(self, step: Step, among: np.ndarray | slice) -> np.ndarray:
-        named = step.link.rows[among]
-        return np.bincount(named[named >= 0], minlength=len(self.database.frames[step.link.target]))
+    def _children(self, step: Step, among: np.ndarray | slice, rows: np.ndarray) -> int:
+        """How many rows a step down from these reaches."""
+        named, size = step.link.rows[among], int(rows.max(initial=0)) + 1
+        return int(np.bincount(named[named >= 0], minlength=size)[rows].sum())
 
     def _explodes(self, pairs: pl.DataFrame, steps: tuple[Step, ...], lead: int) -> bool:
         """Counted before the join, and on the rows that were known at the last label."""
@@ -207,4 +215,4 @@ class Walker:
         asking = np.isin(pairs["anchor"].to_numpy(), self._anchors(steps[:lead])[self.reference])
         rows = pairs["row"].to_numpy()[asking & (pairs["time"].to_numpy() < self._last)]
         longest = max(self._known(step.end).sum() for step in steps if not step.up)
-        return bool(self._children(steps[-1], self._known(steps[-1].end))[rows].sum() > MOST_GROWTH * longest)
+        return bool(self._children(steps[-1], self._known(steps[-1].end), rows) > MOST_GROWTH * longest)
