@@ -54,6 +54,9 @@ class OnRows:
         check_is_fitted(self)
         return super()._scores(self.ids(X))
 
+    def _probabilities(self, X, scores):
+        return super()._probabilities(self.ids(X), scores)
+
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = tags.input_tags.string = tags.input_tags.categorical = False
