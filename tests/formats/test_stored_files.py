@@ -125,8 +125,10 @@ def test_a_model_file_advises_as_it_did(name, saved_again, tmp_path):
     np.testing.assert_allclose(
         model.explain(inputs[0]).sources["contribution"][:3], expected["explain"], atol=1e-4
     )
-    assert (
-        sets == expected["sets"] if isinstance(sets, list) else np.allclose(sets, expected["sets"], atol=1e-3)
-    )
+    if isinstance(sets, list):  # a set that was empty now holds the prediction
+        predicted = model.predict(inputs).tolist()
+        assert sets == [each or [label] for each, label in zip(expected["sets"], predicted, strict=True)]
+    else:
+        np.testing.assert_allclose(sets, expected["sets"], atol=1e-3)
     assert model.score_interval_[0] <= model.best_score_ == pytest.approx(expected["best_score"], abs=1e-6)
     assert ("Fit it again" in model._repr_html_()) == name.startswith("v3")

@@ -193,7 +193,9 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
             each: judge.losses((1 - each) * base.scores[: len(scores)] + each * scores) for each in WEIGHTS
         }
         gain = judge.gain(base.losses, blends[best_weight(blends)])
-        if gain < 0.5 * np.sqrt(len(found)) and len(set(judge.evidence[: len(blends[1.0])])) > 1:
+        # By time the first folds have the fewest labels to train on, and say little of the later ones.
+        telling = labels.structure.by != "time" and len(set(judge.evidence[: len(blends[1.0])])) > 1
+        if telling and gain < 0.5 * np.sqrt(len(found)):
             return None  # the other folds are unlikely to make up for that
 
     def term() -> Term:

@@ -172,7 +172,8 @@ def _inferred_keys(
 
 
 def _is_unique(column: pd.Series) -> bool:
-    return not column.hasnans and column.head(1000).is_unique and column.is_unique
+    amounts = column.dtype.kind == "f" and (column % 1).any()  # they differ by chance, and name nothing
+    return not (amounts or column.hasnans) and column.head(1000).is_unique and column.is_unique
 
 
 def _inferred_links(frames: Frames, items: str, keys: Mapping[str, Names], wanted: Wanted) -> Wanted:
