@@ -18,6 +18,7 @@ _PROBES = (
 )
 # Half precision moves a vector by about a thousandth of its length, and another model by far more.
 _TOLERANCE = 0.01
+_OWN_ENCODE = TextEncoder.encode  # where a user has replaced it, the inner layers are not what it reads
 
 
 class CheckedEncoder:
@@ -43,7 +44,7 @@ class CheckedEncoder:
 
     def read(self, texts: list[str]) -> dict[str, np.ndarray]:
         """The vectors of one or more texts, and whichever inner readings the encoder has."""
-        if not isinstance(self.source, TextEncoder) or type(self.source).encode is not TextEncoder.encode:
+        if not isinstance(self.source, TextEncoder) or type(self.source).encode is not _OWN_ENCODE:
             return {VECTOR: self.encode(texts)}
         self.recognise()
         records = self.source._read(texts)

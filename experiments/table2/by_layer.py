@@ -32,7 +32,8 @@ def solve_by_layer(problem: Problem, moves: list[float], steps: int) -> Solution
         # A sample's gradient is beta / n, so a step moves its score by rate * beta^2 / n.
         squared = as_array(head.kernel).item() ** 2
         for_table.learning_rate = rate = move * len(problem.rows) / squared
-        for_beta.learning_rate = min(move, 1.0) * squared
+        # At a higher rate the penalty alone would carry beta past zero, and then ever farther.
+        for_beta.learning_rate = min(min(move, 1.0) * squared, 1 / (2 * _LAMBDA1))
         trainer.fit(batches, steps, [EmbeddingProjection(rate * lambda2)])
     scale = np.sqrt(_LAMBDA1 / problem.lambda1)
     embedding, coef = as_array(layer.embeddings) / scale, as_array(head.kernel)[:, 0] * scale

@@ -197,3 +197,11 @@ def test_odd_tables_are_taken_and_left_as_they_were(untimed):
     )
     for name, table in tables.items():
         pd.testing.assert_frame_equal(table, copies[name])
+
+
+@pytest.mark.parametrize(("fraction", "key"), [(0, ["order"]), (0.25, [])])
+def test_amounts_that_all_differ_are_no_key(untimed, fraction, key):
+    tables, _ = untimed
+    orders = tables["orders"][["customer_id"]].assign(order=np.arange(len(tables["orders"])) + fraction)
+    source = el.Tables(tables | {"orders": orders}, items="customers")
+    assert list(source.database.keys.get("orders", ())) == key
