@@ -199,7 +199,6 @@ def _banking() -> Task:
     task = _few(collections.banking77, 10)
     ours = {"el-auto": text_learner, **_OTHER_ENCODERS}
     fewer = {
-        "el-auto": 3,
         **dict.fromkeys([*_OTHER_ENCODERS, *_VARIANTS, "e5-logistic", "fasttext-style", "setfit"], 1),
     }
     return replace(task, methods={**ours, **task.methods}, fewer=fewer, on_request=_VARIANTS[1:])
