@@ -25,6 +25,21 @@ LADDERS = {
 }
 
 
+def growing_trees(samples: Samples, leaves: int, least_in_leaf: int) -> Any:
+    """Unfitted, and able to go on from their earlier rounds."""
+    kind = HistGradientBoostingRegressor if samples.kind == REGRESSION else HistGradientBoostingClassifier
+    return kind(
+        max_leaf_nodes=leaves,
+        min_samples_leaf=least_in_leaf,
+        l2_regularization=1.0,
+        max_features=0.3,
+        max_bins=31,
+        early_stopping=False,
+        warm_start=True,
+        random_state=0,
+    )
+
+
 def gradient_boosting(resources: Resources, known: Known) -> Outcome:
     ladders = {
         name: ladder for name, ladder in LADDERS.items() if resources.data.weights.nnz or name != "hops"
@@ -47,17 +62,7 @@ def training_on(resources: Resources) -> Training:
         columns = np.hstack(
             [attributes, degrees, *(hop(way, count + 1) for way in ways for count in range(hops))]
         )
-        kind = HistGradientBoostingRegressor if samples.kind == REGRESSION else HistGradientBoostingClassifier
-        trees = kind(
-            max_leaf_nodes=leaves,
-            min_samples_leaf=least_in_leaf,
-            l2_regularization=1.0,
-            max_features=0.3,
-            max_bins=31,
-            early_stopping=False,
-            warm_start=True,
-            random_state=0,
-        )
+        trees = growing_trees(samples, leaves, least_in_leaf)
 
         def model(rounds: int, rows: Any) -> np.ndarray:
             # The trees grow only when they are asked, so a refit passes its earlier checkpoints at no cost.

@@ -198,9 +198,7 @@ def _banking() -> Task:
     """Its 77 classes make every fit slow. It is also where the small encoder does better than ours."""
     task = _few(collections.banking77, 10)
     ours = {"el-auto": text_learner, **_OTHER_ENCODERS}
-    fewer = {
-        **dict.fromkeys([*_OTHER_ENCODERS, *_VARIANTS, "e5-logistic", "fasttext-style", "setfit"], 1),
-    }
+    fewer = dict.fromkeys([*_OTHER_ENCODERS, *_VARIANTS, "e5-logistic", "fasttext-style", "setfit"], 1)
     return replace(task, methods={**ours, **task.methods}, fewer=fewer, on_request=_VARIANTS[1:])
 
 

@@ -15,13 +15,11 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import (
     ExtraTreesRegressor,
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
 )
 
 import el_keras as el
 from el_keras._atomic import replacing
-from el_keras.evaluation.boosting import CHECKPOINTS
+from el_keras.evaluation.boosting import CHECKPOINTS, growing_trees
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.search import FEW_LABELS, FOLDS, Model, tuned
@@ -138,17 +136,7 @@ def featuretools_boosting(resources: Resources, known: Known) -> Outcome:
     columns = np.nan_to_num(matrix, nan=-1e30, posinf=1e30, neginf=-1e30)
 
     def training(samples: Samples, leaves: int, least_in_leaf: int) -> Iterator[Model]:
-        kind = HistGradientBoostingRegressor if samples.kind == REGRESSION else HistGradientBoostingClassifier
-        trees = kind(
-            max_leaf_nodes=leaves,
-            min_samples_leaf=least_in_leaf,
-            l2_regularization=1.0,
-            max_features=0.3,
-            max_bins=31,
-            early_stopping=False,
-            warm_start=True,
-            random_state=0,
-        )
+        trees = growing_trees(samples, leaves, least_in_leaf)
         own = columns[samples.rows]
         varied = np.flatnonzero(np.ptp(own, axis=0))
 
