@@ -217,7 +217,7 @@ def _many(read: Read, share: float) -> Task:
         partial(_load, read, Share(share)),
         kept,
         splits,
-        fewer={"el-auto": min(splits, 5), "e5-logistic": min(splits, 5), **dict.fromkeys(_VARIANTS, 1)},
+        fewer=dict.fromkeys(_VARIANTS, 1),
         on_request=_VARIANTS[1:],
         notes=_NOTES,
     )
