@@ -117,6 +117,11 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     _add_layout(command, "category", "ignore")
 
 
+def _add_group_and_time(add: Callable[..., object], group_help: str, time_help: str) -> None:
+    add("--group-column", metavar="C", help=group_help)
+    add("--time-column", action="append", default=[], dest="time_columns", metavar="C", help=time_help)
+
+
 def _add_tables(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group(
         "related tables", "T is a table and C a column. Keys, links and times are inferred, and then shown."
@@ -142,14 +147,10 @@ def _add_update(update: argparse.ArgumentParser) -> None:
     _add_data(update)
     _add_tables(update)
     add("--prior", action="append", default=[], metavar="MODULE:FUNCTION", help="as for fit")
-    add("--group-column", metavar="C", help="if the fit had it: the column of each new label's group")
-    add(
-        "--time-column",
-        action="append",
-        default=[],
-        dest="time_columns",
-        metavar="C",
-        help="if the fit had it: the column of each new label's time",
+    _add_group_and_time(
+        add,
+        "if the fit had it: the column of each new label's group",
+        "if the fit had it: the column of each new label's time",
     )
     add("--allow-missing", action="store_true", help=_ALLOW_MISSING)
     add("--full", action="store_true", help="learn again how much each source counts, as fit does")
@@ -242,18 +243,10 @@ def make_parser() -> argparse.ArgumentParser:
         help="write a table of id, label, score and more: .csv, .tsv, .xlsx, .parquet or .jsonl",
     )
     add("--report", type=Path, metavar="FILE", help="write a page on the model here, for a browser: .html")
-    add(
-        "--group-column",
-        metavar="C",
-        help="the column that holds each item's group; the score is then for items of new groups",
-    )
-    add(
-        "--time-column",
-        action="append",
-        default=[],
-        dest="time_columns",
-        metavar="C",
-        help="the column that holds each item's date or time; the score is then for later items. With "
+    _add_group_and_time(
+        add,
+        "the column that holds each item's group; the score is then for items of new groups",
+        "the column that holds each item's date or time; the score is then for later items. With "
         "--tables it is T.C, or T.none, and may be repeated",
     )
     add(

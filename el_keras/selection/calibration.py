@@ -108,10 +108,8 @@ def sharpness(samples: Samples, logits: np.ndarray) -> float:
         )
 
     low, high = _SHARPNESS_RANGE
-    return (
-        low
-        if excess(low) >= 0
-        else high
-        if excess(high) <= 0
-        else optimize.brentq(excess, low, high, xtol=1e-3)
-    )
+    if excess(low) >= 0:
+        return low
+    if excess(high) <= 0:
+        return high
+    return optimize.brentq(excess, low, high, xtol=1e-3)
