@@ -56,6 +56,10 @@ class OverItems(Fixed):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.item_set)} items)"
 
+
+class Coupled(OverItems):
+    """What losses and priors share: they tie items to each other."""
+
     def coupling(self) -> sparse.csr_array:
         """A matrix whose entries join the items that can influence each other. By default all can."""
         return star(np.arange(len(self.item_set)), len(self.item_set))

@@ -15,13 +15,13 @@ from scipy import optimize, sparse
 from el_keras import _checks
 from el_keras.items import Items
 from el_keras.linalg import reciprocal, total
-from el_keras.over_items import OverItems
+from el_keras.over_items import Coupled
 from el_keras.priors.new_items import AtNew, NewItems
 
 PROX_STEPS = 15
 
 
-class EmbeddingLoss(OverItems, ABC):
+class EmbeddingLoss(Coupled, ABC):
     """An embedding loss U(X), where X has one row for each of `ids`.
 
     Losses do not change once built. They add, and multiply by positive numbers.

@@ -14,7 +14,7 @@ from el_keras._memory import BLOCK_ENTRIES, chunks
 from el_keras.backend.products import multiply_dense, multiply_precisely, project_precisely
 from el_keras.items import Items
 from el_keras.linalg import selector
-from el_keras.over_items import OverItems
+from el_keras.over_items import Coupled
 from el_keras.priors.new_items import AtNew, NewItems
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -23,7 +23,7 @@ LARGEST_BLOCK = 15_000  # rows; it takes 900 MB in single precision
 IN_CACHE = 2**16  # entries, for work that takes several passes
 
 
-class Prior(OverItems):
+class Prior(Coupled):
     """A prior covariance K of the items' embeddings: which items should be alike.
 
     It stands for the embedding loss U(X) = tr(X' K^-1 X) / 2, and goes wherever a loss does. For one of

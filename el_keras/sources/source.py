@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.items import Items, as_list
-from el_keras.over_items import Fixed
+from el_keras.items import Items
+from el_keras.over_items import OverItems
 
 if TYPE_CHECKING:
     from el_keras.selection.samples import Samples
@@ -50,7 +50,7 @@ class Times(NamedTuple):
         return np.union1d(np.flatnonzero(earlier), labelled)
 
 
-class Source(Fixed):
+class Source(OverItems):
     """Something known about the items, from which the learner takes parts of U.
 
     For a kind of your own, subclass this, pass the ids to `__init__` and write `add_parts`. Add `get_config`
@@ -77,22 +77,8 @@ class Source(Fixed):
     [True, False]
     """
 
-    item_set: Items
-
-    def __init__(self, ids: Any) -> None:
-        listed = as_list(ids)
-        self.item_set = Items(len(listed), listed)
-
-    @property
-    def ids(self) -> list[Hashable]:
-        """The items, in the order of the rows."""
-        return self.item_set.ids
-
     def __len__(self) -> int:
         return len(self.item_set)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self)} items)"
 
     def add_parts(self, parts: Parts) -> None:
         """Offer the learner some ways in which items may be alike.
