@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from el_keras.items import Items, as_list
+from el_keras.data.items import Items, as_list
 
 
 class Fixed:

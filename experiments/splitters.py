@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from el_keras.data.labels import Labels
 from el_keras.evaluation.protocol import TRAINING_SHARE, Share, Split, Splitter
-from el_keras.selection.samples import Samples
 
 FULL_SPLITS = 50  # of a whole table, as in the paper
 FIRST_DEVELOPMENT_SPLIT = 100  # defaults are chosen on the splits from here on, and published on the others
@@ -21,7 +21,7 @@ class PerClass:
     count: int
     items: int | None = None
 
-    def __call__(self, samples: Samples, number: int) -> Split:
+    def __call__(self, samples: Labels, number: int) -> Split:
         order = np.random.default_rng(number).permutation(self.items or len(samples.rows))
         if self.items:
             order = np.argsort(np.argsort(order)[samples.rows])
@@ -42,7 +42,7 @@ class Counted:
     known: int
     test: int
 
-    def __call__(self, samples: Samples, number: int) -> Split:
+    def __call__(self, samples: Labels, number: int) -> Split:
         order = np.random.default_rng(number).permutation(len(samples.rows))[: self.known + self.test]
         return Split(*np.split(order, [round(self.known * TRAINING_SHARE), self.known]))
 
@@ -58,7 +58,7 @@ class Masks:
     validation: np.ndarray
     test: np.ndarray
 
-    def __call__(self, samples: Samples, number: int) -> Split:
+    def __call__(self, samples: Labels, number: int) -> Split:
         masks = (self.train, self.validation, self.test)
         if number < len(self.train):
             return Split(*(np.flatnonzero(mask[number]) for mask in masks))
@@ -80,7 +80,7 @@ class FixedTest:
     pool: int
     within: Splitter = Share(1)
 
-    def __call__(self, samples: Samples, number: int) -> Split:
+    def __call__(self, samples: Labels, number: int) -> Split:
         pool, test = np.arange(self.pool), np.arange(self.pool, len(samples.rows))
         if number >= FIRST_DEVELOPMENT_SPLIT:
             size = min(len(test), int(_MOST_HELD_OUT * self.pool))

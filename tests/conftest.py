@@ -29,7 +29,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def defaults(monkeypatch):
     """Changes some of the learner's defaults for one test."""
-    from el_keras.selection import defaults
+    from el_keras.learn import defaults
 
     return lambda **changes: monkeypatch.setattr(
         defaults, "DEFAULTS", dataclasses.replace(defaults.DEFAULTS, **changes)

@@ -7,11 +7,11 @@ from typing import Any
 from el_keras import _checks
 from el_keras.commands.advice import load_tuned
 from el_keras.commands.inputs import say
+from el_keras.data.labels import BINARY, MULTICLASS
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.cells import composed
 from el_keras.io.tables import some
 from el_keras.labelling.explain import printable
-from el_keras.selection.samples import BINARY, MULTICLASS
 
 
 def run(options: Namespace) -> None:

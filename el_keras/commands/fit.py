@@ -22,9 +22,9 @@ from el_keras.io.cells import some
 from el_keras.io.exports import check_suffix, check_table, write_table
 from el_keras.io.labels import LabelFile
 from el_keras.labelling.report import shares_by_source
+from el_keras.learn.candidates import named_losses
 from el_keras.persistence.model_file import save
 from el_keras.persistence.schema import MEANINGS
-from el_keras.selection.candidates import named_losses
 from el_keras.sources.features import Features
 
 # With any of these, texts are one source among the items' others, and not the input of a text model.

@@ -9,13 +9,13 @@ import numpy as np
 
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from, over_outputs
+from el_keras.data.labels import BINARY, MULTICLASS, REGRESSION, Labels
 from el_keras.io.cells import some
 from el_keras.io.ids import table_ids
 from el_keras.io.labels import LabelFile
 from el_keras.io.nodes import read_times
 from el_keras.labelling.report import AUDIENCES
-from el_keras.selection.metric import Answers, Metric
-from el_keras.selection.samples import BINARY, MULTICLASS, REGRESSION, Samples
+from el_keras.learn.metric import Answers, Metric
 
 
 def structure_arguments(inputs: Inputs, labels: LabelFile) -> dict[str, Any]:
@@ -96,7 +96,7 @@ def say_scores(model: Any, test: LabelFile | None, inputs_of: Mapping[str, Any],
 
 def _test_score(model: Any, inputs: list[Any], y: np.ndarray) -> float:
     """A class that the fit has not met is one that the model never predicts."""
-    fitted: Samples = model._samples
+    fitted: Labels = model._samples
     truth = replace(fitted, rows=np.arange(len(y)), weights=np.ones(len(y)))
     scores = model._scores(inputs)
     if fitted.kind == REGRESSION:

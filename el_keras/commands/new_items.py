@@ -13,9 +13,9 @@ from el_keras.commands.sources import Described, read_described
 from el_keras.commands.tables import related_tables
 from el_keras.io.cells import composed, some
 from el_keras.io.nodes import Meanings
+from el_keras.learn.matching import as_source, check_sources
 from el_keras.persistence.schema import MEANINGS
 from el_keras.priors.columns import kind_of
-from el_keras.selection.matching import as_source, check_sources
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
 from el_keras.sources.new_rows import conformed, differs, with_table

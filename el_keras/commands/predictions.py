@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from el_keras.commands.advice import cells
+from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.estimators.text import TextEmbeddingClassifier
-from el_keras.selection.samples import MULTILABEL, REGRESSION
 
 
 def prediction_columns(

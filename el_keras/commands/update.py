@@ -15,10 +15,10 @@ from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from, over_outputs
 from el_keras.commands.new_items import Later, by_name
 from el_keras.commands.own_code import own_prior
+from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.cells import composed, some
-from el_keras.selection.matching import check_sources, items_of
-from el_keras.selection.samples import MULTILABEL, REGRESSION
+from el_keras.learn.matching import check_sources, items_of
 from el_keras.sources.new_rows import with_table
 
 _SOURCES = ("edges", "nodes", "texts", "vectors", "tables", "prior")

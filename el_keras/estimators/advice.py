@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.estimators.extension import ONCE
 from el_keras.estimators.fallbacks import WithFallbacks
 from el_keras.labelling import sets
@@ -18,12 +19,11 @@ from el_keras.labelling.explain import Explanation, Output, explanation, parts_o
 from el_keras.labelling.posterior import Posterior
 from el_keras.labelling.report import Report
 from el_keras.labelling.suggest import suggest, suggest_first
+from el_keras.learn.held_out import HeldOut
+from el_keras.learn.matching import check_sources
 from el_keras.losses.quadratic import is_covariance
 from el_keras.priors.base import Prior, blocks_of
 from el_keras.priors.meaning import mean_at
-from el_keras.selection.held_out import HeldOut
-from el_keras.selection.matching import check_sources
-from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.sources.batch import Batch
 from el_keras.sources.source import Source
 
@@ -33,7 +33,7 @@ class Advice:
 
     _held_out: HeldOut | None
     _titles: list[str]  # of the priors that the model keeps, in their order
-    _samples: Samples
+    _samples: Labels
     _scores: Callable[[Any], np.ndarray]
     _codes: Callable[[np.ndarray], np.ndarray]
     _posterior: Callable[[], Posterior]

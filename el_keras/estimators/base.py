@@ -13,12 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from el_keras.data.items import Items
+from el_keras.data.labels import MULTICLASS, MULTILABEL, Labels, decide
 from el_keras.estimators.extension import Overlay, Placer
 from el_keras.estimators.fitting import Predictor
-from el_keras.items import Items
+from el_keras.learn.calibration import Calibration
 from el_keras.losses import EmbeddingLoss
-from el_keras.selection.calibration import Calibration
-from el_keras.selection.samples import MULTICLASS, MULTILABEL, Samples, decide
 from el_keras.sources.batch import Batch, checked_tables
 
 
@@ -31,10 +31,10 @@ def seed_of(random_state: Any) -> int:
 class EmbeddingModel(TransformerMixin, BaseEstimator):
     _overlay: Overlay  # the fit, under the rows that the batch or a model of fewer sources gives
     _batch: Batch  # all that `extend` has brought
-    _samples: Samples
+    _samples: Labels
     loss_: EmbeddingLoss
 
-    def _adopt(self, loss: EmbeddingLoss, samples: Samples, fitted: Predictor) -> None:
+    def _adopt(self, loss: EmbeddingLoss, samples: Labels, fitted: Predictor) -> None:
         self.loss_, self._samples = loss, samples
         self._overlay, self._batch = Overlay.of(fitted), Batch(loss.item_set)
         self.__dict__.pop("_placer", None)
@@ -194,7 +194,7 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
 class ScoreClassifier(ClassifierMixin):
     """Labels and probabilities from a score for each output."""
 
-    _samples: Samples
+    _samples: Labels
 
     _scores: Callable[[Any], np.ndarray]
     _calibration: Callable[[], Calibration]

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from el_keras.data.labels import Labels
 from el_keras.estimators.fitting import Predictor
+from el_keras.learn.matching import Written, as_source, check_sources
 from el_keras.linalg import row_normalized, total
 from el_keras.over_items import Fixed
 from el_keras.priors.base import Prior
 from el_keras.priors.meaning import PriorMean, mean_at
 from el_keras.priors.new_items import AtNew, NewItems, over_links
-from el_keras.selection.matching import Written, as_source, check_sources
-from el_keras.selection.samples import Samples
 from el_keras.sources.batch import Batch
 from el_keras.sources.source import Source
 
@@ -68,7 +68,7 @@ class Placer(Fixed):
     `given` are the sources of a tuned estimator, and None for any other.
     """
 
-    def __init__(self, loss: Any, samples: Samples, fitted: Predictor, given: Any) -> None:
+    def __init__(self, loss: Any, samples: Labels, fitted: Predictor, given: Any) -> None:
         self.loss, self.samples, self.fitted, self.given = loss, samples, fitted, given
 
     @cached_property

@@ -17,19 +17,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import PredefinedSplit
 
+from el_keras.data.items import Items
+from el_keras.data.labels import Labels
 from el_keras.estimators.base import EmbeddingModel
 from el_keras.estimators.extension import ONCE, Overlay, taken
 from el_keras.estimators.fitting import Predictor
 from el_keras.estimators.tuning import estimate_of, record_estimate, tune
-from el_keras.items import Items
+from el_keras.learn.defaults import DEFAULTS
+from el_keras.learn.estimate import Estimate
+from el_keras.learn.folds import Audience, Structure, is_splitter
+from el_keras.learn.kept import Kept
+from el_keras.learn.matching import check_sources
 from el_keras.priors.kernels import Linear
 from el_keras.priors.points import Given
-from el_keras.selection.defaults import DEFAULTS
-from el_keras.selection.estimate import Estimate
-from el_keras.selection.kept import Kept
-from el_keras.selection.labels import Audience, Structure, is_splitter
-from el_keras.selection.matching import check_sources
-from el_keras.selection.samples import Samples
 from el_keras.sources.around import Around, newly_surrounded, surrounded
 from el_keras.sources.graph import Graph
 from el_keras.sources.source import Source
@@ -73,7 +73,7 @@ def informed_among(items: Items, source: Source) -> np.ndarray:
 class Lacking:
     """Which sources each of a fit's items lacks."""
 
-    def __init__(self, sources: Sequence[Source], items: Items, samples: Samples) -> None:
+    def __init__(self, sources: Sequence[Source], items: Items, samples: Labels) -> None:
         self.sources, self.items, self.samples = sources, items, samples
         self.missing = missing_sources(
             sources,

@@ -9,17 +9,17 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from el_keras.data.labels import Labels
 from el_keras.estimators.advice import AdviceOnIds
 from el_keras.estimators.extension import taken
 from el_keras.estimators.fallbacks import Lacking
 from el_keras.estimators.history import History
 from el_keras.estimators.tuning import record_estimate
+from el_keras.learn.folds import is_splitter
+from el_keras.learn.more_labels import correction, estimate_again, with_held_out
+from el_keras.learn.plan import Plan
+from el_keras.learn.select import sampled, unreachable
 from el_keras.linalg import selector
-from el_keras.selection.labels import is_splitter
-from el_keras.selection.more_labels import correction, estimate_again, with_held_out
-from el_keras.selection.plan import Plan
-from el_keras.selection.samples import Samples
-from el_keras.selection.select import sampled, unreachable
 
 _MOST_STALE = 0.15  # of the labels; until so many have come or changed, the others are not held out again
 
@@ -28,7 +28,7 @@ class TakingFewLabels(AdviceOnIds):
     _history: History | None = None
     _held_out: Any
 
-    def _few_changes(self, samples: Samples, history: History) -> np.ndarray | None:
+    def _few_changes(self, samples: Labels, history: History) -> np.ndarray | None:
         """The samples that are new or corrected, if a correction of the fit will do for them."""
         old, size = self._samples, len(self._samples.rows)
         models = [self, *filter(None, (self._fallbacks or {}).values())]
@@ -49,7 +49,7 @@ class TakingFewLabels(AdviceOnIds):
         ]
         return changed if history.stale + len(changed) <= _MOST_STALE * size else None
 
-    def _with_few_labels(self, samples: Samples, changed: np.ndarray, history: History) -> Self:
+    def _with_few_labels(self, samples: Labels, changed: np.ndarray, history: History) -> Self:
         lacking = Lacking(self._placer.sources, self.loss_.item_set, samples)
         added = np.arange(len(self._samples.rows), len(samples.rows))
         later = self._corrected(samples, added, lacking, 0)
@@ -62,7 +62,7 @@ class TakingFewLabels(AdviceOnIds):
             later._share_items(lacking)
         return later
 
-    def _corrected(self, all_samples: Samples, added: np.ndarray, lacking: Lacking, without: int) -> Self:
+    def _corrected(self, all_samples: Labels, added: np.ndarray, lacking: Lacking, without: int) -> Self:
         """This model alone, with those of the changes that it has a source for."""
         old, fitted, later, size = self._samples, self._fitted, copy.copy(self), len(lacking.items)
         if without:

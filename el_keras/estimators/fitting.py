@@ -10,16 +10,16 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from el_keras import _memory
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.estimators.network import fit_network
+from el_keras.learn.additions.head import Head
+from el_keras.learn.select import unreachable
 from el_keras.linalg import column_dots, selector
 from el_keras.losses import EmbeddingLoss, Mixture, QuadraticLoss
 from el_keras.losses.base import padded
 from el_keras.losses.quadratic import is_centred
 from el_keras.nn.forward import forward
 from el_keras.priors.meaning import PriorMean
-from el_keras.selection.additions.head import Head
-from el_keras.selection.samples import REGRESSION, Samples
-from el_keras.selection.select import unreachable
 from el_keras.solvers import Problem, Settings, Solution, solve
 from el_keras.solvers.exact import solve_outputs
 from el_keras.solvers.gaussian import GaussianFit
@@ -77,7 +77,7 @@ class Predictor:
 
 
 def from_gaussian(
-    recipe: Recipe, samples: Samples, fit: GaussianFit | IterativeFit, scores: np.ndarray
+    recipe: Recipe, samples: Labels, fit: GaussianFit | IterativeFit, scores: np.ndarray
 ) -> Predictor:
     """The X and beta behind a Gaussian fit whose scores of all items are these, under the recipe's budget.
 
@@ -138,7 +138,7 @@ def _warn_if_wider(recipe: Recipe, outputs: int, width: int) -> None:
         )
 
 
-def fit(recipe: Recipe, samples: Samples) -> Predictor:
+def fit(recipe: Recipe, samples: Labels) -> Predictor:
     used = samples.take(samples.weights > 0)
     used = replace(used, weights=used.weights / used.weights.sum())
     loss, outputs = recipe.loss, used.targets.shape[1]
@@ -176,7 +176,7 @@ def _is_narrow(recipe: Recipe, outputs: int) -> bool:
     return is_centred(recipe.loss) and (outputs > 1 or recipe.solver == "exact")
 
 
-def _solve_outputs(recipe: Recipe, samples: Samples, dimension: int) -> list[Solution]:
+def _solve_outputs(recipe: Recipe, samples: Labels, dimension: int) -> list[Solution]:
     """One against the rest: each output is solved alone."""
     loss, outputs = recipe.loss, samples.targets.shape[1]
     problem = Problem(

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.items import as_list
-from el_keras.selection.labels import Structure
-from el_keras.selection.samples import (
+from el_keras.data.items import as_list
+from el_keras.data.labels import (
     MULTILABEL,
     REGRESSION,
-    Samples,
+    Labels,
     as_labels,
     class_samples,
     sample_weights,
 )
-from el_keras.selection.structure import given_structure
+from el_keras.learn.folds import Structure
+from el_keras.learn.structure import given_structure
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class History:
     def structure(self) -> Structure | None:
         return given_structure(self.groups, self.times, len(self.weights))
 
-    def after_fit(self, samples: Samples, updated: bool, least_score: float) -> History:
+    def after_fit(self, samples: Labels, updated: bool, least_score: float) -> History:
         """For the samples that a model keeps, all of which have just been held out."""
         promised, kept = self.promised if updated else least_score, self.take(np.flatnonzero(samples.weights))
         return replace(kept, promised=promised, stale=0, updated=updated)
@@ -67,7 +67,7 @@ class Taught:
     history: History
 
     @classmethod
-    def of(cls, samples: Samples, ids: Sequence[Any], history: History | None, class_weight: Any) -> Taught:
+    def of(cls, samples: Labels, ids: Sequence[Any], history: History | None, class_weight: Any) -> Taught:
         """A model of an earlier release has no history, and its weights include those of the classes."""
         y = np.asarray(samples.classes)[samples.codes] if samples.has_one_class_each else samples.codes
         if history is None:

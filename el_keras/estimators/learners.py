@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from el_keras import _checks
+from el_keras.data.labels import Labels, class_samples, value_samples
 from el_keras.estimators import fitting
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
+from el_keras.learn.calibration import Calibration, calibrate
 from el_keras.losses import EmbeddingLoss, Laplacian
 from el_keras.losses.laplacian import in_typical_units
 from el_keras.losses.mixture import as_loss
 from el_keras.priors.links import typical_weight
-from el_keras.selection.calibration import Calibration, calibrate
-from el_keras.selection.samples import Samples, class_samples, value_samples
 from el_keras.solvers import SOLVERS, Settings
 from el_keras.surrogates import get_surrogate
 
@@ -44,7 +44,7 @@ def _loss_of(model: Any) -> EmbeddingLoss:
     return loss if 0.01 <= typical_weight(loss.graph) <= 100 else in_typical_units(loss)
 
 
-def _fit(model: Any, surrogate: str, samples: Samples) -> fitting.Recipe:
+def _fit(model: Any, surrogate: str, samples: Labels) -> fitting.Recipe:
     recipe = _recipe(model, surrogate, samples)
     fitted = fitting.fit(recipe, samples)
     model._adopt(recipe.loss, samples, fitted)
@@ -69,7 +69,7 @@ def _fit(model: Any, surrogate: str, samples: Samples) -> fitting.Recipe:
     return recipe
 
 
-def _recipe(model: Any, surrogate: str, samples: Samples) -> fitting.Recipe:
+def _recipe(model: Any, surrogate: str, samples: Labels) -> fitting.Recipe:
     hidden = hidden_widths(model.hidden_layers)
     _checks.one_of("solver", model.solver, SOLVERS)
     if model.lambda2 is not None and model.budget is not None:
@@ -109,7 +109,7 @@ class _DeferredCalibration:
     """Calibration costs five more fits, so it waits for the first call of predict_proba."""
 
     recipe: fitting.Recipe
-    samples: Samples
+    samples: Labels
 
     @cached_property
     def result(self) -> Calibration:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from el_keras.items import Items
+from el_keras.data.items import Items
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.linalg import selector
 from el_keras.losses import QuadraticLoss
 from el_keras.losses.base import padded
@@ -15,7 +16,6 @@ from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.quadratic import DENSE_LIMIT, as_prior
 from el_keras.nn.forward import forward, initial_weights
 from el_keras.priors.base import Prior, symmetric_block
-from el_keras.selection.samples import REGRESSION, Samples
 
 if TYPE_CHECKING:
     from el_keras.estimators.fitting import Recipe
@@ -49,7 +49,7 @@ class _OnRows(CovarianceLoss):
         return self._dense
 
 
-def fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
+def fit_network(recipe: Recipe, samples: Labels, dimension: int) -> _Parts:
     """The embedding, the layers, the objective, its duality gap (unknown), and the risk at each step."""
     loss, (rows, positions) = recipe.loss, np.unique(samples.rows, return_inverse=True)
     if not loss.given_by_covariance or recipe.lambda2 == 0 or len(rows) > DENSE_LIMIT:
@@ -65,7 +65,7 @@ def fit_network(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     return prior.product(weights).astype(np.float32), layers, objective, gap, history
 
 
-def _train(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
+def _train(recipe: Recipe, samples: Labels, dimension: int) -> _Parts:
     # These load TensorFlow.
     from el_keras.nn.callback import EmbeddingProjection
     from el_keras.nn.network import get_network
@@ -102,7 +102,7 @@ def _train(recipe: Recipe, samples: Samples, dimension: int) -> _Parts:
     return table, layers, float(objective), np.nan, history
 
 
-def _first_table(recipe: Recipe, samples: Samples, dimension: int) -> np.ndarray:
+def _first_table(recipe: Recipe, samples: Labels, dimension: int) -> np.ndarray:
     """Pretrained vectors, or noise. Under a graph loss the noise carries the labels already spread over
     the graph, which Algorithm 2 would need thousands of steps to do."""
     loss, random = recipe.loss, np.random.default_rng(recipe.settings.seed)

@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from el_keras import _checks
 from el_keras._progress import stages
+from el_keras.data.items import Items
+from el_keras.data.labels import class_samples
 from el_keras.encoders.checked import as_encoders
 from el_keras.estimators.base import ScoreClassifier, seed_of
 from el_keras.estimators.extension import TextPlacer
@@ -20,17 +22,15 @@ from el_keras.estimators.fitting import Predictor
 from el_keras.estimators.history import History
 from el_keras.estimators.text_updating import UpdatingTexts
 from el_keras.estimators.tuning import Learner, record
-from el_keras.items import Items
+from el_keras.learn.calibration import Calibration
+from el_keras.learn.kept import Kept
+from el_keras.learn.learn import Learned, learn
+from el_keras.learn.plan import Plan
 from el_keras.priors.base import Prior
 from el_keras.priors.kernels import Linear
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.new_items import NewItems
 from el_keras.priors.terms import Spelled, Terms
-from el_keras.selection.calibration import Calibration
-from el_keras.selection.kept import Kept
-from el_keras.selection.learn import Learned, learn
-from el_keras.selection.plan import Plan
-from el_keras.selection.samples import class_samples
 from el_keras.sources.features import Features
 from el_keras.sources.meaning_parts import check_descriptions
 from el_keras.sources.texts import Texts, as_texts

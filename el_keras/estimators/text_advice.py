@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from el_keras.data.items import Items
 from el_keras.estimators.advice import Advice
-from el_keras.items import Items
 from el_keras.labelling.explain import Explanation, Output, explanation
 from el_keras.labelling.posterior import Posterior
 from el_keras.priors.meaning import PriorMean, mean_at

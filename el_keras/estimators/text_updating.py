@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from el_keras.data.items import Items
 from el_keras.estimators.history import History, Taught
 from el_keras.estimators.text_advice import AdviceOnTexts
 from el_keras.estimators.updating import say_what_is_due, unfitted_like
-from el_keras.items import Items
-from el_keras.selection.kept import Kept
+from el_keras.learn.kept import Kept
 from el_keras.sources.new_rows import with_table
 from el_keras.sources.texts import as_texts
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from el_keras.estimators.base import ScoreClassifier, ScoreRegressor
 from el_keras.estimators.updating import Updating
-from el_keras.selection.calibration import Calibration
-from el_keras.selection.matching import check_sources, items_of
+from el_keras.learn.calibration import Calibration
+from el_keras.learn.matching import check_sources, items_of
 
 
 class EmbeddingClassifierCV(ScoreClassifier, Updating):

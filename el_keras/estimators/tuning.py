@@ -12,20 +12,20 @@ import pandas as pd
 
 from el_keras import _checks
 from el_keras._progress import stages
+from el_keras.data.items import Items
+from el_keras.data.labels import Labels
 from el_keras.estimators import fitting
 from el_keras.estimators.base import seed_of
 from el_keras.estimators.learners import hidden_widths
-from el_keras.items import Items
 from el_keras.labelling.explain import DESCRIPTIONS, parts_of
+from el_keras.learn.defaults import DEFAULTS
+from el_keras.learn.estimate import Estimate
+from el_keras.learn.folds import Audience, Structure
+from el_keras.learn.kept import Kept
+from el_keras.learn.learn import Learned, learn
+from el_keras.learn.plan import Plan
+from el_keras.learn.select import Selection
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
-from el_keras.selection.defaults import DEFAULTS
-from el_keras.selection.estimate import Estimate
-from el_keras.selection.kept import Kept
-from el_keras.selection.labels import Audience, Structure
-from el_keras.selection.learn import Learned, learn
-from el_keras.selection.plan import Plan
-from el_keras.selection.samples import Samples
-from el_keras.selection.select import Selection
 from el_keras.solvers import Settings
 from el_keras.solvers.gaussian import GaussianFit
 from el_keras.solvers.iterative import IterativeFit
@@ -44,7 +44,7 @@ class Learner:
     dimension: int | None = None
     hidden_layers: tuple[int, ...] = ()
 
-    def recipe(self, loss: EmbeddingLoss, strength: float, samples: Samples) -> fitting.Recipe:
+    def recipe(self, loss: EmbeddingLoss, strength: float, samples: Labels) -> fitting.Recipe:
         """`strength` weighs the penalty against a sum over the samples; the estimators use the mean."""
         mean_strength = strength / max(len(samples.rows), 1)
         recipe = fitting.Recipe(
@@ -65,10 +65,10 @@ class Learner:
         budget = loss.floor + LAMBDA1 / mean_strength
         return replace(recipe, lambda2=None, budget=budget, solver="exact", settings=Settings(tol=REFIT_TOL))
 
-    def fit(self, loss: EmbeddingLoss, strength: float, samples: Samples) -> fitting.Predictor:
+    def fit(self, loss: EmbeddingLoss, strength: float, samples: Labels) -> fitting.Predictor:
         return fitting.fit(self.recipe(loss, strength, samples), samples)
 
-    def predictor(self, selection: Selection, samples: Samples) -> fitting.Predictor:
+    def predictor(self, selection: Selection, samples: Labels) -> fitting.Predictor:
         """The selected fit with its additions, and with the threshold taken off its scores."""
         plain: Any = selection.fit
         if plain is None:
@@ -100,7 +100,7 @@ def tune(
     model: Any,
     sources: Sequence[Any],
     items: Items,
-    samples: Samples,
+    samples: Labels,
     structure: Structure | None,
     audience: Audience | None = None,
     kept: Kept | None = None,

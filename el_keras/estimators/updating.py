@@ -11,16 +11,16 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils.validation import check_is_fitted
 
+from el_keras.data.items import Items, as_list
+from el_keras.data.labels import Labels, class_samples, value_samples
 from el_keras.estimators.fallbacks import Lacking
 from el_keras.estimators.few_labels import TakingFewLabels
 from el_keras.estimators.history import History, Taught
 from el_keras.estimators.tuning import tune, warn_of_figures
-from el_keras.items import Items, as_list
-from el_keras.selection.kept import Kept
-from el_keras.selection.labels import is_splitter
-from el_keras.selection.matching import as_source, check_sources, items_of
-from el_keras.selection.prior_mean import described_classes
-from el_keras.selection.samples import Samples, class_samples, value_samples
+from el_keras.learn.folds import is_splitter
+from el_keras.learn.kept import Kept
+from el_keras.learn.matching import as_source, check_sources, items_of
+from el_keras.learn.prior_mean import described_classes
 from el_keras.sources.source import Source
 
 _MOST_GROWTH = 3  # times the labels, or the items, that U was learned from
@@ -31,7 +31,7 @@ class Updating(TakingFewLabels):
     _kept: Kept | None = None
     refit_due_: str | None
 
-    def _samples_of(self, rows: np.ndarray, y: Any, weights: Any) -> Samples:
+    def _samples_of(self, rows: np.ndarray, y: Any, weights: Any) -> Labels:
         described = described_classes(check_sources(self.graph_or_losses))
         if is_classifier(self):
             return class_samples(rows, y, weights, self.class_weight, described)
@@ -43,7 +43,7 @@ class Updating(TakingFewLabels):
         samples = self._samples_of(items.rows(X), y, weights)
         self._fit_all(items, samples, History.of(len(samples.rows), weights, groups, time))
 
-    def _fit_all(self, items: Items, samples: Samples, history: History, earlier: Self | None = None) -> None:
+    def _fit_all(self, items: Items, samples: Labels, history: History, earlier: Self | None = None) -> None:
         """Under what the `earlier` model has learned, as far as that still applies."""
         given, kept = check_sources(self.graph_or_losses), earlier and earlier._kept
         lacking = Lacking([as_source(each, items) for each in given], items, samples)

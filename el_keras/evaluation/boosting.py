@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.evaluation import node_inputs
 from el_keras.evaluation.comparison import Outcome, Resources
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.search import Model, Training, tuned
 from el_keras.linalg import row_normalized
-from el_keras.selection.samples import REGRESSION, Samples
 
 CHECKPOINTS = (12, 25, 50, 100, 200, 400, 800, 1600)  # rounds of boosting
 START = {"hops": 2, "leaves": 8, "least_in_leaf": 10}
@@ -25,7 +25,7 @@ LADDERS = {
 }
 
 
-def growing_trees(samples: Samples, leaves: int, least_in_leaf: int) -> Any:
+def growing_trees(samples: Labels, leaves: int, least_in_leaf: int) -> Any:
     """Unfitted, and able to go on from their earlier rounds."""
     kind = HistGradientBoostingRegressor if samples.kind == REGRESSION else HistGradientBoostingClassifier
     return kind(
@@ -58,7 +58,7 @@ def training_on(resources: Resources) -> Training:
     def hop(way: str, count: int) -> np.ndarray:
         return means[way] @ hop(way, count - 1) if count else np.hstack([passed, degrees])
 
-    def training(samples: Samples, hops: int, leaves: int, least_in_leaf: int) -> Iterator[Model]:
+    def training(samples: Labels, hops: int, leaves: int, least_in_leaf: int) -> Iterator[Model]:
         columns = np.hstack(
             [attributes, degrees, *(hop(way, count + 1) for way in ways for count in range(hops))]
         )

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.evaluation.protocol import Known, Share, Splitter, score
 from el_keras.evaluation.runner import Record, Study
 from el_keras.evaluation.verdicts import verdict, winner
-from el_keras.selection.samples import REGRESSION, Samples
 
 Outcome = tuple[np.ndarray, dict[str, Any]]  # a row of scores for every item, and what was chosen
 
@@ -71,7 +71,7 @@ def tune(
     Where labels are few, `folds` above 1 choose by cross-validation, in place of the validation part.
     """
 
-    def standardised(samples: Samples, setting: dict[str, Any]) -> np.ndarray:
+    def standardised(samples: Labels, setting: dict[str, Any]) -> np.ndarray:
         scores = np.asarray(fit(samples, **setting), dtype=np.float64)
         scores = scores.reshape(len(scores), -1)
         if samples.kind == REGRESSION:
@@ -97,7 +97,7 @@ def tune(
     return standardised(known.both, listed[best]) + found.shift, chosen
 
 
-def joined(parts: Sequence[Samples]) -> Samples:
+def joined(parts: Sequence[Labels]) -> Labels:
     fields = ("rows", "targets", "weights")
     merged: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in fields
@@ -131,7 +131,7 @@ class Comparison(Study):
         self,
         name: str,
         resources: Resources,
-        samples: Samples,
+        samples: Labels,
         table: Mapping[str, Method],
         settings: dict[str, Any],
         splitter: Splitter | None = None,

@@ -11,13 +11,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.linalg import reciprocal, selector
 from el_keras.losses import LLE, Laplacian, Transfer
-from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.solvers import Problem, Settings, solve
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
@@ -52,7 +52,7 @@ def embedding_learner(
     return all_classes(model.decision_function(ids), model.classes_, samples), chosen
 
 
-def all_classes(scores: np.ndarray, seen: np.ndarray, samples: Samples) -> np.ndarray:
+def all_classes(scores: np.ndarray, seen: np.ndarray, samples: Labels) -> np.ndarray:
     """A column for each output, although a split may lack a rare class."""
     outputs = samples.targets.shape[1]
     if outputs == 1 or len(seen) == outputs:
@@ -66,7 +66,7 @@ def all_classes(scores: np.ndarray, seen: np.ndarray, samples: Samples) -> np.nd
 def label_spreading(resources: Resources, known: Known) -> Outcome:
     """Zhou et al. 2004: (I - alpha S)^-1 Y, or (L + ridge I)^-1 Y up to scale, as shares of each class."""
 
-    def fit(samples: Samples, alpha: float) -> np.ndarray:
+    def fit(samples: Labels, alpha: float) -> np.ndarray:
         indicators = np.eye(len(np.asarray(samples.classes)))[samples.codes]
         loss = Laplacian(resources.data, (1 - alpha) / alpha, normalized=True)
         spread = np.maximum(loss.prior.product(selector(samples.rows, len(resources.data)) @ indicators), 0)
@@ -77,7 +77,7 @@ def label_spreading(resources: Resources, known: Known) -> Outcome:
     return tune(known, [{"alpha": alpha} for alpha in ladder[1:6]], fit, alpha=ladder)
 
 
-def logistic_scores(features: Any, samples: Samples, strength: float) -> np.ndarray:
+def logistic_scores(features: Any, samples: Labels, strength: float) -> np.ndarray:
     model = LogisticRegression(C=strength, max_iter=200).fit(features[samples.rows], samples.codes)
     return all_classes(model.decision_function(features), model.classes_, samples)
 
@@ -123,7 +123,7 @@ def unconstrained_scores(
 def unconstrained(resources: Resources, known: Known) -> Outcome:
     """(26), which leaves every unlabelled item at its intercept."""
 
-    def fit(samples: Samples, lambda1: float) -> np.ndarray:
+    def fit(samples: Labels, lambda1: float) -> np.ndarray:
         size = len(resources.data)
         return np.column_stack(
             [

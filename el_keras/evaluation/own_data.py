@@ -13,15 +13,15 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
+from el_keras.data.items import Items
+from el_keras.data.labels import class_samples
 from el_keras.evaluation import graph_methods, node_inputs
 from el_keras.evaluation.boosting import gradient_boosting
 from el_keras.evaluation.comparison import Comparison, Method, Outcome, Resources, constant
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.runner import fingerprint
-from el_keras.items import Items
+from el_keras.learn.matching import items_of
 from el_keras.losses import Transfer
-from el_keras.selection.matching import items_of
-from el_keras.selection.samples import class_samples
 from el_keras.sources.graph import Graph, widened
 
 CATEGORIES, RANK, NEIGHBOURS = 32, 128, 10

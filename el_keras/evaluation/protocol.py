@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
 
-from el_keras.selection.samples import BINARY, REGRESSION, Samples, decide
+from el_keras.data.labels import BINARY, REGRESSION, Labels, decide
 
 ABSOLUTE_ERROR = "neg_mean_absolute_error"
 # By the names of scikit-learn's scorers.
@@ -26,7 +26,7 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-Splitter = Callable[[Samples, int], Split]  # of all the labels and the split's number
+Splitter = Callable[[Labels, int], Split]  # of all the labels and the split's number
 
 
 def make_split(size: int, number: int, share: float = 0.7) -> Split:
@@ -42,7 +42,7 @@ class Share:
 
     share: float = 0.7
 
-    def __call__(self, samples: Samples, number: int) -> Split:
+    def __call__(self, samples: Labels, number: int) -> Split:
         return make_split(len(samples.rows), number, self.share)
 
     def __str__(self) -> str:
@@ -56,13 +56,13 @@ class Known:
     `train` and `validation` divide `both`, for a method that wants a part held out.
     """
 
-    train: Samples
-    validation: Samples
-    both: Samples
+    train: Labels
+    validation: Labels
+    both: Labels
     metric: str = "accuracy"
 
     @classmethod
-    def of(cls, samples: Samples, split: Split, metric: str = "accuracy") -> Known:
+    def of(cls, samples: Labels, split: Split, metric: str = "accuracy") -> Known:
         parts = (split.train, split.validation, np.r_[split.train, split.validation])
         known = cls(samples.take(parts[0]), samples.take(parts[1]), samples.take(parts[2]), metric)
         if len(split.validation) < 2 or len(np.unique(known.train.codes)) < 2:
@@ -72,14 +72,14 @@ class Known:
             )
         return known
 
-    def folds(self, count: int) -> list[tuple[Samples, Samples]]:
+    def folds(self, count: int) -> list[tuple[Labels, Labels]]:
         """(training, held-out) pairs: the two parts, or with a `count` above 1 a cross-validation of both."""
         if count == 1:
             return [(self.train, self.validation)]
         return [(self.both.take(train), self.both.take(held)) for train, held in self.both.folds(count, 0)]
 
 
-def score(test: Samples, scores: np.ndarray, metric: str = "accuracy") -> dict[str, Any]:
+def score(test: Labels, scores: np.ndarray, metric: str = "accuracy") -> dict[str, Any]:
     """A record's figures, from a row of scores for every item.
 
     `error` is one minus the metric, or the mean absolute error itself. The metric is named unless it is

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
+from el_keras.data.labels import BINARY, REGRESSION, Labels
 from el_keras.evaluation.comparison import Outcome, describe, joined, timed
 from el_keras.evaluation.protocol import Known, score, standard_error
-from el_keras.selection.samples import BINARY, REGRESSION, Samples
 
 Setting = dict[str, Any]
 Model = Callable[[Any], np.ndarray]  # from an index of items to a logit for each class, or to their values
@@ -42,7 +42,7 @@ class Trial:
         return bool(gains.mean() > standard_error(gains) / 2)
 
 
-def folds_of(known: Known) -> list[tuple[Samples, Samples]]:
+def folds_of(known: Known) -> list[tuple[Labels, Labels]]:
     return known.folds(FOLDS if len(known.both.rows) < FEW_LABELS else 1)
 
 
@@ -63,7 +63,7 @@ def attempt(known: Known, training: Training, setting: Setting, patience: int = 
     return Trial(setting, *best[:3], score(held, as_outputs(held, everywhere), known.metric)["error"])
 
 
-def _losses(held: Samples, scores: np.ndarray) -> np.ndarray:
+def _losses(held: Labels, scores: np.ndarray) -> np.ndarray:
     """Squared errors, or log losses at the best temperature: a steadier guide than a count."""
     scores = np.nan_to_num(scores.astype(np.float64))
     if held.kind == REGRESSION:
@@ -72,7 +72,7 @@ def _losses(held: Samples, scores: np.ndarray) -> np.ndarray:
     return -logs[logs.mean(axis=1).argmax()]
 
 
-def as_outputs(samples: Samples, scores: np.ndarray) -> np.ndarray:
+def as_outputs(samples: Labels, scores: np.ndarray) -> np.ndarray:
     return scores[:, 1:] - scores[:, :1] if samples.kind == BINARY else scores
 
 

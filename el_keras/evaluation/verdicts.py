@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from el_keras.selection.calibration import calibrate, log_losses
-from el_keras.selection.metric import Answers, Metric
-from el_keras.selection.samples import REGRESSION, Samples
+from el_keras.data.labels import REGRESSION, Labels
+from el_keras.learn.calibration import calibrate, log_losses
+from el_keras.learn.metric import Answers, Metric
 
 _BLOCKS = 10
 
@@ -23,7 +23,7 @@ class Verdict:
     shift: np.ndarray  # adding this to the scores puts the best threshold at zero
 
 
-def verdict(held: Samples, scoring: Any, scores: np.ndarray, finely: bool = False) -> Verdict:
+def verdict(held: Labels, scoring: Any, scores: np.ndarray, finely: bool = False) -> Verdict:
     metric, weights = Metric(scoring, held), held.weights / held.weights.mean()
     if held.kind == REGRESSION:
         shift, answers = np.zeros(scores.shape[1]), Answers(scores)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.labelling.posterior import Posterior
 from el_keras.linalg import column_dots, ratio, selector
-from el_keras.selection.samples import MULTILABEL, REGRESSION
 
 _DEGREES_OF_FREEDOM = 4  # honest errors have heavier tails than a normal distribution
 

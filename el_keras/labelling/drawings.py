@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from el_keras.data.labels import REGRESSION
 from el_keras.labelling.markup import Markup, joined, note, shown, tag
 from el_keras.labelling.outlook import layout
 from el_keras.labelling.posterior import Posterior
-from el_keras.selection.samples import REGRESSION
 
 _WIDTH, _HEIGHT, _MARGIN = 900, 560, 24
 _COLOURS = "#3b7fc4 #e8853a #4aa356 #d04a4a #8f6bbf #8c5d4b #e07fc0 #a8a832 #2fb5c4 #27406b #f2c230 #1d6148"

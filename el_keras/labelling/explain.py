@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from el_keras import _checks
+from el_keras.data.labels import BINARY, MULTICLASS, REGRESSION
 from el_keras.labelling.posterior import Posterior
 from el_keras.losses import Mixture, QuadraticLoss
-from el_keras.selection.samples import BINARY, MULTICLASS, REGRESSION
 
 DESCRIPTIONS = "likeness to the classes"  # the prior mean, wherever it is shown
 _NEGLIGIBLE = 1e-9

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from el_keras.data.labels import REGRESSION, Labels, decide
 from el_keras.labelling.posterior import Posterior
 from el_keras.linalg import submatrix
 from el_keras.priors.base import symmetric_block
-from el_keras.selection.samples import REGRESSION, Samples, decide
 from el_keras.solvers.gaussian import GaussianFit
 
 CURVE_LABELS = 1200
@@ -48,7 +48,7 @@ def learning_curve(posterior: Posterior) -> dict[int, float]:
     return {count: quality + own - curve[size] for count, quality in curve.items()}
 
 
-def _quality(samples: Samples, scores: np.ndarray) -> float:
+def _quality(samples: Labels, scores: np.ndarray) -> float:
     if samples.kind != REGRESSION:
         return float(np.mean(decide(samples.kind, scores) == samples.codes))
     return float(1 - np.mean((scores - samples.targets) ** 2) / (samples.targets.var(axis=0).mean() or 1.0))

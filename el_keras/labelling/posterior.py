@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from el_keras.items import Items
+from el_keras.data.items import Items
+from el_keras.data.labels import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Labels
+from el_keras.learn.calibration import Calibration
+from el_keras.learn.defaults import DEFAULTS
+from el_keras.learn.held_out import HeldOut
 from el_keras.priors.base import Prior
-from el_keras.selection.calibration import Calibration
-from el_keras.selection.defaults import DEFAULTS
-from el_keras.selection.held_out import HeldOut
-from el_keras.selection.samples import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Samples
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Posterior:
     """`samples.rows` are positions in `items`. The prior is a function, since it may have to be rebuilt."""
 
     items: Items
-    samples: Samples
+    samples: Labels
     held_out: HeldOut
     calibration: Calibration | None  # None for regression
     prior: Callable[[], Prior | None]  # K; None if U is not quadratic
@@ -32,7 +32,7 @@ class Posterior:
     texts: Sequence[str] | None = None
 
     @property
-    def held(self) -> Samples:
+    def held(self) -> Labels:
         """The samples that judge the model."""
         return self.samples.take(self.held_out.positions[self.held_out.judged])
 

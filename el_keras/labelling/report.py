@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.labelling.audit import audit
 from el_keras.labelling.drawings import item_map
 from el_keras.labelling.markup import Markup, bar, fragment, joined, note, page, shown, table, tag
 from el_keras.labelling.outlook import learning_curve
 from el_keras.labelling.posterior import Posterior
 from el_keras.labelling.suggest import suggest
-from el_keras.selection.samples import MULTILABEL, REGRESSION
 
 AUDIENCES = {"item": "unlabelled items", "group": "items of new groups", "time": "later items"}
 ROWS = 10

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from el_keras.data.labels import MULTILABEL
 from el_keras.labelling.posterior import Posterior
-from el_keras.selection.samples import MULTILABEL
 
 _FEWEST_UNLABELLED = 20
 

@@ -11,15 +11,15 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from el_keras import _checks
-from el_keras.items import Items
+from el_keras.data.items import Items
+from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.labelling.posterior import Posterior
+from el_keras.learn.defaults import DEFAULTS
+from el_keras.learn.expected import expected_terms, parts_without_labels
 from el_keras.priors.base import Prior
 from el_keras.priors.kernels import Radial
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.points import Given
-from el_keras.selection.defaults import DEFAULTS
-from el_keras.selection.expected import expected_terms, parts_without_labels
-from el_keras.selection.samples import MULTILABEL, REGRESSION
 from el_keras.solvers.gaussian import GaussianFit
 
 CANDIDATES = 1200

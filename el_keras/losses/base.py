@@ -13,7 +13,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from el_keras import _checks
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import reciprocal, total
 from el_keras.over_items import Coupled
 from el_keras.priors.new_items import AtNew, NewItems

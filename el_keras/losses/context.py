@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from el_keras import _checks, _memory
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.losses.covariance import CovarianceLoss
 from el_keras.priors.base import LARGEST_BLOCK
 from el_keras.priors.context import ContextPrior

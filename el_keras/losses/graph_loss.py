@@ -12,7 +12,7 @@ from scipy import sparse
 from el_keras import _checks
 from el_keras.backend.elementwise import scaled_and_shifted
 from el_keras.backend.products import multiply
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.losses.quadratic import PrecisionLoss
 from el_keras.sources.graph import Graph, check_graph, widened
 

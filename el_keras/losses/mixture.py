@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.quadratic import LossPrior, QuadraticLoss, as_prior

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.items import as_list
+from el_keras.data.items import as_list
 from el_keras.losses.tuples import TupleLoss, frequencies
 
 FULL_SOFTMAX_LIMIT = 2000

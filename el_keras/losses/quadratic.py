@@ -12,7 +12,7 @@ from scipy import optimize, sparse
 
 from el_keras import _checks
 from el_keras._memory import chunks
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import conjugate_gradients, invert, selector, total
 from el_keras.losses.base import EmbeddingLoss, Sum, padded
 from el_keras.priors.base import Mapped, Prior

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras.backend.elementwise import blend
-from el_keras.items import Items, as_list
+from el_keras.data.items import Items, as_list
 from el_keras.losses.base import padded
 from el_keras.losses.quadratic import InversePrecision, LossPrior, PrecisionLoss
 from el_keras.over_items import star

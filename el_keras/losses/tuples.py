@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.items import Items, as_list
+from el_keras.data.items import Items, as_list
 from el_keras.losses.base import EmbeddingLoss
 
 

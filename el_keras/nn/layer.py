@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from el_keras import _checks
+from el_keras.learn.expected import expected_loss
 from el_keras.losses.base import EmbeddingLoss, padded
 from el_keras.losses.mixture import as_loss
 from el_keras.nn import extension, stored_loss
@@ -20,7 +21,6 @@ from el_keras.nn.bags import bag_sums, fast_bag_sums, has_fast_sums
 from el_keras.nn.projection import FIRST_MULTIPLIER
 from el_keras.nn.reached import Reached, counter
 from el_keras.priors.base import Prior
-from el_keras.selection.expected import expected_loss
 
 if TYPE_CHECKING:
     from el_keras.nn.spreading import Spreader

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.losses.base import EmbeddingLoss
 from el_keras.losses.mixture import as_loss
 from el_keras.nn.extension import Extended

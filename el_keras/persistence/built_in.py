@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from el_keras.data.items import Items
 from el_keras.encoders.checked import CheckedEncoder
-from el_keras.items import Items
 from el_keras.losses import (
     LLE,
     Context,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import column_chunks
 from el_keras.priors.attributes import Columns
 from el_keras.priors.columns import Coordinates, Counts, Group, Table, values_of

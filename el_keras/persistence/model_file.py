@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from el_keras._atomic import PathLike, replacing
+from el_keras.data.items import Items
 from el_keras.encoders.checked import CheckedEncoder, as_encoder, hand_over
 from el_keras.estimators.extension import Overlay, taken
-from el_keras.items import Items
 from el_keras.persistence import archive, custom, schema
 from el_keras.persistence.held_points import held_points, restore_points
 from el_keras.persistence.migrations import MIGRATIONS

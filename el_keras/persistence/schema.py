@@ -15,14 +15,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from el_keras.data.items import Items, is_missing
+from el_keras.data.labels import Labels
 from el_keras.estimators.fitting import Predictor
 from el_keras.estimators.history import History
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.nodes import Meanings
-from el_keras.items import Items, is_missing
 from el_keras.labelling.explain import parts_of
+from el_keras.learn.additions.head import Head
+from el_keras.learn.additions.trees import Trees
+from el_keras.learn.calibration import Calibration
+from el_keras.learn.held_out import HeldOut
+from el_keras.learn.kept import Kept, Shares
+from el_keras.learn.spread import Spread
 from el_keras.losses import QuadraticLoss
 from el_keras.persistence.built_in import SPARSE, loss_on
 from el_keras.persistence.fields import (
@@ -52,13 +59,6 @@ from el_keras.priors.meaning import Meaning, PriorMean
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.points import View
 from el_keras.priors.terms import Spelling, Terms
-from el_keras.selection.additions.head import Head
-from el_keras.selection.additions.trees import Trees
-from el_keras.selection.calibration import Calibration
-from el_keras.selection.held_out import HeldOut
-from el_keras.selection.kept import Kept, Shares
-from el_keras.selection.samples import Samples
-from el_keras.selection.spread import Spread
 from el_keras.sources.features import Features
 from el_keras.sources.texts import Texts
 
@@ -92,7 +92,7 @@ def _samples(rows_among: str | None, kinds: Field, classes: Field) -> Field:
         "classes": classes,
         "flat": FLAG,
     }
-    section = Section(fields, Samples).kept_as("_samples")
+    section = Section(fields, Labels).kept_as("_samples")
     return section.must("have targets and classes that suit its kind", _targets_suit_kind)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras import _checks
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.losses.covariance import CovarianceLoss
 from el_keras.losses.transfer import Transfer
 from el_keras.priors.base import Prior

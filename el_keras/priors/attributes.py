@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from el_keras import _checks
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import row_normalized
 from el_keras.over_items import star
 from el_keras.priors.columns import GROUPS, Group

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from el_keras._memory import BLOCK_ENTRIES, chunks
 from el_keras.backend.products import multiply_dense, multiply_precisely, project_precisely
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import selector
 from el_keras.over_items import Coupled
 from el_keras.priors.new_items import AtNew, NewItems

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import softmax
 
+from el_keras.data.items import Items
 from el_keras.encoders.checked import CheckedEncoder
 from el_keras.encoders.readings import VECTOR
-from el_keras.items import Items
 from el_keras.priors.new_items import NewItems
 from el_keras.priors.points import Points, View
 from el_keras.priors.texts import OfTexts

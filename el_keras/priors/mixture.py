@@ -11,7 +11,7 @@ from scipy import sparse
 
 from el_keras import _checks
 from el_keras._memory import chunks
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import selector, total
 from el_keras.priors.base import IN_CACHE, Operator, Prior, blocks_of
 from el_keras.priors.diffusion import Filter

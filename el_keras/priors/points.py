@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.backend.products import add_sparse_product
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import reciprocal, selector
 from el_keras.over_items import Fixed, star
 from el_keras.priors.new_items import NewItems

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.sources.graph import Graph, widened
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Source
 
 if TYPE_CHECKING:
+    from el_keras.data.labels import Labels
     from el_keras.priors.new_items import NewItems
-    from el_keras.selection.samples import Samples
 
 
 class Around(Source):
@@ -25,7 +25,7 @@ class Around(Source):
     def add_parts(self, parts: Parts) -> None:
         parts.add_neighbours_of(self.table)
 
-    def _prepared(self, items: Items, samples: Samples | None) -> Source:
+    def _prepared(self, items: Items, samples: Labels | None) -> Source:
         return Around(self.table._prepared(items, samples))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.priors.new_items import Changed, NewItems
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, check_weights, edge_columns

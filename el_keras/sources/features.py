@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from el_keras.data.items import Items, as_array
 from el_keras.encoders.checked import CheckedEncoder, as_encoders
-from el_keras.items import Items, as_array
 from el_keras.priors.columns import WIDE, as_numbers, kind_of
 from el_keras.priors.texts import texts_in
 from el_keras.sources import reading
@@ -29,7 +29,7 @@ from el_keras.sources.source import Size, Source, Traits, traits_of_rows
 from el_keras.sources.text_parts import TextSettings, add_name_parts, add_text_parts
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
     from el_keras.sources.batch import Batch
 
 _MANY_VALUES = 20
@@ -157,7 +157,7 @@ class Features(Source):
         for column in self.text:
             add_text_parts(parts, self, column, f"{column}{parts.suffix}")
 
-    def _prepared(self, items: Items, samples: Samples | None) -> Self:
+    def _prepared(self, items: Items, samples: Labels | None) -> Self:
         if samples is None or sparse.issparse(self.table):
             return self
         row_of = np.full(len(items), -1)

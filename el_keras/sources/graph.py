@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from el_keras import _checks
-from el_keras.items import Items, as_array, as_list, is_missing
+from el_keras.data.items import Items, as_array, as_list, is_missing
 from el_keras.sources.roles import NONE, edge_roles
 from el_keras.sources.source import Size, Source, Traits, traits_of_rows
 

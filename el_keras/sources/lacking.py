@@ -12,14 +12,14 @@ from el_keras.sources.leaks import gives_away
 from el_keras.sources.values import is_placeholder
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
 
 _MOST_ROWS = 5000  # of the labelled and of the unlabelled ones, that the two are compared by
 _ALL = 0.95
 _BY_CHANCE = 3.5  # standard errors
 
 
-def without_what_others_lack(table: pd.DataFrame, rows: np.ndarray, samples: Samples) -> pd.DataFrame:
+def without_what_others_lack(table: pd.DataFrame, rows: np.ndarray, samples: Labels) -> pd.DataFrame:
     """The table with no column filled more often for the labelled items than for the others.
 
     `rows` are those of the `samples` in the table. Of such a column the labelled items keep as large a share
@@ -63,7 +63,7 @@ def _suspects(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.Index:
     return ours.columns[emptier | ~plain | filler.reindex(ours.columns, fill_value=False).fillna(False)]
 
 
-def _filler(labelled: pd.Series, others: pd.Series, samples: Samples) -> list[object]:
+def _filler(labelled: pd.Series, others: pd.Series, samples: Labels) -> list[object]:
     """The value, if any, that stands for a gap among the unlabelled items, such as "" or "unknown" or 0.
 
     Most of them have it, and the labelled ones do not. Or all have it, in a column that gives the label away.

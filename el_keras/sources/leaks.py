@@ -11,13 +11,13 @@ import pandas as pd
 from el_keras.priors.columns import as_numbers, kind_of
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
 
 FEWEST_ROWS = 20  # with fewer, values are distinct by chance
 _MOST_COLUMNS, _MOST_SAMPLES = 500, 2000
 
 
-def warn_of_leaks(table: pd.DataFrame, samples: Samples) -> None:
+def warn_of_leaks(table: pd.DataFrame, samples: Labels) -> None:
     """The table has a row for each sample."""
     for name, column in table.items() if table.shape[1] <= _MOST_COLUMNS else ():
         if gives_away(column, samples):
@@ -28,7 +28,7 @@ def warn_of_leaks(table: pd.DataFrame, samples: Samples) -> None:
             )
 
 
-def gives_away(column: pd.Series, samples: Samples) -> bool:
+def gives_away(column: pd.Series, samples: Labels) -> bool:
     some = np.arange(0, len(column), 1 + len(column) // _MOST_SAMPLES)
     column, samples = column.iloc[some], samples.take(some)
     outputs = [samples.codes] if samples.has_one_class_each else samples.targets.T

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.priors.columns import as_categories, kind_of, values_of
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import reciprocal
 from el_keras.priors.attributes import Directions, Reduced
 from el_keras.priors.base import Prior
@@ -26,8 +26,8 @@ from el_keras.sources.graph import Graph, widened
 from el_keras.sources.source import Source
 
 if TYPE_CHECKING:
-    from el_keras.selection.plan import Plan
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
+    from el_keras.learn.plan import Plan
 
 # A diffusion's alpha, its steps, and its expected share: linked items are more often alike than not.
 DIFFUSIONS = {"near": (0.5, 2, 0.5), "middle": (0.85, 4, 2), "far": (0.97, 7, 5), "opposite": (-0.6, 2, 0.3)}
@@ -49,7 +49,7 @@ class Part(NamedTuple):
 class Shortlist(Protocol):
     """Too many parts to weigh them all, of which the labels that learn the shares pick some."""
 
-    def keys(self, known: Samples | None) -> list[Hashable]:
+    def keys(self, known: Labels | None) -> list[Hashable]:
         """Those worth weighing, by these labels alone."""
 
     def part(self, key: Any) -> Part:
@@ -83,7 +83,7 @@ class Parts:
     graphs: dict[str, list[Links]] = field(default_factory=dict)
     losses: list[Any] = field(default_factory=list)  # those among the sources
     # The title of a part that is made from the labels, and what makes it at unit variance.
-    supervised: tuple[str, Callable[[Samples], Prior]] | None = None
+    supervised: tuple[str, Callable[[Labels], Prior]] | None = None
     suffix: str = ""  # tells the source that is now adding its parts from others of its kind
     _attributes: list[_Attributes] = field(default_factory=list)
 
@@ -102,7 +102,7 @@ class Parts:
     def links(self) -> list[Links]:
         return [links for directions in self.graphs.values() for links in directions]
 
-    def shortlisted(self, known: Samples | None) -> list[Part]:
+    def shortlisted(self, known: Labels | None) -> list[Part]:
         found = []
         for number, shortlist in enumerate(self.shortlists):
             for key in shortlist.keys(known):

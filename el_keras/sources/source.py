@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.over_items import OverItems
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
     from el_keras.sources.batch import Batch
     from el_keras.sources.features import Features
     from el_keras.sources.graph import Graph
@@ -92,7 +92,7 @@ class Source(OverItems):
         """
         raise NotImplementedError(f"{type(self).__name__} must define add_parts(parts).")
 
-    def _prepared(self, items: Items, samples: Samples | None) -> Source:
+    def _prepared(self, items: Items, samples: Labels | None) -> Source:
         """This source as a fit on these items may use it. `samples` are the labels, if there are any yet."""
         return self
 

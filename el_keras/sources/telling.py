@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.linalg import reciprocal, selector
 from el_keras.priors.attributes import Columns
 from el_keras.priors.columns import WIDE, as_numbers, kind_of, values_of
@@ -18,7 +18,7 @@ from el_keras.priors.kernels import Linear, Radial
 from el_keras.sources.parts import Part
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
     from el_keras.sources.features import Features
 
 _MOST_ALONE, _MOST_TOGETHER, _MOST_CODES = 24, 8, 6
@@ -40,7 +40,7 @@ class TellingColumns:
         self._row_of[features.item_set.positions_in(items)] = np.arange(len(features))
         self._parts: dict[Hashable, Part] = {}
 
-    def keys(self, known: Samples | None) -> list[Hashable]:
+    def keys(self, known: Labels | None) -> list[Hashable]:
         names, width = self._names, len(self._names)
         explained, size, codes = np.zeros(width), 1, list[Hashable]()
         if known is not None and np.sum(described := self._row_of[known.rows] >= 0) > 2:
@@ -83,7 +83,7 @@ class TellingColumns:
             ~(values % 1 > 0).any(axis=0) & (np.sum(np.diff(values, axis=0) > 0, axis=0) >= _BINS)
         ].tolist()
 
-    def _codes(self, rows: np.ndarray, known: Samples, by_order: np.ndarray) -> list[Hashable]:
+    def _codes(self, rows: np.ndarray, known: Labels, by_order: np.ndarray) -> list[Hashable]:
         if not self._whole:
             return []
         names = [self._names[at] for at in self._whole]
@@ -124,7 +124,7 @@ def _indicators(codes: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
 
 
 def _explained(
-    bins: sparse.csr_array, column_of: np.ndarray, width: int, known: Samples
+    bins: sparse.csr_array, column_of: np.ndarray, width: int, known: Labels
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each column's adjusted R squared by the means of its bins, and the standard error of that for noise."""
     targets = (known.targets - known.targets.mean(axis=0)) / known.units[1]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.priors.base import Prior
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.points import Given
@@ -24,7 +24,7 @@ from el_keras.words.letters import are_short
 from el_keras.words.tables import WordTable
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
     from el_keras.sources.features import Features
 
 TILTS = (0.0, 1.0, -1.0)
@@ -114,7 +114,7 @@ def _on_rows(words: Words, rows: np.ndarray) -> Prior:
     return Linear(Given(Items(len(rows)), np.zeros((len(rows), 0), np.float32), bags))
 
 
-def _ratios(words: Words, known: Samples) -> Prior:
+def _ratios(words: Words, known: Labels) -> Prior:
     """A term may move the more, the more unevenly it occurs among the classes of these samples."""
     scales = unevenness(words.at(known.rows).thin != 0, known.targets, known.weights) ** 0.75
     return Linear(Terms.scaled(words, scales / words.rarity))

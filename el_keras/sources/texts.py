@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from el_keras.items import as_list, is_missing
+from el_keras.data.items import as_list, is_missing
 from el_keras.priors.texts import texts_in
 from el_keras.sources.features import Features
 from el_keras.sources.parts import Parts

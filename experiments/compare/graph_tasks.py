@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from el_keras.data.labels import class_samples, value_samples
 from el_keras.evaluation.boosting import gradient_boosting
 from el_keras.evaluation.comparison import Method, Resources, constant
 from el_keras.evaluation.graph_methods import embedding_learner
 from el_keras.evaluation.protocol import Share, Splitter
 from el_keras.evaluation.runner import fingerprint
-from el_keras.selection.samples import class_samples, value_samples
 
 from ..datasets import nodes
 from ..rivals import NETWORKS, NETWORKS_NOTE

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from el_keras import Context
+from el_keras.data.labels import class_samples
 from el_keras.evaluation import graph_methods
 from el_keras.evaluation.comparison import Method, Resources
 from el_keras.evaluation.runner import fingerprint
+from el_keras.learn.candidates import SHARPNESS, named_losses
 from el_keras.losses import EmbeddingLoss
-from el_keras.selection.candidates import SHARPNESS, named_losses
-from el_keras.selection.samples import class_samples
 
 from ..cache import cached_arrays
 from ..datasets.graphs import load_network

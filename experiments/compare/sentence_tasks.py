@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 import el_keras as el
+from el_keras.data.labels import class_samples
 from el_keras.encoders.checked import as_encoder
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe
 from el_keras.evaluation.graph_methods import embedding_learner
 from el_keras.evaluation.protocol import Known, Share, Splitter
 from el_keras.evaluation.runner import fingerprint
-from el_keras.selection.prior_mean import class_texts
-from el_keras.selection.samples import class_samples
+from el_keras.learn.prior_mean import class_texts
 
 from ..datasets import texts as collections
 from ..extras import FromExtra

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 import el_keras as el
+from el_keras.data.labels import class_samples, value_samples
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant
 from el_keras.evaluation.graph_methods import embedding_learner
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.runner import fingerprint
-from el_keras.selection.samples import class_samples, value_samples
 
 from ..datasets import single_tables
 from ..extras import FromExtra

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 import el_keras as el
+from el_keras.data.labels import Labels, class_samples, value_samples
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant
 from el_keras.evaluation.graph_methods import embedding_learner
 from el_keras.evaluation.protocol import ABSOLUTE_ERROR, TRAINING_SHARE, Known, Share, Split, Splitter
 from el_keras.evaluation.runner import fingerprint
-from el_keras.selection.samples import Samples, class_samples, value_samples
 
 from ..datasets import databases
 from ..rivals.aggregates import featuretools_boosting, featuretools_matrix, forest_on_ours
@@ -44,7 +44,7 @@ class InTime:
     parts: np.ndarray
     about: str
 
-    def __call__(self, samples: Samples, number: int) -> Split:
+    def __call__(self, samples: Labels, number: int) -> Split:
         train, validation, test = (np.flatnonzero(self.parts == part) for part in range(3))
         if number < FIRST_DEVELOPMENT_SPLIT:
             return Split(train, validation, test)

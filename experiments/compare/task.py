@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from el_keras.data.labels import Labels
 from el_keras.evaluation.comparison import Method, Resources
 from el_keras.evaluation.protocol import Share, Splitter
-from el_keras.selection.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Data:
 
     about: str  # for the table's caption
     resources: Resources  # the inputs of all items, and no label
-    samples: Samples  # all labels
+    samples: Labels  # all labels
     settings: dict[str, Any]  # fingerprints of the above; stored records are reused while these stay the same
     splitter: Splitter = field(default_factory=Share)
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from el_keras.data.labels import class_samples
 from el_keras.evaluation.comparison import Resources
 from el_keras.evaluation.runner import fingerprint
-from el_keras.selection.samples import class_samples
 from el_keras.words.tables import EXTRA_WORDS
 
 from ..datasets.reviews import load_reviews, load_vectors

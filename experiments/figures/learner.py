@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import el_keras as el
+from el_keras.learn.expected import parts_without_labels
 from el_keras.priors.base import Prior
-from el_keras.selection.expected import parts_without_labels
 
 _SIZE, _LABELS = 90, 45
 _SHOWN = {

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from el_keras import EmbeddingRegressor, Graph, Laplacian, theory
+from el_keras.data.labels import class_samples
 from el_keras.evaluation.graph_methods import unconstrained_scores
 from el_keras.evaluation.protocol import Known, Split, standard_error
 from el_keras.evaluation.spectral import spectral_embedding
-from el_keras.selection.samples import class_samples
 from el_keras.solvers import ExactPath
 
 from ..rivals import paper as rivals

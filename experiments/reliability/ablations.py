@@ -12,7 +12,7 @@ import pandas as pd
 
 from el_keras.evaluation.report import Document, Table
 from el_keras.evaluation.runner import Record, Study, run_study
-from el_keras.selection import defaults
+from el_keras.learn import defaults
 
 from ..plain_results import write_plain_results
 from .study import Cell, measure

@@ -19,11 +19,11 @@ from sklearn.ensemble import (
 
 import el_keras as el
 from el_keras._atomic import replacing
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.evaluation.boosting import CHECKPOINTS, growing_trees
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.search import FEW_LABELS, FOLDS, Model, tuned
-from el_keras.selection.samples import REGRESSION, Samples
 from el_keras.sources.tables.bag_parts import summaries_of
 from el_keras.sources.tables.database import TEXTS, Database
 from el_keras.sources.tables.summaries import Rows
@@ -135,7 +135,7 @@ def featuretools_boosting(resources: Resources, known: Known) -> Outcome:
     # scikit-learn refuses a column that is empty among the rows that it learns from.
     columns = np.nan_to_num(matrix, nan=-1e30, posinf=1e30, neginf=-1e30)
 
-    def training(samples: Samples, leaves: int, least_in_leaf: int) -> Iterator[Model]:
+    def training(samples: Labels, leaves: int, least_in_leaf: int) -> Iterator[Model]:
         trees = growing_trees(samples, leaves, least_in_leaf)
         own = columns[samples.rows]
         varied = np.flatnonzero(np.ptp(own, axis=0))
@@ -175,7 +175,7 @@ def forest_on_ours(resources: Resources, known: Known) -> Outcome:
 
     columns = resources.get("our numbers", numbers)
 
-    def fit(samples: Samples, least_in_leaf: int) -> np.ndarray:
+    def fit(samples: Labels, least_in_leaf: int) -> np.ndarray:
         forest = ExtraTreesRegressor(100, min_samples_leaf=least_in_leaf, max_features=0.2, random_state=0)
         return forest.fit(columns[samples.rows], np.squeeze(samples.targets)).predict(columns)
 

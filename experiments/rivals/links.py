@@ -14,11 +14,11 @@ from sklearn.svm import SVC
 from sklearn.utils.extmath import randomized_svd
 
 from el_keras import Graph, _checks
+from el_keras.data.labels import Labels
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.graph_methods import DIMENSION, eigenvectors, logistic_regression
 from el_keras.evaluation.protocol import Known
 from el_keras.linalg import reciprocal, row_normalized
-from el_keras.selection.samples import Samples
 
 from ..gensim_models import skip_gram
 
@@ -83,7 +83,7 @@ def with_rbf_svm(family: str, resources: Resources, known: Known) -> Outcome:
     embeddings: Mapping[str, np.ndarray] = _embeddings(family, resources)
     held: dict[tuple[Any, ...], tuple[np.ndarray, np.ndarray]] = {}
 
-    def fit(samples: Samples, embedding: str, gamma: float, C: float) -> np.ndarray:
+    def fit(samples: Labels, embedding: str, gamma: float, C: float) -> np.ndarray:
         if (
             key := (len(samples.rows), embedding, gamma)
         ) not in held:  # libsvm's own kernel is far slower than BLAS
@@ -118,7 +118,7 @@ def with_rbf_svm(family: str, resources: Resources, known: Known) -> Outcome:
 def laplace_learning(resources: Resources, known: Known) -> Outcome:
     graphlearning = _checks.optional("graphlearning", "peers")
 
-    def fit(samples: Samples, normalization: str, tau: float) -> np.ndarray:
+    def fit(samples: Labels, normalization: str, tau: float) -> np.ndarray:
         model = graphlearning.ssl.laplace(
             sparse.csr_matrix(resources.data.weights), normalization=normalization, tau=tau
         )
@@ -139,7 +139,7 @@ def laplace_learning(resources: Resources, known: Known) -> Outcome:
 def poisson_learning(resources: Resources, known: Known) -> Outcome:
     graphlearning = _checks.optional("graphlearning", "peers")
 
-    def fit(samples: Samples, steps: int) -> np.ndarray:
+    def fit(samples: Labels, steps: int) -> np.ndarray:
         options = {"solver": "gradient_descent", "min_iter": steps, "max_iter": steps} if steps else {}
         return graphlearning.ssl.poisson(sparse.csr_matrix(resources.data.weights), **options).fit(
             samples.rows, samples.codes

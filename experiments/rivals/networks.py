@@ -12,8 +12,8 @@ from scipy import sparse
 from torch import nn
 from torch_geometric.nn import APPNP, GCNConv, SAGEConv
 
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.evaluation.search import Model
-from el_keras.selection.samples import REGRESSION, Samples
 
 RATE, MAX_EPOCHS, STRIDE = 0.01, 1000, 8  # a checkpoint follows every `STRIDE` epochs
 NARROW = 32  # inputs with no more columns are a table of measurements
@@ -138,7 +138,7 @@ class Network(nn.Module):
 
 
 def train(
-    kind: str, inputs: Sparse, adjacency: Sparse, samples: Samples, decay: float, **shape: Any
+    kind: str, inputs: Sparse, adjacency: Sparse, samples: Labels, decay: float, **shape: Any
 ) -> Iterator[Model]:
     """Full-batch Adam. A checkpoint's scores are averaged with the earlier ones.
 

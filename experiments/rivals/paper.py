@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
+from el_keras.data.labels import Labels, class_samples
 from el_keras.evaluation.protocol import Known, make_split
 from el_keras.losses import EmbeddingLoss
-from el_keras.selection.samples import Samples, class_samples
 from el_keras.solvers import Problem
 from el_keras.surrogates import Hinge
 
@@ -20,7 +20,7 @@ PAPER_GRID = 10 ** ((np.arange(1, 62, 2) - 31) / 10)  # 31 points, although sect
 Chosen = tuple[np.ndarray, dict[str, Any]]
 
 
-def paper_split(targets: np.ndarray, number: int) -> tuple[Known, Samples]:
+def paper_split(targets: np.ndarray, number: int) -> tuple[Known, Labels]:
     """The known labels and the test part, from a target of -1 or +1 for every item."""
     samples, split = class_samples(np.arange(len(targets)), targets), make_split(len(targets), number)
     return Known.of(samples, split), samples.take(split.test)

@@ -14,12 +14,12 @@ from sklearn.preprocessing import normalize, scale
 from sklearn.svm import LinearSVC
 
 from el_keras import TextEmbeddingClassifier
+from el_keras.data.labels import Labels
 from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
 from el_keras.evaluation.graph_methods import logistic_regression
 from el_keras.evaluation.protocol import Known
 from el_keras.linalg import row_normalized
 from el_keras.priors.terms import count_ratios
-from el_keras.selection.samples import Samples
 from el_keras.sources.text_parts import TILTS
 from el_keras.words.bags import Documents
 from el_keras.words.tokens import count_words, tokenize
@@ -86,12 +86,12 @@ def _tilted(corpus: Corpus) -> dict[float, sparse.csr_array]:
     return {tilt: documents.bags(vocabulary, tilt) for tilt in TILTS}
 
 
-def _svm(features: Any, samples: Samples, strength: float) -> LinearSVC:
+def _svm(features: Any, samples: Labels, strength: float) -> LinearSVC:
     return LinearSVC(C=strength, tol=1e-2, random_state=0).fit(features[samples.rows], samples.codes)
 
 
 def _tfidf_svm(known: Known, key: str, forms: Mapping[Any, Any]) -> Outcome:
-    def fit(samples: Samples, C: float, **form: Any) -> np.ndarray:
+    def fit(samples: Labels, C: float, **form: Any) -> np.ndarray:
         return _svm(forms[form[key]], samples, C).decision_function(forms[form[key]])
 
     return tune(known, [{key: form, "C": 30.0} for form in forms], fit, C=STRENGTHS)
@@ -126,7 +126,7 @@ def nbsvm(resources: Resources, known: Known, tilted: bool = False) -> Outcome:
     def model(refit: bool, tilt: float, strength: float) -> LinearSVC:
         return _svm(scaled(refit, tilt), known.both if refit else known.train, strength)
 
-    def fit(samples: Samples, C: float, beta: float, tilt: float = 0.0) -> np.ndarray:
+    def fit(samples: Labels, C: float, beta: float, tilt: float = 0.0) -> np.ndarray:
         refit = samples is known.both
         svm = model(refit, tilt, C)
         weights = (1 - beta) * np.abs(svm.coef_).mean() + beta * svm.coef_[0]

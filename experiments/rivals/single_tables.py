@@ -10,14 +10,14 @@ import skrub
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.protocol import Known
-from el_keras.selection.samples import REGRESSION, Samples
 
 _FOLDS = 3
 
 
-def _scores(model: Any, inputs: Any, samples: Samples) -> np.ndarray:
+def _scores(model: Any, inputs: Any, samples: Labels) -> np.ndarray:
     if samples.kind == REGRESSION:
         return model.predict(inputs)[:, None]
     probabilities = np.zeros((len(inputs), len(np.asarray(samples.classes))))
@@ -25,7 +25,7 @@ def _scores(model: Any, inputs: Any, samples: Samples) -> np.ndarray:
     return np.log(probabilities + 1e-9)
 
 
-def _trees(samples: Samples, **settings: Any) -> Any:
+def _trees(samples: Labels, **settings: Any) -> Any:
     kind = HistGradientBoostingRegressor if samples.kind == REGRESSION else HistGradientBoostingClassifier
     return kind(random_state=0, **settings)
 
@@ -50,7 +50,7 @@ def boosting(resources: Resources, known: Known) -> Outcome:
 def tuned_boosting(resources: Resources, known: Known) -> Outcome:
     inputs = resources.get("prepared", _prepared)
 
-    def fit(samples: Samples, leaves: int, rounds: int) -> np.ndarray:
+    def fit(samples: Labels, leaves: int, rounds: int) -> np.ndarray:
         settings = {"max_leaf_nodes": leaves, "max_iter": rounds, "max_features": 0.3, "max_bins": 31}
         model = _trees(samples, min_samples_leaf=5, l2_regularization=1.0, **settings)
         return _scores(model.fit(inputs[samples.rows], samples.codes), inputs, samples)
@@ -62,7 +62,7 @@ def tuned_boosting(resources: Resources, known: Known) -> Outcome:
 def linear(resources: Resources, known: Known) -> Outcome:
     inputs = resources.get("prepared", _prepared)
 
-    def fit(samples: Samples, penalty: float) -> np.ndarray:
+    def fit(samples: Labels, penalty: float) -> np.ndarray:
         model = (
             Ridge(penalty) if samples.kind == REGRESSION else LogisticRegression(C=1 / penalty, max_iter=300)
         )

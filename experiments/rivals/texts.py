@@ -12,11 +12,11 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 
+from el_keras.data.labels import BINARY, Labels
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.graph_methods import all_classes, logistic_scores
 from el_keras.evaluation.protocol import Known
-from el_keras.selection.additions.self_training import class_targets
-from el_keras.selection.samples import BINARY, Samples
+from el_keras.learn.additions.self_training import class_targets
 
 from .fasttext import fasttext_scores
 
@@ -52,7 +52,7 @@ def _tuned(
 ) -> Outcome:
     few, refit = len(known.both.rows) <= FEW_LABELS, np.empty(0)
 
-    def remembered(samples: Samples, **setting: Any) -> np.ndarray:
+    def remembered(samples: Labels, **setting: Any) -> np.ndarray:
         nonlocal refit
         refit = fit(samples, **setting)
         return refit
@@ -88,7 +88,7 @@ def tfidf_svm(resources: Resources, known: Known) -> Outcome:
         {name: weighting.fit_transform(each) for name, each in _counts(resources).items()}, 0.5**0.5
     )
 
-    def fit(samples: Samples, terms: str, C: float) -> np.ndarray:
+    def fit(samples: Labels, terms: str, C: float) -> np.ndarray:
         features = forms[terms][:, np.unique(forms[terms][samples.rows].indices)]
         svm = LinearSVC(C=C, tol=1e-2, random_state=0).fit(features[samples.rows], samples.codes)
         return all_classes(svm.decision_function(features), svm.classes_, samples)
@@ -100,7 +100,7 @@ def tfidf_svm(resources: Resources, known: Known) -> Outcome:
 def fasttext_style(resources: Resources, known: Known) -> Outcome:
     forms = _with_both(_counts(resources))
 
-    def fit(samples: Samples, terms: str, rate: float, epochs: int) -> np.ndarray:
+    def fit(samples: Labels, terms: str, rate: float, epochs: int) -> np.ndarray:
         classes = max(samples.targets.shape[1], 2)
         logits = fasttext_scores(forms[terms], samples.rows, samples.codes, classes, rate, epochs)
         return logits[:, 1:] - logits[:, :1] if samples.kind == BINARY else logits
@@ -131,7 +131,7 @@ def _logistic(vectors: np.ndarray, known: Known, names: int = 0) -> Outcome:
     plain, size = vectors.astype(np.float64), len(vectors) - names
     forms = {"plain": plain, "standardised": scale(plain) / plain.shape[1] ** 0.5}
 
-    def fit(samples: Samples, vectors: str, C: float, named: bool = False) -> np.ndarray:
+    def fit(samples: Labels, vectors: str, C: float, named: bool = False) -> np.ndarray:
         if named:
             rows, targets = (
                 np.r_[samples.rows, size : size + names],

@@ -13,6 +13,7 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 from torch_geometric.nn import CorrectAndSmooth
 
+from el_keras.data.labels import Labels
 from el_keras.evaluation import node_inputs
 from el_keras.evaluation.comparison import Outcome, Resources, describe
 from el_keras.evaluation.protocol import Known
@@ -28,7 +29,6 @@ from el_keras.evaluation.search import (
     tuned,
 )
 from el_keras.linalg import row_normalized
-from el_keras.selection.samples import Samples
 from el_keras.sources.graph import Graph
 
 from .links import normalised
@@ -81,7 +81,7 @@ def _adjacency(resources: Resources, kind: str, direction: str) -> Sparse:
 
 
 def _training(
-    resources: Resources, samples: Samples, kind: str, inputs: str, links: str = "both", **setting: Any
+    resources: Resources, samples: Labels, kind: str, inputs: str, links: str = "both", **setting: Any
 ) -> Iterator[Model]:
     return train(kind, _inputs(resources, inputs), _adjacency(resources, kind, links), samples, **setting)
 
@@ -114,7 +114,7 @@ def _corrected(resources: Resources, known: Known, base: Trial) -> Training:
     perceptron = partial(_training, resources)
     held = {part.rows.tobytes(): model for (part, _), model in zip(folds_of(known), base.models, strict=True)}
 
-    def training(samples: Samples, correct: float, smooth: float, scale: str, links: str) -> Iterator[Model]:
+    def training(samples: Labels, correct: float, smooth: float, scale: str, links: str) -> Iterator[Model]:
         logits = (
             refit(known, perceptron, base)
             if samples is known.both

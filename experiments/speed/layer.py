@@ -14,10 +14,10 @@ from tqdm import tqdm
 import el_keras as el
 from el_keras import _checks
 from el_keras._atomic import write_text
+from el_keras.data.labels import class_samples
 from el_keras.evaluation.protocol import Share, Splitter
 from el_keras.evaluation.report import Document, Table
 from el_keras.evaluation.runner import Record, machine
-from el_keras.selection.samples import class_samples
 
 from ..datasets.nodes import Nodes, load_airports, load_cora, load_lastfm
 from ..splitters import PerClass

@@ -8,8 +8,8 @@ import el_keras as el
 from el_keras.cli import main
 from el_keras.io.descriptions import read_descriptions
 from el_keras.io.files import InputFile
-from el_keras.selection import candidates
-from el_keras.selection.prior_mean import class_texts
+from el_keras.learn import candidates
+from el_keras.learn.prior_mean import class_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:No class has two labels", "ignore:The model does no better")
 MEAN = "likeness to the classes"

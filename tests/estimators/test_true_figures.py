@@ -8,9 +8,9 @@ from sklearn.datasets import load_diabetes
 from sklearn.metrics import balanced_accuracy_score, make_scorer, roc_auc_score
 
 import el_keras as el
-from el_keras.selection.class_balance import by_design
-from el_keras.selection.metric import Metric
-from el_keras.selection.samples import class_samples
+from el_keras.data.labels import class_samples
+from el_keras.learn.class_balance import by_design
+from el_keras.learn.metric import Metric
 
 quiet = pytest.mark.filterwarnings("ignore:The model does no better")
 

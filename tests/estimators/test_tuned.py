@@ -4,9 +4,9 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import GroupKFold
 
 import el_keras as el
+from el_keras.data.labels import value_samples
+from el_keras.learn.trials import linear_path
 from el_keras.losses import Mixture
-from el_keras.selection.samples import value_samples
-from el_keras.selection.trials import linear_path
 from el_keras.solvers.spaces import make_space
 from el_keras.surrogates import Squared
 

@@ -4,11 +4,11 @@ import pytest
 from scipy import sparse
 
 import el_keras as el
+from el_keras.data.items import Items
+from el_keras.data.labels import value_samples
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.graph_methods import embedding_learner
 from el_keras.evaluation.own_data import comparison, matrix_of
-from el_keras.items import Items
-from el_keras.selection.samples import value_samples
 
 IDS = [f"item{number}" for number in range(120)]
 GROUP = np.arange(120) % 2

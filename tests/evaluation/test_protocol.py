@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from el_keras.data.labels import class_samples, value_samples
 from el_keras.evaluation.comparison import tune
 from el_keras.evaluation.protocol import Known, Share, make_split, score
 from el_keras.evaluation.standings import standings, standings_table
-from el_keras.selection.samples import class_samples, value_samples
 
 CLASSES = np.random.default_rng(0).integers(3, size=200)
 SAMPLES = class_samples(np.arange(200), CLASSES)

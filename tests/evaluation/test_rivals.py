@@ -4,10 +4,10 @@ from scipy import sparse
 from sklearn.semi_supervised import LabelSpreading
 
 import el_keras as el
+from el_keras.data.labels import class_samples
 from el_keras.evaluation import graph_methods, spectral
 from el_keras.evaluation.comparison import Resources, tune
 from el_keras.evaluation.protocol import Known
-from el_keras.selection.samples import class_samples
 
 
 @pytest.mark.parametrize("iterative", [False, True])

@@ -3,11 +3,11 @@ import pytest
 from scipy import sparse
 
 import el_keras as el
+from el_keras.data.labels import class_samples, value_samples
 from el_keras.evaluation import search
 from el_keras.evaluation.boosting import gradient_boosting
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import Known, Share
-from el_keras.selection.samples import class_samples, value_samples
 
 
 @pytest.mark.parametrize("size", [100, 1000])

@@ -7,8 +7,8 @@ from el_keras_experiments.compare import study
 from el_keras_experiments.compare.task import Data, Request, Task
 from el_keras_experiments.splitters import PerClass
 
+from el_keras.data.labels import class_samples
 from el_keras.evaluation.comparison import Resources, constant
-from el_keras.selection.samples import class_samples
 
 
 def test_a_task_runs_by_its_own_metric_and_a_slow_rival_on_fewer_splits(tmp_path, monkeypatch):

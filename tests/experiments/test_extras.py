@@ -3,9 +3,9 @@ import pytest
 from el_keras_experiments.compare.study import TaskComparison
 from el_keras_experiments.extras import FromExtra
 
+from el_keras.data.labels import class_samples
 from el_keras.evaluation.comparison import Resources
 from el_keras.evaluation.runner import run_study
-from el_keras.selection.samples import class_samples
 
 
 def test_a_missing_extra_is_named_before_anything_runs(tmp_path):

@@ -7,10 +7,10 @@ from el_keras_experiments.rivals.links import normalised
 from scipy import sparse
 
 import el_keras as el
+from el_keras.data.labels import class_samples, value_samples
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import make_split
 from el_keras.linalg import row_normalized
-from el_keras.selection.samples import class_samples, value_samples
 
 torch = pytest.importorskip("torch", reason="needs the extra gnn")
 pyg = pytest.importorskip("torch_geometric.nn", reason="needs the extra gnn")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from el_keras_experiments.rivals import paper as rivals
 
+from el_keras.data.labels import class_samples
 from el_keras.evaluation.graph_methods import unconstrained_scores
 from el_keras.evaluation.protocol import Known, score
-from el_keras.selection.samples import class_samples
 
 
 def test_a_score_of_zero_predicts_the_training_majority():

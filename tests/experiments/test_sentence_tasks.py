@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.special import softmax
 
 import el_keras as el
+from el_keras.data.labels import class_samples
 from el_keras.evaluation.comparison import Resources
 from el_keras.evaluation.protocol import Known, Share, score
-from el_keras.selection.samples import class_samples
 
 TOPICS = [["card", "payment", "refund"], ["train", "ticket", "platform"], ["rain", "cloud", "storm"]]
 

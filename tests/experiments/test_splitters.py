@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from el_keras_experiments.splitters import FixedTest, Masks, PerClass
 
-from el_keras.selection.samples import class_samples
+from el_keras.data.labels import class_samples
 
 CLASSES = np.random.default_rng(0).integers(3, size=200)
 SAMPLES = class_samples(np.arange(200), CLASSES)

@@ -19,10 +19,10 @@ from el_keras_experiments.table3.report import write_table3
 from el_keras_experiments.table3.study import Table3
 
 import el_keras as el
+from el_keras.data.labels import class_samples
 from el_keras.evaluation.comparison import Comparison, Resources
 from el_keras.evaluation.protocol import make_split
 from el_keras.evaluation.runner import run_study
-from el_keras.selection.samples import class_samples
 from el_keras.solvers import Settings, solve
 
 FROM_TEST_LABELS = ["error", "auc", "error_with_intercept", "seconds"]

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import el_keras as el
 from el_keras.backend.triangles import closed_paths
+from el_keras.learn.plan import Plan
 from el_keras.losses.quadratic import as_prior
 from el_keras.persistence.values import Decoder, Encoder
 from el_keras.priors.attributes import Columns
@@ -20,7 +21,6 @@ from el_keras.priors.kernels import Radial
 from el_keras.priors.links import Links
 from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
-from el_keras.selection.plan import Plan
 from el_keras.sources.batch import Batch
 from el_keras.sources.parts import Parts
 

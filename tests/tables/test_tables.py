@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import el_keras as el
-from el_keras.selection.expected import parts_without_labels
+from el_keras.learn.expected import parts_without_labels
 from el_keras.sources.tables.bags import Walker
 from el_keras.sources.tables.paths import name_of, paths_of
 

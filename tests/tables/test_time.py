@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import el_keras as el
-from el_keras.selection import defaults
-from el_keras.selection.labels import Labels, Structure
-from el_keras.selection.plan import Plan
-from el_keras.selection.samples import value_samples
+from el_keras.data.labels import value_samples
+from el_keras.learn import defaults
+from el_keras.learn.folds import Folds, Structure
+from el_keras.learn.plan import Plan
 from el_keras.sources.tables.bags import Walker
 from el_keras.sources.tables.paths import name_of, pair_paths, paths_of
 
@@ -104,7 +104,7 @@ def test_an_outcome_is_seen_once_the_horizon_has_passed(delay, counts):
 def test_folds_and_choosers_leave_the_horizon_free(size):
     times = np.sort(np.random.default_rng(0).uniform(0, 1000, size))
     samples = value_samples(np.arange(size), times)
-    labels = Labels.of(samples, samples.rows, Structure("time", times, horizon=90), None, Plan(size, size))
+    labels = Folds.of(samples, samples.rows, Structure("time", times, horizon=90), None, Plan(size, size))
     assert len(labels.folds) == 5
     for (train, held), choosers in zip(labels.folds, labels.choosers, strict=True):
         assert 90 <= times[held].min() - times[train].max() < 110

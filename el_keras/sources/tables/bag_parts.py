@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.priors.columns import Table
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.points import Given, Points
@@ -22,7 +22,7 @@ from el_keras.sources.tables.summaries import Rows, aggregates, directions, stan
 from el_keras.sources.telling import TellingColumns
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
 
 _DEEPER = 0.3  # what is expected of a path, for each step beyond the first
 _MOST_PARTS = 32  # of single paths; the numbers of the others still count, together and as telling ones
@@ -195,7 +195,7 @@ class TellingNumbers:
         self._columns = TellingColumns(table, placing.items, table.columns, "")
         self._parts: dict[Hashable, Part] = {}
 
-    def keys(self, known: Samples | None) -> list[Hashable]:
+    def keys(self, known: Labels | None) -> list[Hashable]:
         found: list[Any] = self._columns.keys(known)
         # By name, since later tables may give other numbers, and a model keeps these keys.
         return [

@@ -11,10 +11,10 @@ from el_keras.priors.columns import as_categories
 from el_keras.sources.leaks import gives_away
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
 
 
-def label_columns(table: pd.DataFrame, samples: Samples) -> dict[str, bool]:
+def label_columns(table: pd.DataFrame, samples: Labels) -> dict[str, bool]:
     """Each with whether it holds the labels as they are. The table has a row for each sample."""
     if samples.has_one_class_each:
         outputs = [np.asarray(samples.classes)[samples.codes]]

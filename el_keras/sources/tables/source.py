@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from el_keras.items import Items
+from el_keras.data.items import Items
 from el_keras.sources.features import Features
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Size, Source, Times
@@ -22,7 +22,7 @@ from el_keras.sources.tables.settling import config_of, database_of, settled, se
 from el_keras.sources.tables.summary import summary_of
 
 if TYPE_CHECKING:
-    from el_keras.selection.samples import Samples
+    from el_keras.data.labels import Labels
 
 
 class Tables(Source):
@@ -157,7 +157,7 @@ class Tables(Source):
         names = [name for name in database.attributes(database.items) if name not in database.outcomes]
         return database.frames[database.items][names]
 
-    def _prepared(self, items: Items, samples: Samples | None) -> Self:
+    def _prepared(self, items: Items, samples: Labels | None) -> Self:
         if samples is None:
             return self
         row_of = np.full(len(items), -1)

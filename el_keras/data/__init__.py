@@ -1,0 +1,1 @@
+"""Ids, labels and column types: what every other package speaks of."""

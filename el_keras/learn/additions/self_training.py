@@ -1,0 +1,150 @@
+"""With few labels, confident predictions are added as noisy labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from el_keras._memory import chunks
+from el_keras.data.labels import BINARY, Labels
+from el_keras.learn.additions.addition import Addition, Term
+from el_keras.learn.candidates import Choice
+from el_keras.learn.class_balance import balancing_shift, class_frequencies
+from el_keras.learn.defaults import Defaults
+from el_keras.learn.trials import Trial, Trials
+from el_keras.linalg import selector, submatrix
+from el_keras.priors.base import IN_CACHE, blocks_of, variance_of
+from el_keras.priors.meaning import mean_at
+from el_keras.solvers.gaussian import GaussianFit
+
+_FOR_UNLABELLED_CLASSES = 20.0  # standard errors of expected gain, if no class had a label
+
+
+def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Addition | None:
+    """`unlabelled` holds the rows that may be given a label. None if the labels are too many."""
+    labels, plan, candidate = trials.labels, trials.plan, base.candidate
+    samples, size = labels.samples, len(labels.samples.rows)
+    scope = plan.self_training_scope
+    if not (samples.has_one_class_each and scope and len(unlabelled) and trials.is_dense(candidate.final)):
+        return None
+    if not plan.can_weigh(candidate.final.loss.prior, by_solving=False):
+        return None
+    pool = np.random.default_rng(plan.seed).permutation(unlabelled)[: plan.self_training_pool]
+    rows = np.concatenate([samples.rows, pool])
+    *blocks, final_block = _blocks([*candidate.by_fold, candidate.final], rows)
+
+    found = []
+    folds = zip(blocks, candidate.by_fold, base.strengths, labels.folds, strict=False)
+    for block, choice, strength, (train, held) in folds:
+        noise, offsets = labels.noise(strength), mean_at(choice.mean, rows)
+        fit, positions, shift = _self_trained(block, offsets, samples, noise, train, plan.defaults)
+        cross, shift = submatrix(block, held, positions).T, shift + offsets[held] - samples.take(train).mean
+        if trials.singly:  # the fold's other labels join in, but have chosen no predicted label
+            fit = fit.with_labels(
+                cross, submatrix(block, held, held), noise[held], samples.targets[held] - offsets[held]
+            )
+            found.append(fit.held_out(labels.units[held])[0] + shift)
+        else:
+            found.append(fit.scores(cross) + shift)
+    noise, mean = labels.noise(base.strength), candidate.final.mean
+    fit, positions, shift = _self_trained(
+        final_block, mean_at(mean, rows), samples, noise, np.arange(size), plan.defaults
+    )
+    dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept + shift
+
+    def term() -> Term:
+        scores, rest = np.empty((plan.items, plan.outputs)), np.setdiff1d(np.arange(plan.items), rows)
+        scores[rows] = fit.scores(final_block[positions]) + shift
+        if len(rest):
+            scores[rest] = candidate.final.loss.prior.product(dual, rest) + intercept
+        return Term(scores + mean_at(mean, np.arange(plan.items)), intercept, sparse.csr_array(dual))
+
+    # Held-out labels cannot show what it does for the described classes that have no label yet.
+    unlabelled_classes = np.mean(_lacking(samples)) if mean is not None else 0.0
+    expected = plan.defaults.self_training_expected + _FOR_UNLABELLED_CLASSES * unlabelled_classes
+    return Addition("self-training", np.vstack(found), (scope,), expected, term)
+
+
+def _blocks(choices: Sequence[Choice], rows: np.ndarray) -> list[np.ndarray]:
+    """Each choice's K over these rows. Every part is computed once for all of them."""
+    priors = list({id(prior): prior for choice in choices for _, _, prior in choice.parts}.values())
+    column_of = {id(prior): column for column, prior in enumerate(priors)}
+    weights = np.zeros((len(choices), len(priors)), np.float32)
+    for line, choice in zip(weights, choices, strict=True):
+        line[[column_of[id(prior)] for _, _, prior in choice.parts]] = [each for _, each, _ in choice.parts]
+    results = [np.empty((len(rows), len(rows)), np.float32) for _ in choices]
+    strips = chunks(len(rows), len(rows) * len(priors), 8_000_000)
+    room = np.empty(len(priors) * len(rows) * len(rows[strips[0]]), np.float32)
+    for strip in strips:
+        upper, columns = rows[: strip.stop], rows[strip]
+        stacked = room[: len(priors) * len(upper) * len(columns)].reshape(len(priors), len(upper), -1)
+        for target, block in zip(stacked, blocks_of(priors, upper, columns), strict=True):
+            target[:] = block
+        for part in chunks(len(upper), len(columns), IN_CACHE // 4):
+            sums = np.tensordot(weights, stacked[:, part], 1)
+            part = slice(part.start, part.start + sums.shape[1])
+            for result, block in zip(results, sums, strict=True):
+                result[part, strip], result[strip, part] = block, block.T
+    for result, choice in zip(results, choices, strict=True):
+        result[np.diag_indices(len(rows))] += getattr(choice.loss, "ridge", 0.0)
+    return results
+
+
+def _self_trained(
+    block: np.ndarray,
+    offsets: np.ndarray,
+    samples: Labels,
+    noise: np.ndarray,
+    train: np.ndarray,
+    defaults: Defaults,
+) -> tuple[GaussianFit, np.ndarray, np.ndarray]:
+    """The fit on the labels at `train` and on predicted ones, their positions in the block, and a shift.
+
+    `offsets` is the prior mean at the block's rows. The fit is of what that leaves over.
+    Predicted labels can drag all scores towards one class. The shift takes the mean score of the unlabelled
+    items back to where the labels alone put it.
+    """
+    known, pool = samples.take(train), np.setdiff1d(np.arange(len(block)), train)
+    classes, frequencies = class_targets(known), class_frequencies(known, defaults)
+    seen = np.arange(len(classes)) if offsets.any() else np.unique(known.codes)
+    own_noise = defaults.self_training_noise * variance_of(block[::8, ::8]) + noise.min()
+    fit = plain = GaussianFit.of(submatrix(block, train, train), noise[train], known.targets - offsets[train])
+    positions = train
+    for turn in range(defaults.self_training_rounds):
+        dual = (selector(positions, len(block)) @ fit.dual).astype(np.float32)
+        scores = (block @ dual)[pool] + fit.intercept + offsets[pool]
+        if not turn and offsets.any():
+            # A few labels speak louder than any description, and their classes would take the others' items.
+            lacking, from_mean = np.mean(_lacking(known)), offsets[pool] - offsets[pool].mean(axis=0)
+            scores = (1 - lacking) * scores + lacking * from_mean * scores.std() / (from_mean.std() or 1.0)
+        added, codes = confident((scores + balancing_shift(known, scores, defaults)) @ classes.T, seen)
+        if not len(added := pool[added]):
+            break
+        # Each class weighs as much as among the labels, so that a large one cannot swallow the others.
+        crowding = np.bincount(codes)[codes] / (len(codes) * frequencies[codes])
+        cross, own = submatrix(block, train, added), submatrix(block, added, added)
+        fit = plain.with_labels(cross, own, own_noise * crowding + 1e-3, classes[codes] - offsets[added])
+        positions = np.concatenate([train, added])
+    typical = block[len(samples.rows) :].mean(axis=0)[:, None]
+    return fit, positions, (plain.scores(typical[train]) - fit.scores(typical[positions]))[0]
+
+
+def _lacking(samples: Labels) -> np.ndarray:
+    """True for each class without a label."""
+    return np.bincount(samples.codes, minlength=len(np.asarray(samples.classes))) == 0
+
+
+def class_targets(samples: Labels) -> np.ndarray:
+    """A row for each class."""
+    return np.array([[-1.0], [1.0]]) if samples.kind == BINARY else 2 * np.eye(samples.targets.shape[1]) - 1
+
+
+def confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the items predicted to be in each class, the half of widest margin, and their classes."""
+    ordered, codes = np.sort(by_class, axis=1), by_class.argmax(axis=1)
+    order = np.argsort(ordered[:, -2] - ordered[:, -1], kind="stable")
+    by_code = [order[codes[order] == code] for code in seen]
+    added = np.sort(np.concatenate([members[: len(members) // 2] for members in by_code]))
+    return added, codes[added]

@@ -1,0 +1,115 @@
+"""Turns scores into probabilities, by a fit on held-out scores.
+
+A labelled item has an embedding of its own, so its training score says nothing about the others'.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+from scipy.special import expit, log_softmax, softmax
+
+from el_keras.data.labels import BINARY, MULTICLASS, Labels, decide
+
+_USUAL_SLOPE = 2.5  # log odds for one standard deviation of the scores
+_SHARPNESS_RANGE = 0.05, 2.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """logits = slope * score + bias, under a sigmoid for each output, or a softmax with one slope."""
+
+    kind: str
+    slope: np.ndarray
+    bias: np.ndarray
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return self.slope * scores + self.bias
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        logits = self.logits(scores)
+        if self.kind == MULTICLASS:
+            return softmax(logits, axis=1)
+        return expit(np.hstack([-logits, logits]) if self.kind == BINARY else logits)
+
+    def sharpened(self, factor: float) -> Calibration:
+        return Calibration(self.kind, factor * self.slope, factor * self.bias)
+
+    def shifted(self, shift: np.ndarray) -> Calibration:
+        """The same probabilities, for scores to which `shift` was added."""
+        return Calibration(self.kind, self.slope, self.bias - self.slope * shift)
+
+
+def log_losses(kind: str, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each sample's cross-entropy against `truth`, which lies in [0, 1]."""
+    if kind == MULTICLASS:
+        return -(truth * log_softmax(logits, axis=1)).sum(axis=1)
+    return (np.logaddexp(0, logits) - truth * logits).sum(axis=1)
+
+
+def calibrate(
+    samples: Labels, scores: np.ndarray, trust: np.ndarray | None = None, bias_variance: float = np.inf
+) -> Calibration:
+    """Platt's scaling. The targets are drawn slightly towards even, so that a few samples give no certainty.
+
+    With `trust`, a weight from 0 to 1 for each sample, the scores are known to come from a fit on -1 and +1.
+    A prior then holds the biases near zero and the slope near its usual size, until the samples outweigh it.
+    """
+    kind, outputs, size = samples.kind, scores.shape[1], len(scores)
+    shared = kind == MULTICLASS
+    weights = samples.weights / samples.weights.sum()
+    even = 1.0 if trust is None else 0.5  # samples' worth; the prior on the slope does the rest
+    truth = (size * (samples.targets > 0) + even / (outputs if shared else 2)) / (size + even)
+    centre = weights @ scores
+    variance = weights @ (scores - centre) ** 2
+    scale = np.sqrt(variance.mean(keepdims=True) if shared else variance)
+    scale = np.where(scale > 1e-12, scale, 1.0)
+    standard, slopes = (scores - centre) / scale, len(scale)
+    weights = weights if trust is None else weights * trust
+    level = (centre - shared * centre.mean()) / scale
+    firmness = outputs / (size**2 * bias_variance)
+
+    def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        slope, offset = parameters[:slopes], parameters[slopes:]
+        logits = slope * standard + offset
+        errors = weights[:, None] * ((softmax(logits, axis=1) if shared else expit(logits)) - truth)
+        value, bias = float(weights @ log_losses(kind, logits, truth)), offset - slope * level
+        by_slope = (errors * standard).sum(axis=0) - firmness * bias * level
+        by_slope = by_slope.sum(keepdims=True) if shared else by_slope
+        if trust is not None:  # the slope has a gamma prior
+            value += firmness * bias @ bias / 2 + np.sum(slope / _USUAL_SLOPE - np.log(slope)) / size
+            by_slope += (1 / _USUAL_SLOPE - 1 / slope) / size
+        return value, np.concatenate([by_slope, errors.sum(axis=0) + firmness * bias])
+
+    # A positive slope keeps the order of the scores, even where they carry no signal.
+    bounds = [(1e-3, None)] * slopes + [(None, None)] * outputs
+    start = np.concatenate([np.ones(slopes), np.zeros(outputs)])
+    found = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    slope = np.broadcast_to(found[:slopes] / scale, outputs).copy()
+    return Calibration(kind, slope, found[slopes:] - slope * centre)
+
+
+def sharpness(samples: Labels, logits: np.ndarray) -> float:
+    """The factor on these logits at which the likeliest class is right as often as its probability says.
+
+    A calibration fits its own few labels too well. These logits come from calibrations that did not see them.
+    """
+    if not samples.has_one_class_each:
+        return 1.0
+    size, plain = len(logits), Calibration(samples.kind, np.ones(1), np.zeros(1))
+    right = np.average(decide(samples.kind, logits) == samples.codes, weights=samples.weights)
+    right = (size * right + 0.3) / (size + 0.6)  # no number of hits proves that there are no misses
+
+    def excess(factor: float) -> float:
+        return float(
+            np.average(plain.probabilities(factor * logits).max(axis=1), weights=samples.weights) - right
+        )
+
+    low, high = _SHARPNESS_RANGE
+    if excess(low) >= 0:
+        return low
+    if excess(high) <= 0:
+        return high
+    return optimize.brentq(excess, low, high, xtol=1e-3)

@@ -1,0 +1,192 @@
+"""The choices that are made on held-out scores: the trial, the additions' weights, and the threshold.
+
+They are made once on all judged samples, for the model, and once without each fifth, to judge that fifth.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from el_keras.data.labels import REGRESSION
+from el_keras.learn.additions.addition import Addition, best_weight
+from el_keras.learn.calibration import Calibration, sharpness
+from el_keras.learn.class_balance import balancing_shift, prevalence_shift
+from el_keras.learn.folds import Folds
+from el_keras.learn.gain import support
+from el_keras.learn.judge import Judge
+from el_keras.learn.metric import Answers, Metric
+from el_keras.learn.plan import Plan
+from el_keras.learn.trials import Trial
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A trial, of whose scores each addition in turn takes a share."""
+
+    trial: Trial
+    weights: tuple[tuple[Addition, float], ...] = ()
+
+    @property
+    def scores(self) -> np.ndarray:
+        scores = self.trial.scores
+        for addition, weight in self.weights:
+            scores = (1 - weight) * scores + weight * addition.scores
+        return scores
+
+    def plus(self, addition: Addition, weight: float) -> Blend:
+        return replace(self, weights=(*self.weights, (addition, weight))) if weight else self
+
+
+def best_trial(trials: Sequence[Trial], judge: Judge, among: np.ndarray) -> Trial:
+    """The most probable one: of least deviance, where a few labels cannot pull the strength far."""
+    sums = np.array([trial.losses[among].sum() for trial in trials])
+    if judge.held.kind == REGRESSION:
+        sums = len(among) * np.log(sums + 1e-300) / 2
+    return trials[int(np.argmin(sums + [trial.surprise for trial in trials]))]
+
+
+class Options:
+    """All that held-out scores choose among. `supervised` trials have seen every training label, so no
+    addition goes with them."""
+
+    def __init__(
+        self,
+        trials: Sequence[Trial],
+        supervised: Sequence[Trial],
+        additions: Sequence[Addition],
+        judge: Judge,
+        plan: Plan,
+    ) -> None:
+        self.trials, self.supervised, self.additions = trials, supervised, additions
+        self.judge, self.plan, self._known = judge, plan, dict[Blend, np.ndarray]()
+
+    def losses(self, blend: Blend) -> np.ndarray:
+        if blend not in self._known:
+            self._known[blend] = self.judge.losses(blend.scores) if blend.weights else blend.trial.losses
+        return self._known[blend]
+
+    def choose(self, among: np.ndarray) -> Blend:
+        """By the judged samples `among`."""
+        judge = self.judge
+        blend = Blend(best_trial(self.trials, judge, among))
+        for addition in self.additions:
+            tried = {weight: self.losses(blend.plus(addition, weight)) for weight in addition.weights}
+            weight = best_weight(tried, among)
+            found = judge.gain(self.losses(blend), tried[weight], among)
+            blend = blend.plus(addition, round(weight * support(found, addition.expected), 2))
+        if self.supervised:
+            other = best_trial(self.supervised, judge, among)
+            # It must also make up for what the additions that it displaces are expected to gain.
+            expected = self.plan.defaults.doubted_expected - sum(
+                max(each.expected, 0) for each, _ in blend.weights
+            )
+            if support(judge.gain(self.losses(blend), other.losses, among), expected):
+                return Blend(other)
+        return blend
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Turns centred scores into answers."""
+
+    shift: np.ndarray  # adding it puts the threshold at zero
+    calibration: Calibration | None  # of the shifted scores, for the unlabelled items
+    prevalence: np.ndarray  # the part of its logits that stands for classes being more common than labelled
+
+    def answers(self, scores: np.ndarray) -> Answers:
+        shifted = scores + self.shift
+        return Answers(shifted, None if self.calibration is None else self.calibration.probabilities(shifted))
+
+
+@dataclass(frozen=True)
+class Decider:
+    """`unlabelled` holds the model's centred scores of some unlabelled items."""
+
+    labels: Folds
+    judge: Judge
+    metric: Metric
+    unlabelled: np.ndarray
+    plan: Plan
+
+    def decide(self, scores: np.ndarray, among: np.ndarray, finely: bool = False) -> Decision:
+        """From the held-out scores of the judged samples `among`, and no label of any other judged one."""
+        judge, defaults, samples = self.judge, self.plan.defaults, self.labels.samples
+        unseen = np.setdiff1d(judge.units, judge.units[among])
+        known = samples.take(~np.isin(self.labels.units, unseen))
+        prevalence = np.zeros(self.plan.outputs)
+        if samples.kind == REGRESSION:
+            return Decision(known.mean, None, prevalence)
+        level = known.mean + balancing_shift(known, self.unlabelled + known.mean, defaults)
+        scores = scores[judge.places] + level
+        calibration = judge.calibration(scores, among)
+        if self.labels.stand_for_unlabelled and samples.has_one_class_each:
+            of_held, of_others = map(calibration.probabilities, (scores[among], self.unlabelled + level))
+            prevalence = prevalence_shift(samples, judge.held.take(among), of_held, of_others, defaults)
+        adapted = replace(calibration, bias=calibration.bias + prevalence)
+        if self.metric.scoring == "accuracy" or self.metric.threshold_free:  # the likeliest class wins
+            shift = adapted.bias / adapted.slope
+        else:
+            shift = self.metric.best_shift(judge.held.take(among), scores[among], calibration, finely)
+        return Decision(level + shift, adapted.shifted(shift), prevalence)
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    """The answers for `labels.held`, each under choices that were made without its label."""
+
+    answers: Answers
+    logits: np.ndarray  # for a labelled item, without the prevalence; for values, the predictions
+    # From 1 to 0, how far their count of hits speaks for the unlabelled items. Suggested labels lie near the
+    # boundary, where it is close to chance however good the model is.
+    typicality: float = 1.0
+
+
+def cross_fit(options: Options, decider: Decider, final: Blend, decision: Decision) -> CrossFitted:
+    judge, metric = decider.judge, decider.metric
+    # The judged samples come fold after fold, so whole units in that order make pieces much like the folds.
+    _, first, codes = np.unique(judge.units, return_index=True, return_inverse=True)
+    count = min(decider.plan.defaults.folds, len(first))
+    piece_of = (np.argsort(np.argsort(first)) * count // len(first))[codes]
+    # A sample that judges nothing keeps the model's own choices.
+    scores, probabilities, logits = _outputs(final.scores, decision, metric)
+    for piece in range(count if count > 1 else 0):
+        among, places = np.flatnonzero(piece_of != piece), judge.places[piece_of == piece]
+        own = options.choose(among).scores
+        found = _outputs(own[places], decider.decide(own, among), metric)
+        for whole, part in zip((scores, probabilities, logits), found, strict=True):
+            whole[places] = part
+    return CrossFitted(Answers(scores, None if decision.calibration is None else probabilities), logits)
+
+
+def tempered(decision: Decision, crossed: CrossFitted, decider: Decider) -> tuple[Decision, CrossFitted]:
+    """Both with probabilities that are as sure as the held-out answers were right. No answer changes."""
+    if decision.calibration is None:
+        return decision, crossed
+    logits, typical = crossed.logits[decider.judge.places], 1.0
+    if decider.labels.stand_for_unlabelled and len(decider.unlabelled) > 1:
+        others = decision.calibration.logits(decider.unlabelled + decision.shift) - decision.prevalence
+        typical = typicality(logits, others)
+    factor = sharpness(decider.judge.held, logits) ** typical
+    decision = Decision(decision.shift, decision.calibration.sharpened(factor), factor * decision.prevalence)
+    return decision, CrossFitted(crossed.answers, factor * crossed.logits, typical)
+
+
+def typicality(held: np.ndarray, others: np.ndarray) -> float:
+    """1, and towards 0 as the held-out logits are less decided than the others beyond chance."""
+    ours, theirs = (
+        np.ptp(each, axis=1) if each.shape[1] > 1 else np.abs(each[:, 0]) for each in (held, others)
+    )
+    error = np.sqrt(ours.var() / len(ours) + theirs.var() / len(theirs))
+    return float(1 / (1 + max((theirs.mean() - ours.mean()) / (error or np.inf) - 1.5, 0) ** 2))
+
+
+def _outputs(scores: np.ndarray, decision: Decision, metric: Metric) -> list[np.ndarray]:
+    shifted, calibration = scores + decision.shift, decision.calibration
+    if calibration is None:
+        return [shifted, shifted.copy(), shifted.copy()]
+    # A metric without a threshold compares items across pieces, whose own levels would only blur that.
+    ranked = calibration.slope * (scores if metric.threshold_free else shifted)
+    return [ranked, calibration.probabilities(shifted), calibration.logits(shifted) - decision.prevalence]

@@ -1,0 +1,177 @@
+"""The score to expect on the unlabelled items, its range, and whether it beats a constant."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from el_keras.data.labels import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Labels
+from el_keras.learn.gain import gain, support
+from el_keras.learn.judge import Judge
+from el_keras.learn.metric import Answers, Metric
+from el_keras.learn.plan import Plan
+
+COVERAGE = 0.9
+_JACKKNIFE_BLOCKS = 20
+_DRAWS = 4000
+_FEW_ITEMS = 20  # unlabelled ones, at which they count half in saying what such items are like
+_MOVE_ERROR = 0.25  # the standard error of the move to the unlabelled items, as a share of it
+_LEAST_TEST = 100  # the range is for at least so many items
+
+
+@dataclass(frozen=True)
+class Estimate:
+    score: float
+    interval: tuple[float, float]
+    constant_score: float
+    beats_constant: bool | None  # None if the labels are too few to tell
+
+    @classmethod
+    def unknown(cls) -> Estimate:
+        return cls(np.nan, (np.nan, np.nan), np.nan, None)
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """Answers for some items, and what the model believes of their labels: the classes' probabilities, or
+    the sizes of the errors."""
+
+    answers: Answers
+    beliefs: np.ndarray
+    typicality: float = 1.0  # of held-out items: how far their hits count beside the beliefs
+
+
+def estimate(judge: Judge, metric: Metric, held: Beliefs, unlabelled: Beliefs | None, plan: Plan) -> Estimate:
+    """The metric on the judged samples, moved by as much as the model expects it to differ on `unlabelled`.
+
+    Suggested labels are harder than the other items, and labels that are so many a class have other shares.
+    Calibrated probabilities hold for both, so labels drawn from them show the difference.
+    """
+    truth = judge.held
+    worlds = [] if unlabelled is None else [_drawn(truth, each) for each in (held, unlabelled)]
+    weight = 0.0 if unlabelled is None else len(unlabelled.beliefs) / (len(unlabelled.beliefs) + _FEW_ITEMS)
+
+    def moved(of_held: Answers, of_unlabelled: Answers) -> float:
+        pairs = zip(worlds, (of_held, of_unlabelled), strict=False)
+        found = [
+            metric.or_nan(drawn, answers.take(drawn.rows % len(answers.scores))) for drawn, answers in pairs
+        ]
+        return weight * float(np.nan_to_num(found[1] - found[0], posinf=0, neginf=0)) if found else 0.0
+
+    def constant(answer: Answers) -> float:
+        return metric(truth, answer.take(np.zeros(len(truth.rows), int))) + moved(answer, answer)
+
+    move = moved(held.answers, (unlabelled or held).answers)
+    measured, (worst, best) = metric(truth, held.answers), metric.extremes(truth)
+    if worlds and held.typicality < 1 and not np.ptp(truth.weights):
+        believed = metric.or_nan(worlds[0], held.answers.take(worlds[0].rows))
+        move += weight * (1 - held.typicality) * float(np.nan_to_num(believed - measured))
+    if not worst < best or not worst <= measured <= best:  # a metric of the user's own may have no such ends
+        worst, best = -np.inf, np.inf
+    score = float(np.clip(measured + move, worst, best))
+    constants = _constants(truth, worlds[-1].mean if worlds else truth.mean)
+    return Estimate(
+        score,
+        _interval(judge, metric, held.answers, score, score - measured, (worst, best), plan),
+        float(np.clip(max(map(constant, constants)), min(worst, measured), best)),
+        _beats_constant(judge, held, plan),
+    )
+
+
+def _drawn(like: Labels, items: Beliefs) -> Labels:
+    """Labels drawn from the model's beliefs, evenly, so that chance adds little. Rows are among the items."""
+    beliefs, scores = items.beliefs, items.answers.scores
+    order = np.argsort(scores[:, 0] if like.kind == REGRESSION else beliefs.max(axis=1), kind="stable")
+    rows = order[np.arange(_DRAWS) * len(order) // _DRAWS]
+    chances = (np.arange(_DRAWS) * (np.sqrt(5) - 1) / 2 % 1)[:, None]
+    if like.kind == REGRESSION:
+        targets = scores[rows] + beliefs[rows] * np.sqrt(12) * (chances - 0.5)
+    elif like.kind == MULTILABEL:
+        targets = np.where(
+            (chances + np.random.default_rng(0).random(beliefs.shape[1])) % 1 < beliefs[rows], 1.0, -1.0
+        )
+    else:
+        ranked = np.argsort(-beliefs, axis=1, kind="stable")
+        totals = np.cumsum(np.take_along_axis(beliefs, ranked, axis=1), axis=1)
+        codes = ranked[rows, np.minimum((totals[rows] < chances).sum(axis=1), beliefs.shape[1] - 1)]
+        targets = np.where(codes[:, None] == np.arange(beliefs.shape[1]), 1.0, -1.0)[:, -scores.shape[1] :]
+    return replace(like, rows=rows, targets=targets, weights=np.ones(_DRAWS))
+
+
+def _constants(truth: Labels, mean: np.ndarray) -> list[Answers]:
+    """The answers worth trying for a model that ignores the items. `mean` is the mean target."""
+    if truth.kind == REGRESSION:
+        return [Answers(mean[None])]
+    shares = np.clip((mean + 1) / 2, 1e-9, 1 - 1e-9)
+    probabilities = (np.r_[1 - shares, shares] if truth.kind == BINARY else shares)[None]
+    options = [mean] if truth.kind == MULTICLASS else [mean, np.ones_like(mean), -np.ones_like(mean)]
+    return [Answers(scores[None], probabilities) for scores in options]
+
+
+def _beats_constant(judge: Judge, held: Beliefs, plan: Plan) -> bool:
+    """By the squared error of the values or of the probabilities, which also credits a good ranking."""
+    truth = judge.held
+    chances = held.answers.probabilities
+    said = held.answers.scores if chances is None else 2 * chances[:, -plan.outputs :] - 1
+    before, after = (
+        truth.weights * np.sum(((truth.targets - each) / truth.units[1]) ** 2, axis=1)
+        for each in (truth.mean, said)
+    )
+    return bool(support(gain(before, after, judge.evidence), plan.defaults.doubted_expected))
+
+
+def _interval(
+    judge: Judge,
+    metric: Metric,
+    answers: Answers,
+    score: float,
+    move: float,
+    extremes: tuple[float, float],
+    plan: Plan,
+) -> tuple[float, float]:
+    """From the jackknife over blocks of whole units, widened for the chance in the unlabelled items."""
+    truth, (worst, best) = judge.held, extremes
+    codes = np.unique(judge.evidence, return_inverse=True)[1]
+    block_of = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % _JACKKNIFE_BLOCKS
+    if not block_of.any():  # one unit says nothing of how the next differs
+        return worst, best
+    kept = [block_of != block for block in np.unique(block_of)]
+    without = np.array([metric.or_nan(truth.take(each), answers.take(each)) for each in kept])
+    without = without[np.isfinite(without)]
+    if len(without) < 2:
+        return worst, best
+    size, others = len(np.unique(truth.rows)), plan.items - plan.labels
+    widening = plan.defaults.interval_inflation**2 + (size / max(others, _LEAST_TEST) if others > 0 else 0)
+    quantile = float(stdtrit(len(without) - 1, (1 + COVERAGE) / 2))
+    unit = float(np.abs(without - without.mean()).max()) or 1.0  # keeps the squares of huge errors finite
+    error = unit * float(np.sqrt((len(without) - 1) * np.var(without / unit) * widening))
+    if np.isfinite(worst):
+        # Wilson's interval, for as many coin flips as would vary this much. It has a width at any score.
+        span = best - worst
+        share, measured = (score - worst) / span, (score - move - worst) / span
+        flips = (
+            measured * (1 - measured) * (span / error) ** 2 if error and 0 < measured < 1 else size / widening
+        )
+        flips = min(flips, _most_flips(truth, metric) / widening)
+        ratio = quantile**2 * (1 / flips + (_MOVE_ERROR * move / span) ** 2 / max(share * (1 - share), 0.05))
+        reach = np.sqrt(ratio * share * (1 - share) + ratio**2 / 4)
+        low, high = (
+            worst + (best - worst) * (share + ratio / 2 + side * reach) / (1 + ratio) for side in (-1, 1)
+        )
+    elif np.isfinite(best) and score < best:
+        # A mean of errors is known to within a factor. A few errors may lie close together by chance.
+        relative = max(np.hypot(error, _MOVE_ERROR * move) / (best - score), np.sqrt(2 * widening / size))
+        low, high = (best - (best - score) * np.exp(min(side * quantile * relative, 20)) for side in (1, -1))
+    else:
+        low, high = score - quantile * error, score + quantile * error
+    return float(min(low, score)), float(max(high, score))
+
+
+def _most_flips(truth: Labels, metric: Metric) -> float:
+    """A count of hits is no surer than its items allow, though a few of a rare class may all agree."""
+    if not truth.has_one_class_each or str(metric.scoring).startswith(("neg_", "d2_")):
+        return np.inf
+    counts = np.unique(truth.codes, return_counts=True)[1]
+    return float(len(counts) ** 2 / np.sum(1 / counts) if metric.weighs_classes_alike else counts.sum())
