@@ -13,9 +13,9 @@ from scipy.sparse.csgraph import connected_components
 
 from el_keras.data.items import Items, as_list
 from el_keras.data.labels import Labels
+from el_keras.data.leaks import gives_away
 from el_keras.learn.folds import Structure
 from el_keras.priors.columns import as_numbers, kind_of
-from el_keras.sources.leaks import gives_away
 from el_keras.sources.source import Source, Times
 from el_keras.sources.values import is_placeholder
 

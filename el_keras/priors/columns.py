@@ -56,7 +56,8 @@ def as_numbers(column: pd.Series, kind: str = "number") -> np.ndarray:
     """Dates are counted in seconds. A gap is NaN."""
     try:
         if kind == "date":
-            column = pd.to_datetime(column, utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+            epoch = pd.Timestamp(0, tz="UTC").as_unit("s")  # nanoseconds would not reach 9999-12-31
+            column = pd.to_datetime(column, utc=True, format="ISO8601") - epoch
         if column.dtype.kind == "m":
             column = column.dt.total_seconds()
         return column.to_numpy(dtype=np.float64, na_value=np.nan)

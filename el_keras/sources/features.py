@@ -14,13 +14,13 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras.data.items import Items, as_array
+from el_keras.data.leaks import FEWEST_ROWS, warn_of_leaks
 from el_keras.encoders.checked import CheckedEncoder, as_encoders
 from el_keras.priors.columns import WIDE, as_numbers, kind_of
 from el_keras.priors.texts import texts_in
 from el_keras.sources import reading
 from el_keras.sources.column_parts import add_column_parts
 from el_keras.sources.lacking import without_what_others_lack
-from el_keras.sources.leaks import FEWEST_ROWS, warn_of_leaks
 from el_keras.sources.meaning_parts import check_descriptions
 from el_keras.sources.networks import node_table
 from el_keras.sources.new_rows import Usual, conformed, joined, warn_of_drift

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from el_keras.sources.leaks import gives_away
+from el_keras.data.leaks import gives_away
 from el_keras.sources.values import is_placeholder
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from el_keras.data.leaks import gives_away
 from el_keras.priors.columns import as_categories
-from el_keras.sources.leaks import gives_away
 
 if TYPE_CHECKING:
     from el_keras.data.labels import Labels
