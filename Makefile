@@ -28,7 +28,7 @@ WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
 demo: $(call installed) ## Table 2's pipeline on digits, and a fit on links, attributes and texts (the default)
 	$(REPRODUCE) demo $(RUNNING)
 
-test: $(call installed,test docs postgres encoder dask notebooks peers) ## The linters, the type checker and the tests
+test: $(call installed,test docs postgres mysql encoder dask notebooks peers) ## The linters, the type checker and the tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -45,6 +45,7 @@ nav:
       - docs/install.md
       - docs/own-data.md
       - docs/tables.md
+      - docs/databases.md
       - docs/texts.md
       - docs/scores.md
       - docs/labelling.md

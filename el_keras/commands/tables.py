@@ -8,7 +8,7 @@ import pandas as pd
 from el_keras.commands.inputs import Inputs
 from el_keras.io.databases import read_stored, tables_of
 from el_keras.io.files import InputFile
-from el_keras.io.sql import Stored
+from el_keras.io.stored import Stored
 from el_keras.io.tables import Table
 from el_keras.io.typed import from_columns, shown
 from el_keras.sources.roles import NONE

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from el_keras.io.files import InputFile, parsing
-from el_keras.io.sql import Stored, parsed_url, read_sql, sqlite_url
+from el_keras.io.sql import Reached, parsed_url, read_sql, sqlite_url
+from el_keras.io.stored import Selection, Stored
 from el_keras.io.tables import open_table, read_cells
 from el_keras.sources.tables.frames import as_frame
 from el_keras.sources.tables.keys import place_named
@@ -101,44 +102,41 @@ def local_path(source: Any) -> Path | None:
 
 
 def read_stored(
-    source: Any, items: str, ignore: Collection[str] = (), separator: str | None = None
+    source: Any,
+    items: str,
+    ignore: Collection[str] = (),
+    separator: str | None = None,
+    *,
+    only: Mapping[str, Collection[str]] | None = None,
+    reached: Reached | None = None,
 ) -> Stored:
+    """With `only`, no other tables and columns are read. For `reached`, see `read_sql`."""
+    selection = Selection(items, ignore, only)
     if (path := local_path(source)) is None:
-        stored = read_sql(parsed_url(source), [items], ignore)
+        stored = read_sql(parsed_url(source), selection, reached)
     elif not path.is_dir() and _is_sqlite(path):
-        stored = read_sql(sqlite_url(path), [items], ignore)
+        stored = read_sql(sqlite_url(path), selection, reached)
     else:
-        stored = _read_files(path, ignore, separator)
+        stored = _read_files(path, selection, separator)
     if not stored.frames:
-        raise ValueError(f"There is no table in {stored.name}.")
-    return _without(stored, [each for each in ignore if "." in each])
+        raise ValueError(f"There is no table to read in {stored.name}.")
+    for message in stored.warnings:
+        warnings.warn(message, stacklevel=3)
+    return stored
 
 
 def _is_sqlite(path: Path) -> bool:
     with open(path, "rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
+        start = file.read(16)
+    if start[8:12] == b"DUCK" and start.endswith(b"\0"):
+        raise ValueError(
+            f"{path} is a DuckDB database, which is not read. In DuckDB, run EXPORT DATABASE 'folder' "
+            "(FORMAT parquet), and give that folder."
+        )
+    return start == b"SQLite format 3\0"
 
 
-def _without(stored: Stored, places: Sequence[str]) -> Stored:
-    frames, gone = dict(stored.frames), set[tuple[str, str]]()
-    for place in places:
-        table, columns = place_named(place, stored.frames, "ignore")
-        frames[table] = frames[table].drop(columns=list(columns), errors="ignore")
-        gone.update((table, name) for name in columns)
-
-    def kept(table: str, columns: Sequence[str]) -> bool:
-        return gone.isdisjoint((table, name) for name in columns)
-
-    keys = {table: key for table, key in stored.keys.items() if kept(table, key)}
-    return replace(
-        stored,
-        frames=frames,
-        keys=keys,
-        links={place: to for place, to in stored.links.items() if kept(*place)},
-    )
-
-
-def _read_files(path: Path, ignore: Collection[str], separator: str | None) -> Stored:
+def _read_files(path: Path, selection: Selection, separator: str | None) -> Stored:
     stored, origins = Stored(str(path), {}), dict[str, Path]()
     whole = path.is_dir() and not _TABLE_FILE.fullmatch(path.name)
     for file in sorted(path.iterdir()) if whole else [path]:
@@ -146,14 +144,19 @@ def _read_files(path: Path, ignore: Collection[str], separator: str | None) -> S
         parts = file.is_dir() and file.name[0] not in "._" and next(file.rglob("*.parquet"), None)
         if whole and not (match or parts):
             stored.notes += [f"left out {file.name}, which is no table"] if file.name[0] not in ".~_" else []
-        elif (name := match[1] if match else file.name.partition(".")[0]) not in ignore:
-            if origins.setdefault(name, file) != file:
-                raise ValueError(f"Both {origins[name]} and {file} would be the table {name!r}; keep one.")
-            if parts or (match and match[2].lower() in ("parquet", "pq") and not match[3]):
-                with parsing(InputFile(file), "Parquet"):
-                    stored.frames[name] = as_frame(name, pd.read_parquet(file))
-            else:
-                stored.frames[name] = _read_cells(InputFile(file, True, separator), name, stored.notes)
+            continue
+        name = match[1] if match else file.name.partition(".")[0]
+        earlier = origins.setdefault(name, file)
+        if not selection.has(name):
+            continue
+        if earlier != file:
+            raise ValueError(f"Both {earlier} and {file} would be the table {name!r}; keep one.")
+        if parts or (match and match[2].lower() in ("parquet", "pq") and not match[3]):
+            with parsing(InputFile(file), "Parquet"):  # whole numbers with gaps must not become floats
+                stored.frames[name] = as_frame(name, pd.read_parquet(file, dtype_backend="numpy_nullable"))
+        else:
+            stored.frames[name] = _read_cells(InputFile(file, True, separator), name, stored.notes)
+    selection.narrow(stored, origins)
     return stored
 
 

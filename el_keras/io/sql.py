@@ -1,10 +1,11 @@
-"""Reads every table of an SQL database, with the keys that it declares. No message shows a password."""
+"""Reads the tables of an SQL database, with the keys that it declares. No message shows a password."""
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Collection
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Callable, Collection
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,15 @@ from urllib.parse import quote
 import pandas as pd
 import sqlalchemy as sql
 
-_ROWS_AT_ONCE = 100_000
+from el_keras import _memory
+from el_keras.io.sql_columns import Column, fetch
+from el_keras.io.stored import Selection, Stored, unread_target
 
+Reached = Callable[[Stored], Collection[str]]
 
-@dataclass
-class Stored:
-    """Tables as they were read, and what their store declares, as `Tables` takes it."""
-
-    name: str  # for messages
-    frames: dict[str, pd.DataFrame]
-    keys: dict[str, Any] = field(default_factory=dict)
-    links: dict[Any, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+_FIRST_ROWS = 10_000
+_COPIES = 3  # of the tables, at the least: as they were read, with their types, and summarised
+_EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 
 
 def parsed_url(given: Any) -> sql.URL:
@@ -40,6 +38,8 @@ def parsed_url(given: Any) -> sql.URL:
     if url.drivername in ("postgres", "postgresql"):
         older = find_spec("psycopg2") and not find_spec("psycopg")
         url = url.set(drivername="postgresql+psycopg" + ("2" if older else ""))
+    if url.drivername in ("mysql", "mariadb") and not find_spec("MySQLdb"):
+        url = url.set(drivername=f"{url.drivername}+pymysql")
     return url
 
 
@@ -47,15 +47,16 @@ def sqlite_url(path: Path) -> sql.URL:
     return sql.URL.create("sqlite", database=str(path))
 
 
-def read_sql(url: sql.URL, views: Collection[str], ignored: Collection[str]) -> Stored:
-    """Of the views, only those that are named are read: they mostly repeat the tables."""
+def read_sql(url: sql.URL, selection: Selection, reached: Reached | None = None) -> Stored:
+    """`reached` says, from the first rows of all tables, which are to be read whole."""
     name = f"the {url.get_backend_name()} database {Path(url.database or '').name!r}"
     try:
         with _engine(url).connect() as connection:  # which ends in a rollback
             _begin_reading(connection)
-            return _stored(name, connection, views, ignored)
+            return _read(name, connection, selection, reached)
     except ImportError as error:
-        remedy = "el_keras with the extra 'postgres'" if "postgres" in url.drivername else "it"
+        extra = _EXTRAS.get(url.get_backend_name())
+        remedy = f"el_keras with the extra {extra!r}" if extra else "it"
         raise ValueError(f"Reading {name} needs the driver {error.name}; install {remedy}.") from None
     except MemoryError:
         raise
@@ -72,9 +73,10 @@ def _engine(url: sql.URL) -> sql.Engine:
     if url.get_backend_name() != "sqlite":
         return sql.create_engine(url, poolclass=sql.NullPool)
     address = f"{Path(url.database or '').absolute().as_uri()}?mode=ro"
-    return sql.create_engine(
-        "sqlite://", creator=lambda: sqlite3.connect(address, uri=True), poolclass=sql.NullPool
-    )
+    connection = sqlite3.connect(address, uri=True)
+    # SQLite takes any bytes for text. Escaped, those that are no UTF-8 still tell keys apart.
+    connection.text_factory = partial(str, encoding="utf-8", errors="backslashreplace")
+    return sql.create_engine("sqlite://", creator=lambda: connection, poolclass=sql.NullPool)
 
 
 def _begin_reading(connection: sql.Connection) -> None:
@@ -87,36 +89,109 @@ def _begin_reading(connection: sql.Connection) -> None:
         connection.exec_driver_sql("BEGIN")
 
 
-def _stored(
-    name: str, connection: sql.Connection, views: Collection[str], ignored: Collection[str]
-) -> Stored:
-    inspector, stored = sql.inspect(connection), Stored(name, {})
-    tables, derived = inspector.get_table_names(), inspector.get_view_names()
-    if connection.dialect.name == "postgresql":  # the rows of a partition are in its parent too
-        parts = (
-            connection.exec_driver_sql("SELECT relname FROM pg_class WHERE relispartition").scalars().all()
-        )
-        tables, derived = (
-            [each for each in tables if each not in parts],
-            derived + inspector.get_materialized_view_names(),
-        )
-    tables = [each for each in tables if each not in ignored]
-    for table in sorted(tables + [each for each in derived if each in views]):
-        key = inspector.get_pk_constraint(table)["constrained_columns"] if table in tables else []
-        query = sql.select(sql.text("*")).select_from(sql.table(table)).order_by(*map(sql.column, key))
-        query = query.execution_options(stream_results=True)
-        pieces = pd.read_sql_query(query, connection, chunksize=_ROWS_AT_ONCE, dtype_backend="numpy_nullable")
-        stored.frames[table] = pd.concat(pieces, ignore_index=True)
-        stored.keys |= {table: key} if key else {}
-    spelling = {table.casefold(): table for table in tables} | {table: table for table in tables}
-    for table in tables:
-        for link in inspector.get_foreign_keys(table):
-            target = spelling.get(link["referred_table"]) or spelling.get(link["referred_table"].casefold())
-            if target and link["referred_schema"] in (None, inspector.default_schema_name):
-                columns = {column.casefold(): column for column in stored.frames[target].columns}
-                onto = [
-                    each if each in stored.frames[target] else columns.get(each.casefold(), each)
-                    for each in link["referred_columns"]
-                ]
-                stored.links[table, tuple(link["constrained_columns"])] = (target, onto) if onto else target
+def _read(name: str, connection: sql.Connection, selection: Selection, reached: Reached | None) -> Stored:
+    if connection.dialect.name in ("mysql", "mariadb") and not connection.dialect.default_schema_name:
+        raise ValueError("the URL must end in a database's name, as in mysql://user@host/shop")
+    with warnings.catch_warnings(
+        action="ignore", category=sql.exc.SAWarning
+    ):  # of types that it does not know
+        stored, declared = _catalogue(name, connection, selection)
+    unusable: list[str] = []
+
+    def load(table: str, limit: int | None) -> None:
+        before = list(stored.frames[table])
+        usable = {
+            each: declared[table][each]
+            for each in before
+            if declared[table][each].is_usable(connection, table)
+        }
+        stored.frames[table] = fetch(connection, table, usable, stored.keys.get(table, ()), limit)
+        lost = [each for each in before if each not in stored.frames[table]]
+        stored.drop_columns(table, lost)
+        unusable.extend(f"{table}.{each}" for each in lost)
+
+    for table in list(stored.frames):
+        load(table, _FIRST_ROWS)
+    stored.partial = {table for table, frame in stored.frames.items() if len(frame) == _FIRST_ROWS}
+    if stored.partial and reached:
+        for table in sorted(stored.partial - {selection.items, *reached(stored)}):
+            stored.drop_table(table)
+            stored.warnings.append(f"No link reaches the table {table!r}, so it is not read.")
+    _check_size(connection, stored)
+    while stored.partial:
+        load(stored.partial.pop(), None)
+    if unusable:
+        stored.warnings.append(f"Left out, as bytes, arrays, JSON or other objects: {', '.join(unusable)}.")
     return stored
+
+
+def _catalogue(
+    name: str, connection: sql.Connection, selection: Selection
+) -> tuple[Stored, dict[str, dict[str, Column]]]:
+    """The tables without their rows, and their columns. Of the views only the items': they repeat tables."""
+    inspector, dialect = sql.inspect(connection), connection.dialect.name
+    tables, repeating = inspector.get_table_names(), inspector.get_view_names()
+    if dialect == "postgresql":  # the rows of a partition, or of a table that inherits, are in its parent too
+        children = (
+            "SELECT relname FROM pg_class JOIN pg_inherits ON inhrelid = oid WHERE pg_table_is_visible(oid)"
+        )
+        repeating += [*inspector.get_materialized_view_names(), *connection.scalars(sql.text(children))]
+    names = {*tables, *repeating}
+    chosen = [each for each in sorted(names) if each == selection.items or each not in repeating]
+    types = {
+        table: {column["name"]: column["type"] for column in inspector.get_columns(table)}
+        for table in filter(selection.has, chosen)
+    }
+    stored = Stored(name, {table: pd.DataFrame(columns=list(types[table])) for table in types})
+    for table in (each for each in types if each in tables):
+        if key := inspector.get_pk_constraint(table)["constrained_columns"]:
+            stored.keys[table] = key
+        for link in inspector.get_foreign_keys(table):
+            place = table, tuple(link["constrained_columns"])
+            target, schema = _spelled(link["referred_table"], types), link["referred_schema"]
+            if target in types and schema in (None, inspector.default_schema_name):
+                onto = [_spelled(each, types[target]) for each in link["referred_columns"]]
+                stored.links[place] = (target, onto) if onto else target
+            else:
+                stored.links.setdefault(place, unread_target(target, schema))
+    ends = [
+        *stored.keys.items(),
+        *stored.links,
+        *(to for to in stored.links.values() if isinstance(to, tuple)),
+    ]
+    keyed = {(table, column) for table, columns in ends for column in columns}
+    selection.narrow(stored, names)
+    return stored, {
+        table: {
+            # A domain of PostgreSQL has its type within it.
+            column: Column(column, getattr(kind, "data_type", kind), dialect, (table, column) in keyed)
+            for column, kind in types[table].items()
+        }
+        for table in types
+    }
+
+
+def _spelled(name: str, names: Collection[str]) -> str:
+    """A link may write its target in another case."""
+    return (
+        name if name in names else next((each for each in names if each.casefold() == name.casefold()), name)
+    )
+
+
+def _check_size(connection: sql.Connection, stored: Stored) -> None:
+    """Judged by the first rows' size. No more rows are counted than would fill the memory."""
+    room, sizes = _memory.available() / _COPIES, {}
+    for table in stored.partial:
+        row_size = stored.frames[table].memory_usage(deep=True).sum() / _FIRST_ROWS
+        rows: sql.Select[Any] = (
+            sql.select(sql.literal_column("1")).select_from(sql.table(table)).limit(int(room / row_size) + 1)
+        )
+        count = connection.execute(sql.select(sql.func.count()).select_from(rows.subquery())).scalar_one()
+        sizes[table] = count * row_size
+    if sizes:
+        _memory.require(
+            _COPIES * sum(sizes.values()),
+            f"What was counted of {stored.name}",
+            f"the database is too large. Its largest table is {max(sizes, key=sizes.__getitem__)!r}. Leave "
+            "tables or columns out with ignore (--ignore-table, --ignore-column), or give fewer rows",
+        )

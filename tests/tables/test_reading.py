@@ -1,4 +1,4 @@
-"""Folders, SQLite and PostgreSQL, from Python and from the command line."""
+"""Folders, SQLite, PostgreSQL and MariaDB, from Python and from the command line."""
 
 import os
 import sqlite3
@@ -7,18 +7,21 @@ import uuid
 import zipfile
 
 import pandas as pd
+import pyarrow.parquet
 import pytest
 import sqlalchemy as sql
 
 import el_keras as el
 from el_keras.cli import main
+from el_keras.io.databases import read_stored
 from el_keras.io.sql import parsed_url
 
 # The names say nothing, so only what is declared can link these tables.
 SCHEMA = """
 CREATE TABLE people (no INTEGER PRIMARY KEY, town TEXT, taste TEXT);
-CREATE TABLE "odd ""name" (a TEXT, b BIGINT, price NUMERIC(6, 2), PRIMARY KEY (a, b));
-CREATE TABLE sales (buyer INTEGER REFERENCES people (no), x TEXT, y BIGINT, sold TIMESTAMP, paid BOOLEAN,
+CREATE TABLE "odd ""name" (a VARCHAR(9), b BIGINT, price NUMERIC(6, 2), PRIMARY KEY (a, b));
+CREATE TABLE sales (buyer INTEGER REFERENCES people (no), x VARCHAR(9), y BIGINT, sold TIMESTAMP,
+    paid BOOLEAN,
     FOREIGN KEY (x, y) REFERENCES "odd ""name" (a, b));
 CREATE VIEW asked AS SELECT no AS person_id, taste FROM people
 """
@@ -45,30 +48,69 @@ def fill(url, shop):
     }
     with sql.create_engine(url, poolclass=sql.NullPool).begin() as connection:
         for statement in SCHEMA.split(";"):
+            if connection.dialect.name == "mysql":
+                statement = statement.replace('"odd ""name"', '`odd "name`')
             connection.exec_driver_sql(statement)
         for name, frame in rows.items():
             frame.to_sql(name, connection, if_exists="append", index=False)
     return ["ab"[each] for each in taste]
 
 
+def new_database(variable, server):
+    if not (given := os.environ.get(variable)):
+        pytest.skip(f"needs a {server} server: set {variable} to its URL, as .ci/with-databases does")
+    name, url = f"shop_{uuid.uuid4().hex}", parsed_url(given)
+    run(url, f"CREATE DATABASE {name}")
+    yield url.set(database=name)
+    run(url, f"DROP DATABASE {name}")
+
+
+def run(url, script):
+    with sql.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sql.NullPool).connect() as connection:
+        for statement in script.split(";"):
+            connection.exec_driver_sql(statement)
+
+
 @pytest.fixture
 def postgres():
-    if not (given := os.environ.get("EL_KERAS_POSTGRES")):
-        pytest.skip("needs a PostgreSQL server: set EL_KERAS_POSTGRES to its URL, as .ci/run does")
-    name, url = f"shop_{uuid.uuid4().hex}", parsed_url(given)
-    with sql.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sql.NullPool).connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-        yield url.set(database=name)
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    yield from new_database("EL_KERAS_POSTGRES", "PostgreSQL")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def url(request, tmp_path):
-    return (
-        request.getfixturevalue("postgres")
-        if request.param == "postgres"
-        else sql.make_url(f"sqlite:///{tmp_path}/shop.db")
-    )
+@pytest.fixture
+def mariadb():
+    yield from new_database("EL_KERAS_MYSQL", "MariaDB")
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return sql.make_url(f"sqlite:///{tmp_path}/shop.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+def url(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def in_small_pieces(monkeypatch):
+    monkeypatch.setattr("el_keras.io.sql._FIRST_ROWS", 3)
+    monkeypatch.setattr("el_keras.io.sql_columns._ROWS_AT_ONCE", 2)
+
+
+@pytest.fixture
+def queries():
+    sent = []
+
+    def note(connection, cursor, statement, *others):
+        sent.append(" ".join(statement.split()))
+
+    sql.event.listen(sql.Engine, "before_cursor_execute", note)
+    yield sent
+    sql.event.remove(sql.Engine, "before_cursor_execute", note)
+
+
+def values(column):
+    return [None if pd.isna(each) else each for each in column]
 
 
 def test_from_a_database_to_a_file_of_predictions(url, shop, tmp_path, capsys):
@@ -94,6 +136,177 @@ def test_from_a_database_to_a_file_of_predictions(url, shop, tmp_path, capsys):
     said = "".join(capsys.readouterr())
     assert "sales.buyer links to people" in said and "outcomes: taste" in said
     assert not url.password or url.password not in stored + said + (tmp_path / "report.html").read_text()
+
+
+def test_pictures_are_left_out_by_name_and_never_fetched(url, queries):
+    kind, picture = ("BYTEA", "'\\xffd8ff'") if "postgres" in url.drivername else ("BLOB", "x'ffd8ff'")
+    run(url, f"CREATE TABLE pets (id INTEGER PRIMARY KEY, age INTEGER, photo {kind}, extra JSON)")
+    run(url, f"INSERT INTO pets VALUES (1, 3, NULL, '[1]'), (2, 9, {picture}, '[2]')")
+    queries.clear()
+    with pytest.warns(UserWarning, match="pets.photo, pets.extra"):
+        pets = el.read_tables(url, "pets").tables["pets"]
+    assert pets.to_dict("list") == {"id": [1, 2], "age": [3, 9]}
+    assert [each for each in queries if each.startswith("SELECT id")][0].startswith("SELECT id, age FROM")
+
+
+def test_only_what_is_used_is_selected(url, queries, in_small_pieces):
+    run(
+        url,
+        "CREATE TABLE pets (id INTEGER PRIMARY KEY, age INTEGER, secret INTEGER);"
+        "CREATE TABLE journal (line INTEGER);"
+        "INSERT INTO pets VALUES (1, 3, 0), (2, 9, 0), (3, 4, 0), (4, 5, 0);"
+        "INSERT INTO journal VALUES (1), (2), (3), (4)",
+    )
+    for choice in ({"ignore": ["journal", "pets.secret"]}, {"only": {"pets": ["id", "age"]}}):
+        queries.clear()
+        frames = read_stored(url, "pets", **choice).frames
+        assert list(frames) == ["pets"] and frames["pets"]["age"].tolist() == [3, 9, 4, 5]
+        assert not [each for each in queries if "secret" in each or "journal" in each]
+    queries.clear()
+    with pytest.warns(UserWarning, match="No link reaches the table 'journal'"):
+        assert list(read_stored(url, "pets", reached=lambda stored: []).frames) == ["pets"]
+    assert ["LIMIT" in each for each in queries if "FROM journal" in each] == [True]
+    with pytest.warns(UserWarning, match="'jurnal', which is not in"):
+        assert len(read_stored(url, "pets", ["jurnal"]).frames["journal"]) == 4
+
+
+def test_a_database_that_is_too_large_is_refused_before_it_is_read(
+    url, queries, in_small_pieces, monkeypatch
+):
+    run(url, f"CREATE TABLE hits (n INTEGER); INSERT INTO hits VALUES {', '.join(['(1)'] * 500)}")
+    monkeypatch.setattr("el_keras._memory.available", lambda: 4000)
+    with pytest.raises(MemoryError, match="largest table is 'hits'.*--ignore-table"):
+        el.read_tables(url, "hits")
+    assert all("LIMIT" in each for each in queries if "FROM hits" in each)
+
+
+def test_a_column_has_one_type_wherever_its_odd_value_stands(sqlite, in_small_pieces):
+    run(
+        sqlite,
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, amount REAL, owner INTEGER, code INTEGER, late, name TEXT);"
+        f"INSERT INTO t VALUES (1, 2.5, {LARGE + 1}, 1, 1, 'NA'), (2, 3, NULL, 2, 2, 'a'), (3, 4,"
+        "1, 3, 3, 'b'),"
+        "(4, 5, 2, 4, 4, 'c'), (5, '', '', 'x7', x'ff', CAST(x'e9' AS TEXT))",
+    )
+    with pytest.warns(UserWarning, match="t.late"):
+        frame = read_stored(sqlite, "t").frames["t"]
+    assert {name: values(column) for name, column in frame.items()} == {
+        "id": [1, 2, 3, 4, 5],
+        "amount": [2.5, 3, 4, 5, None],
+        "owner": [LARGE + 1, None, 1, 2, None],
+        "code": ["1", "2", "3", "4", "x7"],
+        "name": ["NA", "a", "b", "c", "\\xe9"],
+    }
+
+
+@pytest.mark.parametrize("server", ["postgres", "mariadb"])
+@pytest.mark.parametrize("first", [9 * 10**18, 10**24])
+def test_decimal_keys_stay_exact(request, server, first, in_small_pieces):
+    run(
+        url := request.getfixturevalue(server),
+        "CREATE TABLE cards (no NUMERIC(25) PRIMARY KEY, fee NUMERIC(5, 2));"
+        "CREATE TABLE uses (paid_by NUMERIC(25) REFERENCES cards (no), amount INTEGER);"
+        f"INSERT INTO cards VALUES (5, 1), (6, 1.25), ({first + 1}, 2), ({first + 2}, NULL);"
+        f"INSERT INTO uses VALUES ({first + 2}, 1), (NULL, 2), (6, 3)",
+    )
+    cards = el.read_tables(url, "cards")
+    assert list(map(int, cards.ids)) == [5, 6, first + 1, first + 2]
+    assert cards.database.links[0].rows.tolist() == [3, -1, 1]
+    assert values(cards.tables["cards"]["fee"]) == [1, 1.25, 2, None]
+
+
+def test_the_types_of_postgres(postgres, in_small_pieces):
+    run(
+        postgres,
+        "CREATE TYPE tier AS ENUM ('1', '2'); CREATE DOMAIN moment AS timestamptz;"
+        "CREATE TABLE t (id uuid PRIMARY KEY, tier tier, until timestamp, seen moment, day date,"
+        "wait interval,"
+        "usage float8[], place point, span int4range);"
+        f"INSERT INTO t VALUES ('{uuid.UUID(int=1)}', '1', 'infinity', '-infinity', 'infinity',"
+        f"'2 days', '{{1}}',"
+        f"'(1,2)', '[1,2)'), ('{uuid.UUID(int=2)}', '2', '2024-03-01 10:00', '2024-03-01 10:00+02',"
+        "'2024-03-01',"
+        "NULL, NULL, NULL, NULL)",
+    )
+    with pytest.warns(UserWarning, match="t.usage, t.place, t.span"):
+        frame = read_stored(postgres, "t").frames["t"]
+    assert {name: values(column) for name, column in frame.items()} == {
+        "id": [str(uuid.UUID(int=1)), str(uuid.UUID(int=2))],
+        "tier": ["1", "2"],
+        "until": [None, pd.Timestamp("2024-03-01 10:00")],
+        "seen": [None, pd.Timestamp("2024-03-01 08:00Z")],
+        "day": [None, pd.Timestamp("2024-03-01")],
+        "wait": [pd.Timedelta(days=2), None],
+    }
+    assert frame["tier"].dtype == "category"
+
+
+def test_the_types_of_mariadb(mariadb, in_small_pieces):
+    run(
+        mariadb,
+        "SET sql_mode = '';"
+        "CREATE TABLE t (id binary(4) PRIMARY KEY, other binary(16), gone bit(1),"
+        "n bigint unsigned, seen datetime);"
+        "INSERT INTO t VALUES (x'f1f1f1f1', UNHEX(REPEAT('ab', 16)), 0, 1, '2024-03-01 10:00'),"
+        f"(x'f2f2f2f2', NULL, 1, 2, '2024-03-02'), (x'f3f3f3f3', NULL, NULL, {2**64 - 1}, '0000-00-00')",
+    )
+    frame = read_stored(mariadb, "t").frames["t"]
+    assert {name: values(column) for name, column in frame.items()} == {
+        "id": ["f1f1f1f1", "f2f2f2f2", "f3f3f3f3"],
+        "other": ["ab" * 16, None, None],
+        "gone": [False, True, None],
+        "n": ["1", "2", str(2**64 - 1)],
+        "seen": [pd.Timestamp("2024-03-01 10:00"), pd.Timestamp("2024-03-02"), None],
+    }
+    assert frame["gone"].dtype == "boolean"
+    with pytest.raises(ValueError, match="must end in a database's name"):
+        el.read_tables(mariadb._replace(database=None), "t")
+
+
+def test_inherited_rows_and_partitions_are_read_once(postgres):
+    run(
+        postgres,
+        "CREATE TABLE people (no int PRIMARY KEY) PARTITION BY RANGE (no);"
+        "CREATE TABLE early PARTITION OF people FOR VALUES FROM (0) TO (9);"
+        "INSERT INTO people VALUES (1), (2);"
+        "CREATE TABLE sales (buyer int REFERENCES people, amount int);"
+        "CREATE TABLE recent () INHERITS (sales);"
+        "INSERT INTO recent VALUES (1, 5), (2, 7)",
+    )
+    stored = read_stored(postgres, "people")
+    assert {table: len(frame) for table, frame in stored.frames.items()} == {"people": 2, "sales": 2}
+    assert stored.links == {("sales", ("buyer",)): ("people", ["no"])}
+
+
+def test_a_link_to_a_table_that_is_not_read_is_no_amount_and_no_other_link(postgres):
+    run(
+        postgres,
+        "CREATE SCHEMA auth; CREATE TABLE auth.users (id int PRIMARY KEY);"
+        "INSERT INTO auth.users VALUES (1), (2);"
+        "CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users VALUES (1), (2);"
+        "CREATE TABLE sales (id int PRIMARY KEY, user_id int REFERENCES auth.users,"
+        "clerk int REFERENCES users);"
+        "INSERT INTO sales VALUES (1, 1, 2), (2, 2, 1)",
+    )
+    for ignore, clerks in (([], "users"), (["users"], "keys of users")):
+        links = el.read_tables(postgres, "sales", ignore=ignore).database.links
+        assert {str(link): link.target for link in links} == {
+            "sales.user_id": "keys of users in auth",
+            "sales.clerk": clerks,
+        }
+
+
+def test_a_duckdb_file_is_refused_by_name(tmp_path):
+    (path := tmp_path / "shop.db").write_bytes(
+        b"\x07" * 8 + b"DUCK" + (64).to_bytes(8, "little") + bytes(4076)
+    )
+    with pytest.raises(ValueError, match="DuckDB database.*EXPORT DATABASE"):
+        el.read_tables(path, "people")
+
+
+def test_large_keys_with_gaps_stay_exact_in_parquet(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.table({"owner": [LARGE + 1, None]}), tmp_path / "pets.parquet")
+    assert values(read_stored(tmp_path, "pets").frames["pets"]["owner"]) == [LARGE + 1, None]
 
 
 def test_a_connection_only_reads(postgres):
