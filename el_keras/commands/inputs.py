@@ -10,7 +10,7 @@ from el_keras.io.databases import local_path
 from el_keras.io.descriptions import read_descriptions
 from el_keras.io.files import InputFile
 from el_keras.io.graphs import read_graph_file
-from el_keras.io.ids import both_sides, check_spelling
+from el_keras.io.ids import both_sides, check_counting, check_spelling
 from el_keras.io.labels import read_lexicon
 from el_keras.io.nodes import TEXTS, Meanings, NodeFile, read_node_file
 from el_keras.io.tables import Table
@@ -87,6 +87,8 @@ class Inputs:
             else [each for each in self.paths if each not in self._option("edges")]
         )
         self._files[path].one_of_several = len(set(alike)) > 1 or ("id" in roles and self._graph_took_id)
+        sources = {each for name in ("edges", "nodes", "texts", "tables") for each in self._option(name)}
+        self._files[path].beside_others = bool(sources - {path})
         return self._files[path]
 
     def _meet(self, file: InputFile, ids: Collection[str], notes: list[str]) -> list[str]:
@@ -94,6 +96,8 @@ class Inputs:
         new = [item for item in ids if item not in self.known]
         if self.known:
             check_spelling(file, set(new), self.known)
+            if self.options.command not in ("predict", "update"):  # there, the next number is a new item
+                check_counting(file, set(ids), self.known)
             if len(new) == len(ids) and self.options.command != "predict":
                 raise ValueError(
                     f"{file} shares no id with the other sources. It has {both_sides(new, self.known)}; "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -154,14 +154,11 @@ class Items:
     def check_counts_like(self, other: Items, spelled: type = int) -> None:
         """Refuses ids that count from 1 beside these, if they count from 0."""
         size = len(self)
-        if spelled(0) in other or spelled(size) not in other or self.ids != list(map(spelled, range(size))):
-            return
-        if all(item in self or item == spelled(size) for item in other.ids):
+        if is_off_by_one(self._row_of, other._row_of, spelled):
             raise ValueError(
                 f"One source's rows are numbered from 0 to {size - 1}, and another's ids run from 1 to "
-                f"{size}. "
-                f"If row 0 is item 1, give the rows ids=range(1, {size + 1}); if not, give the other source "
-                "the id 0 too."
+                f"{size}. If row 0 is item 1, give the rows ids=range(1, {size + 1}); if not, give the other "
+                "source the id 0 too."
             )
 
     def positions_in(self, union: Items) -> np.ndarray:
@@ -210,6 +207,14 @@ class _Followed(Items):
 
     def followed_by(self, ids: list[Hashable]) -> Items:
         return _Followed(self._first, self._later + ids)
+
+
+def is_off_by_one(rows: Collection[Any], ids: Collection[Any], spelled: type = int) -> bool:
+    """Whether `rows` are the numbers 0 to n - 1, and `ids` lie in 1 to n and reach n."""
+    last = spelled(len(rows))
+    if spelled(0) in ids or last not in ids or not all(spelled(row) in rows for row in range(len(rows))):
+        return False
+    return all(item in rows or item == last for item in ids)
 
 
 def is_missing(value: Any) -> bool:

@@ -4,6 +4,7 @@ Work that was skipped, cancelled or rejected gives no label. Where annotators di
 them must agree on the whole answer, or the item is unlabelled.
 """
 
+import ast
 import json
 import re
 from collections import Counter, defaultdict
@@ -20,11 +21,11 @@ from el_keras.sources.values import is_prose
 Answer = frozenset[str]
 Row = dict[str, str]
 ITEM_ID = "item_id"  # in the tasks of `suggest`, since Label Studio's exports have an `id` of their own
+OBJECT = re.compile(r"""(\[\s*)?\{\s*["'][^"']*["']\s*:""")  # the start of one, or of a list of them
 
 _STUDIO_COLUMNS = (
     "annotator annotation_id created_at updated_at lead_time agreement was_cancelled history reviews state"
 )
-_STUDIO_NAMES = ("label", "labels", "sentiment", "choice")  # of the choices in its templates
 _FEW_TASKS = 7  # the answers to so few may be all alike, or all different
 _PRODIGY_COLUMNS = re.compile(r"_.*|config\..*|label|accept|answer|options|spans|tokens|versions|sessions")
 _ANSWERS = {"accept", "reject", "ignore"}
@@ -52,19 +53,22 @@ def _rows(cells: Cells) -> list[Row]:
     ]
 
 
-def _settled(votes: Sequence[Sequence[Answer]], items: Sequence[str], notes: list[str]) -> list[Any]:
-    """A column of what most annotators said of each item: plain labels, unless some item has several."""
-    answers = []
+def _settled(
+    votes: Sequence[Sequence[Answer]], items: Sequence[str], notes: list[str], empty_is_answer: bool = False
+) -> list[Any]:
+    """A column of what most annotators said of each item: plain labels, unless some has several or none."""
+    answers: list[list[str] | None] = []
     for each in votes:
         answer, count = Counter(each).most_common(1)[0] if each else (frozenset(), 0)
-        answers.append(sorted(answer) if 2 * count > len(each) else [])
+        answers.append(sorted(answer) if 2 * count > len(each) and (answer or empty_is_answer) else None)
     if disputed := [at for at, each in enumerate(votes) if len(set(each)) > 1]:
-        left = sum(not answers[at] for at in disputed)
+        left = sum(answers[at] is None for at in disputed)
         notes.append(
             f"annotators disagree on {len(disputed):,} items: {some(repr(items[at]) for at in disputed)}; "
             f"{len(disputed) - left:,} have the majority's label, and {left:,} stay unlabelled"
         )
-    return answers if any(each[1:] for each in answers) else ["".join(each) for each in answers]
+    plain = all(len(each) == 1 for each in answers if each is not None)
+    return [each[0] if each else "" for each in answers] if plain else answers
 
 
 def _chosen(value: Any) -> Answer:
@@ -77,6 +81,14 @@ def _chosen(value: Any) -> Answer:
         return frozenset()
     paths = (" / ".join(path) for path in value.get("taxonomy", ()))
     return as_names([*value.get("choices", ()), *paths, value.get("rating"), value.get("number")])
+
+
+def choices_in(cell: str) -> list[str] | None:
+    """Those of a value of Label Studio, written as JSON or by Python. None for any other cell."""
+    for parse in (json.loads, ast.literal_eval) if OBJECT.match(cell) else ():
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return sorted(_chosen(parse(cell)))
+    return None
 
 
 def _is_withdrawn(annotation: Mapping[str, Any]) -> bool:
@@ -136,10 +148,10 @@ def _grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
 
 def _studio_answer(row: Row, name: str) -> Answer:
     cell = row.get(f"{name}.choices") or row.get(name, "")
-    if cell.startswith(("{", "[")):
-        with suppress(ValueError):
-            return _chosen(json.loads(cell))
-    return as_names([cell])
+    listed = choices_in(cell)
+    if listed is None and cell.startswith("["):
+        listed = parse_list(cell)
+    return as_names([cell] if listed is None else listed)
 
 
 def _studio_table(rows: list[Row], notes: list[str]) -> Cells:
@@ -162,15 +174,14 @@ def _studio_table(rows: list[Row], notes: list[str]) -> Cells:
         name
         for name in votes
         if f"{name}.choices" in rows[0]
-        or any(row.get(name, "").startswith('{"choices"') for row in rows)
+        or any(choices_in(row.get(name, "")) for row in rows)
         or any(len(set(each)) > 1 for each in votes[name])
     ]
     waiting = [row for row in rows if not row["annotation_id"]]
     possible = [name for name in votes if any(votes[name]) and not any(row.get(name) for row in waiting)]
     like_classes = [name for name in possible if 1 < len(set(columns[name])) < len(tasks)] or possible
-    questions = certain or [name for name in possible if name in _STUDIO_NAMES] or possible
-    if len(tasks) > _FEW_TASKS and not certain:
-        questions = [name for name in questions if name in like_classes] or like_classes
+    # A name such as `label` is no evidence, since an imported column may bear it too.
+    questions = certain or (like_classes if len(tasks) > _FEW_TASKS else possible)
     notes = [*notes, "read as Label Studio's export"]
     for name in questions:
         columns[name] = _settled(votes[name], columns[key], notes)
@@ -194,7 +205,12 @@ def _prodigy(rows: list[Row], notes: list[str]) -> Cells:
     notes = [*notes, "read as Prodigy's export"]
     if unused := len(rows) - answers["accept"]:
         notes.append(f"{unused:,} records give no label: {answers['reject']:,} rejected, the others ignored")
-    columns["label"] = _settled(list(map(_prodigy_votes, items)), names, notes)
+    # Where any number of options may be ticked, to accept with none is an answer too.
+    multiple = any(
+        row.get("config.choice_style") == "multiple" or len(parse_list(row.get("accept", "")) or ()) > 1
+        for row in rows
+    )
+    columns["label"] = _settled([_prodigy_votes(item, multiple) for item in items], names, notes, multiple)
     asked = {row.get("label", "") for row in rows}
     if len(asked) == 1 and all(asked) and "accept" not in rows[0]:
         said = [
@@ -205,20 +221,28 @@ def _prodigy(rows: list[Row], notes: list[str]) -> Cells:
         notes.append(
             f"every record asks about {min(asked)!r}; --label-column answer learns accept against reject"
         )
-    return from_columns(columns, notes=notes, roles={"label": ["label"]}, tool_ids="id" not in columns)
+    return from_columns(
+        columns,
+        notes=notes,
+        roles={"label": ["label"]},
+        tool_ids="id" not in columns,
+        empty_is_answer=multiple,
+    )
 
 
-def _prodigy_votes(records: list[Row]) -> list[Answer]:
+def _prodigy_votes(records: list[Row], multiple: bool) -> list[Answer]:
     votes = []
     accepted: dict[str, Answer] = defaultdict(frozenset)  # by annotator
     rejected: dict[str, Answer] = defaultdict(frozenset)
     for row in records:
-        if row.get("accept"):
-            votes += [as_names(parse_list(row["accept"]) or ())] * (row["answer"] == "accept")
+        if row.get("accept") or row.get("options"):
+            ticked = as_names(parse_list(row.get("accept", "")) or ())
+            if row["answer"] == "accept" and (ticked or multiple):
+                votes.append(ticked)
         elif row["answer"] in ("accept", "reject"):
             annotator = row.get("_annotator_id") or row.get("_session_id", "")
             (accepted if row["answer"] == "accept" else rejected)[annotator] |= as_names([row.get("label")])
-    votes = list(filter(None, [*votes, *accepted.values()]))
+    votes += filter(None, accepted.values())
     # To reject a label that is also accepted is a vote against it, from one who has cast no other.
     return votes + [
         frozenset()

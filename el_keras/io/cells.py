@@ -54,6 +54,7 @@ class Cells:
     text_columns: Sequence[str] = ()  # those that the format itself types as text
     roles: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the columns that it gives each role
     tool_ids: bool = False  # whether a labelling tool numbered the rows, and not the user
+    empty_is_answer: bool = False  # whether an empty list of labels says that none applies
 
     @classmethod
     def from_arrow(cls, flat: Any, widths: Any, lines: Any, shielded: bool = True, **facts: Any) -> Cells:

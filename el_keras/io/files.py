@@ -38,6 +38,7 @@ class InputFile:
         default_factory=dict
     )  # by role: names or numbers to look for
     one_of_several: bool = False  # then `columns` may be meant for the others
+    beside_others: bool = False  # whether other files describe its items too
     _inner_name: str = ""  # of the one file in a zip archive
 
     @classmethod

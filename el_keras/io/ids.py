@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
 from el_keras._atomic import PathLike
+from el_keras.data.items import is_off_by_one
 from el_keras.io.cells import some
 from el_keras.io.files import InputFile
 from el_keras.io.list_columns import is_list_column
@@ -56,6 +57,8 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
         return told
     if told is not None and named("label", [table.name(told)]):  # the format says so
         return told
+    if table.cells.tool_ids and (repeats or table.file.beside_others):
+        return _users_own_ids(table, known)
     free = [
         at
         for at in table.free
@@ -68,9 +71,6 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
         for at in cells
     }
     keys = [at for at in distinct if table.is_key(at) or table.name(at) in ("id", "ID")]
-    if told is not None and table.cells.tool_ids:  # a key of the user's own goes before the tool's numbers
-        own = [at for at in keys if at != told and 2 * matches[at] > len(cells[at])]
-        told = own[0] if len(own) == 1 else told
     if told is not None:
         outranked = not known and keys and plain(table.name(told)) == "name"
         if matches.get(told) or not (outranked or any(2 * matches[at] > len(cells[at]) for at in distinct)):
@@ -109,6 +109,20 @@ def _id_column(table: Table, known: Collection[str], repeats: bool) -> int | Non
     return _refuse(table, table.free) if all(map(str.isdecimal, cells[first])) else None
 
 
+def _users_own_ids(table: Table, known: Collection[str]) -> int:
+    """A labelling tool numbers its tasks itself, so those numbers name no item of another file."""
+    found = []
+    for at in (at for at in table.free if table.name(at) != "id"):
+        cells = table.sample.texts(at)
+        # Small numbers may be ids by chance, so they also need the name of one.
+        plausible = table.is_key(at) or named("id", [table.name(at)]) or not table.is_numeric(at)
+        if plausible and 2 * sum(item in known for item in set(cells)) > len(cells):
+            found.append(at)
+    if len(found) != 1:
+        raise table.doubt("id", found or table.free, "; a labelling tool's own numbers are not taken unasked")
+    return found[0]
+
+
 def _refuse(table: Table, columns: Sequence[int]) -> int:
     raise table.doubt("id", columns, f"; --id-column {NONE} numbers the rows")
 
@@ -129,6 +143,17 @@ def check_spelling(file: InputFile, ids: Collection[str], known: Collection[str]
             raise ValueError(
                 f"{file}: the ids {twins[0]!r} and {wholes[twins[0]]!r} differ only by '.0', and ids are "
                 "compared as text. Write whole numbers without it."
+            )
+
+
+def check_counting(file: InputFile, ids: Collection[str], known: Collection[str]) -> None:
+    """Refuse rows that count from 0 beside ids that count from 1, since each would go to its neighbour."""
+    for rows, others in ((ids, known), (known, ids)):
+        if is_off_by_one(rows, others, str):
+            raise ValueError(
+                f"Of {file} and the other files, one numbers its rows from 0 to {len(rows) - 1}, and "
+                f"another's ids run from 1 to {len(rows)}. Count from 0 in both, or give the rows their ids: "
+                "in a column id, or in an array named ids."
             )
 
 

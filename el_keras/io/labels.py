@@ -11,7 +11,7 @@ from el_keras._atomic import PathLike
 from el_keras.io.by_text import ids_by_text
 from el_keras.io.cells import some
 from el_keras.io.files import InputFile
-from el_keras.io.ids import ROW_NUMBERS, both_sides, check_spelling, table_ids
+from el_keras.io.ids import ROW_NUMBERS, both_sides, check_counting, check_spelling, table_ids
 from el_keras.io.list_columns import label_lists, vectors_in
 from el_keras.io.lists import are_numbers, are_vectors, as_marks, as_names
 from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, room_for, row_ids
@@ -50,7 +50,7 @@ def read_labels(
     file = source.file if isinstance(source, Table) else InputFile.of(source)
     tables = []
     if (matrices := read_matrices(file)) is not None:
-        labels, names, notes = _matrix_labels(file, matrices, columns, numeric)
+        ids, labels, names, notes = _matrix_labels(file, matrices, columns, numeric)
     else:
         file.columns = {**file.columns, "label": columns}
         table = source if isinstance(source, Table) else open_table(file, ("id", "label"), known)
@@ -74,6 +74,7 @@ def read_labels(
             if table is source
             else table.summary()
         )
+    check_counting(file, set(ids), known)
     ids = [item for item in labels if item in known]
     unmatched = [item for item in labels if item not in known]
     check_spelling(file, set(unmatched), known)
@@ -176,9 +177,9 @@ def _check_repeats(table: Table, column: int, several_files: bool) -> None:
 
 
 def _listed_labels(
-    table: Table, column: int, lists: list[list[Any]], numeric: bool
+    table: Table, column: int, lists: list[list[Any] | None], numeric: bool
 ) -> tuple[list[tuple[Any, ...]], list[str]]:
-    """Each row's values, and the outputs' names. Where no row has two labels, they are classes."""
+    """Each row's values, and the outputs' names. Where every answer is one label, they are classes."""
     filled = [each for each in lists if each]
     ticks = are_numbers(filled) and all(len(each) > 1 and set(each) <= {0, 1} for each in filled)
     if filled and (numeric or (ticks and are_vectors(filled))):
@@ -187,12 +188,12 @@ def _listed_labels(
             raise table.fault(row, "the list of values has a gap")
         return list(map(tuple, vectors.tolist())), list(map(str, range(vectors.shape[1])))
     for row, each in enumerate(lists):
-        if any(isinstance(value, float) and value % 1 for value in each):
+        if any(isinstance(value, float) and value % 1 for value in each or ()):
             raise table.fault(row, "the list holds amounts, not labels; for those use fit --regression")
-    sets = list(map(as_names, lists))
-    if all(len(each) < 2 for each in sets):
-        return [tuple(each) for each in sets], []
+    sets = [as_names(each or ()) for each in lists]
     names = sorted(set().union(*sets))
+    if len(names) < 2 or ([] not in lists and all(len(each) < 2 for each in sets)):
+        return [tuple(each) for each in sets], []
     return list(map(tuple, as_marks(sets, names).tolist())), names
 
 
@@ -204,7 +205,8 @@ def _table_labels(
     names: list[str] = []
     if len(chosen) == 1 and (lists := label_lists(table, chosen[0], joined)) is not None:
         values, names = _listed_labels(table, chosen[0], lists, numeric)
-        shown = [[cell if as_names(each) else "" for cell, each in zip(shown[0], lists, strict=True)]]
+        answers = zip(shown[0], lists, values, strict=True)
+        shown = [[cell if each is not None and value else "" for cell, each, value in answers]]
     elif numeric or len(chosen) > 1:
         parsed = (table.parsed(at, "value", _numbers_or_blank).tolist() for at in chosen)
         values = list(zip(*parsed, strict=True))
@@ -241,7 +243,8 @@ def _table_labels(
 
 def _matrix_labels(
     file: InputFile, matrices: dict[str, Any], columns: Sequence[str], numeric: bool
-) -> tuple[Labels, list[str], list[str]]:
+) -> tuple[list[str], Labels, list[str], list[str]]:
+    """The ids of all rows, the labels, the outputs' names, and notes."""
     fitting = [name for name in matrices if name.lower() in LABEL_ARRAYS or len(matrices) == 1]
     name = pick(file, matrices, LABEL_ARRAYS, fitting)
     room_for(matrices[name].shape, np.prod(matrices[name].shape, dtype=float))
@@ -261,8 +264,9 @@ def _matrix_labels(
             () if np.isnan(row).any() else tuple(f"{value:.15g}" if as_text else value for value in row)
             for row in matrix.astype(np.float64).tolist()
         ]
-    labels = {str(item): row for item, row in zip(ids or range(len(rows)), rows, strict=True) if row}
-    return labels, names, [f"labels from the array {name!r}", *[ROW_NUMBERS] * (not ids)]
+    notes = [f"labels from the array {name!r}", *[ROW_NUMBERS] * (not ids)]
+    ids = ids or list(map(str, range(len(rows))))
+    return ids, {item: row for item, row in zip(ids, rows, strict=True) if row}, names, notes
 
 
 def read_lexicon(file: InputFile | PathLike, notes: list[str] | None = None) -> dict[str, Any]:

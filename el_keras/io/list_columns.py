@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from el_keras.io import lists
+from el_keras.io.annotations import OBJECT, choices_in
 from el_keras.io.tables import Table
 from el_keras.sources.values import GAPS, is_number
 
@@ -86,23 +87,26 @@ def spread(table: Table, column: int, earlier: Sequence[str]) -> dict[str, np.nd
     return {f"{name}={member}": part for member, part in zip(members, marks.T, strict=True)}
 
 
-def label_lists(table: Table, column: int, joined: bool) -> list[list[Any]] | None:
-    """Each row's labels, where a cell may hold several; None for a column of plain labels.
+def label_lists(table: Table, column: int, joined: bool) -> list[list[Any] | None] | None:
+    """Each row's labels or None, where a cell may hold several; None for a column of plain labels.
 
     With `joined`, `a#b` is two labels if the column also has `a` and `b` alone, or the table is doccano's.
     """
     cells = table.cells.texts(column)
     distinct = set(cells)
-    bracketed = [cell for cell in distinct if cell[:1] == "[" or cell[1:2] in ("'", '"')]
-    if any(lists.parse_list(cell) is not None for cell in bracketed):
-        parsed = {cell: lists.parse_list(cell) for cell in bracketed}
-        rows = [[cell] * bool(cell) if (each := parsed.get(cell)) is None else each for cell in cells]
-        for row, each in enumerate(rows):
-            if lists.are_nested([each]) or lists.CUT in each:
-                raise table.fault(
-                    row, f"{cells[row][:60]!r} is no list of labels. Only labels of whole items are read"
-                )
-        return rows
+    bracketed = (cell for cell in distinct if cell[:1] == "[" or cell[1:2] in ("'", '"'))
+    parsed = {cell: choices_in(cell) or lists.parse_list(cell) for cell in bracketed}
+    for cell, each in parsed.items():
+        if lists.are_nested([each]) or lists.CUT in (each or ()) or (each is None and OBJECT.match(cell)):
+            raise table.fault(
+                cells.index(cell), f"{cell[:60]!r} is no list of labels. Only labels of whole items are read"
+            )
+    if any(each is not None for each in parsed.values()):
+        rows = [[cell] if parsed.get(cell) is None else parsed[cell] for cell in cells]
+        return [
+            each if lists.as_names(each or ()) or (each == [] and table.cells.empty_is_answer) else None
+            for each in rows
+        ]
     header = set(table.header or ())
     for mark in _JOINS if joined else ():
         parts = {cell: lists.split_joined(cell, mark) for cell in distinct if cell and not is_number(cell)}
@@ -112,5 +116,5 @@ def label_lists(table: Table, column: int, joined: bool) -> list[list[Any]] | No
             each <= distinct or (as_doccano and (each & distinct or "Comments" in header)) for each in several
         ):
             table.notes.append(f"{mark!r} joins several labels; --classification keeps each cell one class")
-            return [parts.get(cell, [cell] * bool(cell)) for cell in cells]
+            return [parts.get(cell, [cell]) if cell else None for cell in cells]
     return None

@@ -109,11 +109,9 @@ def read_nodes(
                 cell or None for cell in found.table.cells.texts(column)
             ]
     if label is not None and (listed := label_lists(found.table, column, joined=False)):
-        sets = [sorted(as_names(each)) for each in listed]
-        several = any(each[1:] for each in sets)
-        found.values[found.table.name(column)] = [
-            (each if several else "".join(each)) or None for each in sets
-        ]
+        sets = [each and sorted(as_names(each)) for each in listed]
+        several = any(len(each) != 1 for each in sets if each is not None)
+        found.values[found.table.name(column)] = sets if several else [each and each[0] for each in sets]
     return found.values
 
 

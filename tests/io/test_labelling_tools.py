@@ -4,12 +4,15 @@ import json
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from el_keras import read_nodes
 from el_keras.cli import main, make_parser
 from el_keras.commands.inputs import Inputs
 from el_keras.commands.labels import labels_from
+from el_keras.commands.sources import read_sources
 
 TEXTS = [f"the {thing} in room {at} is out of order" for at, thing in enumerate(["tap", "lamp"] * 3)]
 # What each annotator said of each text. None is a task that was skipped.
@@ -215,3 +218,99 @@ def test_suggested_tasks_come_back_as_labels(source, name, capsys):
     found = labels_from(inputs)
     assert (found.ids, list(found.y)) == ([each["item_id"] for each in data], trades)
     assert main([*line[:-1], "tasks.csv"]) == 2 and "in .json" in capsys.readouterr().err
+
+
+def labels_on_graph(line):
+    pd.DataFrame({"source": range(1, 12), "target": range(2, 13)}).to_csv("edges.csv", index=False)
+    inputs = Inputs(make_parser().parse_args(f"fit --edges edges.csv {line}".split()))
+    read_sources(inputs)
+    found = labels_from(inputs)
+    return dict(zip(found.ids, found.y, strict=True))
+
+
+def numbered_tasks(form, column):
+    """The tasks 1 to 3, which show the nodes 9, 7 and 11."""
+    said = list(enumerate([(9, "water"), (7, "power"), (11, "water")], 1))
+    if form == "export.json":
+        tasks = [{"id": at, "data": {column: node}, "annotations": [annotation(y)]} for at, (node, y) in said]
+    elif form == "export.csv":
+        done = {"annotator": 1, "annotation_id": 1, "lead_time": 2}
+        tasks = [{"id": at, column: node, "trade": {"choices": [y]}, **done} for at, (node, y) in said]
+    else:
+        tasks = [
+            {"_input_hash": at, "meta": {column: node}, "accept": [y], "answer": "accept"}
+            for at, (node, y) in said
+        ]
+    return save(tasks, form)
+
+
+@pytest.mark.parametrize("form", ["export.json", "export.csv", "export.jsonl"])
+def test_a_tasks_number_is_never_taken_for_a_node(form):
+    right = {"9": "water", "7": "power", "11": "water"}
+    assert labels_on_graph(f"--labels {numbered_tasks(form, 'node')}") == right
+    assert labels_on_graph(f"--nodes {form} --labels {form}") == right
+    numbered_tasks(form, "room")
+    for line in (f"--labels {form}", f"--nodes {form} --labels {form}"):
+        with pytest.raises(ValueError, match="'room'.*--id-column"):
+            labels_on_graph(line)
+    assert labels_on_graph(f"--labels {form} --id-column room") == right
+
+
+def test_an_imported_column_is_not_taken_for_the_answers_by_its_name():
+    rows = [
+        {"id": at, "text": f"{TEXTS[at % 2]} again {at}", "label": "abb"[at % 3], "trade": "wp"[at % 2]}
+        | {"annotator": 1, "annotation_id": at + 1, "lead_time": 2}
+        for at in range(12)
+    ]
+    line = f"--texts {save(rows, 'export.csv')} --labels export.csv"
+    with pytest.raises(ValueError, match="'label', 'trade'.*--label-column"):
+        read(line)
+    assert list(read(f"{line} --label-column trade")[0].values()) == list("wp" * 6)
+
+
+@pytest.mark.parametrize("written", [json.dumps, str, lambda value: json.dumps([value])])
+def test_an_object_in_a_cell_is_its_choices_or_an_error_and_never_a_class(written):
+    def labels(value):
+        cells = ["power", written(value), ""]
+        pd.DataFrame({"text": TEXTS[:3], "label": cells}).to_csv("all.csv", index=False)
+        return list(read("--texts all.csv --label-column label")[0].values())
+
+    assert labels({"choices": ["water", "power"]}) == [{"power"}, {"water", "power"}]
+    assert labels({"choices": ["water"]}) == ["power", "water"]
+    with pytest.raises(ValueError, match="line 3: .* is no list of labels"):
+        labels({"water": 0.9})
+
+
+def test_nothing_ticked_is_an_answer_only_in_a_multiple_choice():
+    def labels(style, *answers):
+        records = [
+            {"text": text, "config": {"choice_style": style}, "accept": ticked.split(), "answer": answer}
+            for text, (ticked, answer) in zip(TEXTS, answers, strict=False)
+        ]
+        return list(read(f"--texts {save(records, 'db.jsonl')} --labels db.jsonl")[0].values())
+
+    answers = [("water", "accept"), ("power", "accept"), ("", "accept"), ("", "ignore"), ("", "reject")]
+    assert labels("multiple", *answers) == [{"water"}, {"power"}, set()]
+    assert read_nodes("db.jsonl", label="label", id="none")["label"].tolist()[1:4] == [["power"], [], None]
+    assert labels("single", *answers) == ["water", "power"]
+    assert labels("multiple", *answers[:2]) == ["water", "power"]
+    assert labels(None, ("water power", "accept"), ("", "accept")) == [{"water", "power"}, set()]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--edges from_1.csv --nodes x.npy --labels labels.csv",
+        "--edges from_1.csv --labels y.npy",
+        "--edges links.npy --labels labels.csv",
+        "--nodes x.npy --labels labels.csv",
+    ],
+)
+def test_ids_that_count_from_1_are_refused_beside_rows(line, capsys):
+    pd.DataFrame({"source": range(1, 12), "target": range(2, 13)}).to_csv("from_1.csv", index=False)
+    pd.DataFrame({"id": [1, 2, 11, 12], "label": list("aabb")}).to_csv("labels.csv", index=False)
+    np.save("x.npy", np.arange(36.0).reshape(12, 3))
+    np.save("links.npy", np.eye(12, k=1))
+    np.save("y.npy", [np.nan, 0, 0, 1, 1, *[np.nan] * 7])
+    assert main(f"fit {line} --predictions out.csv".split()) == 2
+    assert "from 0 to 11, and another's ids run from 1 to 12" in capsys.readouterr().err
