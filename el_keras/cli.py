@@ -320,8 +320,14 @@ def make_parser() -> argparse.ArgumentParser:
     _add_update(command("update", "Bring a saved model up to date with today's sources and more labels."))
     _add_advice(command)
 
-    evaluate = command("evaluate", "Compare the method with its rivals on random splits of your labels.")
+    evaluate = command("evaluate", "Compare the method with its rivals on held-out labels of yours.")
     _add_data(evaluate)
+    _add_tables(evaluate)
+    _add_group_and_time(
+        evaluate.add_argument,
+        "the column that holds each item's group; whole groups are held out",
+        "the column that holds each item's time; the latest are held out. With --tables it is T.C",
+    )
     add_running(evaluate)
     evaluate.add_argument(
         "--out",

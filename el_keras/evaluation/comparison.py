@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from el_keras.data.labels import REGRESSION, Labels
-from el_keras.evaluation.protocol import Known, Share, Splitter, score
+from el_keras.evaluation.protocol import Apart, Known, Share, Splitter, score
 from el_keras.evaluation.runner import Record, Study
 from el_keras.evaluation.verdicts import verdict, winner
 
@@ -154,7 +154,8 @@ class Comparison(Study):
 
     def run(self, split: int, methods: list[str]) -> Iterator[Record]:
         parts = self.splitter(self.samples, split)
-        known, test = Known.of(self.samples, parts, self.metric), self.samples.take(parts.test)
+        structure = self.splitter.structure if isinstance(self.splitter, Apart) else None
+        known, test = Known.of(self.samples, parts, self.metric, structure), self.samples.take(parts.test)
         for method in methods:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the table shows what they would say

@@ -42,7 +42,10 @@ def embedding_learner(
     estimator = EmbeddingRegressorCV if samples.kind == REGRESSION else EmbeddingClassifierCV
     # What a source builds on first use stays in its copy, so every fit is charged for all of its work.
     model = estimator([copy(source) for source in sources(resources)], scoring=known.metric)
-    model.fit([ids[row] for row in samples.rows], samples.codes)
+    apart = {}
+    if known.structure is not None:
+        apart["groups" if known.structure.by == "group" else "time"] = known.structure.codes
+    model.fit([ids[row] for row in samples.rows], samples.codes, **apart)
     chosen = {
         "setting": describe({**model.shares_[model.shares_ >= 0.005], "strength": model.strength_}),
         "validation_error": 1 - model.best_score_,

@@ -18,25 +18,44 @@ from el_keras.data.labels import class_samples
 from el_keras.evaluation import graph_methods, node_inputs
 from el_keras.evaluation.boosting import gradient_boosting
 from el_keras.evaluation.comparison import Comparison, Method, Outcome, Resources, constant
-from el_keras.evaluation.protocol import Known
+from el_keras.evaluation.protocol import Apart, Known
 from el_keras.evaluation.runner import fingerprint
 from el_keras.learn.matching import items_of
-from el_keras.losses import Transfer
+from el_keras.learn.structure import found_structure, given_structure, timed_structure, times_of
+from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, widened
+from el_keras.sources.tables.bag_parts import summaries_of
+from el_keras.sources.tables.source import Tables
+from el_keras.sources.tables.summaries import Rows
 
 CATEGORIES, RANK, NEIGHBOURS = 32, 128, 10
 
 
-def comparison(sources: Sequence[Any], ids: Sequence[Hashable], y: Any) -> Comparison:
-    """`sources` are any of `Graph`, `Features` and `Transfer`; `y` holds the classes of the items `ids`.
+def comparison(
+    sources: Sequence[Graph | Features | Tables],
+    ids: Sequence[Hashable],
+    y: Any,
+    groups: Any = None,
+    time: Any = None,
+) -> Comparison:
+    """`y` holds the classes of the items `ids`, which are held out as `fit` holds them out.
 
     Ours weighs its sources itself. The rivals get the sum of the graphs, and the features as one matrix.
     """
     items = items_of(sources)
     graphs = [widened(source, items) for source in sources if isinstance(source, Graph)]
-    vectors: list[Any] = [source.vectors for source in sources if isinstance(source, Transfer)]
-    features = [source for source in sources if not isinstance(source, Graph | Transfer)]
     samples = class_samples(items.rows(ids), y)
+    # Preparing finds the columns of related tables that hold the labels, which the rivals must not see.
+    features = [
+        source._prepared(items, samples) if isinstance(source, Tables) else source
+        for source in sources
+        if not isinstance(source, Graph)
+    ]
+    structure = given_structure(groups, time, len(ids))
+    if (times := times_of(sources, items, samples)) is not None:
+        structure = timed_structure(times, samples, structure)
+    structure = structure or found_structure(sources, items, samples)[0]
+    splitter = None if structure.by == "item" else Apart(structure)
 
     ours = partial(graph_methods.embedding_learner, sources=partial(_given, list(sources)))
     table: dict[str, Method] = {**graph_methods.METHODS, "el-auto": ours}
@@ -47,12 +66,13 @@ def comparison(sources: Sequence[Any], ids: Sequence[Hashable], y: Any) -> Compa
         table.setdefault("label-spreading", _spreading_among_nearest)
         table |= {"attributes-logistic": _logistic, "gradient-boosting": gradient_boosting}
 
-    content = [*(graph.weights for graph in graphs), samples.rows, samples.targets, *(vectors or [None])]
+    content = [*(graph.weights for graph in graphs), samples.rows, samples.targets, None]
     content += [attributes, [_cells(each) for each in features]] if features else []
+    content += [structure.by, structure.codes, structure.horizon] if splitter else []
     settings = {"data_fingerprint": fingerprint(*content), "classes": np.asarray(samples.classes).tolist()}
     links = sum((graph.weights for graph in graphs), sparse.csr_array((len(items), len(items))))
     resources = Resources(Graph(links, items.ids), attributes=attributes)
-    return Comparison("evaluation", resources, samples, table, settings)
+    return Comparison("evaluation", resources, samples, table, settings, splitter)
 
 
 def _given(sources: list[Any], resources: Resources) -> list[Any]:
@@ -61,6 +81,9 @@ def _given(sources: list[Any], resources: Resources) -> list[Any]:
 
 def _cells(features: Any) -> str:
     """Ours reads the table itself, which may differ where the rivals' matrix does not."""
+    if isinstance(features, Tables):
+        cells = (pd.util.hash_pandas_object(frame).to_numpy() for frame in features.tables.values())
+        return fingerprint(str(features), *cells)
     table = features.table
     return fingerprint(table if sparse.issparse(table) else table.to_csv())
 
@@ -74,6 +97,12 @@ def matrix_of(features: Any, items: Items) -> np.ndarray:
 
 
 def _encoded(features: Any) -> Iterator[np.ndarray]:
+    if isinstance(features, Tables):  # the items' own columns, and the aggregates of their related rows
+        if features._features is not None:
+            yield from _encoded(features._features)
+        for summary in summaries_of(Rows(features.database), np.arange(len(features))):
+            yield from (values[:, None] for values in summary.numbers.values())
+        return
     if sparse.issparse(features.table):
         yield node_inputs.leading(node_inputs.weighted(features.table), 4, RANK)
         return

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.model_selection import GroupKFold
 
 from el_keras.data.labels import BINARY, REGRESSION, Labels, decide
+from el_keras.learn.folds import Structure
 
 ABSOLUTE_ERROR = "neg_mean_absolute_error"
 # By the names of scikit-learn's scorers.
@@ -49,6 +51,42 @@ class Share:
         return "all labels" if self.share == 1 else f"{self.share:.0%} of the labels"
 
 
+@dataclass(frozen=True, eq=False)
+class Apart:
+    """The shares of `make_split`, in whole groups or periods. By time there is only one split."""
+
+    structure: Structure
+
+    def __call__(self, samples: Labels, number: int) -> Split:
+        codes = np.asarray(self.structure.codes)
+        if self.structure.by == "group":
+            groups = np.unique(codes, return_inverse=True)[1]
+            codes = np.random.default_rng(number).permutation(groups.max() + 1)[groups]
+        known, test = self._cut(codes, np.arange(len(codes)), Share.share, 2)
+        known = known[codes[known] + self.structure.horizon <= codes[test].min()]
+        return Split(*self._cut(codes, known, float(TRAINING_SHARE), 1), test)
+
+    def _cut(
+        self, codes: np.ndarray, places: np.ndarray, share: float, least: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the `least` or more lowest codes that come nearest to `share`, and the rest."""
+        values, counts = np.unique(codes[places], return_counts=True)
+        if len(values) <= least:
+            raise ValueError(
+                f"The labels have too few different {self.structure.by}s to train on some, choose on others "
+                "and test on the rest. That takes three, and with a horizon so long a gap before the test."
+            )
+        misses = np.abs(np.cumsum(counts) / len(places) - share)[least - 1 : -1]
+        first = codes[places] <= values[least - 1 + misses.argmin()]
+        return places[first], places[~first]
+
+    def __str__(self) -> str:
+        if self.structure.by == "group":
+            return "Each part has whole groups."
+        gap = " Labels whose horizon reaches into the test are left out." if self.structure.horizon else ""
+        return f"The parts follow each other in time.{gap}"
+
+
 @dataclass(frozen=True)
 class Known:
     """All that a method may know of the labels. The test labels are not here.
@@ -60,11 +98,17 @@ class Known:
     validation: Labels
     both: Labels
     metric: str = "accuracy"
+    structure: Structure | None = None  # the groups or times of `both`
 
     @classmethod
-    def of(cls, samples: Labels, split: Split, metric: str = "accuracy") -> Known:
+    def of(
+        cls, samples: Labels, split: Split, metric: str = "accuracy", structure: Structure | None = None
+    ) -> Known:
         parts = (split.train, split.validation, np.r_[split.train, split.validation])
-        known = cls(samples.take(parts[0]), samples.take(parts[1]), samples.take(parts[2]), metric)
+        if structure is not None:
+            structure = structure._replace(codes=np.asarray(structure.codes)[parts[2]])
+        train, validation, both = map(samples.take, parts)
+        known = cls(train, validation, both, metric, structure)
         if len(split.validation) < 2 or len(np.unique(known.train.codes)) < 2:
             raise ValueError(
                 f"A split of the {len(samples.rows)} labels leaves a single class to train on, or too "
@@ -74,9 +118,12 @@ class Known:
 
     def folds(self, count: int) -> list[tuple[Labels, Labels]]:
         """(training, held-out) pairs: the two parts, or with a `count` above 1 a cross-validation of both."""
-        if count == 1:
+        if count == 1 or (self.structure and self.structure.by == "time"):
             return [(self.train, self.validation)]
-        return [(self.both.take(train), self.both.take(held)) for train, held in self.both.folds(count, 0)]
+        groups = self.structure and self.structure.codes
+        cv = count if groups is None else GroupKFold(min(count, len(np.unique(groups))))
+        pairs = self.both.folds(cv, 0, groups)
+        return [(self.both.take(train), self.both.take(held)) for train, held in pairs]
 
 
 def score(test: Labels, scores: np.ndarray, metric: str = "accuracy") -> dict[str, Any]:

@@ -122,10 +122,12 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float,
     return float(differences.mean()), standard_error(differences.to_numpy())
 
 
-def extent(run: Run, full: int) -> str:
-    """Says over what the table ran, and that it is partial if it is."""
+def extent(run: Run, full: int, apart: str = "") -> str:
+    """Says over what the table ran, and that it is partial if it is. `apart` says how, unless at random."""
     splits = run.details["splits"]
     text = f"Mean over {splits} random split{'s' * (splits > 1)} (50% training, 20% validation, 30% test)."
+    if apart:
+        text = f"Splits: {splits}, of about 50% training, 20% validation and 30% test. {apart}"
     if splits < full:
         text += f" This is a partial table: {splits} of the {full} splits."
     return text + ("" if run.details["all_methods"] else " Only some of the methods were run.")
