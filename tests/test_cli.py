@@ -159,11 +159,7 @@ def test_evaluate_writes_a_table_with_escaped_names(classes, communities):
     pd.DataFrame({"id": range(90), "label": group}).to_csv("labels.csv", index=False)
     assert run("evaluate --edges a_&|b.npz --labels labels.csv --splits 2 --jobs 1 --out found") == 0
     errors = pd.read_csv("found/summary.csv", index_col="method")["error"]
-    assert (
-        max(errors[["el-auto", "label-spreading", "two-stage-lle", "two-stage-lae"]])
-        < 0.2
-        < min(errors[["constant", "unconstrained"]])
-    )
+    assert max(errors[["el-auto", "label-spreading", "spectral-logistic"]]) < 0.2 < errors["constant"]
     assert r"a\_\&\|b" in Path("found/table.md").read_text()
     assert r"a\_\&\textbar{}b" in Path("found/table.tex").read_text()
     assert Path("found/table.png").read_bytes().startswith(b"\x89PNG")

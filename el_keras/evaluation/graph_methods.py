@@ -4,26 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import scale
 
 from el_keras.data.labels import REGRESSION, Labels
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
-from el_keras.evaluation.comparison import Method, Outcome, Resources, constant, describe, tune
+from el_keras.evaluation.comparison import Outcome, Resources, describe, tune
+from el_keras.evaluation.node_inputs import RANK, spectrum
 from el_keras.evaluation.protocol import Known
-from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.linalg import reciprocal, selector
-from el_keras.losses import LLE, Laplacian, Transfer
-from el_keras.solvers import Problem, Settings, solve
+from el_keras.losses import Laplacian
 from el_keras.sources.features import Features
-from el_keras.sources.graph import Graph
-from el_keras.surrogates import Hinge
-
-DIMENSION = 128
 
 
 def all_sources(resources: Resources) -> list[Any]:
@@ -32,13 +25,10 @@ def all_sources(resources: Resources) -> list[Any]:
 
 
 def embedding_learner(
-    resources: Resources,
-    known: Known,
-    sources: Callable[[Resources], list[Any]] = all_sources,
-    train_only: bool = False,
+    resources: Resources, known: Known, sources: Callable[[Resources], list[Any]] = all_sources
 ) -> Outcome:
     """The tuned estimator as users get it. It cross-validates on all the labels that the rivals see."""
-    samples, ids = known.train if train_only else known.both, resources.data.ids
+    samples, ids = known.both, resources.data.ids
     estimator = EmbeddingRegressorCV if samples.kind == REGRESSION else EmbeddingClassifierCV
     # What a source builds on first use stays in its copy, so every fit is charged for all of its work.
     model = estimator([copy(source) for source in sources(resources)], scoring=known.metric)
@@ -96,53 +86,8 @@ def logistic_regression(known: Known, embeddings: Mapping[str, np.ndarray]) -> O
     )
 
 
-def eigenvectors(kind: str, graph: Graph) -> np.ndarray:
-    loss = LLE(graph) if kind == "lle" else Laplacian(graph, normalized=True)
-    vectors = spectral_embedding(loss, max(1, min(DIMENSION, len(graph) // 4)))
-    if kind == "lae":  # eigenmaps solve L x = sigma T x
-        vectors *= reciprocal(np.sqrt(Laplacian(graph).degrees))[:, None]
-    return scale(vectors).astype(np.float32)
-
-
-def two_stage(kind: str, resources: Resources, known: Known) -> Outcome:
-    vectors = resources.get(kind, partial(eigenvectors, kind))
-    return logistic_regression(
-        known,
-        {f"p{p}": vectors[:, :p] for p in sorted({min(p, vectors.shape[1]) for p in (8, 32, DIMENSION)})},
-    )
-
-
-def unconstrained_scores(
-    size: int, rows: np.ndarray, targets: np.ndarray, lambda1: float, intercept: bool = False
-) -> np.ndarray:
-    """(26): gradient descent with lambda2 = 0. An item outside the training set never leaves X = 0."""
-    weights = np.full(len(rows), 1 / len(rows))
-    problem = Problem(
-        Transfer(np.zeros((size, 1))), rows, targets, weights, Hinge(), 1, lambda1, fit_intercept=intercept
-    )
-    return solve(problem, "gd", Settings(max_iter=500)).scores(np.arange(size))
-
-
-def unconstrained(resources: Resources, known: Known) -> Outcome:
-    """(26), which leaves every unlabelled item at its intercept."""
-
-    def fit(samples: Labels, lambda1: float) -> np.ndarray:
-        size = len(resources.data)
-        return np.column_stack(
-            [
-                unconstrained_scores(size, samples.rows, targets, lambda1, True)
-                for targets in samples.targets.T
-            ]
-        )
-
-    return tune(known, [{"lambda1": 1e-3}], fit)
-
-
-METHODS: dict[str, Method] = {
-    "el-auto": embedding_learner,
-    "constant": constant,
-    "label-spreading": label_spreading,
-    "two-stage-lle": partial(two_stage, "lle"),
-    "two-stage-lae": partial(two_stage, "lae"),
-    "unconstrained": unconstrained,
-}
+def spectral_logistic(resources: Resources, known: Known) -> Outcome:
+    """A classifier on a fixed embedding of the graph."""
+    vectors = spectrum(resources)
+    widths = sorted({min(width, vectors.shape[1]) for width in (8, 32, RANK)})
+    return logistic_regression(known, {f"p{width}": vectors[:, :width] for width in widths})

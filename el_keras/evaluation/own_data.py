@@ -58,12 +58,12 @@ def comparison(
     splitter = None if structure.by == "item" else Apart(structure)
 
     ours = partial(graph_methods.embedding_learner, sources=partial(_given, list(sources)))
-    table: dict[str, Method] = {**graph_methods.METHODS, "el-auto": ours}
-    if not graphs:
-        table = {"el-auto": ours, "constant": constant}
+    table: dict[str, Method] = {"el-auto": ours, "constant": constant}
+    table["label-spreading"] = graph_methods.label_spreading if graphs else _spreading_among_nearest
+    if graphs:
+        table["spectral-logistic"] = graph_methods.spectral_logistic
     attributes = np.hstack([matrix_of(each, items) for each in features]) if features else None
     if features:
-        table.setdefault("label-spreading", _spreading_among_nearest)
         table |= {"attributes-logistic": _logistic, "gradient-boosting": gradient_boosting}
 
     content = [*(graph.weights for graph in graphs), samples.rows, samples.targets, None]

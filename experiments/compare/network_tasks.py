@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 from el_keras import Context
 from el_keras.data.labels import class_samples
 from el_keras.evaluation import graph_methods
-from el_keras.evaluation.comparison import Method, Resources
+from el_keras.evaluation.comparison import Method, Outcome, Resources, constant
+from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.runner import fingerprint
 from el_keras.learn.candidates import SHARPNESS, named_losses
 from el_keras.losses import EmbeddingLoss
@@ -41,8 +43,16 @@ def _only(kind: str, resources: Resources) -> list[EmbeddingLoss]:
     ]
 
 
+def _on_training_labels(resources: Resources, known: Known) -> Outcome:
+    return graph_methods.embedding_learner(resources, replace(known, both=known.train))
+
+
 METHODS: dict[str, Method] = {
-    **{name: method for name, method in graph_methods.METHODS.items() if name != "unconstrained"},
+    "el-auto": graph_methods.embedding_learner,
+    "constant": constant,
+    "label-spreading": graph_methods.label_spreading,
+    "two-stage-lle": partial(links.two_stage, "lle"),
+    "two-stage-lae": partial(links.two_stage, "lae"),
     "laplace-learning": links.laplace_learning,
     "poisson-learning": links.poisson_learning,
     "deepwalk-logistic": partial(links.with_logistic_regression, "deepwalk"),
@@ -52,7 +62,7 @@ METHODS: dict[str, Method] = {
     "gcn": NETWORKS["gcn"],
 }
 ABLATIONS: dict[str, Method] = {
-    "el-training-labels-only": partial(graph_methods.embedding_learner, train_only=True),
+    "el-training-labels-only": _on_training_labels,
     **{
         f"el-{kind}": partial(graph_methods.embedding_learner, sources=partial(_only, kind))
         for kind in ("laplacian", "lle", "context-neighbours", "context-two-steps", "context")

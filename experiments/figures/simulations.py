@@ -10,12 +10,11 @@ import pandas as pd
 
 from el_keras import EmbeddingRegressor, Graph, Laplacian, theory
 from el_keras.data.labels import class_samples
-from el_keras.evaluation.graph_methods import unconstrained_scores
 from el_keras.evaluation.protocol import Known, Split, standard_error
-from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.solvers import ExactPath
 
 from ..rivals import paper as rivals
+from ..rivals.spectral import spectral_embedding
 
 ITEMS = 120
 SIZES = (30, 60, 120, 240, 480, 960, 1920)
@@ -49,7 +48,7 @@ def regret(repeats: int = 10, sizes: Sequence[int] = SIZES) -> pd.DataFrame:
                 class_samples(rows, targets), Split(*np.split(np.arange(len(rows)), [n, len(rows)]))
             )
             free: Iterator[rivals.Chosen] = (
-                (unconstrained_scores(ITEMS, rows[:n], targets[:n], each), {}) for each in (1e-3, 1e-1)
+                (rivals.unconstrained_scores(ITEMS, rows[:n], targets[:n], each), {}) for each in (1e-3, 1e-1)
             )
             graphless = {
                 "one-hot": rivals.one_hot(ITEMS, known)[0],

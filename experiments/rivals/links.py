@@ -13,16 +13,34 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from sklearn.utils.extmath import randomized_svd
 
-from el_keras import Graph, _checks
+from el_keras import LLE, Graph, Laplacian, _checks
 from el_keras.data.labels import Labels
 from el_keras.evaluation.comparison import Outcome, Resources, tune
-from el_keras.evaluation.graph_methods import DIMENSION, eigenvectors, logistic_regression
+from el_keras.evaluation.graph_methods import logistic_regression
 from el_keras.evaluation.protocol import Known
 from el_keras.linalg import reciprocal, row_normalized
 
 from ..gensim_models import skip_gram
+from .spectral import spectral_embedding
 
 WALKS, WALK_LENGTH = 10, 40
+DIMENSION = 128
+
+
+def eigenvectors(kind: str, graph: Graph) -> np.ndarray:
+    loss = LLE(graph) if kind == "lle" else Laplacian(graph, normalized=True)
+    vectors = spectral_embedding(loss, max(1, min(DIMENSION, len(graph) // 4)))
+    if kind == "lae":  # eigenmaps solve L x = sigma T x
+        vectors *= reciprocal(np.sqrt(Laplacian(graph).degrees))[:, None]
+    return scale(vectors).astype(np.float32)
+
+
+def two_stage(kind: str, resources: Resources, known: Known) -> Outcome:
+    vectors = resources.get(kind, partial(eigenvectors, kind))
+    return logistic_regression(
+        known,
+        {f"p{p}": vectors[:, :p] for p in sorted({min(p, vectors.shape[1]) for p in (8, 32, DIMENSION)})},
+    )
 
 
 def random_walks(graph: Graph) -> np.ndarray:

@@ -11,8 +11,8 @@ from sklearn.svm import LinearSVC
 
 from el_keras.data.labels import Labels, class_samples
 from el_keras.evaluation.protocol import Known, make_split
-from el_keras.losses import EmbeddingLoss
-from el_keras.solvers import Problem
+from el_keras.losses import EmbeddingLoss, Transfer
+from el_keras.solvers import Problem, Settings, solve
 from el_keras.surrogates import Hinge
 
 PAPER_GRID = 10 ** ((np.arange(1, 62, 2) - 31) / 10)  # 31 points, although section 7.1 counts 60
@@ -24,6 +24,17 @@ def paper_split(targets: np.ndarray, number: int) -> tuple[Known, Labels]:
     """The known labels and the test part, from a target of -1 or +1 for every item."""
     samples, split = class_samples(np.arange(len(targets)), targets), make_split(len(targets), number)
     return Known.of(samples, split), samples.take(split.test)
+
+
+def unconstrained_scores(
+    size: int, rows: np.ndarray, targets: np.ndarray, lambda1: float, intercept: bool = False
+) -> np.ndarray:
+    """(26): gradient descent with lambda2 = 0. An item outside the training set never leaves X = 0."""
+    weights = np.full(len(rows), 1 / len(rows))
+    problem = Problem(
+        Transfer(np.zeros((size, 1))), rows, targets, weights, Hinge(), 1, lambda1, fit_intercept=intercept
+    )
+    return solve(problem, "gd", Settings(max_iter=500)).scores(np.arange(size))
 
 
 def untied(known: Known, scores: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ import numpy as np
 from el_keras import LLE, Graph, Laplacian
 from el_keras.evaluation.protocol import Known, score
 from el_keras.evaluation.runner import Record, Study, fingerprint
-from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.linalg import row_normalized
 from el_keras.losses.graph_loss import GraphLoss
 from el_keras.solvers import ExactPath, Problem, Settings, Solution, solve
@@ -27,6 +26,7 @@ from ..rivals.paper import (
     untied,
     validation_error,
 )
+from ..rivals.spectral import spectral_embedding
 
 DIMENSIONS = (5, 10, 50, 100, 200)
 SOLVERS = ("bcd", "ibcd", "gd", "layer", "exact")

@@ -15,11 +15,11 @@ from scipy import sparse
 from el_keras import LLE, Laplacian
 from el_keras.evaluation.protocol import Known, score
 from el_keras.evaluation.runner import Record, Study, fingerprint
-from el_keras.evaluation.spectral import spectral_embedding
 from el_keras.linalg import row_normalized
 from el_keras.sources.graph import Graph
 
 from ..rivals.paper import paper_split, untied, validation_error
+from ..rivals.spectral import spectral_embedding
 from .inputs import ReviewInputs, gensim_models
 from .protocol import Protocol
 

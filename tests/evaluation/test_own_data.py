@@ -30,7 +30,7 @@ def people():
 def test_every_method_with_the_features_learns_from_them(links, communities):
     noise = communities(100, ids=IDS[:100], inside=0.05, between=0.05)[0]
     study = comparison([noise] * links + [el.Features(people()[::-1], text="note")], IDS, GROUP)
-    assert ("two-stage-lle" in study.methods) == links
+    assert ("spectral-logistic" in study.methods) == links
     learners = ["el-auto", "attributes-logistic", "gradient-boosting"] + ["label-spreading"] * (not links)
     assert [record["method"] for record in study.run(0, learners) if record["error"] > 0.15] == []
 

@@ -19,7 +19,7 @@ from el_keras.evaluation.report import extent
 from el_keras.evaluation.runner import Study, run_study
 
 EVALUATE = (
-    "evaluate --edges graph.npz --labels labels.csv --splits 12 --methods el-auto,two-stage-lle,constant"
+    "evaluate --edges graph.npz --labels labels.csv --splits 12 --methods el-auto,spectral-logistic,constant"
 )
 
 

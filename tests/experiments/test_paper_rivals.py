@@ -3,7 +3,6 @@ import pytest
 from el_keras_experiments.rivals import paper as rivals
 
 from el_keras.data.labels import class_samples
-from el_keras.evaluation.graph_methods import unconstrained_scores
 from el_keras.evaluation.protocol import Known, score
 
 
@@ -34,6 +33,6 @@ def test_one_hot_and_the_unconstrained_learner_only_remember():
     known, _ = rivals.paper_split(targets, 0)
     for scores in (
         rivals.one_hot(20, known)[0],
-        unconstrained_scores(20, known.train.rows, known.train.targets[:, 0], 1e-3),
+        rivals.unconstrained_scores(20, known.train.rows, known.train.targets[:, 0], 1e-3),
     ):
         np.testing.assert_array_equal(np.sign(scores), targets * np.isin(np.arange(20), known.train.rows))
