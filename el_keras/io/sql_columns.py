@@ -14,7 +14,7 @@ from sqlalchemy.dialects import mysql, postgresql
 
 from el_keras.sources.values import GAPS
 
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 500  # small batches spare the garbage collector
 _UUID_BYTES = 16
 _NATIVE = ({str}, {bool}, {datetime.date}, {datetime.datetime}, {datetime.timedelta})
 _BYTES = (sql.LargeBinary, sql.BINARY, sql.VARBINARY, mysql.TINYBLOB, mysql.MEDIUMBLOB, mysql.LONGBLOB)
