@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import csv, parquet
 from scipy import sparse
 
 from el_keras._atomic import replacing
@@ -41,7 +41,9 @@ def fit(problem: Problem, cache: Path, python: str = sys.executable) -> Record:
 def best_by_attributes(problem: Problem, cache: Path) -> Record:
     """The error of the nearest true centre, which no method that sees only the attributes can beat."""
     _, classes, table = _data(problem, cache)
-    nearest = (np.load(table) @ problem.centres.T).argmax(axis=1)  # all centres have one length
+    nearest = (pd.read_parquet(table).drop(columns="id").to_numpy() @ problem.centres.T).argmax(
+        axis=1
+    )  # all centres have one length
     return {"error": problem.error(nearest, classes)}
 
 
@@ -55,9 +57,11 @@ def _data(problem: Problem, cache: Path) -> tuple[Path, np.ndarray, Path]:
         with replacing(edges) as scratch:
             csv.write_csv(pa.table({"source": links.row, "target": links.col}), scratch)
         _save(truth, classes)
-    classes, table = np.load(truth), edges.with_name(f"attributes-{graph}-{problem.columns}.npy")
+    classes, table = np.load(truth), edges.with_name(f"attributes-{graph}-{problem.columns}.parquet")
     if problem.columns and not table.exists():
-        _save(table, problem.attributes(classes))
+        columns = {f"x{number}": values for number, values in enumerate(problem.attributes(classes).T)}
+        with replacing(table) as scratch:
+            parquet.write_table(pa.table({"id": np.arange(problem.nodes), **columns}), scratch)
     return edges, classes, table
 
 

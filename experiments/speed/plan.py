@@ -81,6 +81,7 @@ def plan(nodes: int, out: Path, release: str | None) -> dict[str, list[Unit]]:
             Unit(f"{name}, both", "command.fit", (both, cache)),
         ]
 
+    many_classes = replace(sizes.large(0.01), classes=CLASSES)
     return {
         "classes": pair("classes", sizes.classes()),
         "peers": [
@@ -110,11 +111,12 @@ def plan(nodes: int, out: Path, release: str | None) -> dict[str, list[Unit]]:
             Unit("1% labelled, release", "command.fit", (sizes.large(0.01), cache, release)),
         ],
         "million-classes": [
+            Unit("1% labelled, many classes", "command.fit", (many_classes, cache)),
             Unit(
-                "1% labelled, many classes",
+                "1% labelled, many classes, both",
                 "command.fit",
-                (replace(sizes.large(0.01), classes=CLASSES), cache),
-            )
+                (replace(many_classes, columns=COLUMNS), cache),
+            ),
         ],
         **{group: million(share) for group, share in SHARES.items()},
     }

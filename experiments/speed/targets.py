@@ -124,6 +124,9 @@ def _large() -> Iterator[Target]:
         f"The same with {CLASSES} classes", "3 times the time of two", partial(_time, 3), [many, links]
     )
     yield Target(f"The same with {CLASSES} classes", "Under 6 GB", partial(_memory, 6), [many])
+    work, both = f"1% labelled, {CLASSES} classes, links and attributes", f"{many}, both"
+    yield Target(work, "Under 8 GB", partial(_memory, 8), [both])
+    yield Target(work, "5 times the time with links alone", partial(_time, 5), [both, many])
 
 
 def _steps(sizes: Sizes) -> Iterator[Target]:
