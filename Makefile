@@ -45,7 +45,7 @@ reproduce-table2: $(call installed) ## Table 2, in $(OUT)/table2; LABEL=0 for an
 reproduce-table3: $(call installed) ## Table 3, in $(OUT)/table3; VECTORS=sample, full or a file
 	$(REPRODUCE) table3 $(RUNNING) $(call option,vectors,VECTORS)
 
-compare: $(call installed,peers gnn encoder-torch setfit skrub groceries) $(EL_KERAS_FEATURETOOLS) ## The fair comparison, in $(OUT)/compare and compare-tables; TASKS=a,b for some tasks
+compare: $(call installed,peers gnn encoder-torch setfit skrub catboost groceries) $(EL_KERAS_FEATURETOOLS) ## The fair comparison, in $(OUT)/compare, compare-tables and compare-plain; TASKS=a,b for some tasks
 	$(REPRODUCE) compare $(RUNNING) $(call option,vectors,VECTORS) $(call option,tasks,TASKS)
 
 labelling: $(call installed,encoder cleanlab) ## The labelling loop's measures, in $(OUT)/labelling

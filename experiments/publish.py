@@ -13,7 +13,7 @@ from .labelling import SPLITS
 from .plain_results import FILES
 from .reliability import ABLATION_DRAWS, DRAWS
 from .speed import DAILY_SPLITS, FULL_NODES
-from .splitters import FULL_SPLITS
+from .splitters import FULL_SPLITS, PLAIN_SPLITS
 
 STUDIES = (
     "table2",
@@ -21,6 +21,7 @@ STUDIES = (
     "table3",
     "compare",
     "compare-tables",
+    "compare-plain",
     "tables",
     "labelling",
     "reliability",
@@ -30,9 +31,15 @@ STUDIES = (
 )
 _FILES = {
     "benchmark": ("records.csv", "table.md", "table.png", "run.json"),
-    **dict.fromkeys(("labelling", "reliability", "ablations", "daily", "tables"), FILES),
+    **dict.fromkeys(("labelling", "reliability", "ablations", "daily", "tables", "compare-plain"), FILES),
 }
-_SPLITS = {"labelling": SPLITS, "reliability": DRAWS, "ablations": ABLATION_DRAWS, "daily": DAILY_SPLITS}
+_SPLITS = {
+    "labelling": SPLITS,
+    "reliability": DRAWS,
+    "ablations": ABLATION_DRAWS,
+    "daily": DAILY_SPLITS,
+    "compare-plain": PLAIN_SPLITS,
+}
 
 
 def publish(results: Path, docs: Path) -> Iterator[str]:

@@ -10,6 +10,7 @@ from el_keras.data.labels import Labels
 from el_keras.evaluation.protocol import TRAINING_SHARE, Share, Split, Splitter
 
 FULL_SPLITS = 50  # of a whole table, as in the paper
+PLAIN_SPLITS = 10  # of each plain table
 FIRST_DEVELOPMENT_SPLIT = 100  # defaults are chosen on the splits from here on, and published on the others
 _MOST_HELD_OUT = 0.3  # of a training file; the usual share of the test
 

@@ -14,7 +14,15 @@ from el_keras.evaluation.report import Document
 from el_keras.evaluation.runner import Run, fingerprint, run_study
 
 from ..extras import FromExtra
-from . import graph_tasks, network_tasks, sentence_tasks, single_table_tasks, table_tasks, text_tasks
+from . import (
+    graph_tasks,
+    network_tasks,
+    plain_tables,
+    sentence_tasks,
+    single_table_tasks,
+    table_tasks,
+    text_tasks,
+)
 from .report import write_comparison
 from .task import Data, Request, Task
 
@@ -48,17 +56,24 @@ class TaskComparison(Comparison):
 
 
 def folders_for(tasks: Sequence[str] | None, methods: Sequence[str] | None) -> dict[str, list[str]]:
-    """The result folders to write, each with its tasks. "tables" stands for all on related tables."""
-    found = {}
+    """The result folders to write, each with its tasks.
+
+    "tables" stands for all tasks on related tables, and "plain" for all on plain ones.
+    """
+    by_folder: dict[str, Mapping[str, Mapping[str, Any]]] = {
+        "compare": {name: task.table for name, task in TASKS.items()},
+        TABLES_FOLDER: {name: task.table for name, task in table_tasks.TASKS.items()},
+        plain_tables.FOLDER: dict.fromkeys(plain_tables.FILES, plain_tables.METHODS),
+    }
+    short_names, found = {TABLES_FOLDER: "tables", plain_tables.FOLDER: "plain"}, {}
+    every = {name: table for among in by_folder.values() for name, table in among.items()}
     for name in tasks or ():
-        _checks.one_of("task", name, [*TASKS, *table_tasks.TASKS, "tables"])
-    for folder, among in (("compare", TASKS), (TABLES_FOLDER, table_tasks.TASKS)):
-        own = [
-            name
-            for name in among
-            if name in (tasks or among) or (among is not TASKS and "tables" in (tasks or ()))
-        ]
-        if any(method in (methods or [method]) for name in own for method in among[name].table):
+        _checks.one_of("task", name, [*every, *short_names.values()])
+    for method in methods or ():
+        _checks.one_of("method", method, dict.fromkeys(each for table in every.values() for each in table))
+    for folder, among in by_folder.items():
+        own = [name for name in among if not tasks or name in tasks or short_names.get(folder) in tasks]
+        if any(method in (methods or [method]) for name in own for method in among[name]):
             found[folder] = own
     return found or {"compare": list(tasks or TASKS)}
 
@@ -78,13 +93,11 @@ def compare(
     tasks: Sequence[str] | None = None,
     scheduler: str | None = None,
 ) -> Document:
-    among, every = table_tasks.TASKS if folder.name == TABLES_FOLDER else TASKS, TASKS | table_tasks.TASKS
+    if folder.name == plain_tables.FOLDER:
+        return plain_tables.compare_plain(folder, request, splits, tasks or [*plain_tables.FILES], scheduler)
+    among = table_tasks.TASKS if folder.name == TABLES_FOLDER else TASKS
     for name in tasks or ():
         _checks.one_of("task", name, among)
-    for method in request.methods or ():
-        _checks.one_of(
-            "method", method, dict.fromkeys(each for task in every.values() for each in task.table)
-        )
     runs, captions = {}, {}
     for name, task in among.items():
         wanted = [method for method in task.table if method in (request.methods or task.usual)]
