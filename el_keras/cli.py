@@ -153,6 +153,7 @@ def _add_update(update: argparse.ArgumentParser) -> None:
         "if the fit had it: the column of each new label's time",
     )
     add("--allow-missing", action="store_true", help=_ALLOW_MISSING)
+    add("--gone", choices=["drop", "keep"], help="what becomes of the items that today's files lack")
     add("--full", action="store_true", help="learn again how much each source counts, as fit does")
     add("--model", type=Path, metavar="FILE", help="write the new model here")
     add("--predictions", type=Path, metavar="FILE", help="write a table of predictions here, as fit does")

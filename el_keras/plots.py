@@ -131,7 +131,7 @@ def plot_history(model: Any, ax: Any = None) -> Any:
     """
     if hasattr(model, "history_"):
         series, unit = (
-            {"training loss" if len(model._fit.layers) > 2 else "objective": model.history_},
+            {"training loss" if len(model._model.predictor.layers) > 2 else "objective": model.history_},
             "Iteration",
         )
     elif isinstance(getattr(model, "history", None), dict):

@@ -1,13 +1,17 @@
 """What `suggest`, `audit` and `explain` share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from el_keras.estimators.advice import Advice
+from el_keras.estimators.advice import Tuned
 from el_keras.io.by_text import excerpt
+from el_keras.labelling.tables import captions
 from el_keras.persistence.model_file import load
+from el_keras.sources.features import Features
+from el_keras.sources.source import Source
 
 
 def load_tuned(path: Path, encoder: list[str] | None = None) -> Any:
@@ -15,7 +19,7 @@ def load_tuned(path: Path, encoder: list[str] | None = None) -> Any:
 
 
 def check_tuned(model: Any, path: Path) -> Any:
-    if not isinstance(model, Advice):
+    if not isinstance(model, Tuned):
         raise ValueError(
             f"{path} holds an {type(model).__name__}, which has no held-out scores. Fit the model with "
             "el-keras fit, or with an estimator whose name ends in CV."
@@ -30,7 +34,9 @@ def cells(values: Any) -> Any:
     return [";".join(map(str, each)) if isinstance(each, list) else each for each in values]
 
 
-def text_column(advice: pd.DataFrame, model: Any) -> dict[str, list[str]]:
+def text_column(
+    advice: pd.DataFrame, sources: Sequence[Source], later: Sequence[Features] = ()
+) -> dict[str, list[str]]:
     """The items' titles or texts, if any, so that a person can judge them without looking them up."""
-    texts = advice["text"].tolist() if "text" in advice else model._captions(advice["id"].tolist())
+    texts = captions(sources, advice["id"].tolist(), later)
     return {"text": list(map(excerpt, texts))} if any(texts) else {}

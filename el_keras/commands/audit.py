@@ -24,7 +24,8 @@ def run(options: Namespace) -> None:
         return given >= set(zip(old["id"](), map(_cell, old["label"]()), strict=True))
 
     check_table_file(options.out, is_untouched)
-    write_table(options.out, {"id": found["id"], **columns, **text_column(found, model)})
+    texts = text_column(found, model._model.sources, model._model.batch.tables)
+    write_table(options.out, {"id": found["id"], **columns, **texts})
     say(f"Wrote {len(found):,} labels to {options.out}, the most doubtful first")
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from el_keras import _checks
 from el_keras.commands.advice import load_tuned
 from el_keras.commands.inputs import say
-from el_keras.data.labels import BINARY, MULTICLASS
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.cells import composed
 from el_keras.io.tables import some
 from el_keras.labelling.explain import printable
+from el_keras.model.words import text_source
 
 
 def run(options: Namespace) -> None:
@@ -19,24 +19,20 @@ def run(options: Namespace) -> None:
     if (options.id is None) == (options.text is None):
         raise ValueError("Give either the id of an item or, for a text model, --text.")
     model = load_tuned(options.model, options.encoder)
-    posterior, of_texts = model._posterior(), isinstance(model, TextEmbeddingClassifier)
+    of_texts, labels = isinstance(model, TextEmbeddingClassifier), model._advising.labels
     if options.text is not None and not of_texts:
         raise ValueError(f"--text is for a model of texts alone; give the id of an item of {options.model}.")
-    ids = posterior.items.ids if of_texts else model.ids_
-    item = None if options.id is None else _named(options.id, ids, "id")
+    item = options.text if options.id is None else _named(options.id, model._model.items.ids, "id")
     if of_texts:
-        item = options.text if item is None else posterior.texts[posterior.items.rows([item])[0]]
+        if options.id is not None:
+            item = text_source(model._model).texts[model._model.items.rows([item])[0]]
         say(f"Text: {printable(item, 300)}")
-    scores = model._scores([item])
-    predicted, classes = posterior.labels(scores)[0], posterior.samples.kind in (BINARY, MULTICLASS)
-    chance = (
-        f" ({model._probabilities([item], scores)[0, posterior.names.index(predicted)]:.0%})"
-        if classes
-        else ""
-    )
+    fitted, rows = model._locate([item])
+    predicted, label, chance = labels.in_words(fitted.scores(rows))[0], None, ""
+    if labels.has_one_class_each:
+        label, chance = predicted, f" ({fitted.probabilities(rows)[0, labels.names.index(predicted)]:.0%})"
     say(f"Prediction: {predicted!r}{chance}")
-    label = predicted if classes else None
-    label = label if options.label is None else _named(options.label, posterior.names, "label")
+    label = label if options.label is None else _named(options.label, labels.names, "label")
     say((model._explain_text if of_texts else model.explain)(item, label).summary(count))
 
 

@@ -104,7 +104,7 @@ def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
     test = read_test_labels(inputs, labels)
     model.fit(labels.ids, labels.y, **structure_arguments(inputs, labels)).output_names_ = labels.names
     model.column_meanings_ = MEANINGS.stored(sources.meanings)
-    say(f"What counted: {_counted(model.shares_)}", sources.legend)
+    say(f"What counted: {_counted(model)}", sources.legend)
     largest = some(f"{name} ({share:.0%})" for name, share in list(model.shares_.items())[:3])
     say(
         f"Chose the strength {model.strength_:.3g}; the embedding has rank {model.rank_}",
@@ -117,9 +117,11 @@ def _added(model: Any) -> list[str]:
     return [f"{name} has the weight {weight:.2g} in the scores" for name, weight in model.additions_.items()]
 
 
-def _counted(shares: Any) -> str:
+def _counted(model: Any) -> str:
     return ", ".join(
-        f"{name} {share:.0%}" for name, share in shares_by_source(shares) if share >= _SMALLEST_SHARE
+        f"{name} {share:.0%}"
+        for name, share in shares_by_source(model._model.shares)
+        if share >= _SMALLEST_SHARE
     )
 
 
@@ -138,7 +140,7 @@ def _fit_texts(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
     test, structure = read_test_labels(inputs, labels), structure_arguments(inputs, labels)
     model.fit(by_id.loc[labels.ids], labels.y, unlabelled=by_id.drop(labels.ids), **structure)
     model.output_names_ = labels.names
-    say(f"What counted: {_counted(model.shares_)}")
+    say(f"What counted: {_counted(model)}")
     moved = [
         f"{term!r} ({labels.names[label] if labels.names else label})"
         for term, label, _ in model.moved_most(8)

@@ -71,7 +71,9 @@ def say_scores(model: Any, test: LabelFile | None, inputs_of: Mapping[str, Any],
     if not math.isnan(model.best_score_):
         low, high = model.score_interval_
         notes = [f"expect {low:.3f} to {high:.3f} on {AUDIENCES[model.held_out_by_]}, nine times in ten"]
-        if lacking := hasattr(model, "_overlay") and np.count_nonzero(model._overlay.without):
+        placed = model._model.placed
+        lacking = 0 if placed is None else np.count_nonzero(placed.without)
+        if lacking:
             notes.append(
                 f"{lacking:,} unlabelled items lack a source, and get a model of those that they have"
             )
@@ -96,9 +98,10 @@ def say_scores(model: Any, test: LabelFile | None, inputs_of: Mapping[str, Any],
 
 def _test_score(model: Any, inputs: list[Any], y: np.ndarray) -> float:
     """A class that the fit has not met is one that the model never predicts."""
-    fitted: Labels = model._samples
+    located, rows = model._locate(inputs)
+    fitted: Labels = located.labels
     truth = replace(fitted, rows=np.arange(len(y)), weights=np.ones(len(y)))
-    scores = model._scores(inputs)
+    scores = located.scores(rows)
     if fitted.kind == REGRESSION:
         return Metric(model.scoring, fitted)(replace(truth, targets=y.reshape(len(y), -1)), Answers(scores))
     probabilities = model.predict_proba(inputs)

@@ -13,7 +13,7 @@ from el_keras.commands.sources import Described, read_described
 from el_keras.commands.tables import related_tables
 from el_keras.io.cells import composed, some
 from el_keras.io.nodes import Meanings
-from el_keras.learn.matching import as_source, check_sources
+from el_keras.learn.matching import check_sources
 from el_keras.persistence.schema import MEANINGS
 from el_keras.priors.columns import kind_of
 from el_keras.sources.features import Features
@@ -39,7 +39,7 @@ class Later:
     def __init__(self, model: Any, inputs: Inputs) -> None:
         self.inputs, self.options, self.known = inputs, inputs.options, by_name(model.ids_)
         self.given = check_sources(getattr(model, "graph_or_losses", model.loss_))
-        self.sources = [as_source(each, model.loss_.item_set) for each in self.given]
+        self.sources = list(model._model.sources)
         self._stored = getattr(model, "column_meanings_", {})
 
     def ids(self, names: Iterable[Any]) -> list[Any]:

@@ -14,26 +14,25 @@ def prediction_columns(
     model: Any, ids: Sequence[Any], inputs: Sequence[Any], coverage: float | None = None
 ) -> dict[str, Any]:
     """`inputs` is what the model takes for each of `ids`: the id itself, or its text."""
-    samples, scores = model._samples, model._scores(inputs)
-    names = getattr(model, "output_names_", None) or [str(number) for number in range(scores.shape[1])]
+    fitted, rows = model._locate(inputs)
+    samples, scores = fitted.labels, fitted.scores(rows)
+    names = samples.output_names or [str(number) for number in range(scores.shape[1])]
     if samples.kind == REGRESSION:
         label = score = scores[:, 0]
         further = {
             f"value_{name}": column for name, column in zip(names, scores.T, strict=True) if len(names) > 1
         }
     else:
-        label, score = model._codes(scores), scores.max(axis=1)
+        label, score = fitted.codes(scores), scores.max(axis=1)
         if samples.kind == MULTILABEL:
             label = [";".join(np.compress(row, names)) for row in label]
         else:
             label, names = model.classes_[label], list(map(str, model.classes_))
-        probabilities = model._probabilities(inputs, scores)
+        probabilities = fitted.probabilities(rows)
         further = {f"p_{name}": column for name, column in zip(names, probabilities.T, strict=True)}
-    if isinstance(model, TextEmbeddingClassifier):
-        marks = {"reachable": np.any(scores != samples.mean, axis=1)}
-    else:
-        rows = model._items.rows(inputs)
-        marks = {"reachable": ~model.unreachable_[rows], "labelled": np.isin(rows, samples.rows)}
+    marks = {"reachable": ~fitted.at(rows).unreachable}
+    if not isinstance(model, TextEmbeddingClassifier):
+        marks["labelled"] = np.isin(rows, samples.rows)
     return {
         "id": ids,
         "label": label,

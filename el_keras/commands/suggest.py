@@ -13,11 +13,10 @@ from el_keras.commands.labels import labels_from
 from el_keras.commands.new_items import by_name
 from el_keras.commands.outputs import check_outputs, check_table_file
 from el_keras.commands.sources import read_sources
-from el_keras.estimators.tuned import EmbeddingClassifierCV
 from el_keras.io.annotations import ITEM_ID, studio_tasks
 from el_keras.io.exports import check_table, write_table
 from el_keras.io.ids import read_ids
-from el_keras.labelling.suggest import suggest_first
+from el_keras.labelling.suggest import suggest, suggest_first
 
 
 def run(options: Namespace) -> None:
@@ -35,22 +34,24 @@ def run(options: Namespace) -> None:
         raise ValueError(f"Label Studio imports tasks as JSON; end the name of {options.out} in .json.")
     check_table_file(options.out, _is_unfilled)
     if options.model:
-        model = load_tuned(options.model)
-        found = model.suggest(options.count, _among(inputs, model._posterior().items.ids))
+        model = load_tuned(options.model)._advising
+        found = suggest(model, options.count, _among(inputs, model.items.ids))
+        texts = text_column(found, model.sources, model.batch.tables)
+        outputs = [] if model.labels.flat else model.labels.names
     else:
-        model, found = _from_sources(inputs, options.count)
+        sources, found = _from_sources(inputs, options.count)
+        texts, outputs = text_column(found, sources), []
     if found.empty:
         raise ValueError(
             f"Every item {'of --among ' * bool(options.among)}has a label; there is nothing to suggest."
         )
-    texts = text_column(found, model)
     if for_studio:
         write_text(
             options.out, studio_tasks(found["id"], texts.get("text", [""] * len(found)), found["reason"])
         )
         notes = ["import them in Label Studio, then fit with --labels for its export and each earlier file"]
     else:
-        empty = dict.fromkeys(_label_columns(model), [""] * len(found))
+        empty = dict.fromkeys(map(str, outputs) if len(outputs) > 1 else ["label"], [""] * len(found))
         write_table(options.out, {"id": found["id"], **empty, **texts, "reason": found["reason"]})
         notes = [
             f"fill in the labels, then fit with --labels {options.out}, and --labels for each earlier file"
@@ -63,14 +64,7 @@ def _from_sources(inputs: Inputs, count: int) -> tuple[Any, pd.DataFrame]:
     sources = [*read.graphs, *read.features]
     inputs.options.classification = True  # only the labelled ids matter here
     labelled = labels_from(inputs).ids if inputs.options.labels or inputs.options.label_column else []
-    return EmbeddingClassifierCV(sources), suggest_first(
-        sources, count, _among(inputs, list(inputs.known)), labelled
-    )
-
-
-def _label_columns(model: Any) -> list[str]:
-    outputs = model._posterior().names if hasattr(model, "_samples") and not model._samples.flat else []
-    return list(map(str, outputs)) if len(outputs) > 1 else ["label"]
+    return sources, suggest_first(sources, count, _among(inputs, list(inputs.known)), labelled)
 
 
 def _is_unfilled(columns: dict[str, Any]) -> bool:

@@ -1,6 +1,5 @@
 """`el-keras update`."""
 
-import warnings
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
@@ -18,7 +17,7 @@ from el_keras.commands.own_code import own_prior
 from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.cells import composed, some
-from el_keras.learn.matching import check_sources, items_of
+from el_keras.learn.matching import items_of
 from el_keras.sources.new_rows import with_table
 
 _SOURCES = ("edges", "nodes", "texts", "vectors", "tables", "prior")
@@ -41,19 +40,12 @@ def run(options: Namespace) -> None:
     if of_texts and labels:
         labels["X"] = sources.loc[labels["X"]]
     model.verbose = True
-    with warnings.catch_warnings():
-        if options.full:
-            warnings.filterwarnings("ignore", "A full fit is due")
-        later = model.update(
-            sources, **labels, **{} if of_texts else {"allow_missing": options.allow_missing}
-        )
-    later = later.refit() if options.full and later._history.updated else later
-    counts = len(np.unique(later._samples.rows)), len(later._posterior().items)
-    say(
-        "{}: {:,} of {:,} items are labelled".format(
-            "Updated" if later._history.updated else "Fitted in full", *counts
-        )
-    )
+    X, given = labels.pop("X", None), [labels.get(name) for name in ("y", "sample_weight", "groups", "time")]
+    further = {} if of_texts else {"allow_missing": options.allow_missing}
+    later = model._on_today(sources, X, given, gone=options.gone, full=options.full, **further)
+    fitted = later._model
+    how = "Fitted in full" if fitted.promised is None else "Updated"
+    say(f"{how}: {len(np.unique(fitted.labels.rows)):,} of {len(fitted.items):,} items are labelled")
     say_scores(later, None, {}, options.group_column or options.time_column)
     inputs_of = {name: sources.loc[item] for name, item in named.items()} if of_texts else by_name(later.ids_)
     write_fit(written, later, inputs, inputs_of)
@@ -64,8 +56,8 @@ def _texts(model: Any, inputs: Inputs) -> tuple[pd.Series, dict[str, Any]]:
     options = inputs.options
     if any(getattr(options, name) for name in _SOURCES if name not in ("texts", "vectors")):
         raise ValueError(f"{options.model} is a text model: it takes --texts, and no other source.")
-    known = by_name(model._names.ids)
-    texts = dict(zip(known, model._source.texts, strict=True))
+    known = by_name(model._advising.items.ids)
+    texts = dict(zip(known, model._model.sources[0].texts, strict=True))
     texts = inputs.texts(options.texts).texts if options.texts else texts
     named, inputs.known_texts = {name: known.get(name, name) for name in texts}, texts
     return pd.Series(list(texts.values()), pd.Index([*named.values()], tupleize_cols=False), object), named
@@ -76,7 +68,7 @@ def _sources(model: Any, inputs: Inputs) -> tuple[list[Any] | None, dict[str, An
     later, options = Later(model, inputs), inputs.options
     if not any(getattr(options, name) for name in _SOURCES):
         return None, later.known
-    listed = check_sources(model._sources_of_today(None, False))
+    listed = model._sources_now()
     for at, source in enumerate(later.related() or ()):
         listed[at] = listed[at] if source is later.given[at] else source
     earlier = list(dict.fromkeys(each._graph for each in later.sources if each._graph is not None))
@@ -104,7 +96,7 @@ def _sources(model: Any, inputs: Inputs) -> tuple[list[Any] | None, dict[str, An
 
 def _labels(model: Any, inputs: Inputs, named: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `update` that give labels."""
-    kind, names = model._samples.kind, list(map(str, model._posterior().names))
+    kind, names = model._model.labels.kind, list(map(str, model._model.labels.names))
     inputs.options.classification |= kind not in (REGRESSION, MULTILABEL)
     labels = labels_from(inputs, kind == REGRESSION)
     if kind == MULTILABEL and set(labels.names or labels.y) <= set(names):
@@ -118,6 +110,6 @@ def _labels(model: Any, inputs: Inputs, named: dict[str, Any]) -> dict[str, Any]
     if kind not in (REGRESSION, MULTILABEL):
         classes = by_name(model.classes_.tolist())
         y = [classes.get(composed(label), label) for label in y.tolist()]
-    elif kind == REGRESSION and not model._samples.flat:
+    elif kind == REGRESSION and not model._model.labels.flat:
         y = y.reshape(len(y), -1)
     return {"X": [named[name] for name in labels.ids], "y": y, **structure_arguments(inputs, labels)}

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -109,6 +110,10 @@ class Items:
                 f"Unknown id {unknown[0]!r}{more}: it is not among the {len(self)} items, "
                 f"whose ids look like {self.ids[0]!r}.{remedy}"
             ) from None
+
+    def find(self, ids: Sequence[Hashable]) -> np.ndarray:
+        """The row of each id, or -1."""
+        return np.array([self._row_of.get(item, -1) for item in ids], np.intp)
 
     def union(self, other: Items) -> Items:
         """These items, then the other's new ones. Beside ids, row numbers are ids too, and come first."""
@@ -215,6 +220,11 @@ def is_off_by_one(rows: Collection[Any], ids: Collection[Any], spelled: type = i
     if spelled(0) in ids or last not in ids or not all(spelled(row) in rows for row in range(len(rows))):
         return False
     return all(item in rows or item == last for item in ids)
+
+
+def counts_rows(index: pd.Index) -> bool:
+    """Whether this is the index that pandas gives a table which has none."""
+    return index.name is None and index.equals(pd.RangeIndex(len(index)))
 
 
 def is_missing(value: Any) -> bool:

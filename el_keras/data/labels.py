@@ -9,26 +9,57 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from el_keras import _checks, _memory
-from el_keras.data.items import is_missing
+from el_keras.data.items import as_list, counts_rows, is_missing
 
 BINARY, MULTICLASS, MULTILABEL, REGRESSION = "binary", "multiclass", "multilabel", "regression"
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Labelled samples. A class is -1 or +1 in `targets`, which has a column for each output."""
+    """A class is -1 or +1 in `targets`, which has a column for each output. `rows` are among the items."""
 
     kind: str
     rows: np.ndarray
     targets: np.ndarray
-    weights: np.ndarray
+    weights: np.ndarray  # with those of the classes in them
     classes: np.ndarray | None = None
     flat: bool = True  # whether y had one dimension
+    groups: np.ndarray | None = None  # these two as the user gave them
+    times: np.ndarray | None = None
+    class_weights: np.ndarray | None = None
+    output_names: list[Any] | None = None
+
+    @property
+    def y(self) -> np.ndarray:
+        """As the user gave it."""
+        return np.asarray(self.classes)[self.codes] if self.has_one_class_each else self.codes
+
+    @property
+    def sample_weights(self) -> np.ndarray:
+        """As the user gave them."""
+        return self.weights if self.class_weights is None else self.weights / self.class_weights[self.codes]
+
+    @property
+    def names(self) -> list[Any]:
+        """Of the classes, or else of the columns of y."""
+        if self.has_one_class_each:
+            return np.asarray(self.classes).tolist()
+        return list(self.output_names or range(self.targets.shape[1]))
+
+    def in_words(self, scores: np.ndarray) -> list[Any]:
+        """What scores or targets say in the user's terms. Several outputs give a list for each row."""
+        names = self.names
+        if self.kind == REGRESSION:
+            return (scores[:, 0] if scores.shape[1] == 1 else scores).tolist()
+        if self.kind == MULTILABEL:
+            return [[names[column] for column in np.flatnonzero(row > 0)] for row in scores]
+        return [names[code] for code in decide(self.kind, scores).tolist()]
 
     @property
     def codes(self) -> np.ndarray:
@@ -58,7 +89,7 @@ class Labels:
         squares = np.mean(((self.targets - self.mean) / largest) ** 2, axis=1)
         return self.mean, largest * (float(np.sqrt(np.average(squares, weights=self.weights))) or 1.0)
 
-    def trust(self, units: np.ndarray) -> np.ndarray:
+    def informativeness(self, units: np.ndarray) -> np.ndarray:
         """How much each sample's held-out score can tell. A class's only example cannot be predicted without
         itself, and tells nothing; samples with one number in `units` are one example."""
         if not self.has_one_class_each:
@@ -67,17 +98,16 @@ class Labels:
         return 1 - 1 / np.bincount(examples[:, 0])[self.codes]
 
     def take(self, chosen: np.ndarray) -> Labels:
-        return replace(
-            self, rows=self.rows[chosen], targets=self.targets[chosen], weights=self.weights[chosen]
-        )
+        fields = {name: getattr(self, name) for name in ("rows", "targets", "weights", "groups", "times")}
+        return replace(self, **{name: each[chosen] for name, each in fields.items() if each is not None})
 
-    def folds(self, cv: Any, seed: int, groups: Any = None) -> list[tuple[np.ndarray, np.ndarray]]:
+    def folds(self, cv: Any, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """(training, held-out) positions. A number of folds keeps class shares, and an item whole."""
         if not isinstance(cv, int | np.integer):
             splitter = check_cv(cv, self.codes, classifier=self.kind != REGRESSION)
             return [
                 (np.asarray(train), np.asarray(held))
-                for train, held in splitter.split(self.rows, self.codes, groups)
+                for train, held in splitter.split(self.rows, self.codes, self.groups)
             ]
         _, first, item_of = np.unique(self.rows, return_index=True, return_inverse=True)
         if len(first) < 2:
@@ -138,13 +168,13 @@ def class_samples(
             f"The labels hold a single class, {classes.tolist()[codes[weights > 0][0]]!r}; one class is not "
             "enough to learn from."
         )
-    weights = weights * _class_weights(class_weight, classes, codes, weights)[codes]
+    of_classes = _class_weights(class_weight, classes, codes, weights)
     _memory.require(
         9 * len(codes) * len(classes),
         f"A table of {len(codes):,} labels by {len(classes):,} classes",
         "merge rare classes, or if the labels are amounts, fit a regressor",
     )
-    return _of_classes(rows, classes, codes, weights)
+    return replace(_of_classes(rows, classes, codes, weights * of_classes[codes]), class_weights=of_classes)
 
 
 def _without_label(described: Sequence[Any], classes: list[Any]) -> list[Any]:
@@ -184,6 +214,25 @@ def value_samples(rows: np.ndarray, y: Any, sample_weight: Any = None) -> Labels
         None,
         values.ndim == 1,
     )
+
+
+def in_order_of(ids: Any, values: Any) -> Any:
+    """Refuses a Series or a DataFrame whose index has these very ids in another order.
+
+    An index that only counts the rows says nothing of their items.
+    """
+    index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+    if index is None or counts_rows(index):
+        return values
+    if isinstance(ids, pd.Series | pd.DataFrame) and ids.index.equals(index):  # two columns of one table
+        return values
+    own, wanted = index.tolist(), as_list(ids)
+    if own != wanted and len(own) == len(wanted) and set(own) == set(wanted):
+        raise ValueError(
+            "The index of y, or of another argument, has the ids of X in another order. Match them by id "
+            "with y.loc[X], or by position with y.to_numpy()."
+        )
+    return values
 
 
 def as_labels(y: Any, size: int) -> np.ndarray:

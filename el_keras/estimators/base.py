@@ -1,11 +1,10 @@
-"""What every fitted estimator on ids offers."""
+"""What every estimator offers. It holds one `Model`, and forwards to it."""
 
 from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +12,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from el_keras.data.items import Items
-from el_keras.data.labels import MULTICLASS, MULTILABEL, Labels, decide
-from el_keras.estimators.extension import Overlay, Placer
-from el_keras.estimators.fitting import Predictor
-from el_keras.learn.calibration import Calibration
-from el_keras.losses import EmbeddingLoss
-from el_keras.sources.batch import Batch, checked_tables
+from el_keras.data.labels import MULTILABEL
+from el_keras.learn.extend import extended
+from el_keras.learn.settings import Settings
+from el_keras.model.model import Model
+from el_keras.sources.batch import checked_tables
 
 
 def seed_of(random_state: Any) -> int:
@@ -28,94 +25,111 @@ def seed_of(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-class EmbeddingModel(TransformerMixin, BaseEstimator):
-    _overlay: Overlay  # the fit, under the rows that the batch or a model of fewer sources gives
-    _batch: Batch  # all that `extend` has brought
-    _samples: Labels
-    loss_: EmbeddingLoss
+class Estimator(TransformerMixin, BaseEstimator):
+    _fitted: Model
 
-    def _adopt(self, loss: EmbeddingLoss, samples: Labels, fitted: Predictor) -> None:
-        self.loss_, self._samples = loss, samples
-        self._overlay, self._batch = Overlay.of(fitted), Batch(loss.item_set)
-        self.__dict__.pop("_placer", None)
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    @property
+    def _model(self) -> Model:
+        check_is_fitted(self)
+        return self._fitted
+
+    def _locate(self, X: Any) -> tuple[Model, np.ndarray]:
+        """A model that has these samples among its items, and their rows in it."""
+        return self._model, self._model.items.rows(X)
+
+    @property
+    def intercept_(self) -> float | np.ndarray:
+        """The last layer's bias, with a value for each output if there are several."""
+        intercept = self._model.predictor.intercept
+        return float(intercept[0]) if len(intercept) == 1 else intercept
+
+    @property
+    def output_names_(self) -> list[Any] | None:
+        """The names of the columns of y, which the command sets."""
+        return self._model.labels.output_names
+
+    @output_names_.setter
+    def output_names_(self, names: list[Any] | None) -> None:
+        labels = replace(self._model.labels, output_names=None if names is None else list(names))
+        self._fitted = replace(self._model, labels=labels)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = tags.input_tags.string = True
+        return tags
+
+
+class EmbeddingModel(Estimator):
+    """An estimator whose samples are ids."""
+
+    def _settings(self) -> Settings:
+        """For the fallbacks that new items need. An estimator at a fixed strength has none."""
+        return Settings()
 
     def _warn_of_unreachable(self) -> None:
-        if count := int(self._fit.unreachable.sum()):
+        count = int(self.unreachable_.sum())
+        if count:
             warnings.warn(
-                f"{count} of the {len(self._items)} items are isolated or lie in a component without labels. "
+                f"{count} of the {len(self.ids_)} items are isolated or lie in a component without labels. "
                 "They get the training majority, or the mean; `unreachable_` marks them.",
                 stacklevel=4,
             )
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_overlay" in vars(self)
-
     @property
-    def _fit(self) -> Predictor:
-        check_is_fitted(self)
-        return self._overlay.whole
-
-    @property
-    def _fitted(self) -> Predictor:
-        return self._overlay.fitted
-
-    @property
-    def _items(self) -> Items:
-        return self._batch.items
+    def loss_(self) -> Any:
+        """The U of the fit, an embedding loss that the fixed estimators and `ConstrainedEmbedding` take."""
+        return self._model.predictor.loss
 
     @property
     def ids_(self) -> list[Any]:
         """The id of each row of `embedding_`."""
-        check_is_fitted(self)
-        return self._items.ids
+        return self._model.items.ids
 
     @property
     def embedding_(self) -> np.ndarray:
         """The learned X, of shape (items, p)."""
-        return self._fit.embedding
+        model = self._model
+        return model.predictor.embedding_of(model.at(np.arange(len(model.items))).values)
 
     @property
     def rank_(self) -> int:
         """The rank of `embedding_`. Under graph losses a linear model's is at most its number of outputs."""
-        embedding = self._fit.embedding
+        embedding = self.embedding_
         return int(np.linalg.matrix_rank(embedding.T @ embedding, hermitian=True))
 
     @property
     def coef_(self) -> np.ndarray:
         """The last layer's weights: beta, with a row for each output if there are several."""
-        coef = self._fit.layers[-2].T
+        coef = self._model.predictor.layers[-2].T
         return coef[0] if len(coef) == 1 else coef
-
-    @property
-    def intercept_(self) -> float | np.ndarray:
-        """The last layer's bias, with a value for each output if there are several."""
-        intercept = self._fit.layers[-1]
-        return float(intercept[0]) if len(intercept) == 1 else intercept
 
     @property
     def objective_(self) -> float:
         """The value of (7) or (16), summed over the outputs."""
-        return self._fit.objective
+        return self._model.predictor.objective
 
     @property
     def duality_gap_(self) -> float:
         """No embedding and beta do better than `objective_` minus this. NaN where there is no proof."""
-        return self._fit.duality_gap
+        return self._model.predictor.duality_gap
 
     @property
     def history_(self) -> list[float]:
         """The objective after each iteration; for a network, the mean surrogate loss before each."""
-        return self._fit.history
+        return list(self._model.predictor.history)
 
     @property
     def n_iter_(self) -> int:
         """The length of `history_`."""
-        return len(self._fit.history)
+        return len(self._model.predictor.history)
 
     @property
     def unreachable_(self) -> np.ndarray:
         """True for each of `ids_` that no label can influence."""
-        return self._fit.unreachable
+        return self._model.at(np.arange(len(self.ids_))).unreachable
 
     def transform(self, X: Any) -> np.ndarray:
         """The embedding of each id in X, as an array of shape (samples, p).
@@ -125,8 +139,8 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         X : sequence of ids
             Any of `ids_`.
         """
-        fitted, rows = self._at(X)
-        return fitted.embedding[rows]
+        model, rows = self._locate(X)
+        return model.predictor.embedding_of(model.at(rows).values)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns: embedding0, embedding1 and so on.
@@ -136,7 +150,9 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         input_features : optional
             Ignored; scikit-learn passes it.
         """
-        return np.array([f"embedding{column}" for column in range(self.embedding_.shape[1])], dtype=object)
+        return np.array(
+            [f"embedding{column}" for column in range(len(self._model.predictor.layers[0]))], dtype=object
+        )
 
     def extend(self, edges: Any = None, features: Any = None, *, allow_missing: bool = False) -> Self:
         """A copy of this model that also knows a batch of new data, and scores it without refitting.
@@ -156,54 +172,26 @@ class EmbeddingModel(TransformerMixin, BaseEstimator):
         allow_missing : bool, default=False
             Take the columns that a table lacks as gaps. By default that is an error.
         """
-        check_is_fitted(self)
-        sources = self._placer.sources
-        tables = checked_tables(features, sources, allow_missing)
-        extended = copy.copy(self)
-        extended._batch, rows = self._batch.plus(edges, tables, sources, self._fitted.unreachable)
-        if len(rows):
-            extended._overlay = extended._with_placed(rows)
-        return extended
-
-    def _with_placed(self, rows: np.ndarray) -> Overlay:
-        """With these rows of the batch, and those that depend on them, as they now are."""
-        moved = self._placer.moved(self._batch, rows)
-        return self._overlay.with_rows(moved.rows, self._placer.place(moved))
-
-    @cached_property
-    def _placer(self) -> Placer:
-        return Placer(self.loss_, self._samples, self._fitted, getattr(self, "graph_or_losses", None))
-
-    def _at(self, X: Any) -> tuple[Predictor, np.ndarray]:
-        """A fit that holds these ids, and their rows in it."""
-        check_is_fitted(self)
-        rows = self._items.rows(X)
-        return self._overlay.at(rows), np.arange(len(rows))
-
-    def _scores(self, X: Any) -> np.ndarray:
-        fitted, rows = self._at(X)
-        return fitted.scores(rows)
+        model, later = self._model, copy.copy(self)
+        tables = checked_tables(features, model.sources, allow_missing)
+        batch, rows = model.batch.plus(edges, tables, model.sources, model.predictor.unreachable)
+        later._fitted = extended(model, batch, rows, self._settings())
+        return later
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.categorical = True
         tags.transformer_tags.preserves_dtype = []
         return tags
 
 
-class ScoreClassifier(ClassifierMixin):
+class ScoreClassifier(ClassifierMixin, Estimator):
     """Labels and probabilities from a score for each output."""
-
-    _samples: Labels
-
-    _scores: Callable[[Any], np.ndarray]
-    _calibration: Callable[[], Calibration]
 
     @property
     def classes_(self) -> np.ndarray:
         """The classes in sorted order; with several labels an item, the numbers of y's columns."""
-        check_is_fitted(self)
-        return np.asarray(self._samples.classes)
+        return np.asarray(self._model.labels.classes)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """With two classes one score a sample, where a larger one favours `classes_[1]`; else one a class.
@@ -213,7 +201,8 @@ class ScoreClassifier(ClassifierMixin):
         X : sequence of ids, or of strings for a text model
             The samples. An id must be one of `ids_`, and a text may be new.
         """
-        scores = self._scores(X)
+        model, rows = self._locate(X)
+        scores = model.scores(rows)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> np.ndarray:
@@ -226,16 +215,9 @@ class ScoreClassifier(ClassifierMixin):
         X : sequence of ids, or of strings for a text model
             The samples. An id must be one of `ids_`, and a text may be new.
         """
-        codes = self._codes(self._scores(X))
-        return codes if self._samples.kind == MULTILABEL else self.classes_[codes]
-
-    def _codes(self, scores: np.ndarray) -> np.ndarray:
-        kind, mean = self._samples.kind, self._samples.mean
-        if kind == MULTICLASS:
-            scores = np.where(scores == scores.max(axis=1, keepdims=True), mean, -np.inf)
-        else:
-            scores = np.where(scores == 0, mean, scores)
-        return decide(kind, scores)
+        model, rows = self._locate(X)
+        codes = model.codes(model.scores(rows))
+        return codes if model.labels.kind == MULTILABEL else self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, calibrated on held-out scores: a column for each of `classes_`.
@@ -248,10 +230,8 @@ class ScoreClassifier(ClassifierMixin):
         X : sequence of ids, or of strings for a text model
             The samples. An id must be one of `ids_`, and a text may be new.
         """
-        return self._probabilities(X, self._scores(X))
-
-    def _probabilities(self, X: Any, scores: np.ndarray) -> np.ndarray:
-        return self._calibration().probabilities(scores)
+        model, rows = self._locate(X)
+        return model.probabilities(rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -268,8 +248,9 @@ class ScoreRegressor(RegressorMixin, EmbeddingModel):
         X : sequence of ids
             Any of `ids_`; `extend` adds new ones.
         """
-        scores = self._scores(X)
-        return scores[:, 0] if self._samples.flat else scores
+        model, rows = self._locate(X)
+        scores = model.scores(rows)
+        return scores[:, 0] if model.labels.flat else scores
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

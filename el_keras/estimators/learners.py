@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from el_keras import _checks
-from el_keras.data.labels import Labels, class_samples, value_samples
-from el_keras.estimators import fitting
+from el_keras.data.labels import Labels, class_samples, in_order_of, value_samples
 from el_keras.estimators.base import EmbeddingModel, ScoreClassifier, ScoreRegressor, seed_of
-from el_keras.learn.calibration import Calibration, calibrate
+from el_keras.estimators.network import fit_network
+from el_keras.learn.linear import Recipe, fit_linear
+from el_keras.learn.matching import Written
 from el_keras.losses import EmbeddingLoss, Laplacian
 from el_keras.losses.laplacian import in_typical_units
 from el_keras.losses.mixture import as_loss
+from el_keras.model.calibration import Calibration, calibrate
+from el_keras.model.model import Model
+from el_keras.model.predictor import Predictor
 from el_keras.priors.links import typical_weight
 from el_keras.solvers import SOLVERS, Settings
+from el_keras.sources.batch import Batch
 from el_keras.surrogates import get_surrogate
 
 DEFAULT_LAMBDA2 = 1e-3
@@ -44,16 +48,17 @@ def _loss_of(model: Any) -> EmbeddingLoss:
     return loss if 0.01 <= typical_weight(loss.graph) <= 100 else in_typical_units(loss)
 
 
-def _fit(model: Any, surrogate: str, samples: Labels) -> fitting.Recipe:
-    recipe = _recipe(model, surrogate, samples)
-    fitted = fitting.fit(recipe, samples)
-    model._adopt(recipe.loss, samples, fitted)
+def _fit(model: Any, surrogate: str, labels: Labels) -> None:
+    recipe = _recipe(model, surrogate, labels)
+    fitted = _predictor(recipe, labels)
+    calibration = None if labels.classes is None else _DeferredCalibration(recipe, labels)
+    model._fitted = Model([Written(recipe.loss)], labels, fitted, Batch(recipe.loss.item_set), calibration)
     model._warn_of_unreachable()
-    others = np.setdiff1d(np.flatnonzero(~fitted.unreachable), samples.rows)[:10_000]
-    rows = others if len(others) > 1 else samples.rows
-    spread, wanted = np.ptp(fitted.scores(rows), axis=0).max(), np.ptp(samples.targets, axis=0).max()
+    others = np.setdiff1d(np.flatnonzero(~fitted.unreachable), labels.rows)[:10_000]
+    rows = others if len(others) > 1 else labels.rows
+    spread, wanted = np.ptp(fitted.scores(rows), axis=0).max(), np.ptp(labels.targets, axis=0).max()
     if spread < COLLAPSED * wanted and recipe.lambda2 != 0:
-        flat = np.ptp(fitted.scores(samples.rows), axis=0).max() < COLLAPSED * wanted
+        flat = np.ptp(fitted.scores(labels.rows), axis=0).max() < COLLAPSED * wanted
         cause = (
             "all items, because the penalties are too strong for the scale of this loss and these labels; "
             "lower lambda1 or lambda2, or raise budget"
@@ -66,23 +71,26 @@ def _fit(model: Any, surrogate: str, samples: Labels) -> fitting.Recipe:
             "choose the strength for you.",
             stacklevel=3,
         )
-    return recipe
 
 
-def _recipe(model: Any, surrogate: str, samples: Labels) -> fitting.Recipe:
+def _predictor(recipe: Recipe, labels: Labels) -> Predictor:
+    return fit_network(recipe, labels) if recipe.hidden_layers else fit_linear(recipe, labels)
+
+
+def _recipe(model: Any, surrogate: str, labels: Labels) -> Recipe:
     hidden = hidden_widths(model.hidden_layers)
     _checks.one_of("solver", model.solver, SOLVERS)
     if model.lambda2 is not None and model.budget is not None:
         raise ValueError("lambda2 and budget are two forms of one constraint; give only one.")
     budget = None if model.budget is None else _checks.positive("budget", model.budget)
     # Held loosely, a network learns the labelled rows by heart and the rest never follow.
-    default = NETWORK_STRENGTH / int(np.count_nonzero(samples.weights))
-    default = default if hidden else DEFAULT_LAMBDA2 * samples.units[1] ** 2
+    default = NETWORK_STRENGTH / int(np.count_nonzero(labels.weights))
+    default = default if hidden else DEFAULT_LAMBDA2 * labels.units[1] ** 2
     lambda2 = default if model.lambda2 is None else model.lambda2
     descends = bool(hidden) or model.solver in ("ibcd", "gd")  # the dual solvers divide by both penalties
     if not descends and lambda2 == 0:
         raise ValueError("lambda2=0 is the learner without constraint (26); fit it with solver='gd'.")
-    return fitting.Recipe(
+    return Recipe(
         loss=_loss_of(model),
         dimension=None
         if model.embedding_dim is None
@@ -104,22 +112,32 @@ def _recipe(model: Any, surrogate: str, samples: Labels) -> fitting.Recipe:
     )
 
 
-@dataclass
-class _DeferredCalibration:
+class _DeferredCalibration(Calibration):
     """Calibration costs five more fits, so it waits for the first call of predict_proba."""
 
-    recipe: fitting.Recipe
-    samples: Labels
+    def __init__(self, recipe: Recipe, labels: Labels) -> None:
+        self._recipe, self._labels = recipe, labels.take(labels.weights > 0)
+
+    @property
+    def kind(self) -> str:
+        return self._labels.kind
+
+    @property
+    def slope(self) -> np.ndarray:
+        return self._result.slope
+
+    @property
+    def bias(self) -> np.ndarray:
+        return self._result.bias
 
     @cached_property
-    def result(self) -> Calibration:
-        samples = self.samples.take(self.samples.weights > 0)
-        scores = np.empty_like(samples.targets)
+    def _result(self) -> Calibration:
+        labels, scores = self._labels, np.empty_like(self._labels.targets)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the fit itself gave the same ones
-            for train, held in samples.folds(CALIBRATION_FOLDS, self.recipe.settings.seed):
-                scores[held] = fitting.fit(self.recipe, samples.take(train)).scores(samples.rows[held])
-        return calibrate(samples, scores)
+            for train, held in labels.folds(CALIBRATION_FOLDS, self._recipe.settings.seed):
+                scores[held] = _predictor(self._recipe, labels.take(train)).scores(labels.rows[held])
+        return calibrate(labels, scores)
 
 
 class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
@@ -215,13 +233,11 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
         sample_weight : array of shape (samples,), optional
             How much each sample counts.
         """
-        samples = class_samples(as_loss(self.loss).item_set.rows(X), y, sample_weight, self.class_weight)
-        self._calibrated = _DeferredCalibration(_fit(self, self.surrogate, samples), samples)
+        labels = class_samples(
+            as_loss(self.loss).item_set.rows(X), in_order_of(X, y), sample_weight, self.class_weight
+        )
+        _fit(self, self.surrogate, labels)
         return self
-
-    def _calibration(self) -> Calibration:
-        found = self._calibrated
-        return found.result if isinstance(found, _DeferredCalibration) else found
 
 
 class EmbeddingRegressor(ScoreRegressor):
@@ -299,6 +315,6 @@ class EmbeddingRegressor(ScoreRegressor):
         sample_weight : array of shape (samples,), optional
             How much each sample counts.
         """
-        samples = value_samples(as_loss(self.loss).item_set.rows(X), y, sample_weight)
-        _fit(self, "squared", samples)
+        labels = value_samples(as_loss(self.loss).item_set.rows(X), in_order_of(X, y), sample_weight)
+        _fit(self, "squared", labels)
         return self

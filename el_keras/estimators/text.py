@@ -2,40 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from el_keras import _checks
-from el_keras._progress import stages
 from el_keras.data.items import Items
-from el_keras.data.labels import class_samples
-from el_keras.encoders.checked import as_encoders
+from el_keras.data.labels import Labels, class_samples, in_order_of
+from el_keras.estimators.advice import Tuned
 from el_keras.estimators.base import ScoreClassifier, seed_of
-from el_keras.estimators.extension import TextPlacer
-from el_keras.estimators.fitting import Predictor
-from el_keras.estimators.history import History
-from el_keras.estimators.text_updating import UpdatingTexts
-from el_keras.estimators.tuning import Learner, record
-from el_keras.learn.calibration import Calibration
-from el_keras.learn.kept import Kept
-from el_keras.learn.learn import Learned, learn
-from el_keras.learn.plan import Plan
-from el_keras.priors.base import Prior
-from el_keras.priors.kernels import Linear
-from el_keras.priors.mixture import PriorSum
-from el_keras.priors.new_items import NewItems
-from el_keras.priors.terms import Spelled, Terms
-from el_keras.sources.features import Features
-from el_keras.sources.meaning_parts import check_descriptions
+from el_keras.labelling.audit import audit
+from el_keras.labelling.explain import Explanation
+from el_keras.labelling.explain_text import explain_text
+from el_keras.labelling.sets import prediction_sets
+from el_keras.labelling.suggest import suggest
+from el_keras.learn.following import followed
+from el_keras.learn.learn import learn
+from el_keras.learn.prior_mean import described_classes
+from el_keras.learn.settings import Settings
+from el_keras.learn.structure import with_structure
+from el_keras.model.model import Model
+from el_keras.model.words import term_embedding, text_source, with_term_embedding, with_texts
+from el_keras.sources.new_rows import with_table
 from el_keras.sources.texts import Texts, as_texts
-from el_keras.surrogates import Squared
-from el_keras.words.bags import Documents
 from el_keras.words.tokens import tokenize
 
 _OF_THE_SOURCE = (
@@ -50,7 +42,7 @@ _OF_THE_SOURCE = (
 )
 
 
-class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, BaseEstimator):
+class TextEmbeddingClassifier(ScoreClassifier, Tuned):
     """Classifies texts by their words, their letters and, with an encoder, their meaning; nothing to tune.
 
     It is `EmbeddingClassifierCV` on `Texts`, with strings in place of ids.
@@ -97,17 +89,6 @@ class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, 
     verbose : bool, default=False
         As for `EmbeddingClassifierCV`.
 
-    Attributes
-    ----------
-    ids_ : list of str
-        The terms.
-    embedding_ : array of shape (terms, outputs)
-        With beta scaled to the identity, so that a term's embedding is its effect on each score.
-    shares_ : dict
-        How much each part of U counts, summing to 1.
-    tilt_ : float
-        The tilt that was chosen or given.
-
     Examples
     --------
     >>> texts = ["a fine film", "a dull film", "fine acting", "dull acting"] * 5
@@ -116,7 +97,7 @@ class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, 
     ['good']
     """
 
-    _calibrated: Calibration
+    _trials_column = "shares"
 
     def __init__(
         self,
@@ -173,75 +154,53 @@ class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, 
         """
         labelled = as_texts(X)
         texts = labelled + ([] if unlabelled is None else as_texts(unlabelled))
-        history = History.of(len(labelled), sample_weight, groups, time)
-        self._fit_texts(self._source_of(texts), _items_of(len(texts), X, unlabelled), y, history)
+        if isinstance(X, pd.Series):
+            y, sample_weight, groups, time = (
+                in_order_of(X.index, each) for each in (y, sample_weight, groups, time)
+            )
+        source = self._source_of(texts, _ids_of(len(texts), X, unlabelled))
+        labels = self._labels([source], np.arange(len(labelled)), y, sample_weight)
+        model = learn([source], source.item_set, with_structure(labels, groups, time), self._settings())
+        self._fitted = with_term_embedding(model)
         return self
 
-    def _source_of(self, texts: list[str]) -> Texts:
+    def _source_of(self, texts: list[str], ids: list[Any] | None) -> Texts:
         if not any(map(tokenize, texts)):
             raise ValueError("The texts hold no word at all.")
-        return Texts(texts, name="", **{name: getattr(self, name) for name in _OF_THE_SOURCE})
+        return Texts(texts, ids, name="", **{name: getattr(self, name) for name in _OF_THE_SOURCE})
 
-    def _fit_texts(
-        self, source: Texts, names: Items, y: Any, history: History, kept: Kept | None = None
-    ) -> None:
-        """The labelled texts come first."""
-        described: Any = check_descriptions(self.descriptions, bool(as_encoders(self.encoder))) or ()
-        rows, seed = np.arange(len(history.weights)), seed_of(self.random_state)
-        weights = history.weights if len(rows) else None
-        samples = class_samples(rows, y, weights, self.class_weight, [*described], guess=True)
-        outputs, size = samples.targets.shape[1], int(np.count_nonzero(samples.weights))
-        learner = Learner(Squared(), seed, outputs)
-        with stages(self.verbose) as begin:
-            # A head would make the scores more than a sum over the terms and the texts.
-            plan = Plan(
-                len(source),
-                size,
-                outputs,
-                True,
-                self.scoring,
-                head=False,
-                seed=seed,
-                refit=learner.fit,
-                begin=begin,
-            )
-            learned = learn([source], source.item_set, samples, history.structure, self.cv, plan, kept=kept)
-        record(self, learned, "shares")
-        self._source, self._names = source, names
-        self._history = history.after_fit(samples, learned.kept is kept, self.score_interval_[0])
-        self._adopt(learned, learner.predictor(learned.selection, learned.labels.samples))
+    def _settings(self) -> Settings:
+        # A head would make the scores more than a sum over the terms and the texts.
+        seed = seed_of(self.random_state)
+        return Settings(scoring=self.scoring, cv=self.cv, head=False, seed=seed, verbose=bool(self.verbose))
 
-    def _adopt(self, learned: Learned, predictor: Predictor) -> None:
-        """The parts that embed terms add up to `embedding_`; the others compare whole texts."""
-        assert predictor.dual is not None
-        choice, dual = learned.selection.choice, predictor.dual.toarray()
-        words = _terms_of(learned.parts.listed[0].prior).view
-        self.ids_, self._rarity, self.tilt_ = words.vocabulary, words.rarity, words.tilt
-        self.embedding_, self._spelling, of_texts = np.zeros((len(self.ids_), dual.shape[1])), None, []
-        for _, weight, prior in choice.parts:
-            if (terms := _terms_of(prior)) is None:
-                of_texts.append((weight, prior))
-                continue
-            self.embedding_ += terms.term_scores(weight * dual)
-            if isinstance(terms, Spelled):
-                of_runs = terms.factor_scores(weight * dual).astype(np.float32)
-                self._spelling = replace(terms.spelling, embedding=of_runs)
-        self._text_prior = PriorSum(of_texts) if of_texts else None
-        self._prior = PriorSum([(weight, prior) for _, weight, prior in choice.parts])
-        self._titles = [title for title, _, _ in choice.parts]
-        self.shares_ = dict(sorted(choice.shares.items(), key=lambda pair: -pair[1]))
-        self._samples, self._dual, self._intercepts = learned.labels.samples, dual, predictor.layers[-1]
-        self._pairs, self._mean = words.pairs, predictor.mean
-        self.__dict__.pop("_placer", None)
+    def _labels(self, sources: Sequence[Any], rows: np.ndarray, y: Any, weights: Any) -> Labels:
+        return class_samples(rows, y, weights, self.class_weight, described_classes(sources), guess=True)
+
+    def _locate(self, X: Any) -> tuple[Model, np.ndarray]:
+        return with_texts(self._model, as_texts(X))
 
     @property
-    def intercept_(self) -> float | np.ndarray:
-        """The bias of the scores, with a value for each output if there are several."""
-        check_is_fitted(self)
-        return float(self._intercepts[0]) if len(self._intercepts) == 1 else self._intercepts
+    def ids_(self) -> list[str]:
+        """The terms."""
+        return term_embedding(self._model).vocabulary
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_calibrated" in vars(self)
+    @property
+    def embedding_(self) -> np.ndarray:
+        """Of shape (terms, outputs). Beta is the identity, so a term's row is its effect on each score."""
+        return term_embedding(self._model).embedding
+
+    @property
+    def tilt_(self) -> float:
+        """The tilt that was chosen or given."""
+        return term_embedding(self._model).tilt
+
+    @property
+    def shares_(self) -> dict[str, float]:
+        """How much each part of U counts, summing to 1."""
+        return {
+            str(key): share for key, share in sorted(self._model.shares.items(), key=lambda pair: -pair[1])
+        }
 
     def transform(self, X: Any) -> np.ndarray:
         """Each document's vector.
@@ -251,38 +210,8 @@ class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, 
         X : sequence of str
             Any texts.
         """
-        check_is_fitted(self)
-        texts = as_texts(X)
-        documents = Documents(texts, self._pairs)
-        vectors = documents.bags(self.ids_, self.tilt_, self._rarity) @ self.embedding_
-        if self._spelling is not None and (unseen := sorted(set(documents.terms()).difference(self.ids_))):
-            rarity = np.pad(self._rarity, (0, len(unseen)), "maximum")
-            bags = documents.bags(self.ids_ + unseen, self.tilt_, rarity)[:, len(self.ids_) :]
-            vectors += bags @ self._spelling.factor(unseen) @ self._spelling.embedding
-        return vectors + self._by_likeness(texts) if self._compares_wholes else vectors
-
-    def _by_likeness(self, texts: list[str]) -> np.ndarray:
-        """What the parts that compare whole texts add. A text that the fit has seen is not encoded again."""
-        row_of = self._placer.row_of
-        distinct = [text for text in dict.fromkeys(texts) if text.strip()]
-        seen, unseen = [text for text in distinct if text in row_of], [t for t in distinct if t not in row_of]
-        found: dict[str, np.ndarray] = {}
-        if seen:
-            found.update(zip(seen, self._placer.at(np.array([row_of[t] for t in seen])), strict=True))
-        if unseen:
-            found.update(zip(unseen, self._placer.scores(self._as_new(unseen)), strict=True))
-        nothing = np.zeros(self._dual.shape[1])
-        return np.reshape([found.get(text, nothing) for text in texts], (len(texts), len(nothing)))
-
-    @cached_property
-    def _placer(self) -> TextPlacer:
-        return TextPlacer(self._text_prior, self._mean, self._dual, self._source.texts)
-
-    def _as_new(self, texts: list[str]) -> NewItems:
-        known = self._source.item_set
-        ids: list[Any] = list(range(len(known), len(known) + len(texts)))
-        table = pd.DataFrame({self._source.text[0]: np.array(texts, dtype=object)})
-        return NewItems.unlinked(ids, known, [Features.unchecked(table, ids)])
+        model, rows = self._locate(X)
+        return model.at(rows).values
 
     def moved_most(self, n: int = 20) -> list[tuple[str, Any, float]]:
         """The terms that training moved farthest: (term, the class that it speaks for, the distance).
@@ -292,7 +221,6 @@ class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, 
         n : int, default=20
             How many terms.
         """
-        check_is_fitted(self)
         binary = self.embedding_.shape[1] == 1
         toward = np.hstack([-self.embedding_, self.embedding_]) if binary else self.embedding_
         rows = np.argsort(-toward.max(axis=1), kind="stable")[: _checks.count("n", n)]
@@ -301,29 +229,148 @@ class TextEmbeddingClassifier(UpdatingTexts, ScoreClassifier, TransformerMixin, 
             for row in rows
         ]
 
-    def _scores(self, X: Any) -> np.ndarray:
-        vectors = self.transform(X)
-        return np.where(
-            np.asarray(vectors).any(axis=1, keepdims=True),
-            np.asarray(vectors) + self._intercepts,
-            self._samples.mean,
-        )
+    def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
+        """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
 
-    def _calibration(self) -> Calibration:
-        return self._calibrated
+        Parameters
+        ----------
+        n : int, default=20
+            Fewer come back if fewer texts are unlabelled.
+        among : sequence of ids or positions, optional
+            The texts that can be labelled. The default is all that `fit` got as `unlabelled`.
+        """
+        return self._with_texts(suggest(self._advising, n, among))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array = tags.input_tags.string = True
-        return tags
+    def audit(self) -> pd.DataFrame:
+        """As `EmbeddingClassifierCV.audit`, with each label's text."""
+        return self._with_texts(audit(self._advising))
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """For each sample a list of labels, likeliest first, that holds the true one with this probability.
+
+        A list always holds the prediction. The coverage is an average over the unlabelled items; under a
+        metric that weighs the classes alike, it holds for each class.
+
+        Parameters
+        ----------
+        X : sequence of str
+            As for `predict`.
+        coverage : float, default=0.9
+            With too few labels to vouch for it, a list holds every class.
+        """
+        return prediction_sets(*with_texts(self._advising, as_texts(X)), coverage)
+
+    def explain(self, id: Any, label: Any = None) -> Explanation:
+        """A text's score, split by source, by training text and by word.
+
+        Parameters
+        ----------
+        id : hashable
+            The position or id of a training or unlabelled text, or a new text.
+        label : hashable, optional
+            As for `EmbeddingClassifierCV.explain`. The result also has a DataFrame `words`.
+        """
+        items, texts = self._advising.items, text_source(self._model).texts
+        named = isinstance(items.ids[0], str)
+        if isinstance(id, str) and id not in items and (not named or len(id.split()) > 1):
+            return self._explain_text(id, label)
+        by_position = named and isinstance(id, int | np.integer) and 0 <= id < len(items)
+        return self._explain_text(texts[id if by_position else items.rows([id])[0]], label)
+
+    def _explain_text(self, text: str, label: Any) -> Explanation:
+        found = explain_text(self._advising, text, label)
+        return replace(found, items=self._with_texts(found.items))
+
+    def _with_texts(self, advice: pd.DataFrame) -> pd.DataFrame:
+        texts, rows = text_source(self._model).texts, self._model.items.find(advice["id"].tolist())
+        column = [texts[row] if row >= 0 else None for row in rows]
+        return advice.assign(text=pd.Series(column, dtype=object if None in column else str))
+
+    def update(
+        self,
+        sources: Any = None,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        *,
+        gone: str | None = None,
+    ) -> Self:
+        """A new model on today's texts and labels, under the U that this one has learned.
+
+        It is as `EmbeddingClassifierCV.update`. If the model and these arguments name their texts by the
+        index of a pandas Series, a text is known by that id. Otherwise it is known by its wording.
+
+        Parameters
+        ----------
+        sources : sequence of str, optional
+            Today's texts in full. By id, a labelled text that is not among them is gone; by wording, the
+            labelled ones stay in any case. The default is the model's own texts.
+        X : sequence of str, optional
+            The texts with a new or a corrected label. All other labels stay.
+        y : array, optional
+            Their labels, as for `fit`.
+        sample_weight : array of shape (samples,), optional
+            As for `fit`. A weight of 0 takes a text's label away.
+        groups, time : array of shape (samples,), optional
+            As for `fit`. If the fit had either, new labels need it too.
+        gone : "drop" or "keep", optional
+            As for `EmbeddingClassifierCV.update`, where texts are known by id.
+        """
+        return self._on_today(sources, X, (y, sample_weight, groups, time), gone=gone)
+
+    def refit(self) -> Self:
+        """A new model that learns U again, from all the texts and the labels that this one now has."""
+        return self._on_today(full=True)
+
+    def _on_today(
+        self,
+        sources: Any = None,
+        X: Any = None,
+        given: Sequence[Any] = (None,),
+        gone: str | None = None,
+        full: bool = False,
+    ) -> Self:
+        model, own = self._advising, text_source(self._model)
+        if (X is None) != (given[0] is None):
+            raise ValueError("Give both X and y: the texts, and their labels.")
+        today, new = own.texts if sources is None else as_texts(sources), [] if X is None else as_texts(X)
+        arguments = [each for each in (sources, X) if each is not None]
+        if model.items.named and all(
+            isinstance(each, pd.Series) and each.index.is_unique for each in arguments
+        ):
+            ids, new_ids = (
+                own.ids if sources is None else sources.index.tolist(),
+                [] if X is None else X.index.tolist(),
+            )
+            text_of = dict(zip(ids + new_ids, today + new, strict=True))
+            source = self._later_source(list(text_of.values()), list(text_of))
+            (source,), items, moved = followed(model, [own], [source], gone, allow_missing=False)
+            rows, given = items.rows(new_ids), [in_order_of(new_ids, each) for each in given]
+        else:
+            corrected = set(new)
+            staying = [row for row in model.labels.rows if own.texts[row] not in corrected]
+            texts = [own.texts[row] for row in staying] + new
+            labelled = set(texts)
+            source = self._later_source(texts + [text for text in today if text not in labelled], None)
+            row_of = {text: row for row, text in enumerate(source.texts)}
+            items, moved = source.item_set, np.array([row_of.get(text, -1) for text in own.texts])
+            moved[staying], rows = np.arange(len(staying)), np.arange(len(staying), len(texts))
+        later = self._updated([source], items, moved, rows, given, full)
+        later._fitted = with_term_embedding(later._model)
+        return later
+
+    def _later_source(self, texts: list[str], ids: list[Any] | None) -> Texts:
+        """With the model's own word vectors and encoders, which files before version 4 lack."""
+        model, own = self._model, text_source(self._model)
+        if model.selection is None and len(model.held_out.positions):
+            return self._source_of(texts, ids)
+        source = with_table(own, pd.DataFrame({own.text[0]: np.array(texts, object)}))
+        source.item_set, source._numbered = Items(len(texts), ids), False
+        return source
 
 
-def _terms_of(prior: Prior) -> Any:
-    """The view of a part that embeds terms, and else None."""
-    return prior.view if isinstance(prior, Linear) and isinstance(prior.view, Terms) else None
-
-
-def _items_of(size: int, *given: Any) -> Items:
-    listed = [texts for texts in given if texts is not None]
-    ids = [item for texts in listed if isinstance(texts, pd.Series) for item in texts.index.dropna().tolist()]
-    return Items(size, ids if len(set(ids)) == size else None)
+def _ids_of(size: int, *given: Any) -> list[Any] | None:
+    ids = [item for texts in given if isinstance(texts, pd.Series) for item in texts.index.dropna().tolist()]
+    return ids if len(set(ids)) == size else None

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from el_keras.data.labels import Labels, class_samples, value_samples
 from el_keras.estimators.base import ScoreClassifier, ScoreRegressor
-from el_keras.estimators.updating import Updating
-from el_keras.learn.calibration import Calibration
-from el_keras.learn.matching import check_sources, items_of
+from el_keras.estimators.on_ids import TunedOnIds
+from el_keras.learn.prior_mean import described_classes
 
 
-class EmbeddingClassifierCV(ScoreClassifier, Updating):
+class EmbeddingClassifierCV(ScoreClassifier, TunedOnIds):
     """Classifies items by their links, attributes and texts, with nothing to tune.
 
     It is a Gaussian process whose kernel is a learned sum of parts, several from each source. With few
@@ -53,40 +53,6 @@ class EmbeddingClassifierCV(ScoreClassifier, Updating):
     verbose : bool, default=False
         Once a fit has taken five seconds, name each of its stages on standard error.
 
-    Attributes
-    ----------
-    shares_ : pandas Series
-        How much each part of U counts, largest first, summing to 1. A part is named "source: way".
-    loss_ : embedding loss
-        The learned U, which the fixed estimators and `ConstrainedEmbedding` take.
-    strength_ : float
-        The chosen rho.
-    best_params_ : dict
-        `EmbeddingClassifier(loss_, **best_params_)` is the refit, but for the threshold and `additions_`.
-    additions_ : dict
-        The weights in the scores of "self-training" and of the "head", if they have any. Both are part of
-        `embedding_`; `objective_` and `duality_gap_` are those of the refit without them.
-    threshold_ : float or array
-        The score at which the prediction changes. It is already taken off `intercept_`.
-    best_score_ : float
-        The score to expect on the unlabelled items, from labels that made no choice for themselves. NaN
-        with under ten labels.
-    score_interval_ : pair of float
-        A range that holds the score on the unlabelled items nine times in ten.
-    held_out_by_ : "item", "group" or "time"
-        How labels were held out, and so which items the figures are for.
-    held_out_column_ : hashable or None
-        The column that showed the groups or the times, unless `fit` was given them.
-    later_score_ : float
-        With a date column and no unlabelled item to say whether time matters, the score to expect on later
-        items. Otherwise NaN.
-    constant_score_ : float
-        The same metric for a constant prediction.
-    refit_due_ : str or None
-        After `update`, why a full fit is due. None if it is not.
-    cv_results_ : dict
-        The loss, strength, score and deviance of each trial.
-
     Examples
     --------
     >>> import el_keras as el
@@ -96,8 +62,6 @@ class EmbeddingClassifierCV(ScoreClassifier, Updating):
     >>> model.score(range(1, 150, 2), species[1::2]) > 0.9
     True
     """
-
-    _calibrated: Calibration
 
     def __init__(
         self,
@@ -137,22 +101,19 @@ class EmbeddingClassifierCV(ScoreClassifier, Updating):
             Each sample's date, or a number that grows with time. Labels are then only scored from earlier
             ones, and every figure is for later items.
         """
-        self._fit_labels(items_of(check_sources(self.graph_or_losses)), X, y, sample_weight, groups, time)
-        return self
+        return self._fit(X, y, sample_weight, groups, time)
 
-    def _calibration(self) -> Calibration:
-        return self._calibrated
+    @property
+    def threshold_(self) -> float | np.ndarray:
+        """The score at which the prediction changes. It is already taken off `intercept_`."""
+        threshold = np.asarray(self._model.threshold)
+        return float(threshold[0]) if len(threshold) == 1 else threshold
 
-    def _probabilities(self, X: Any, scores: np.ndarray) -> np.ndarray:
-        probabilities = self._calibrated.probabilities(scores)
-        for model, places, scale in self._answering(X):
-            probabilities[places] = model._calibrated.probabilities(scores[places] / scale)
-        if (lost := self._lost(self._items.rows(X))).any():
-            probabilities[lost] = self._posterior().of_unreachable().probabilities(scores[lost])
-        return probabilities
+    def _labels(self, sources: Sequence[Any], rows: np.ndarray, y: Any, weights: Any) -> Labels:
+        return class_samples(rows, y, weights, self.class_weight, described_classes(sources))
 
 
-class EmbeddingRegressorCV(ScoreRegressor, Updating):
+class EmbeddingRegressorCV(ScoreRegressor, TunedOnIds):
     """Predicts one or several numbers for each item as `EmbeddingClassifierCV` predicts a class.
 
     The attributes are the classifier's, without `threshold_`.
@@ -224,5 +185,9 @@ class EmbeddingRegressorCV(ScoreRegressor, Updating):
             Each sample's date, or a number that grows with time. Labels are then only scored from earlier
             ones, and every figure is for later items.
         """
-        self._fit_labels(items_of(check_sources(self.graph_or_losses)), X, y, sample_weight, groups, time)
-        return self
+        return self._fit(X, y, sample_weight, groups, time)
+
+    def _labels(self, sources: Sequence[Any], rows: np.ndarray, y: Any, weights: Any) -> Labels:
+        if described_classes(sources):
+            raise ValueError("descriptions are of classes; a regressor has none.")
+        return value_samples(rows, y, weights)

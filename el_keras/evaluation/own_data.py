@@ -21,7 +21,13 @@ from el_keras.evaluation.comparison import Comparison, Method, Outcome, Resource
 from el_keras.evaluation.protocol import Apart, Known
 from el_keras.evaluation.runner import fingerprint
 from el_keras.learn.matching import items_of
-from el_keras.learn.structure import found_structure, given_structure, timed_structure, times_of
+from el_keras.learn.structure import (
+    found_structure,
+    given_structure,
+    timed_structure,
+    times_of,
+    with_structure,
+)
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, widened
 from el_keras.sources.tables.bag_parts import summaries_of
@@ -51,7 +57,7 @@ def comparison(
         for source in sources
         if not isinstance(source, Graph)
     ]
-    structure = given_structure(groups, time, len(ids))
+    structure = given_structure(with_structure(samples, groups, time))
     if (times := times_of(sources, items, samples)) is not None:
         structure = timed_structure(times, samples, structure)
     structure = structure or found_structure(sources, items, samples)[0]

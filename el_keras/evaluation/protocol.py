@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -120,9 +120,9 @@ class Known:
         """(training, held-out) pairs: the two parts, or with a `count` above 1 a cross-validation of both."""
         if count == 1 or (self.structure and self.structure.by == "time"):
             return [(self.train, self.validation)]
-        groups = self.structure and self.structure.codes
+        groups = self.structure.codes if self.structure else None
         cv = count if groups is None else GroupKFold(min(count, len(np.unique(groups))))
-        pairs = self.both.folds(cv, 0, groups)
+        pairs = replace(self.both, groups=groups).folds(cv, 0)
         return [(self.both.take(train), self.both.take(held)) for train, held in pairs]
 
 

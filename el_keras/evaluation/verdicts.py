@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from el_keras.data.labels import REGRESSION, Labels
-from el_keras.learn.calibration import calibrate, log_losses
 from el_keras.learn.metric import Answers, Metric
+from el_keras.model.calibration import calibrate, log_losses
 
 _BLOCKS = 10
 

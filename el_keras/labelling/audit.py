@@ -7,43 +7,45 @@ import pandas as pd
 from scipy.special import stdtr
 
 from el_keras.data.labels import MULTILABEL, REGRESSION
-from el_keras.labelling.posterior import Posterior
+from el_keras.labelling.tables import advice_table
 from el_keras.linalg import column_dots, ratio, selector
+from el_keras.model.model import Model
 
 _DEGREES_OF_FREEDOM = 4  # honest errors have heavier tails than a normal distribution
 
 
-def audit(posterior: Posterior) -> pd.DataFrame:
-    samples, scores = posterior.samples, posterior.as_labelled(_scores_without_own_label(posterior))
+def audit(model: Model) -> pd.DataFrame:
+    samples, scores = model.labels, model.as_labelled(_scores_without_own_label(model))
     if samples.kind == REGRESSION:
         errors = np.abs(samples.targets - scores)
         typical = np.where((median := np.median(errors, axis=0)) > 0, median, errors.mean(axis=0))
         doubt = 1 - 2 * stdtr(_DEGREES_OF_FREEDOM, -0.74 * ratio(errors, typical).max(axis=1))
     elif samples.kind == MULTILABEL:
-        doubt = np.abs((samples.targets > 0) - posterior.probabilities(scores)).max(axis=1)
+        doubt = np.abs((samples.targets > 0) - model.calibrated(scores)).max(axis=1)
     else:
-        doubt = 1 - posterior.probabilities(scores)[np.arange(len(scores)), samples.codes]
+        doubt = 1 - model.calibrated(scores)[np.arange(len(scores)), samples.codes]
     order = np.argsort(-doubt, kind="stable")
-    return posterior.table(
+    return advice_table(
+        model,
         samples.rows[order],
-        label=posterior.labels(samples.targets[order]),
-        suggested=posterior.labels(scores[order]),
+        label=model.labels.in_words(samples.targets[order]),
+        suggested=model.labels.in_words(scores[order]),
         doubt=doubt[order],
     )
 
 
-def _scores_without_own_label(posterior: Posterior) -> np.ndarray:
+def _scores_without_own_label(model: Model) -> np.ndarray:
     """A sample that was held out several times gets the mean.
 
     Without a dense fit, some may never have been. A held-out residual is the fit's residual times a factor,
     and those get the factor that suits the others best.
     """
-    samples, held_out = posterior.samples, posterior.held_out
+    samples, held_out = model.labels, model.held_out
     spread = selector(held_out.positions, len(samples.rows))
     times = spread.sum(axis=1)
     scores, seen = ratio(spread @ held_out.scores, times[:, None]), times > 0
     if not seen.all():
-        residuals = samples.targets - posterior.scores(samples.rows)
+        residuals = samples.targets - model.scores(samples.rows)
         known, wanted = residuals[seen], (samples.targets - scores)[seen]
         factor = ratio(column_dots(known, wanted), column_dots(known, known))
         scores[~seen] = (samples.targets - factor * residuals)[~seen]

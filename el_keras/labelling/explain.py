@@ -10,11 +10,15 @@ import numpy as np
 import pandas as pd
 
 from el_keras import _checks
-from el_keras.data.labels import BINARY, MULTICLASS, REGRESSION
-from el_keras.labelling.posterior import Posterior
-from el_keras.losses import Mixture, QuadraticLoss
+from el_keras.data.labels import BINARY, REGRESSION
+from el_keras.labelling.tables import advice_table
+from el_keras.losses.mixture import parts_of, ridge_of
+from el_keras.losses.quadratic import is_covariance
+from el_keras.model.model import Model
+from el_keras.model.out_of_sample import OutOfSample
+from el_keras.priors.base import Prior, blocks_of
+from el_keras.sources.batch import Batch
 
-DESCRIPTIONS = "likeness to the classes"  # the prior mean, wherever it is shown
 _NEGLIGIBLE = 1e-9
 _ROUNDING = 1e-3  # as a share of the labels' spread
 
@@ -83,8 +87,8 @@ class Output:
     sign: float = 1.0
 
     @classmethod
-    def of(cls, posterior: Posterior, scores: np.ndarray, label: Any) -> Output:
-        kind, names = posterior.samples.kind, posterior.names
+    def of(cls, model: Model, scores: np.ndarray, label: Any) -> Output:
+        kind, names = model.labels.kind, model.labels.names
         if label is not None:
             _checks.one_of("label", label, names)
         default = {BINARY: 1, REGRESSION: 0}.get(kind, int(scores.argmax()))
@@ -101,75 +105,87 @@ def printable(value: Any, longest: int) -> str:
     return text if len(text) <= longest else text[:longest] + "..."
 
 
-def parts_of(loss: Any) -> list[tuple[float, Any]]:
-    """The weighted priors of a mixture, and of the mixtures within it. Another loss is its only part."""
-    if not isinstance(loss, Mixture):
-        return [(1.0, loss.prior if isinstance(loss, QuadraticLoss) else loss)]
-    return [(weight * inner, prior) for weight, part in loss.terms for inner, prior in parts_of(part)]
-
-
-def ridge_of(loss: Any) -> float:
-    """What K has on its diagonal beyond `parts_of`."""
-    if not isinstance(loss, Mixture):
-        return 0.0
-    return loss.ridge + sum(weight * ridge_of(part) for weight, part in loss.terms)
-
-
-def explanation(
-    posterior: Posterior,
-    label: Any,
-    score: float,
-    baseline: float,
-    rows: np.ndarray,
-    dual: np.ndarray,
-    lines: Sequence[tuple[str, np.ndarray]],
-    head: float = 0.0,
-    words: Mapping[str, float] | None = None,
-    mean: float = 0.0,
-) -> Explanation:
-    """`dual` is A at `rows`, and `lines` has each part's title with w_m K_m[item, rows].
-
-    `words` holds what the words of a text add directly, and `mean` is the prior mean.
-    """
-    samples, whole = posterior.samples, score - baseline
-    scale = samples.units[1]
-    by_source = [(title, float(line @ dual)) for title, line in lines]
-    sources = _largest_first(pd.DataFrame(by_source, columns=["source", "contribution"]))
-
-    # The duals sum to zero, so the likeness that all items share can be taken out, and a typical item adds
-    # nothing.
-    line = sum((line.astype(np.float64) for _, line in lines), np.zeros(len(rows)))
-    by_row = (line - np.median(line)) * dual if len(rows) else line
-    known, first = np.unique(samples.rows, return_index=True)
+def explain(model: Model, row: int, label: Any, rest: str = "(approximation)") -> Explanation:
+    """`rest` names what the parts of K and the named terms leave over."""
+    at = np.array([row])
+    scores, found = model.scores(at)[0], model.at(at)
+    output, own = Output.of(model, scores, label), (model.fallbacks or {}).get(found.without[0], model)
+    if len(own.predictor.layers) > 2 or not is_covariance(own.predictor.loss):
+        raise ValueError(
+            "Only a linear model under a quadratic loss has scores that are sums over labelled items; "
+            "fit without hidden_layers, and on a Graph, Features or priors."
+        )
+    scale, score = model.scale_of(own), float(output(scores))
+    baseline, rows, by_part, further = score, at[:0], {}, {}
+    by_row = np.zeros(0)
+    if not found.unreachable[0]:
+        rows, dual = _dual(own, output)
+        lines, named = _lines(own, model.batch, row, rows)
+        baseline, dual = float(output(scale * own.predictor.intercept)), scale[output.column] * dual
+        by_part = {title: float(line @ dual) for title, line in lines.items()}
+        further = {f"({name})": output(scale * added) for name, added in named.items()}
+        # The duals sum to zero, so the likeness that all items share can be taken out, and a typical item
+        # adds nothing.
+        line = np.sum([*lines.values()], axis=0)
+        by_row = (line - np.median(line)) * dual
+    labels, whole = model.labels, score - baseline
+    known, first = np.unique(labels.rows, return_index=True)
     labelled = np.isin(rows, known)
-    given = posterior.labels(samples.targets[first[np.searchsorted(known, rows[labelled])]])
-    if samples.kind in (BINARY, MULTICLASS):
-        given = np.fromiter(given, object, len(given))  # type: ignore[assignment]
-    items = _largest_first(posterior.table(rows[labelled], label=given, contribution=by_row[labelled]))
-    guessed = float(by_row[~labelled].sum())
-
-    by_word = None
-    if words is not None:
-        by_word = _largest_first(pd.DataFrame(list(words.items()), columns=["word", "contribution"]))
-        by_word = _completed(by_word, whole, scale, {}, "(the text as a whole)")
-    further = {"(head)": head, f"({DESCRIPTIONS})": mean}
-    rest = "(approximation)" if words is None else "(words that no fitted text has)"
+    given: Any = labels.in_words(labels.targets[first[np.searchsorted(known, rows[labelled])]])
+    if labels.has_one_class_each:
+        given = np.fromiter(given, object, len(given))
+    items = largest_first(advice_table(model, rows[labelled], label=given, contribution=by_row[labelled]))
+    sources = largest_first(pd.DataFrame(by_part.items(), columns=["source", "contribution"]))
+    guessed = {"(self-training)": float(by_row[~labelled].sum())}
     return Explanation(
-        label,
-        float(score),
-        float(baseline),
-        _completed(sources, whole, scale, further, rest),
-        _completed(items, whole, scale, {"(self-training)": guessed, **further}, rest),
-        by_word,
+        output.label,
+        score,
+        baseline,
+        completed(sources, whole, labels.units[1], further, rest),
+        completed(items, whole, labels.units[1], guessed | further, rest),
     )
 
 
-def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
+def _dual(model: Model, output: Output) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the values of A, where this output's scores are K A plus a constant."""
+    predictor, rows = model.predictor, np.unique(model.labels.rows)
+    if predictor.dual is None:
+        loss: Any = predictor.loss
+        scores = predictor.values @ output(predictor.layers[0])
+        return rows, loss.precision_product(scores[:, None].astype(np.float64))[rows, 0]
+    dual = predictor.dual[:, [output.column]].toarray()[:, 0] * output.sign
+    rows = np.union1d(rows, np.flatnonzero(dual))
+    return rows, dual[rows]
+
+
+def _lines(
+    model: Model, batch: Batch, row: int, rows: np.ndarray
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """By title, each part's w K[row, rows]; and by name, what each other term adds to that row's scores."""
+    loss, terms, at = model.predictor.loss, model.predictor.named_terms, np.array([row])
+    weights, priors = zip(*parts_of(loss), strict=True)
+
+    def fitted(at: np.ndarray, priors: Sequence[Prior] = priors) -> np.ndarray:
+        blocks = np.array([block.T for block in blocks_of(priors, rows, at)], np.float64)
+        own = ridge_of(loss) * (at[:, None] == rows)
+        return np.concatenate([np.array(weights)[:, None] * blocks.swapaxes(0, 1), own[:, None]], axis=1)
+
+    if row in batch.rows:
+        later = OutOfSample.of(model, batch, at)
+        lines = later.value(row, fitted, lambda new, at: fitted(at, [each.extended(new) for each in priors]))
+        named = {term.name: later.values(term.at, term.at_new)[later.rows == row][0] for term in terms}
+    else:
+        lines, named = fitted(at)[0], {term.name: term.at(at)[0] for term in terms}
+    titled = dict(zip(map(str, model.keys), lines[:-1], strict=True))
+    return titled | ({"the item itself": lines[-1]} if lines[-1].any() else {}), named
+
+
+def largest_first(table: pd.DataFrame) -> pd.DataFrame:
     table = table.astype({"contribution": float})
     return table.sort_values("contribution", key=np.abs, ascending=False, kind="stable", ignore_index=True)
 
 
-def _completed(
+def completed(
     table: pd.DataFrame, whole: float, scale: float, further: Mapping[str, float], rest: str
 ) -> pd.DataFrame:
     """With the `further` rows, and one for what single precision and the solvers leave over."""

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from el_keras.data.labels import REGRESSION, Labels, decide
-from el_keras.labelling.posterior import Posterior
+from el_keras.labelling.suggest import affordable_prior
 from el_keras.linalg import submatrix
+from el_keras.model.model import Model
 from el_keras.priors.base import symmetric_block
 from el_keras.solvers.gaussian import GaussianFit
 
@@ -17,20 +18,20 @@ _FEWEST_LABELS = 4
 _DRAWS = 4
 
 
-def learning_curve(posterior: Posterior) -> dict[int, float]:
+def learning_curve(model: Model) -> dict[int, float]:
     """The held-out accuracy, or R², at an eighth, a quarter, a half and all of the labels.
 
     U and its strength stay as they were learned. They have seen these labels, so the curve gives only the
     differences, and ends at the model's own held-out figure. Every point is scored on the same samples: each
     is left out with its unit if it was drawn, and else predicted. The curve is empty where K is out of reach.
     """
-    random, units = np.random.default_rng(0), posterior.held_out.units
+    random, units = np.random.default_rng(0), model.held_out.units
     chosen = random.permutation(len(units))[:CURVE_LABELS]
-    samples, codes, size = posterior.samples.take(chosen), units[chosen], len(chosen)
-    if size < 2 * _FEWEST_LABELS or not np.ptp(codes) or (prior := posterior.affordable_prior(size)) is None:
+    samples, codes, size = model.labels.take(chosen), units[chosen], len(chosen)
+    if size < 2 * _FEWEST_LABELS or not np.ptp(codes) or (prior := affordable_prior(model, size)) is None:
         return {}
     block, curve = symmetric_block(prior, samples.rows, np.float64), {}
-    noise = max(posterior.noise, 1e-3 * block.diagonal().mean()) * samples.weights.mean() / samples.weights
+    noise = max(model.strength / 2, 1e-3 * block.diagonal().mean()) * samples.weights.mean() / samples.weights
     for part in (8, 4, 2, 1):
         count, found = len(np.unique(codes)) // part, []
         if size // part < _FEWEST_LABELS or count < 2:
@@ -42,7 +43,7 @@ def learning_curve(posterior: Posterior) -> dict[int, float]:
             scores[drawn] = fit.held_out(codes[drawn])[0]
             found.append(_quality(samples, scores))
         curve[size // part] = float(np.mean(found))
-    own = _quality(posterior.held, posterior.held_scores)
+    own = _quality(*model.judged)
     if len(units) > 2 * size:
         return curve | {len(units): own}
     return {count: quality + own - curve[size] for count, quality in curve.items()}
@@ -54,15 +55,15 @@ def _quality(samples: Labels, scores: np.ndarray) -> float:
     return float(1 - np.mean((scores - samples.targets) ** 2) / (samples.targets.var(axis=0).mean() or 1.0))
 
 
-def layout(posterior: Posterior, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def layout(model: Model, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `wanted` rows and a sample of the others, their scores, and their places in the unit square."""
     from sklearn.manifold import TSNE  # slow to import, and only a report needs it
 
-    rows = np.union1d(wanted, np.random.default_rng(0).permutation(len(posterior.items))[:MAP_ITEMS])
-    scores = posterior.scores(rows)
+    rows = np.union1d(wanted, np.random.default_rng(0).permutation(len(model.items))[:MAP_ITEMS])
+    scores = model.scores(rows)
     distances = cdist(scores, scores, "sqeuclidean")
     distances /= distances.mean() or 1.0
-    if (prior := posterior.affordable_prior(len(rows))) is not None:
+    if (prior := affordable_prior(model, len(rows))) is not None:
         block = symmetric_block(prior, rows, np.float64)
         lengths = np.sqrt(np.maximum(block.diagonal(), 1e-300))
         apart = np.maximum(1 - block / np.outer(lengths, lengths), 0)

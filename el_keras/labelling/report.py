@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +15,10 @@ from el_keras.labelling.audit import audit
 from el_keras.labelling.drawings import item_map
 from el_keras.labelling.markup import Markup, bar, fragment, joined, note, page, shown, table, tag
 from el_keras.labelling.outlook import learning_curve
-from el_keras.labelling.posterior import Posterior
 from el_keras.labelling.suggest import suggest
+from el_keras.labelling.tables import captions
+from el_keras.model.model import Model
+from el_keras.sources.parts import Key
 
 AUDIENCES = {"item": "unlabelled items", "group": "items of new groups", "time": "later items"}
 ROWS = 10
@@ -28,98 +28,87 @@ _WORTHWHILE = 0.01  # the gain from a doubling of the labels
 
 @dataclass(frozen=True)
 class Report:
-    posterior: Posterior
+    model: Model
     metric: str
-    score: float
-    interval: tuple[float, float]
-    constant_score: float
-    held_out_by: str
-    later_score: float
-    shares: Mapping[str, float]
-    additions: Mapping[str, float]
-    captions: Callable[[Sequence[Any]], list[str]]  # the titles or texts of the items with these ids
 
     def short(self, title: str) -> str:
         """Only what is at hand, so that showing a model costs nothing."""
-        sources = [(name, bar(share)) for name, share in shares_by_source(self.shares)[:5]]
+        sources = [(name, bar(share)) for name, share in shares_by_source(self.model.shares)[:5]]
         return fragment(tag("b", title), self._quality(), table(["Source", "Share"], sources))
 
     def page(self, read: str) -> str:
         """`read` says what the inputs were."""
-        posterior, suggested = self.posterior, suggest(self.posterior, ROWS)
+        model, suggested = self.model, suggest(self.model, ROWS)
         sections = {
             "How good it is": self._quality(),
-            "Where it errs": _errors(posterior),
+            "Where it errs": _errors(model),
             "Which sources counted": self._sources(),
-            "Would more labels help?": _more_labels(posterior),
-            "Doubtful labels": _doubtful(self._captioned(audit(posterior).head(ROWS))),
+            "Would more labels help?": _more_labels(model),
+            "Doubtful labels": _doubtful(self._captioned(audit(model).head(ROWS))),
             "What to label next": _next(self._captioned(suggested)),
-            "A map of the items": item_map(
-                posterior, posterior.items.rows(suggested["id"].tolist()), self.captions
-            ),
+            "A map of the items": item_map(model, model.items.rows(suggested["id"].tolist())),
             "What was read": tag("pre", read),
         }
         return page("Model report", *(joined([tag("h2", title), part]) for title, part in sections.items()))
 
     def _captioned(self, advice: pd.DataFrame) -> pd.DataFrame:
         """With each item's title or text beside its id."""
-        texts = advice["text"].tolist() if "text" in advice else self.captions(advice["id"].tolist())
-        advice = advice.drop(columns="text", errors="ignore")
+        texts, advice = (
+            captions(self.model.sources, advice["id"].tolist(), self.model.batch.tables),
+            advice.copy(),
+        )
         if any(texts):
             advice.insert(1, "text", texts)
         return advice
 
     def _quality(self) -> Markup:
-        samples, beats_constant = self.posterior.samples, self.posterior.held_out.beats_constant
-        classes = "" if samples.kind == REGRESSION else f", in {len(self.posterior.names):,} classes"
-        size = (
-            f"{len(np.unique(samples.rows)):,} of {len(self.posterior.items):,} items are labelled{classes}. "
-        )
-        if math.isnan(self.score):
+        samples, validation = self.model.labels, self.model.validation
+        expected, (low, high), constant_score, beats_constant = validation.estimate
+        classes = "" if samples.kind == REGRESSION else f", in {len(self.model.labels.names):,} classes"
+        size = f"{len(np.unique(samples.rows)):,} of {len(self.model.items):,} items are labelled{classes}. "
+        if math.isnan(expected):
             return tag("p", size, "That is too few to tell how good the model is.")
-        low, high = self.interval
-        against = f" ({low:.3f} to {high:.3f}); a constant prediction scores {self.constant_score:.3f}."
-        if not math.isnan(self.later_score):
-            against += f" On later items, held out by their date, it is {self.later_score:.3f}."
+        against = f" ({low:.3f} to {high:.3f}); a constant prediction scores {constant_score:.3f}."
+        if not math.isnan(validation.later_score):
+            against += f" On later items, held out by their date, it is {validation.later_score:.3f}."
         verdict = (
             tag("b", " The model is not clearly better than a constant.") if beats_constant is False else ""
         )
-        about = f"It is for {AUDIENCES[self.held_out_by]}, and lies in that range nine times in ten."
+        about = f"It is for {AUDIENCES[validation.by]}, and lies in that range nine times in ten."
         if beats_constant is None:
             about = "An earlier release fitted this model, and its scores were too high. Fit it again."
-        score = tag("b", f"{self.score:.3f}")
+        score = tag("b", f"{expected:.3f}")
         return joined([tag("p", size, f"Expected {self.metric}: ", score, against, verdict), note(about)])
 
     def _sources(self) -> Markup:
-        largest = sorted(self.shares.items(), key=lambda pair: -pair[1])[:ROWS]
+        largest = sorted(self.model.shares.items(), key=lambda pair: -pair[1])[:ROWS]
         tables = [
             table([title, "Share"], [(name, bar(share)) for name, share in shares[:ROWS]])
-            for title, shares in (("Source", shares_by_source(self.shares)), ("Largest parts", largest))
+            for title, shares in (("Source", shares_by_source(self.model.shares)), ("Largest parts", largest))
         ]
         added = [
             f" The scores also have {name}, at a weight of {each:.2g}."
-            for name, each in self.additions.items()
+            for name, each in self.model.additions.items()
         ]
         about = "A share is of the variance that the model expects. Sources that say the same divide theirs."
         return joined(
             [
-                *tables[: 1 + (len(shares_by_source(self.shares)) < len(self.shares))],
+                *tables[: 1 + (len(shares_by_source(self.model.shares)) < len(self.model.shares))],
                 note(about + "".join(added)),
             ]
         )
 
 
-def shares_by_source(shares: Any) -> list[tuple[str, float]]:
-    """The shares of the parts of U, which are named "source: way", added up by source; largest first."""
+def shares_by_source(shares: Mapping[Key, float]) -> list[tuple[str, float]]:
+    """The shares of the parts of U, added up by source; largest first."""
     sources: dict[str, float] = {}
-    for name, share in shares.items():
-        source = re.sub(r"(.*) over links( \d+)?", r"the neighbours' \1", name.rpartition(": ")[0] or name)
-        sources[source] = sources.get(source, 0.0) + share
+    for key, share in shares.items():
+        sources[key.origin] = sources.get(key.origin, 0.0) + share
     return sorted(sources.items(), key=lambda pair: -pair[1])
 
 
-def _errors(posterior: Posterior) -> Markup:
-    held, scores, names = posterior.held, posterior.held_scores, posterior.names
+def _errors(model: Model) -> Markup:
+    (held, scores), names = model.judged, model.labels.names
     if not len(scores):
         return tag("p", "No label could be held out yet.")
     if held.kind == REGRESSION:
@@ -140,8 +129,8 @@ def _errors(posterior: Posterior) -> Markup:
         return table(
             ["Label", "Items", "Missed", "Wrongly given"], [[names[at], *counts[at]] for at in worst]
         )
-    pairs = Counter(zip(posterior.labels(held.targets), posterior.labels(scores), strict=True))
-    totals = Counter(posterior.labels(held.targets))
+    pairs = Counter(zip(model.labels.in_words(held.targets), model.labels.in_words(scores), strict=True))
+    totals = Counter(model.labels.in_words(held.targets))
     if len(names) <= _LARGEST_MATRIX and sum(len(str(name)) for name in names) <= 60:
         lines = [
             [
@@ -171,12 +160,12 @@ def _errors(posterior: Posterior) -> Markup:
     return joined([confusions, table(["Weakest classes", "Right"], right)])
 
 
-def _more_labels(posterior: Posterior) -> Markup:
-    if len(curve := learning_curve(posterior)) < 2:
+def _more_labels(model: Model) -> Markup:
+    if len(curve := learning_curve(model)) < 2:
         return tag("p", "This cannot be told here: the labels are too few, or refits would take too long.")
     (fewer, before), (more, now) = list(curve.items())[-2:]
     gain = (now - before) / math.log2(more / fewer)
-    metric = "R²" if posterior.samples.kind == REGRESSION else "Accuracy"
+    metric = "R²" if model.labels.kind == REGRESSION else "Accuracy"
     verdict = "Probably." if gain > _WORTHWHILE else "Probably not much."
     evidence = f" From {fewer:,} labels to {more:,}, {metric.replace('A', 'a')} moved by {now - before:+.3f}."
     rows = [(f"{count:,}", bar(quality, f"{quality:.3f}")) for count, quality in curve.items()]

@@ -13,9 +13,10 @@ from scipy import linalg, sparse
 from el_keras import _checks
 from el_keras.data.items import Items
 from el_keras.data.labels import MULTILABEL, REGRESSION
-from el_keras.labelling.posterior import Posterior
+from el_keras.labelling.tables import advice_table
 from el_keras.learn.defaults import DEFAULTS
 from el_keras.learn.expected import expected_terms, parts_without_labels
+from el_keras.model.model import Model
 from el_keras.priors.base import Prior
 from el_keras.priors.kernels import Radial
 from el_keras.priors.mixture import PriorSum
@@ -95,10 +96,18 @@ class Chooser:
         return picks
 
 
-def suggest(posterior: Posterior, count: int, among: np.ndarray | None = None) -> pd.DataFrame:
-    count, samples = _checks.count("The number of suggestions", count), posterior.samples
-    scores = posterior.scores(np.arange(len(posterior.items)))
-    prior, noise = posterior.affordable_prior(_FEWEST_COLUMNS), posterior.noise
+def affordable_prior(model: Model, columns: int) -> Prior | None:
+    prior = model.prior
+    return prior if prior is not None and prior.column_cost * columns <= DEFAULTS.advice_budget else None
+
+
+def suggest(model: Model, count: int, among: Any = None) -> pd.DataFrame:
+    """Of the ids `among`, or else of all that anything is known of: a label of another would tell nothing."""
+    everyone = np.arange(len(model.items))
+    among = np.delete(everyone, model.batch.blank) if among is None else model.items.rows(among)
+    count, samples = _checks.count("The number of suggestions", count), model.labels
+    scores = model.scores(everyone)
+    prior, noise = affordable_prior(model, _FEWEST_COLUMNS), model.strength / 2
     if prior is None:
         # Without affordable columns of K, items of like scores count as alike.
         points = ((scores - scores.mean(axis=0)) / (scores.std() or 1.0)).astype(np.float32)
@@ -106,8 +115,8 @@ def suggest(posterior: Posterior, count: int, among: np.ndarray | None = None) -
             Given(Items(len(scores)), points, sparse.csr_array((len(scores), 0), dtype=np.float32))
         )
         noise = _FIRST_NOISE
-    rows = Chooser(prior, noise, _doubt(posterior, scores)).choose(np.unique(samples.rows), count, among)
-    return posterior.table(rows, reason=_reasons(posterior, scores[rows]))
+    rows = Chooser(prior, noise, _doubt(model, scores)).choose(np.unique(samples.rows), count, among)
+    return advice_table(model, rows, reason=_reasons(model, scores[rows]))
 
 
 def suggest_first(sources: Sequence[Any], count: int, among: Any = None, labelled: Any = ()) -> pd.DataFrame:
@@ -125,20 +134,20 @@ def suggest_first(sources: Sequence[Any], count: int, among: Any = None, labelle
     return pd.DataFrame({"id": pd.Series(ids), "reason": "typical of items that no earlier one stands for"})
 
 
-def _doubt(posterior: Posterior, scores: np.ndarray) -> np.ndarray:
+def _doubt(model: Model, scores: np.ndarray) -> np.ndarray:
     """One less the margin between the two likeliest answers. For values the variance says it all."""
-    if posterior.samples.kind == REGRESSION:
+    if model.labels.kind == REGRESSION:
         return np.ones(len(scores))
-    probabilities = posterior.probabilities(scores)
-    if posterior.samples.kind == MULTILABEL:
+    probabilities = model.calibrated(scores)
+    if model.labels.kind == MULTILABEL:
         return 1.001 - np.abs(2 * probabilities - 1).mean(axis=1)
     # An item that no label reaches has the labels' mean for its score, and nothing is known of it.
-    reached = np.any(scores != posterior.samples.mean, axis=1)
+    reached = np.any(scores != model.labels.mean, axis=1)
     return 1.001 - reached * np.ptp(np.partition(probabilities, -2, axis=1)[:, -2:], axis=1)
 
 
-def _reasons(posterior: Posterior, scores: np.ndarray) -> list[str]:
-    kind, names = posterior.samples.kind, posterior.names
+def _reasons(model: Model, scores: np.ndarray) -> list[str]:
+    kind, names = model.labels.kind, model.labels.names
     if kind == REGRESSION:
         return ["like many items that the labels say little about"] * len(scores)
 
@@ -151,4 +160,4 @@ def _reasons(posterior: Posterior, scores: np.ndarray) -> list[str]:
             return f"probably {first}, but like items that are in doubt"
         return f"unsure: {first} or {second}"
 
-    return [reason(chances) for chances in posterior.probabilities(scores)]
+    return [reason(chances) for chances in model.calibrated(scores)]

@@ -1,1 +1,1 @@
-"""Learns U, its strength and the decision from the labels, and measures the result. Start at select.py."""
+"""From sources and labels to a `Model`, and from a model to the next. Start at learn.py."""

@@ -12,7 +12,7 @@ from el_keras.priors.base import blocks_of, variance_of
 from el_keras.sources.parts import Part
 
 _SCALING_ITEMS = 200  # a handful of labelled items would give a poor idea of a part's variance
-_LEAST_REACH = 0.03
+_LEAST_CORRELATION = 0.03
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Blocks:
     parts: Sequence[Part]
     values: np.ndarray
     variances: np.ndarray
-    reaches: np.ndarray  # each part's typical correlation between two different items
+    mean_correlations: np.ndarray  # each part's typical correlation between two different items
 
     @classmethod
     def of(cls, parts: Sequence[Part], rows: np.ndarray, scaling: np.ndarray) -> Blocks:
@@ -35,7 +35,7 @@ class Blocks:
         rows = np.concatenate([rows, np.setdiff1d(others, rows)])
         sample = np.ix_(*[random.permutation(np.unique(rows, return_index=True)[1])[:_SCALING_ITEMS]] * 2)
         values = np.zeros((len(parts), size, size), np.float32)
-        kept, variances, reaches = list[Part](), list[float](), list[float]()
+        kept, variances, mean_correlations = list[Part](), list[float](), list[float]()
         for part, block in zip(parts, blocks_of([part.prior for part in parts], rows, rows), strict=True):
             few = block[sample]
             if not np.isfinite(block.sum()) or np.abs(few - few.T).max() > 1e-3 * np.abs(few).max():
@@ -46,18 +46,18 @@ class Blocks:
                 np.divide(block[:size, :size], variance, out=values[len(variances)], casting="unsafe")
                 kept.append(part)
                 variances.append(variance)
-                reaches.append(_reach(few / variance))
+                mean_correlations.append(_mean_correlation(few / variance))
             elif block.mean() - block.diagonal().mean() > 1e-4 * np.abs(block).max():
                 raise ValueError(
                     f"A block of {part.prior!r} is no covariance: it must be positive semi-definite."
                 )
         if not kept:
             return cls(parts[:1], values[:1], np.ones(1), np.ones(1))
-        return cls(kept, values[: len(kept)], np.array(variances), np.array(reaches))
+        return cls(kept, values[: len(kept)], np.array(variances), np.array(mean_correlations))
 
     def expected(self, reach_penalty: float) -> np.ndarray:
         """The parts' shares before any label is seen, on no particular scale."""
-        return np.array([part.expected for part in self.parts]) / self.reaches**reach_penalty
+        return np.array([part.expected for part in self.parts]) / self.mean_correlations**reach_penalty
 
     def among(self, positions: np.ndarray, room: np.ndarray, used: np.ndarray) -> np.ndarray:
         """The values of the parts `used` for some of the rows, written into `room`, which the folds share."""
@@ -69,8 +69,8 @@ class Blocks:
         return result
 
 
-def _reach(block: np.ndarray) -> float:
+def _mean_correlation(block: np.ndarray) -> float:
     if len(block) <= 2:
         return 1.0
     centred = block - block.mean(axis=0) - block.mean(axis=1, keepdims=True) + block.mean()
-    return float(np.clip(centred[~np.eye(len(block), dtype=bool)].std(), _LEAST_REACH, 1))
+    return float(np.clip(centred[~np.eye(len(block), dtype=bool)].std(), _LEAST_CORRELATION, 1))

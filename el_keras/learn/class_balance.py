@@ -15,27 +15,27 @@ _PREVALENCE_STEPS = 30
 _DOUBT = 6.0  # times the variance of chance; a small shift mostly repeats the model's own mistakes
 
 
-def class_frequencies(samples: Labels, defaults: Defaults) -> np.ndarray:
-    classes = len(np.asarray(samples.classes))
-    counts = np.bincount(samples.codes, samples.weights / samples.weights.mean(), classes)
+def class_frequencies(labels: Labels, defaults: Defaults) -> np.ndarray:
+    classes = len(np.asarray(labels.classes))
+    counts = np.bincount(labels.codes, labels.weights / labels.weights.mean(), classes)
     return (counts + defaults.pseudo_count) / np.sum(counts + defaults.pseudo_count)
 
 
-def balancing_shift(samples: Labels, others: np.ndarray, defaults: Defaults) -> np.ndarray:
+def balancing_shift(labels: Labels, others: np.ndarray, defaults: Defaults) -> np.ndarray:
     """What to add to all scores so that those of the unlabelled items suit the smoothed frequencies.
 
     A fit's intercept follows a handful of labels too closely. The shift fades as they grow many.
     """
-    if not samples.has_one_class_each:
-        return np.zeros(samples.targets.shape[1])
-    typical = np.exp(np.log(np.unique(samples.codes, return_counts=True)[1]).mean())
+    if not labels.has_one_class_each:
+        return np.zeros(labels.targets.shape[1])
+    typical = np.exp(np.log(np.unique(labels.codes, return_counts=True)[1]).mean())
     weight = 1 / (1 + (typical / defaults.handful) ** 4)
-    odds = as_logits(np.log(class_frequencies(samples, defaults)), samples.kind)
+    odds = as_logits(np.log(class_frequencies(labels, defaults)), labels.kind)
     if len(others) < _FEWEST_OTHERS:
-        shift = odds / 10 - samples.mean
+        shift = odds / 10 - labels.mean
     else:
         shift = odds * np.sqrt(others.var(axis=0).mean()) / _SLOPE - others.mean(axis=0)
-    return weight * (shift if samples.kind == BINARY else shift - shift.mean())
+    return weight * (shift if labels.kind == BINARY else shift - shift.mean())
 
 
 def as_logits(by_class: np.ndarray, kind: str) -> np.ndarray:
@@ -43,15 +43,15 @@ def as_logits(by_class: np.ndarray, kind: str) -> np.ndarray:
     return np.diff(by_class) if kind == BINARY else by_class - by_class.mean()
 
 
-def by_design(samples: Labels) -> float:
+def stratified(labels: Labels) -> float:
     """The probability that the labels were collected as so many a class, and not drawn from the items.
 
     It weighs two accounts of how far the counts lie from their median m: by a thirtieth of m under a design,
     where a small class may also have run short, and by about m in a random sample of unknown classes.
     """
-    if not samples.has_one_class_each or np.ptp(samples.weights):
+    if not labels.has_one_class_each or np.ptp(labels.weights):
         return 0.0
-    counts = np.unique(samples.codes, return_counts=True)[1]
+    counts = np.unique(labels.codes, return_counts=True)[1]
     typical = np.median(counts)
     designed = 0.1 + (typical / 30) ** 2
     agreement = typical / np.sqrt(2 * designed) * np.exp(-((counts - typical) ** 2) / (2 * designed))
@@ -60,7 +60,7 @@ def by_design(samples: Labels) -> float:
 
 
 def prevalence_shift(
-    samples: Labels, held: Labels, of_held: np.ndarray, of_others: np.ndarray, defaults: Defaults
+    labels: Labels, held: Labels, of_held: np.ndarray, of_others: np.ndarray, defaults: Defaults
 ) -> np.ndarray:
     """What to add to the logits so that they have the classes' shares among the unlabelled items.
 
@@ -68,17 +68,17 @@ def prevalence_shift(
     `held` and of unlabelled items. The shares are the fixed point of the EM algorithm, held near the labels'
     shares as far as chance explains how the two sets of probabilities differ.
     """
-    weight, classes = defaults.prevalence_weight * by_design(samples), of_held.shape[1]
+    weight, classes = defaults.prevalence_weight * stratified(labels), of_held.shape[1]
     if weight < 0.01 or len(of_others) < _FEWEST_OTHERS:
-        return np.zeros(samples.targets.shape[1])
+        return np.zeros(labels.targets.shape[1])
     means = ratio(selector(held.codes, classes) @ of_held, np.bincount(held.codes, None, classes)[:, None])
     chance = (
         np.sum((of_held - means[held.codes]) ** 2) / len(of_held) * (1 / len(of_held) + 1 / len(of_others))
     )
     apart = np.sum((of_others.mean(axis=0) - means[np.unique(held.codes)].mean(axis=0)) ** 2)
     weight *= max(1 - _DOUBT * chance / (apart or 1.0), 0)
-    frequencies, ratios = class_frequencies(samples, defaults), np.ones(classes)
+    frequencies, ratios = class_frequencies(labels, defaults), np.ones(classes)
     for _ in range(_PREVALENCE_STEPS):
         shares = ratios * (of_others.T @ (1 / (of_others @ ratios))) / len(of_others)
         ratios = weight * shares / frequencies + 1 - weight
-    return as_logits(np.log(ratios), samples.kind)
+    return as_logits(np.log(ratios), labels.kind)

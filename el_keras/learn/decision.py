@@ -6,13 +6,12 @@ They are made once on all judged samples, for the model, and once without each f
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from el_keras.data.labels import REGRESSION
 from el_keras.learn.additions.addition import Addition, best_weight
-from el_keras.learn.calibration import Calibration, sharpness
 from el_keras.learn.class_balance import balancing_shift, prevalence_shift
 from el_keras.learn.folds import Folds
 from el_keras.learn.gain import support
@@ -20,6 +19,8 @@ from el_keras.learn.judge import Judge
 from el_keras.learn.metric import Answers, Metric
 from el_keras.learn.plan import Plan
 from el_keras.learn.trials import Trial
+from el_keras.linalg import total
+from el_keras.model.calibration import Calibration, sharpness
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,17 @@ class Blend:
     weights: tuple[tuple[Addition, float], ...] = ()
 
     @property
+    def mixing(self) -> list[float]:
+        """The weights in the scores of the trial, and then of each addition. They sum to one."""
+        mixing = [1.0]
+        for _, weight in self.weights:
+            mixing = [*(each * (1 - weight) for each in mixing), weight]
+        return mixing
+
+    @property
     def scores(self) -> np.ndarray:
-        scores = self.trial.scores
-        for addition, weight in self.weights:
-            scores = (1 - weight) * scores + weight * addition.scores
-        return scores
+        members = [self.trial.scores, *(addition.scores for addition, _ in self.weights)]
+        return total(weight * scores for weight, scores in zip(self.mixing, members, strict=True))
 
     def plus(self, addition: Addition, weight: float) -> Blend:
         return replace(self, weights=(*self.weights, (addition, weight))) if weight else self
@@ -45,23 +52,37 @@ def best_trial(trials: Sequence[Trial], judge: Judge, among: np.ndarray) -> Tria
     sums = np.array([trial.losses[among].sum() for trial in trials])
     if judge.held.kind == REGRESSION:
         sums = len(among) * np.log(sums + 1e-300) / 2
-    return trials[int(np.argmin(sums + [trial.surprise for trial in trials]))]
+    return trials[int(np.argmin(sums + [trial.negative_log_prior for trial in trials]))]
 
 
-class Options:
-    """All that held-out scores choose among. `supervised` trials have seen every training label, so no
-    addition goes with them."""
+@dataclass(frozen=True)
+class Decision:
+    """Turns centred scores into answers."""
 
-    def __init__(
-        self,
-        trials: Sequence[Trial],
-        supervised: Sequence[Trial],
-        additions: Sequence[Addition],
-        judge: Judge,
-        plan: Plan,
-    ) -> None:
-        self.trials, self.supervised, self.additions = trials, supervised, additions
-        self.judge, self.plan, self._known = judge, plan, dict[Blend, np.ndarray]()
+    shift: np.ndarray  # adding it puts the threshold at zero
+    calibration: Calibration | None  # of the shifted scores, for the unlabelled items
+    prevalence: np.ndarray  # the part of its logits that stands for classes being more common than labelled
+
+    def answers(self, scores: np.ndarray) -> Answers:
+        shifted = scores + self.shift
+        return Answers(shifted, None if self.calibration is None else self.calibration.probabilities(shifted))
+
+
+@dataclass(frozen=True)
+class Decider:
+    """All that held-out scores choose among."""
+
+    folds: Folds
+    judge: Judge
+    metric: Metric
+    plan: Plan
+    trials: Sequence[Trial]
+    supervised: Sequence[Trial]  # they have seen every training label, so no addition goes with them
+    additions: Sequence[Addition]
+    unlabelled: np.ndarray = field(
+        default_factory=lambda: np.zeros(0)
+    )  # the centred scores of some such items
+    _known: dict[Blend, np.ndarray] = field(default_factory=dict)
 
     def losses(self, blend: Blend) -> np.ndarray:
         if blend not in self._known:
@@ -87,44 +108,20 @@ class Options:
                 return Blend(other)
         return blend
 
-
-@dataclass(frozen=True)
-class Decision:
-    """Turns centred scores into answers."""
-
-    shift: np.ndarray  # adding it puts the threshold at zero
-    calibration: Calibration | None  # of the shifted scores, for the unlabelled items
-    prevalence: np.ndarray  # the part of its logits that stands for classes being more common than labelled
-
-    def answers(self, scores: np.ndarray) -> Answers:
-        shifted = scores + self.shift
-        return Answers(shifted, None if self.calibration is None else self.calibration.probabilities(shifted))
-
-
-@dataclass(frozen=True)
-class Decider:
-    """`unlabelled` holds the model's centred scores of some unlabelled items."""
-
-    labels: Folds
-    judge: Judge
-    metric: Metric
-    unlabelled: np.ndarray
-    plan: Plan
-
     def decide(self, scores: np.ndarray, among: np.ndarray, finely: bool = False) -> Decision:
         """From the held-out scores of the judged samples `among`, and no label of any other judged one."""
-        judge, defaults, samples = self.judge, self.plan.defaults, self.labels.samples
+        judge, defaults, labels = self.judge, self.plan.defaults, self.folds.labels
         unseen = np.setdiff1d(judge.units, judge.units[among])
-        known = samples.take(~np.isin(self.labels.units, unseen))
+        known = labels.take(~np.isin(self.folds.units, unseen))
         prevalence = np.zeros(self.plan.outputs)
-        if samples.kind == REGRESSION:
+        if labels.kind == REGRESSION:
             return Decision(known.mean, None, prevalence)
         level = known.mean + balancing_shift(known, self.unlabelled + known.mean, defaults)
         scores = scores[judge.places] + level
         calibration = judge.calibration(scores, among)
-        if self.labels.stand_for_unlabelled and samples.has_one_class_each:
+        if self.folds.stand_for_unlabelled and labels.has_one_class_each:
             of_held, of_others = map(calibration.probabilities, (scores[among], self.unlabelled + level))
-            prevalence = prevalence_shift(samples, judge.held.take(among), of_held, of_others, defaults)
+            prevalence = prevalence_shift(labels, judge.held.take(among), of_held, of_others, defaults)
         adapted = replace(calibration, bias=calibration.bias + prevalence)
         if self.metric.scoring == "accuracy" or self.metric.threshold_free:  # the likeliest class wins
             shift = adapted.bias / adapted.slope
@@ -135,7 +132,7 @@ class Decider:
 
 @dataclass(frozen=True)
 class CrossFitted:
-    """The answers for `labels.held`, each under choices that were made without its label."""
+    """The answers for `folds.held`, each under choices that were made without its label."""
 
     answers: Answers
     logits: np.ndarray  # for a labelled item, without the prevalence; for values, the predictions
@@ -144,7 +141,7 @@ class CrossFitted:
     typicality: float = 1.0
 
 
-def cross_fit(options: Options, decider: Decider, final: Blend, decision: Decision) -> CrossFitted:
+def cross_fit(decider: Decider, final: Blend, decision: Decision) -> CrossFitted:
     judge, metric = decider.judge, decider.metric
     # The judged samples come fold after fold, so whole units in that order make pieces much like the folds.
     _, first, codes = np.unique(judge.units, return_index=True, return_inverse=True)
@@ -154,7 +151,7 @@ def cross_fit(options: Options, decider: Decider, final: Blend, decision: Decisi
     scores, probabilities, logits = _outputs(final.scores, decision, metric)
     for piece in range(count if count > 1 else 0):
         among, places = np.flatnonzero(piece_of != piece), judge.places[piece_of == piece]
-        own = options.choose(among).scores
+        own = decider.choose(among).scores
         found = _outputs(own[places], decider.decide(own, among), metric)
         for whole, part in zip((scores, probabilities, logits), found, strict=True):
             whole[places] = part
@@ -166,7 +163,7 @@ def tempered(decision: Decision, crossed: CrossFitted, decider: Decider) -> tupl
     if decision.calibration is None:
         return decision, crossed
     logits, typical = crossed.logits[decider.judge.places], 1.0
-    if decider.labels.stand_for_unlabelled and len(decider.unlabelled) > 1:
+    if decider.folds.stand_for_unlabelled and len(decider.unlabelled) > 1:
         others = decision.calibration.logits(decider.unlabelled + decision.shift) - decision.prevalence
         typical = typicality(logits, others)
     factor = sharpness(decider.judge.held, logits) ** typical

@@ -12,6 +12,7 @@ from el_keras.learn.gain import gain, support
 from el_keras.learn.judge import Judge
 from el_keras.learn.metric import Answers, Metric
 from el_keras.learn.plan import Plan
+from el_keras.model.validation import Estimate
 
 COVERAGE = 0.9
 _JACKKNIFE_BLOCKS = 20
@@ -19,18 +20,6 @@ _DRAWS = 4000
 _FEW_ITEMS = 20  # unlabelled ones, at which they count half in saying what such items are like
 _MOVE_ERROR = 0.25  # the standard error of the move to the unlabelled items, as a share of it
 _LEAST_TEST = 100  # the range is for at least so many items
-
-
-@dataclass(frozen=True)
-class Estimate:
-    score: float
-    interval: tuple[float, float]
-    constant_score: float
-    beats_constant: bool | None  # None if the labels are too few to tell
-
-    @classmethod
-    def unknown(cls) -> Estimate:
-        return cls(np.nan, (np.nan, np.nan), np.nan, None)
 
 
 @dataclass(frozen=True)
@@ -97,7 +86,7 @@ def _drawn(like: Labels, items: Beliefs) -> Labels:
         totals = np.cumsum(np.take_along_axis(beliefs, ranked, axis=1), axis=1)
         codes = ranked[rows, np.minimum((totals[rows] < chances).sum(axis=1), beliefs.shape[1] - 1)]
         targets = np.where(codes[:, None] == np.arange(beliefs.shape[1]), 1.0, -1.0)[:, -scores.shape[1] :]
-    return replace(like, rows=rows, targets=targets, weights=np.ones(_DRAWS))
+    return replace(like, rows=rows, targets=targets, weights=np.ones(_DRAWS), groups=None, times=None)
 
 
 def _constants(truth: Labels, mean: np.ndarray) -> list[Answers]:

@@ -6,16 +6,17 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.model_selection import PredefinedSplit
 
 from el_keras import _checks
 from el_keras.data.labels import Labels
-from el_keras.learn.class_balance import by_design
+from el_keras.learn.class_balance import stratified
 from el_keras.learn.plan import Plan
+from el_keras.model.validation import By
 
-By = Literal["item", "group", "time"]
 _FEWEST_ALIKE = 30
 _PERIODS = 4  # for each fold; half of them are held out
 
@@ -26,11 +27,10 @@ class Structure(NamedTuple):
     by: By = "item"
     codes: np.ndarray | None = None  # each sample's group, or the rank of its time
     column: Hashable = None  # where they were found, unless the user gave them
-    groups: Any = None  # as the user gave them, for a splitter
     horizon: float = 0.0  # how long after its time a label is known
 
 
-class Audience(NamedTuple):
+class TargetPopulation(NamedTuple):
     """Where models share the items to predict. Each array has a value for every item."""
 
     asked: np.ndarray  # true for the unlabelled items that this model answers for
@@ -44,32 +44,32 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Folds:
-    """The samples of positive weight, and how they are held out. All positions are among the samples.
+    """The labels of positive weight, and how they are held out. All positions are among the labels.
 
-    A fold's shares are learned from its `choosers`, which are part of its training labels. Very many labels
-    have one set of choosers for all folds, and those labels then judge nothing.
+    A fold's shares are learned from its `selection_rows`, which are part of its training labels. Very many
+    labels have one such set for all folds, and those labels then judge nothing.
     """
 
-    samples: Labels
+    labels: Labels
     structure: Structure
     units: np.ndarray  # samples of one number are held out together: copies, a group, or a period
     copies: np.ndarray  # samples of one number have the same inputs
-    folds: list[Fold]
-    choosers: list[np.ndarray]
-    final_choosers: np.ndarray | None  # None if the final shares are the mean of the folds'
+    splits: list[Fold]
+    selection_rows: list[np.ndarray]
+    final_selection_rows: np.ndarray | None  # None if the final shares are the mean of the folds'
     excluded: np.ndarray  # true for a sample that made a choice for its own fold
-    singly: bool  # whether a held-out unit may be scored with the other labels of its fold
-    users_folds: bool = False
-    audience: Audience | None = None
+    leave_one_out: bool  # whether a held-out unit may be scored with the other labels of its fold
+    users_splits: bool = False
+    population: TargetPopulation | None = None
 
     @classmethod
-    def of(cls, samples: Labels, copies: np.ndarray, structure: Structure, cv: Any, plan: Plan) -> Folds:
-        kept = samples.weights > 0
-        if len(np.unique(samples.rows[kept])) < 2:
+    def of(cls, labels: Labels, copies: np.ndarray, structure: Structure, plan: Plan) -> Folds:
+        kept, cv = labels.weights > 0, plan.cv
+        if len(np.unique(labels.rows[kept])) < 2:
             raise ValueError("Cross-validation needs at least 2 labelled items; received 1 sample.")
         own = not is_splitter(cv)
-        given = None if own else _users_folds(samples, cv, structure, plan.seed)
-        samples, copies = samples.take(kept), _numbered(copies[kept])
+        given = None if own else _users_folds(labels, cv, plan.seed)
+        labels, copies = labels.take(kept), _numbered(copies[kept])
         times = None if structure.codes is None else structure.codes[kept]
         if structure.codes is not None:
             structure = structure._replace(codes=_numbered(structure.codes[kept]))
@@ -81,63 +81,61 @@ class Folds:
             )
             structure = Structure()
         count = _checks.count("cv", cv, 2) if own and cv is not None else plan.defaults.folds
-        units, random = _units(samples, copies, structure, count), np.random.default_rng(plan.seed)
+        units, random = _units(labels, copies, structure, count), np.random.default_rng(plan.seed)
         if given is not None:
-            folds = given
+            splits = given
         elif structure.by == "time":
-            folds = _forward_folds(units, count, (len(plan.shaping) - plan.labels) / plan.labels)
-            folds = _with_gaps(folds, np.asarray(times), structure.horizon) if structure.horizon else folds
+            splits = _forward_folds(units, count, (len(plan.reference_rows) - plan.labels) / plan.labels)
+            splits = _with_gaps(splits, np.asarray(times), structure.horizon) if structure.horizon else splits
         else:
-            folds = _random_folds(
-                samples, units, count, structure.by == "item" and by_design(samples) > 0.5, random
+            splits = _random_folds(
+                labels, units, count, structure.by == "item" and stratified(labels) > 0.5, random
             )
-        sizes = np.cumsum([len(fold.held) for fold in folds])
-        folds = folds[: int(np.searchsorted(sizes, plan.most_held_out)) + 1]
+        sizes = np.cumsum([len(fold.held) for fold in splits])
+        splits = splits[: int(np.searchsorted(sizes, plan.most_held_out)) + 1]
         partition = own and structure.by != "time"
         blank = np.zeros(len(units), bool)
-        labels = cls(
-            samples, structure, units, copies, folds, [], None, blank, partition and cv is None, not own
+        folds = cls(
+            labels, structure, units, copies, splits, [], None, blank, partition and cv is None, not own
         )
-        return labels._with_choosers(partition, plan, random)
+        return folds._with_selection_rows(partition, plan, random)
 
-    @classmethod
-    def unjudged(cls, samples: Labels) -> Folds:
-        """For labels too few to hold any out."""
-        each = np.arange(len(samples.rows))
-        return cls(samples, Structure(), each, each, [], [], None, np.ones(len(each), bool), False)
-
-    def _with_choosers(self, partition: bool, plan: Plan, random: np.random.Generator) -> Folds:
-        most, size = plan.defaults.most_choosing, len(self.units)
+    def _with_selection_rows(self, partition: bool, plan: Plan, random: np.random.Generator) -> Folds:
+        most = plan.defaults.most_choosing
         # Among copies one speaks for all, or else they would teach that labels have no noise.
         distinct = random.permutation(np.unique(self.copies, return_index=True)[1])
-        if size > plan.defaults.most_nested:
+        if not plan.nests_folds:
             if partition:  # whole units, in random order
                 places = random.permutation(self.units.max() + 1)[self.units[distinct]]
                 aside = distinct[np.argsort(places, kind="stable")][:most]
             else:
                 free = ~np.isin(self.units[distinct], self.units[self.held])
                 if self.structure.horizon:
-                    free &= np.isin(distinct, self.folds[0].train)
+                    free &= np.isin(distinct, self.splits[0].train)
                 aside = distinct[free][:most]
             excluded = np.isin(self.units, self.units[aside])
             others = self.units[self.held][~excluded[self.held]]
-            enough = len(others) >= plan.defaults.most_nested - most and len(set(others)) >= len(self.folds)
+            enough = len(others) >= plan.defaults.most_nested - most and len(set(others)) >= len(self.splits)
             if len(aside) == most and enough:
                 aside = np.sort(aside)
-                return replace(self, choosers=[aside] * len(self.folds), excluded=excluded)
+                return replace(self, selection_rows=[aside], excluded=excluded)
         distinct = distinct[: plan.defaults.most_nested]
-        choosers, each = [], plan.defaults.most_choosing_in_fold
-        for fold in self.folds:
+        selection_rows, each = [], plan.defaults.most_choosing_in_fold
+        for fold in self.splits:
             inside = distinct[np.isin(distinct, fold.train)]
-            choosers.append(np.sort(random.permutation(inside if len(inside) else fold.train)[:each]))
+            selection_rows.append(np.sort(random.permutation(inside if len(inside) else fold.train)[:each]))
         # The mean of the folds' shares is the steadier, as long as each fold could use all its labels.
         averaged = partition and len(distinct) <= each
-        return replace(self, choosers=choosers, final_choosers=None if averaged else np.sort(distinct[:most]))
+        return replace(
+            self,
+            selection_rows=selection_rows,
+            final_selection_rows=None if averaged else np.sort(distinct[:most]),
+        )
 
     @cached_property
     def held(self) -> np.ndarray:
         """The held-out samples, fold after fold. Held-out scores come in this order."""
-        return np.concatenate([fold.held for fold in self.folds])
+        return np.concatenate([fold.held for fold in self.splits])
 
     @cached_property
     def judged(self) -> np.ndarray:
@@ -146,38 +144,38 @@ class Folds:
 
     @cached_property
     def judges(self) -> np.ndarray:
-        """True for each of `held` that may judge. Labels unlike the audience do so only if others are few."""
+        """True for each of `held` that may judge. Those unlike the population do only if others are few."""
         free = ~self.excluded[self.held]
-        if self.audience is None:
+        if self.population is None:
             return free
-        alike = free & self.audience.alike[self.samples.rows[self.held]]
+        alike = free & self.population.alike[self.labels.rows[self.held]]
         return alike if alike.sum() >= min(_FEWEST_ALIKE, free.sum() / 2) else free
 
     def unlabelled(self, rows: np.ndarray) -> np.ndarray:
         """Those of these rows that the figures are for."""
         return np.setdiff1d(
-            rows if self.audience is None else rows[self.audience.asked[rows]], self.samples.rows
+            rows if self.population is None else rows[self.population.asked[rows]], self.labels.rows
         )
 
     @property
     def stand_for_unlabelled(self) -> bool:
         """Whether the held-out items are meant to stand for the unlabelled ones of these very sources."""
-        return self.structure.by == "item" and not self.users_folds
+        return self.structure.by == "item" and not self.users_splits
 
     def noise(self, strength: float) -> np.ndarray:
         """Each label's variance in the Gaussian process that this strength stands for."""
-        return strength / 2 * self.samples.weights.mean() / self.samples.weights
+        return strength / 2 * self.labels.weights.mean() / self.labels.weights
 
-    def training_means(self, singly: bool) -> np.ndarray:
+    def training_means(self, leave_one_out: bool) -> np.ndarray:
         """For each held-out sample, the mean target of the labels that score it."""
-        samples = self.samples
-        if not singly:
-            means = [samples.take(fold.train).mean for fold in self.folds]
-            return np.repeat(means, [len(fold.held) for fold in self.folds], axis=0)
-        sums = np.zeros((self.units.max() + 1, samples.targets.shape[1]))
-        np.add.at(sums, self.units, samples.weights[:, None] * (samples.targets - samples.mean))
-        others = samples.weights.sum() - np.bincount(self.units, samples.weights)
-        return samples.mean - (sums / np.maximum(others, 1e-300)[:, None])[self.units[self.held]]
+        labels = self.labels
+        if not leave_one_out:
+            means = [labels.take(fold.train).mean for fold in self.splits]
+            return np.repeat(means, [len(fold.held) for fold in self.splits], axis=0)
+        sums = np.zeros((self.units.max() + 1, labels.targets.shape[1]))
+        np.add.at(sums, self.units, labels.weights[:, None] * (labels.targets - labels.mean))
+        others = labels.weights.sum() - np.bincount(self.units, labels.weights)
+        return labels.mean - (sums / np.maximum(others, 1e-300)[:, None])[self.units[self.held]]
 
 
 def is_splitter(cv: Any) -> bool:
@@ -185,13 +183,18 @@ def is_splitter(cv: Any) -> bool:
     return not (cv is None or isinstance(cv, int | np.integer))
 
 
+def lists_folds(cv: Any) -> bool:
+    """Whether `cv` names its labels by position, and so suits no others."""
+    return is_splitter(cv) and (isinstance(cv, PredefinedSplit) or not hasattr(cv, "split"))
+
+
 def _numbered(codes: np.ndarray) -> np.ndarray:
     return np.unique(codes, return_inverse=True)[1]
 
 
-def _units(samples: Labels, copies: np.ndarray, structure: Structure, folds: int) -> np.ndarray:
+def _units(labels: Labels, copies: np.ndarray, structure: Structure, splits: int) -> np.ndarray:
     if structure.codes is None:
-        return copies if copies.any() else _numbered(samples.rows)
+        return copies if copies.any() else _numbered(labels.rows)
     if not structure.codes.any():
         what = "group" if structure.by == "group" else "time"
         raise ValueError(
@@ -201,12 +204,12 @@ def _units(samples: Labels, copies: np.ndarray, structure: Structure, folds: int
         return structure.codes
     # Periods of about equal numbers of labels. Labels of one time stay together.
     counts = np.bincount(structure.codes)
-    periods = (np.cumsum(counts) - counts / 2) * _PERIODS * folds // counts.sum()
+    periods = (np.cumsum(counts) - counts / 2) * _PERIODS * splits // counts.sum()
     return _numbered(periods[structure.codes])
 
 
 def _random_folds(
-    samples: Labels, units: np.ndarray, count: int, stratified: bool, random: np.random.Generator
+    labels: Labels, units: np.ndarray, count: int, stratified: bool, random: np.random.Generator
 ) -> list[Fold]:
     """The folds imitate how the labels were drawn.
 
@@ -217,7 +220,7 @@ def _random_folds(
     order = random.permutation(len(first))
     order = order[np.argsort(-sizes[order], kind="stable")]
     if stratified:
-        order = order[np.argsort(samples.codes[first][order], kind="stable")]
+        order = order[np.argsort(labels.codes[first][order], kind="stable")]
     fold_of = (np.argsort(order) % count)[units]
     return [Fold(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in np.unique(fold_of)]
 
@@ -238,9 +241,9 @@ def _forward_folds(periods: np.ndarray, count: int, horizon: float) -> list[Fold
     ]
 
 
-def _with_gaps(folds: list[Fold], times: np.ndarray, horizon: float) -> list[Fold]:
+def _with_gaps(splits: list[Fold], times: np.ndarray, horizon: float) -> list[Fold]:
     """Each fold learns only from the labels that were known by the time of its first held-out one."""
-    apart = [Fold(train[times[train] + horizon <= times[held].min()], held) for train, held in folds]
+    apart = [Fold(train[times[train] + horizon <= times[held].min()], held) for train, held in splits]
     if apart := [fold for fold in apart if len(fold.train) > 1]:
         return apart
     warnings.warn(
@@ -248,25 +251,25 @@ def _with_gaps(folds: list[Fold], times: np.ndarray, horizon: float) -> list[Fol
         "score may be too high. Label items of earlier times too.",
         stacklevel=6,
     )
-    return folds
+    return splits
 
 
-def _users_folds(samples: Labels, cv: Any, structure: Structure, seed: int) -> list[Fold]:
+def _users_folds(labels: Labels, cv: Any, seed: int) -> list[Fold]:
     """As positions among the samples of positive weight."""
-    kept = samples.weights > 0
+    kept = labels.weights > 0
     position = np.cumsum(kept) - 1
-    folds = [
+    splits = [
         Fold(position[train][kept[train]], position[held][kept[held]])
-        for train, held in samples.folds(cv, seed, structure.groups)
+        for train, held in labels.folds(cv, seed)
     ]
-    if not (folds := [fold for fold in folds if len(fold.train) and len(fold.held)]):
+    if not (splits := [fold for fold in splits if len(fold.train) and len(fold.held)]):
         raise ValueError("cv gives no fold with both training and held-out samples.")
-    return folds
+    return splits
 
 
-def _follows(folds: list[Fold], structure: Structure) -> bool:
+def _follows(splits: list[Fold], structure: Structure) -> bool:
     if (codes := structure.codes) is None:
         return True
     if structure.by == "time":
-        return all(codes[train].max() <= codes[held].min() for train, held in folds)
-    return not any(np.isin(codes[held], codes[train]).any() for train, held in folds)
+        return all(codes[train].max() <= codes[held].min() for train, held in splits)
+    return not any(np.isin(codes[held], codes[train]).any() for train, held in splits)

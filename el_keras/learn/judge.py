@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from el_keras.data.labels import REGRESSION
-from el_keras.learn.calibration import Calibration, calibrate, log_losses
 from el_keras.learn.folds import Folds
 from el_keras.learn.gain import gain
+from el_keras.model.calibration import Calibration, calibrate, log_losses
 
 _PIECES = 10
 
@@ -15,23 +15,25 @@ _PIECES = 10
 class Judge:
     """Holds the judged samples.
 
-    Its `scores` have a row for each of `labels.held`, or for the first of them, and are centred: each lacks
+    Its `scores` have a row for each of `folds.held`, or for the first of them, and are centred: each lacks
     the mean target of the labels that scored it. That mean falls when a high label is held out, so scores
     that kept it would rank the items worse than any one fit does.
     """
 
-    def __init__(self, labels: Folds, bias_variance: float) -> None:
-        positions, samples = labels.held[labels.judged], labels.samples
-        self.places, self.held, self.units = labels.judged, samples.take(positions), labels.units[positions]
-        self.trust, self.mean = samples.trust(labels.copies)[positions], samples.mean
-        self.evidence = _in_pieces(self.units) if labels.structure.by == "time" else self.units
+    def __init__(self, folds: Folds, bias_variance: float) -> None:
+        positions, labels = folds.held[folds.judged], folds.labels
+        self.places, self.held, self.units = folds.judged, labels.take(positions), folds.units[positions]
+        self.informativeness, self.mean = labels.informativeness(folds.copies)[positions], labels.mean
+        self.evidence = _in_pieces(self.units) if folds.structure.by == "time" else self.units
         self._bias_variance = bias_variance
-        spreads = np.std((samples.targets - self.mean) / samples.units[1], axis=0) * samples.units[1]
+        spreads = np.std((labels.targets - self.mean) / labels.units[1], axis=0) * labels.units[1]
         self._spreads = np.where(spreads > 0, spreads, 1)
 
     def calibration(self, scores: np.ndarray, among: np.ndarray) -> Calibration:
         """For whole scores of the judged samples, from those `among` them."""
-        return calibrate(self.held.take(among), scores[among], self.trust[among], self._bias_variance)
+        return calibrate(
+            self.held.take(among), scores[among], self.informativeness[among], self._bias_variance
+        )
 
     def in_logits(self, scores: np.ndarray) -> np.ndarray:
         """The scores on the scale of their logits, on which different models can be blended."""
@@ -43,7 +45,7 @@ class Judge:
         """Each judged sample's weighted squared error, or its log loss after calibration."""
         among = np.flatnonzero(self.places < len(scores))
         held, whole = self.held.take(among), scores[self.places[among]] + self.mean
-        weights = self.trust[among] * held.weights / self.held.weights.mean()
+        weights = self.informativeness[among] * held.weights / self.held.weights.mean()
         if held.kind == REGRESSION:
             return weights * np.mean(((whole - held.targets) / self._spreads) ** 2, axis=1)
         if not len(among):

@@ -18,7 +18,7 @@ from el_keras.priors.base import Prior
 from el_keras.sources.batch import Batch
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
-from el_keras.sources.parts import Parts
+from el_keras.sources.parts import Key, Parts
 from el_keras.sources.source import Source
 
 
@@ -51,7 +51,11 @@ class Written(Source):
             parts.losses.append(given)
         if isinstance(given, Prior | QuadraticLoss):
             prior = as_prior(given)
-            parts.add("", repr(prior), prior, family=f"prior{parts.suffix}")
+            key = Key("", type(self.given).__name__, title=repr(prior))
+            parts.add_part(key, prior, family=f"prior{parts.suffix}")
+
+    def get_config(self) -> dict[str, Any]:
+        return {"given": self.given}
 
 
 def check_sources(sources: Any) -> list[Any]:
@@ -99,5 +103,5 @@ def as_source(given: Any, items: Items, linear: bool = True) -> Source:
     return given if isinstance(given, Source) else Written(given)
 
 
-def prepared(sources: Sequence[Source], items: Items, samples: Labels | None = None) -> list[Source]:
-    return [source._prepared(items, samples) for source in sources]
+def prepared(sources: Sequence[Source], items: Items, labels: Labels | None = None) -> list[Source]:
+    return [source._prepared(items, labels) for source in sources]

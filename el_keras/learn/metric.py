@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from el_keras.data.labels import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Labels, decide
-from el_keras.learn.calibration import Calibration
+from el_keras.model.calibration import Calibration
 
 _THRESHOLD_FREE = ("roc_auc", "average_precision", "neg_log_loss", "neg_brier_score", "top_k_accuracy", "d2_")
 
@@ -56,19 +56,19 @@ class _Regressor(RegressorMixin, BaseEstimator):
 class Metric:
     """A scikit-learn scorer, for samples of the kind and the classes of `samples`. Larger is better."""
 
-    def __init__(self, scoring: Any, samples: Labels) -> None:
+    def __init__(self, scoring: Any, labels: Labels) -> None:
         if not callable(scoring) and scoring not in get_scorer_names():
             raise ValueError(
                 "scoring must be one of scikit-learn's scorers, such as 'accuracy', 'f1_macro', 'roc_auc' "
                 f"or 'r2'; received {scoring!r}."
             )
-        self.scoring, self._scorer, self._samples, self._names = scoring, get_scorer(scoring), samples, None
+        self.scoring, self._scorer, self._labels, self._names = scoring, get_scorer(scoring), labels, None
         self.threshold_free = isinstance(scoring, str) and scoring.startswith(_THRESHOLD_FREE)
-        if callable(scoring) and samples.has_one_class_each:
+        if callable(scoring) and labels.has_one_class_each:
             # A scorer that cannot tell right from wrong on the user's labels sees class numbers.
-            self._names = np.asarray(samples.classes)
+            self._names = np.asarray(labels.classes)
             try:
-                understood = self.extremes(samples)[0] < self.extremes(samples)[1]
+                understood = self.extremes(labels)[0] < self.extremes(labels)[1]
             except (ValueError, TypeError, LookupError):
                 understood = False
             self._names = self._names if understood else None
@@ -105,18 +105,18 @@ class Metric:
     @cached_property
     def weighs_classes_alike(self) -> bool:
         """Whether a miss costs more in a rare class than in a common one, as under a macro average."""
-        samples = self._samples
-        if not samples.has_one_class_each:
+        labels = self._labels
+        if not labels.has_one_class_each:
             return False
-        classes = len(np.asarray(samples.classes))
+        classes = len(np.asarray(labels.classes))
         codes = np.r_[np.zeros(20, int), np.repeat(np.arange(classes), 2)]
-        targets = np.where(codes[:, None] == np.arange(classes), 1.0, -1.0)[:, -samples.targets.shape[1] :]
-        truth = Labels(samples.kind, codes, targets, np.ones(len(codes)), samples.classes)
+        targets = np.where(codes[:, None] == np.arange(classes), 1.0, -1.0)[:, -labels.targets.shape[1] :]
+        truth = Labels(labels.kind, codes, targets, np.ones(len(codes)), labels.classes)
 
         def with_one_wrong(position: int, like: int) -> float:
             scores = targets.copy()
             scores[position] = 2 * targets[like]
-            return self.or_nan(truth, _certain(samples.kind, scores))
+            return self.or_nan(truth, _certain(labels.kind, scores))
 
         return bool(with_one_wrong(0, -1) - with_one_wrong(-1, 0) > 0.01 / classes)
 

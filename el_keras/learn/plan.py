@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from el_keras import _memory
 from el_keras._progress import Begin
-from el_keras.data.labels import Labels
 from el_keras.learn import defaults as numbers
 from el_keras.learn.defaults import Defaults
-from el_keras.losses import EmbeddingLoss, Mixture
+from el_keras.learn.settings import Settings
+from el_keras.losses import Mixture
 from el_keras.losses.quadratic import PrecisionLoss, is_centred
 from el_keras.priors.base import Prior
 from el_keras.sources.source import Size
-from el_keras.surrogates import ConvexSurrogate, Squared, Surrogate
+from el_keras.surrogates import ConvexSurrogate, Squared
 
 # Bytes. The estimate counts the large arrays that are held at one time, and errs low, so that no fit is
 # refused which would have run.
@@ -29,13 +29,7 @@ _PER_CHARACTER = 10  # the texts, their tokens and their bags
 _PER_SMOOTHED = 24  # of each item and coordinate, in six views
 
 
-class Model(Protocol):
-    """What the selection needs of a fit that is not a dense Gaussian one."""
-
-    @property
-    def dual(self) -> Any: ...
-
-    def scores(self, rows: np.ndarray) -> np.ndarray: ...
+Solver = Literal["dense", "iterative", "newton", "refit"]
 
 
 class Need(NamedTuple):
@@ -45,33 +39,20 @@ class Need(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The sizes, what the user asked for, and what follows from both.
-
-    A strength is rho in: sum of w V + rho f'Qf / 2, at a mean weight of one.
-    """
+class Plan(Settings):
+    """What the user asked for, the sizes, and what follows from both."""
 
     items: int
     labels: int = 0
     outputs: int = 1
     classes: bool = False  # whether the labels are classes, and not values
-    scoring: Any = "accuracy"
-    surrogate: Surrogate = field(default_factory=Squared)
-    strengths: Sequence[float] | None = None
-    mix: bool = True
-    additions: bool = True
-    head: bool = True
-    self_training: bool = True
-    network: bool = False
     links: int = 0
-    seed: int = 0
     past: np.ndarray | None = None  # where items have times, those that were known at the last label
-    refit: Callable[[EmbeddingLoss, float, Labels], Model] | None = None  # fits any loss at a strength
     begin: Begin = field(default=lambda stage: None)
     defaults: Defaults = field(default_factory=lambda: numbers.DEFAULTS)
 
     @property
-    def shaping(self) -> np.ndarray:
+    def reference_rows(self) -> np.ndarray:
         """The items that may shape the fit. A later one must move no other's score, even by being there."""
         return np.arange(self.items) if self.past is None else self.past
 
@@ -96,9 +77,14 @@ class Plan:
         return prior.column_cost * min(self.labels, self.defaults.most_choosing) <= budget
 
     @property
+    def nests_folds(self) -> bool:
+        """Whether each fold can learn its own shares. Otherwise some labels are set aside for them."""
+        return self.labels <= self.defaults.most_nested
+
+    @property
     def share_steps(self) -> int:
         """Labels that are set aside are many, and serve all folds, so their shares can be taken further."""
-        return self.defaults.share_steps * (3 if self.labels > self.defaults.most_nested else 1)
+        return self.defaults.share_steps * (1 if self.nests_folds else 3)
 
     @property
     def least_share(self) -> float:
@@ -133,25 +119,23 @@ class Plan:
     def precision(self) -> type[np.floating]:
         return np.float32 if self.labels > self.defaults.most_double else np.float64
 
-    def has_path(self, loss: EmbeddingLoss) -> bool:
-        """Whether all folds and strengths can share one convex solver. Else each needs a `refit`."""
-        return is_centred(loss) and not self.network and isinstance(self.surrogate, ConvexSurrogate)
-
-    def is_gaussian(self, loss: Any) -> bool:
-        """Whether the fit is a Gaussian process whose products with K need no solve of their own."""
-        squared = self.has_path(loss) and isinstance(self.surrogate, Squared)
-        return squared and isinstance(loss, Mixture) and not _has_sparse_precision(loss)
+    def solver(self, loss: Any, by_blocks: bool) -> Solver:
+        """How to fit under this loss. `by_blocks` says that it is worth asking for its block of K."""
+        if not is_centred(loss) or self.hidden_layers or not isinstance(self.surrogate, ConvexSurrogate):
+            return "refit"
+        if not isinstance(self.surrogate, Squared):
+            return "newton"
+        if by_blocks and self.factors_labels:
+            affordable = loss.prior.column_cost * self.labels <= self.defaults.dense_budget
+            if affordable:
+                return "dense"
+        # Conjugate gradients need products with K that take no solve of their own.
+        return "iterative" if isinstance(loss, Mixture) and not _has_sparse_precision(loss) else "newton"
 
     @property
     def prefers_products(self) -> bool:
         """A block takes a pass over the links for each label, and a solve 25 for each fold and output."""
         return self.labels > 25 * self.defaults.folds * self.outputs
-
-    def is_dense(self, loss: Any) -> bool:
-        """Whether the labels' block of K is affordable, and solves the problem."""
-        if not (self.factors_labels and self.has_path(loss) and isinstance(self.surrogate, Squared)):
-            return False
-        return loss.prior.column_cost * self.labels <= self.defaults.dense_budget
 
     @property
     def steepness(self) -> float:
@@ -178,7 +162,13 @@ class Plan:
     @property
     def tries_head(self) -> bool:
         enough = self.labels >= self.defaults.head_labels * max(1, self.outputs / 4)
-        return self.additions and self.head and enough and self.outputs <= self.defaults.head_outputs
+        return (
+            self.mix
+            and self.additions
+            and self.head
+            and enough
+            and self.outputs <= self.defaults.head_outputs
+        )
 
     # Memory.
 

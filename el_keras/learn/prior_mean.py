@@ -16,7 +16,7 @@ from el_keras.priors.points import View
 from el_keras.solvers.gaussian import GaussianFit
 
 _WORD = regex.compile(r"\p{L}{3}|[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_LEAST_TRUST = 0.1  # below it the mean is left out
+_LEAST_SLOPE = 0.1  # below it the mean is left out
 
 
 def described_classes(sources: Sequence[Any]) -> list[Any]:
@@ -41,13 +41,13 @@ def _spelled_out(name: str) -> str:
     return " ".join(regex.sub(r"_|(?<=\p{Ll})(?=\p{Lu})", " ", name).split())
 
 
-def prior_mean(meanings: Sequence[Meaning], samples: Labels, defaults: Defaults) -> PriorMean | None:
+def prior_mean(meanings: Sequence[Meaning], labels: Labels, defaults: Defaults) -> PriorMean | None:
     """At its full weight. It takes the classes from `samples`, and no item's label."""
-    if samples.classes is None:
+    if labels.classes is None:
         return None
     views, directions, logits = list[View](), [], np.zeros(())
     for view in meanings:
-        if (found := _directions(view, samples)) is None:
+        if (found := _directions(view, labels)) is None:
             continue
         likeness = view.points.dense @ found
         if (spread := _spread(likeness)) > 1e-6:
@@ -57,12 +57,12 @@ def prior_mean(meanings: Sequence[Meaning], samples: Labels, defaults: Defaults)
     if not views or (spread := _spread(logits)) < 1e-6:
         return None
     scaled = [(each / spread).astype(np.float32) for each in directions]
-    return PriorMean(views, scaled, samples.kind == MULTICLASS, defaults.names_weight)
+    return PriorMean(views, scaled, labels.kind == MULTICLASS, defaults.names_weight)
 
 
-def _directions(view: Meaning, samples: Labels) -> np.ndarray | None:
+def _directions(view: Meaning, labels: Labels) -> np.ndarray | None:
     descriptions = view.features.settings.descriptions
-    texts = class_texts(np.asarray(samples.classes).tolist(), descriptions)
+    texts = class_texts(np.asarray(labels.classes).tolist(), descriptions)
     try:
         vectors = read(view.encoder, texts).get(VECTOR)
     except Exception:  # An object that looks vectors up knows only its own texts, and nobody asked for more.
@@ -73,16 +73,16 @@ def _directions(view: Meaning, samples: Labels) -> np.ndarray | None:
         return None
     # What all names share, such as being short, says nothing of the class.
     named = np.array(list(map(bool, texts)))
-    centre = vectors[named].mean(axis=0) if samples.has_one_class_each and named.sum() > 1 else view.centre
+    centre = vectors[named].mean(axis=0) if labels.has_one_class_each and named.sum() > 1 else view.centre
     directions = ((vectors - centre) * named[:, None]).T
-    return np.diff(directions) if samples.kind == BINARY else directions
+    return np.diff(directions) if labels.kind == BINARY else directions
 
 
 def _spread(likeness: np.ndarray) -> float:
     return float(np.sqrt(np.sum(likeness**2) / max(np.count_nonzero(likeness), 1)))
 
 
-def trust(
+def mean_factor(
     mean: PriorMean, known: Labels, blocks: np.ndarray, fractions: np.ndarray, defaults: Defaults
 ) -> float:
     """From 1 to 0, how much of its weight the mean keeps beside these labels.
@@ -97,4 +97,4 @@ def trust(
     noise = (fractions[-1] + 1e-3) * known.weights.mean() / known.weights
     solved, firmness = GaussianFit.of(block, noise, values).dual / variance, defaults.names_doubt**-2
     slope = (np.vdot(solved, known.targets) + firmness) / (np.vdot(solved, values) + firmness)
-    return float(np.clip((slope - _LEAST_TRUST) / (1 - _LEAST_TRUST), 0, 1))
+    return float(np.clip((slope - _LEAST_SLOPE) / (1 - _LEAST_SLOPE), 0, 1))

@@ -27,28 +27,28 @@ _SCALING_ITEMS = 16
 _ROUGH, _RIDGE = 0.2, 20.0
 
 
-def propagated_shares(parts: Sequence[Part], labels: Folds, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+def propagated_shares(parts: Sequence[Part], folds: Folds, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     """Each part's share, and its variance.
 
     A rough fit under the expected shares gives a dual alpha. The shares are the weights at which the parts'
     K @ alpha best predict labels that this fit left out.
     """
-    samples, random = labels.samples, np.random.default_rng(0)
+    labels, random = folds.labels, np.random.default_rng(0)
     priors: list[Any] = [part.prior for part in parts]
-    some = random.permutation(samples.rows)[:_SCALING_ITEMS]
+    some = random.permutation(labels.rows)[:_SCALING_ITEMS]
     variances = np.array([block.diagonal().mean() for block in blocks_of(priors, some, some)])
     variances, expected = np.where(variances > 0, variances, 1.0), np.array([part.expected for part in parts])
     usual = PriorSum(list(zip(expected / expected.sum() / variances, priors, strict=True)))
 
-    centred = (samples.targets - samples.mean) / samples.units[1]
+    centred = (labels.targets - labels.mean) / labels.units[1]
     centred = centred[:, np.argsort(-centred.var(axis=0), kind="stable")[:_MOST_OUTPUTS]]
-    asked, piece_of, count = _pieces(labels, plan, random)
-    weights = (samples.weights / samples.weights.mean())[:, None] * (piece_of[:, None] != np.arange(count))
-    multiply = usual.operator(samples.rows, rough=True)
+    asked, piece_of, count = _pieces(folds, plan, random)
+    weights = (labels.weights / labels.weights.mean())[:, None] * (piece_of[:, None] != np.arange(count))
+    multiply = usual.operator(labels.rows, rough=True)
     dual = dual_of(multiply, weights.repeat(centred.shape[1], axis=1), np.tile(centred, count), 1.0, _ROUGH)
-    spread = selector(samples.rows, plan.items) @ dual
+    spread = selector(labels.rows, plan.items) @ dual
     families = [list(family) for _, family in groupby(priors, lambda prior: prior.links)]
-    products = np.vstack([Filter.products(family, spread, samples.rows[asked]) for family in families])
+    products = np.vstack([Filter.products(family, spread, labels.rows[asked]) for family in families])
     own = np.arange(len(asked)), piece_of[asked]
     predictions = np.column_stack([each.reshape(len(asked), count, -1)[own].ravel() for each in products])
 
@@ -60,17 +60,17 @@ def propagated_shares(parts: Sequence[Part], labels: Folds, plan: Plan) -> tuple
     return shares / shares.sum(), variances
 
 
-def _pieces(labels: Folds, plan: Plan, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
+def _pieces(folds: Folds, plan: Plan, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
     """The samples to predict, the piece with which each is left out or else -1, and the number of pieces.
 
     If labels are set aside for the shares, they are these, and others that judge nothing.
     """
-    size, units = len(labels.units), random.permutation(labels.units.max() + 1)[labels.units]
+    size, units = len(folds.units), random.permutation(folds.units.max() + 1)[folds.units]
     asked = np.arange(size)
-    if labels.excluded.any():
-        free = np.setdiff1d(asked, labels.held[labels.judged])
+    if folds.excluded.any():
+        free = np.setdiff1d(asked, folds.held[folds.judged])
         asked = free[np.argsort(units[free], kind="stable")][
-            : max(size // plan.defaults.folds, labels.excluded.sum())
+            : max(size // plan.defaults.folds, folds.excluded.sum())
         ]
     count, piece_of = int(np.ceil(plan.defaults.folds * len(asked) / size)), np.full(size, -1)
     piece_of[asked] = units[asked] % count

@@ -28,7 +28,7 @@ class Objective:
     """
 
     blocks: np.ndarray
-    samples: Labels
+    labels: Labels
     units: np.ndarray
     forward: bool
     likelihood_weight: float
@@ -43,25 +43,25 @@ class Objective:
 
     def slopes(self, logarithms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and the Gauss-Newton approximation of the second derivatives."""
-        samples, (*weights, slope) = self.samples, np.exp(logarithms)
-        standard, spread = _standardised(samples)
-        own_noise = samples.weights.mean() / samples.weights
+        labels, (*weights, slope) = self.labels, np.exp(logarithms)
+        standard, spread = _standardised(labels)
+        own_noise = labels.weights.mean() / labels.weights
         covariance = Covariance(self.blocks, own_noise, np.array(weights), standard)
         held = self.held_out(covariance)
         counts = (held.scored / own_noise)[:, None]
-        if samples.kind == REGRESSION:  # the deviance is n/2 times the log of the squared error
+        if labels.kind == REGRESSION:  # the deviance is n/2 times the log of the squared error
             curvature = counts / (np.sum(counts * held.values**2) / counts.sum() + 1e-12)
             by_score, by_slope = -curvature * held.values, 0.0
             jacobian = np.concatenate([held.jacobian, np.zeros_like(held.values)[None]])
         else:
-            logits = slope * (samples.targets - spread * held.values)
-            chances = softmax(logits, axis=1) if samples.kind == MULTICLASS else expit(logits)
-            errors = counts * (chances - (samples.targets > 0))
+            logits = slope * (labels.targets - spread * held.values)
+            chances = softmax(logits, axis=1) if labels.kind == MULTICLASS else expit(logits)
+            errors = counts * (chances - (labels.targets > 0))
             by_score, by_slope = slope * spread * errors, np.sum(errors * logits)
             jacobian = np.concatenate([slope * spread * held.jacobian, logits[None]], dtype=np.float32)
-            if samples.kind == MULTICLASS:
+            if labels.kind == MULTICLASS:
                 jacobian -= np.einsum("mic,ic->mi", jacobian, chances.astype(np.float32))[:, :, None]
-            curvature = counts * (chances if samples.kind == MULTICLASS else chances * (1 - chances))
+            curvature = counts * (chances if labels.kind == MULTICLASS else chances * (1 - chances))
         lines = (jacobian * np.sqrt(curvature, dtype=np.float32)).reshape(len(jacobian), -1)
         hessian = (lines @ lines.T).astype(np.float64)
 
@@ -73,10 +73,10 @@ class Objective:
         return np.r_[gradient, by_slope], hessian
 
 
-def _standardised(samples: Labels) -> tuple[np.ndarray, float]:
+def _standardised(labels: Labels) -> tuple[np.ndarray, float]:
     """The targets at unit variance; for classes also the one spread that they were divided by."""
-    centred = (samples.targets - samples.mean) / samples.units[1]
-    spreads = np.sqrt(np.mean(centred**2, axis=0 if samples.kind == REGRESSION else None))
+    centred = (labels.targets - labels.mean) / labels.units[1]
+    spreads = np.sqrt(np.mean(centred**2, axis=0 if labels.kind == REGRESSION else None))
     spreads = np.where(spreads > 0, spreads, 1)
     return (centred / spreads).astype(np.float32), float(spreads.mean())
 

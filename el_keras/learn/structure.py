@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,17 @@ _TIME_WORDS = {"date", "day", "epoch", "month", "period", "quarter", "season", "
 _TIME_WORDS |= {"timestep", "week", "year"}
 
 
-def given_structure(groups: Any, time: Any, size: int) -> Structure | None:
-    """From the arguments of `fit`."""
+def with_structure(labels: Labels, groups: Any, time: Any) -> Labels:
+    """With these arguments of `fit`."""
     if groups is not None and time is not None:
         raise ValueError("Give groups or time, not both: either one decides what is held out.")
     if groups is None and time is None:
-        return None
-    name, values = ("groups", groups) if time is None else ("time", time)
+        return labels
+    name, values, size = (
+        "groups" if time is None else "time",
+        groups if time is None else time,
+        len(labels.rows),
+    )
     flat = np.iterable(values) and not isinstance(values, str) and getattr(values, "ndim", 1) == 1
     if not flat or len(values := as_list(values)) != size:
         raise ValueError(f"Expected a value of {name} for each of the {size} samples, in the order of X.")
@@ -42,28 +47,39 @@ def given_structure(groups: Any, time: Any, size: int) -> Structure | None:
     if column.hasnans:
         raise ValueError(f"{name} is missing for sample number {int(column.isna().argmax())}.")
     if time is None:
-        return Structure("group", pd.factorize(column)[0], groups=groups)
-    if (times := _as_times(column, numbers=True)) is None:
+        return replace(labels, groups=np.fromiter(values, object, size))
+    return replace(labels, times=checked_times(values))
+
+
+def checked_times(values: Sequence[Any]) -> np.ndarray:
+    times = _as_times(pd.Series(values), numbers=True)
+    if times is None:
         raise ValueError(
             f"Expected numbers, dates or texts such as '2024-03-01' in time; received {values[0]!r}."
         )
-    return Structure("time", times)
+    return times
 
 
-def times_of(sources: Sequence[Source], items: Items, samples: Labels) -> Times | None:
+def given_structure(labels: Labels) -> Structure | None:
+    if labels.groups is not None:
+        return Structure("group", pd.factorize(labels.groups)[0])
+    return None if labels.times is None else Structure("time", labels.times)
+
+
+def times_of(sources: Sequence[Source], items: Items, labels: Labels) -> Times | None:
     """Those that the sources give their items, if any labelled item has one."""
     values, horizon = np.full(len(items), np.nan), 0.0
     for source in sources:
         if (own := source._times()) is not None:
             rows, horizon = source.item_set.positions_in(items), max(horizon, own.horizon)
             values[rows] = np.fmax(values[rows], own.values)
-    return None if np.isnan(values[samples.rows[samples.weights > 0]]).all() else Times(values, horizon)
+    return None if np.isnan(values[labels.rows[labels.weights > 0]]).all() else Times(values, horizon)
 
 
-def timed_structure(times: Times, samples: Labels, given: Structure | None) -> Structure:
+def timed_structure(times: Times, labels: Labels, given: Structure | None) -> Structure:
     """By the items' own times, unless all labels have the same. A label without one only ever trains."""
-    own = times.values[samples.rows]
-    used = own[samples.weights > 0]
+    own = times.values[labels.rows]
+    used = own[labels.weights > 0]
     if np.nanmin(used) == np.nanmax(used):
         return given if given and given.by == "group" else Structure()
     if given and given.by == "group":
@@ -72,15 +88,15 @@ def timed_structure(times: Times, samples: Labels, given: Structure | None) -> S
 
 
 def found_structure(
-    sources: Sequence[Source], items: Items, samples: Labels
+    sources: Sequence[Source], items: Items, labels: Labels
 ) -> tuple[Structure, Structure | None]:
     """By time or by group, if the unlabelled items show it; else by item.
 
     With no unlabelled item to tell, a date column comes second, as another way that is worth a score.
     """
-    used, others = samples.weights > 0, np.setdiff1d(np.arange(len(items)), samples.rows)
-    rows = np.concatenate([samples.rows, others[:: 1 + len(others) // _MOST_ITEMS]])
-    size, columns = len(samples.rows), list(_columns(sources, items, rows))
+    used, others = labels.weights > 0, np.setdiff1d(np.arange(len(items)), labels.rows)
+    rows = np.concatenate([labels.rows, others[:: 1 + len(others) // _MOST_ITEMS]])
+    size, columns = len(labels.rows), list(_columns(sources, items, rows))
     dated: list[tuple[float, Structure]] = []
     for name, column in columns:
         words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
@@ -107,12 +123,12 @@ def found_structure(
         codes, values = pd.factorize(column)
         usual = np.bincount(codes[size:][codes[size:] >= 0], minlength=1)
         if 2 * usual.max() > len(codes[size:]) and (
-            is_placeholder(values[usual.argmax()]) or gives_away(column[:size], samples)
+            is_placeholder(values[usual.argmax()]) or gives_away(column[:size], labels)
         ):
             continue  # the unlabelled items only lack this column
-        if _are_new_groups(codes[:size][used], samples.rows[used], codes[size:]):
+        if _are_new_groups(codes[:size][used], labels.rows[used], codes[size:]):
             # A sample without a group is a group of its own.
-            own = np.where(codes[:size] < 0, len(rows) + samples.rows, codes[:size])
+            own = np.where(codes[:size] < 0, len(rows) + labels.rows, codes[:size])
             grouped.append(Structure("group", own, name))
     return min(grouped, key=lambda each: len(np.unique(np.asarray(each.codes))), default=Structure()), None
 

@@ -95,3 +95,17 @@ def as_loss(source: Any) -> EmbeddingLoss:
         f"Expected an embedding loss such as el.Laplacian(graph), or an el.Prior; received "
         f"{type(source).__name__}."
     )
+
+
+def parts_of(loss: Any) -> list[tuple[float, Any]]:
+    """The weighted priors of a mixture, and of the mixtures within it. Another loss is its only part."""
+    if not isinstance(loss, Mixture):
+        return [(1.0, loss.prior if isinstance(loss, QuadraticLoss) else loss)]
+    return [(weight * inner, prior) for weight, part in loss.terms for inner, prior in parts_of(part)]
+
+
+def ridge_of(loss: Any) -> float:
+    """What K has on its diagonal beyond `parts_of`."""
+    if not isinstance(loss, Mixture):
+        return 0.0
+    return loss.ridge + sum(weight * ridge_of(part) for weight, part in loss.terms)

@@ -14,7 +14,7 @@ from el_keras._version import __version__
 from el_keras._zips import Refused, open_zip, read_array
 from el_keras.persistence.values import Decoder, Encoder
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _MANIFEST = "manifest.json"
 _MAX_EXPANSION = 100  # members are written uncompressed; this leaves room for a file that was zipped again
 

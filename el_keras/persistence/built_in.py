@@ -12,6 +12,7 @@ from scipy import sparse
 
 from el_keras.data.items import Items
 from el_keras.encoders.checked import CheckedEncoder
+from el_keras.learn.matching import Written
 from el_keras.losses import (
     LLE,
     Context,
@@ -78,6 +79,10 @@ class _HeldPrior(Value):
         return as_prior(value)
 
 
+def prior_on(size: str) -> Field:
+    return _HeldPrior(Prior | QuadraticLoss, size, lambda prior: len(prior.ids))
+
+
 def _terms(part: Field) -> Field:
     return Each(Pair(POSITIVE, part)).must(
         "be one or more losses with the same ids",
@@ -86,7 +91,7 @@ def _terms(part: Field) -> Field:
 
 
 _PRIOR = _HeldPrior(Prior | QuadraticLoss)
-_PRIOR_TERM = _HeldPrior(Prior | QuadraticLoss, "items", lambda prior: len(prior.ids))
+_PRIOR_TERM = prior_on("items")
 _IDS = Value(list, "items").or_none()
 SPARSE = Value(sparse.csr_array).must(
     "hold finite real numbers", lambda matrix: matrix.dtype.kind == "f" and np.isfinite(matrix.data).all()
@@ -118,6 +123,7 @@ _FEATURES = {
     "encoder": Value(CheckedEncoder | list).or_none(),
     "settings": Section(_TEXT_SETTINGS, TextSettings).if_absent(None),
     "habits": Value(dict).if_absent({}),
+    "numbered": FLAG.if_absent(False),
 }
 _TABLES = {
     "tables": ByName(Value(pd.DataFrame)),
@@ -144,6 +150,7 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "QuadraticSum": (QuadraticSum, {"terms": _terms(loss_on("items", QuadraticLoss)), "ids": _IDS}),
     # Sources.
     "Items": (Items, {"size": WHOLE, "ids": _IDS}),
+    "Written": (Written, {"given": Value(EmbeddingLoss | Prior)}),
     "Features": (Features, _FEATURES),
     "Texts": (Texts, _FEATURES),
     "Tables": (Tables, _TABLES),

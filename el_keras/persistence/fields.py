@@ -149,8 +149,21 @@ class Pair(Field):
         self.first.check(value[0], where, sizes)
         self.second.check(value[1], where, sizes)
 
+    def stored(self, value: Any) -> Any:
+        return self.first.stored(value[0]), self.second.stored(value[1])
+
     def restored(self, value: Any) -> Any:
         return self.first.restored(value[0]), self.second.restored(value[1])
+
+
+class Keyed(Each):
+    """A dict whose keys need a field of their own. The file has its pairs."""
+
+    def stored(self, value: Any) -> Any:
+        return None if value is None else super().stored(value.items())
+
+    def restored(self, value: Any) -> Any:
+        return None if value is None else dict(super().restored(value))
 
 
 @dataclass(frozen=True)
@@ -217,11 +230,45 @@ class Section(Field):
         return self.kind(**held)
 
 
+@dataclass(frozen=True)
 class Apart(Section):
-    """A section whose sizes are its own, so that several of its kind may differ in them."""
+    """A section whose sizes are its own, but for the `shared` ones, so that several may differ in them."""
+
+    shared: tuple[str, ...] = ()
 
     def _check(self, value: Any, where: str, sizes: Sizes) -> None:
-        super()._check(value, where, {})
+        super()._check(value, where, {name: sizes[name] for name in self.shared})
+
+
+@dataclass(frozen=True)
+class OneOf(Field):
+    """A value of one of several classes. The file has its stored name and its section."""
+
+    sections: Mapping[str, Section]
+
+    def _check(self, value: Any, where: str, sizes: Sizes) -> None:
+        Pair(one_of(*self.sections), ANY).check(value, where, sizes)
+        self.sections[value[0]].check(value[1], f"{where}.{value[0]}", sizes)
+
+    def stored(self, value: Any) -> Any:
+        name = next(name for name, section in self.sections.items() if section.kind is type(value))
+        return name, self.sections[name].stored(value)
+
+    def restored(self, value: Any) -> Any:
+        return self.sections[value[0]].restored(value[1])
+
+
+@dataclass(frozen=True)
+class Shaped(Field):
+    """A sparse matrix that suits a field, with the names of its two sizes between a space."""
+
+    matrix: Field
+    shape: str
+
+    def _check(self, value: Any, where: str, sizes: Sizes) -> None:
+        self.matrix.check(value, where, sizes)
+        for name, length in zip(self.shape.split(), value.shape, strict=True):
+            _agree(name, length, where, sizes)
 
 
 def one_of(*options: str) -> Field:

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from el_keras.learn.additions.head import Head
 from el_keras.losses import Mixture
+from el_keras.model.predictor import Predictor
 from el_keras.priors.base import Prior
 from el_keras.priors.columns import Vectors
 from el_keras.priors.kernels import Kernel
@@ -23,12 +25,13 @@ FEWEST_ITEMS = 50_000  # with fewer, the pass takes about a second or less
 _MOST_LABELLED = 0.1  # of the items; beyond, the file would grow too much
 
 
-def held_points(loss: Any, fitted: Any) -> list[dict[str, Any]]:
-    if fitted.dual is None or (size := len(loss.item_set)) < FEWEST_ITEMS:
+def held_points(fitted: Predictor) -> list[dict[str, Any]]:
+    size, heads = len(fitted.values), [term.views for term in fitted.terms if isinstance(term, Head)]
+    if fitted.dual is None or size < FEWEST_ITEMS:
         return []
     if len(used := np.flatnonzero(np.diff(fitted.dual.indptr))) > _MOST_LABELLED * size:
         return []
-    found = {id(each): each for each in _within([loss, *(fitted.head.views if fitted.head else ())])}.values()
+    found = {id(each): each for each in _within([fitted.loss, heads])}.values()
     compared, held = {each.view for each in found if isinstance(each, Kernel)}, []
     for view in (each for each in found if isinstance(each, View) and len(each.item_set) == size):
         walks = isinstance(view, Smoothed) and view.kind == "walk"

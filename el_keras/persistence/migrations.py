@@ -8,6 +8,7 @@ from scipy import sparse
 
 from el_keras.losses import Mixture
 from el_keras.persistence.schema import Content
+from el_keras.persistence.version_4 import from_version_4
 from el_keras.priors.kernels import Linear
 from el_keras.priors.mixture import PriorSum
 from el_keras.priors.terms import Terms
@@ -74,4 +75,4 @@ def _with_texts_as_source(content: Content) -> Content:
     }
 
 
-MIGRATIONS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}
+MIGRATIONS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3, 4: from_version_4}

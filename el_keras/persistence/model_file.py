@@ -8,16 +8,14 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+from sklearn.base import is_classifier
 
 from el_keras._atomic import PathLike, replacing
-from el_keras.data.items import Items
 from el_keras.encoders.checked import CheckedEncoder, as_encoder, hand_over
-from el_keras.estimators.extension import Overlay, taken
+from el_keras.estimators.base import EmbeddingModel
 from el_keras.persistence import archive, custom, schema
 from el_keras.persistence.held_points import held_points, restore_points
 from el_keras.persistence.migrations import MIGRATIONS
-from el_keras.sources.batch import Batch
 
 _KIND = "el_keras model"
 _ESSENTIAL = ("loss", "graph_or_losses", "word_graphs")  # parameters that are never left out
@@ -70,7 +68,7 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
     passed = custom.check_passed(custom_objects)
     with open(path, "rb") as file:
         try:
-            model = archive.load(file, _KIND, _model, passed, MIGRATIONS, encoders)
+            model = archive.load(file, _KIND, _estimator, passed, MIGRATIONS, encoders)
         except ValueError as error:
             raise ValueError(f"{path} {error}") from error.__cause__
     # A text model that gave its encoder no share holds only the name that it was given.
@@ -81,88 +79,48 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
         if named:
             model.encoder = given
         elif isinstance(getattr(model, "encoder", None), list | tuple):
-            model.encoder = model._source.encoders
+            model.encoder = model._model.sources[0].encoders
     return model
 
 
-def _content(model: Any) -> schema.Content:
-    name = next((name for name, (kind, *_) in schema.ESTIMATORS.items() if kind is type(model)), None)
+def _content(estimator: Any) -> schema.Content:
+    name = next((name for name, kind in schema.ESTIMATORS.items() if kind is type(estimator)), None)
     if name is None:
-        raise ValueError(f"Expected one of {', '.join(schema.ESTIMATORS)}; received {type(model).__name__}.")
-    if not model.__sklearn_is_fitted__():
+        raise ValueError(
+            f"Expected one of {', '.join(schema.ESTIMATORS)}; received {type(estimator).__name__}."
+        )
+    if not estimator.__sklearn_is_fitted__():
         raise ValueError("The model is not fitted yet; there is nothing to save.")
-    layout, parameters = schema.layout(name), model.get_params(deep=False)
+    model, parameters = estimator._model, estimator.get_params(deep=False)
     for parameter, value in parameters.items():
-        parameters[parameter] = _storable(model, parameter, value)
-    state = vars(model) | {"estimator": name, "parameters": parameters, "attributes": _public(vars(model))}
-    if "calibration" in layout.fields:
-        state["_calibrated"] = model._calibration()  # it may have been put off until now
-    if "added_ids" in layout.fields:
-        state |= _rows_of(model) | {"points": held_points(model.loss_, model._fitted)}
-    if (fallbacks := state.get("_fallbacks")) is not None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # they have the same parameters
-            state["fallbacks"] = [
-                (without, each and _content(each)) for without, each in [*fallbacks.items()]
-            ]
-    kept = [field.attribute or key for key, field in layout.fields.items()]
-    content = layout.stored({key: state[key] for key in kept if key in state})
+        parameters[parameter] = _storable(estimator, parameter, value)
+    # A text model has no new items but texts, which its embedding of the terms scores.
+    models = [model, *(model.fallbacks or {}).values()] if isinstance(estimator, EmbeddingModel) else []
+    content = schema.FILE.stored(
+        {
+            "estimator": name,
+            "parameters": parameters,
+            "attributes": _public(vars(estimator)),
+            "points": [points for each in models for points in held_points(each.predictor)],
+            "model": model,
+        }
+    )
     try:
-        layout.check(content, "model", {})
+        schema.FILE.check(content, "file", {})
     except ValueError as error:
         raise ValueError(f"Cannot save a model that could not be loaded again: {error}.") from None
     return content
 
 
-def _model(content: schema.Content) -> Any:
-    layout = schema.layout(content["estimator"])
-    layout.check(content, "model", {})
-    state = layout.restored(content)
-    model = schema.ESTIMATORS[state.pop("estimator")][0](**state.pop("parameters"))
-    if "fallbacks" in state:
-        listed = state.pop("fallbacks")
-        state["_fallbacks"] = None if listed is None else {key: each and _model(each) for key, each in listed}
-    attributes = _public(state.pop("attributes"))
-    if "added_ids" in state:
-        restore_points(state.pop("points"))
-        stored = (state.pop(name) for name in ("fitted", "added_ids", "batch", "overlay"))
-        state["_overlay"], state["_batch"] = _restored_rows(attributes["loss_"].item_set, *stored)
-    vars(model).update(attributes | state)
-    return model
-
-
-def _rows_of(model: Any) -> schema.Content:
-    """The file has the row that each item is scored from, and the fit's own where that differs."""
-    overlay, batch = model._overlay, model._batch
-    if not len(overlay.rows):
-        return {"fitted": overlay.fitted, "added_ids": []}
-    beneath = taken(overlay.fitted, overlay.rows[overlay.rows < len(batch.known)])
-    return {
-        "fitted": overlay.whole,
-        "added_ids": batch.added,
-        "batch": {name: getattr(batch, name) for name in ("moved", "starts", "ends", "weights", "tables")},
-        "overlay": {
-            "rows": overlay.rows,
-            "without": overlay.without,
-            "embedding": beneath.embedding,
-            "unreachable": beneath.unreachable,
-        },
-    }
-
-
-def _restored_rows(
-    known: Items, whole: Any, added: list[Any], batch: Any, stored: Any
-) -> tuple[Overlay, Batch]:
-    """Files before version 4 hold only the rows of the added items, and not their links or their values."""
-    size = len(known)
-    if added:
-        Items(size + len(added), known.ids + added)  # refuses an id that occurs twice
-    fitted, rows, without = taken(whole, np.arange(size)), size + np.arange(len(added)), 0
-    if stored is not None:
-        rows, without = stored["rows"], stored["without"]
-        fitted.embedding[rows[rows < size]] = stored["embedding"]
-        fitted.unreachable[rows[rows < size]] = stored["unreachable"]
-    return Overlay.of(fitted).with_rows(rows, taken(whole, rows), without), Batch(known, added, **batch or {})
+def _estimator(content: schema.Content) -> Any:
+    schema.FILE.check(content, "file", {})
+    state = schema.FILE.restored(content)
+    estimator = schema.ESTIMATORS[state["estimator"]](**state["parameters"])
+    if is_classifier(estimator) != (state["model"].labels.classes is not None):
+        raise ValueError(f"its labels do not suit an {state['estimator']}")
+    restore_points(state["points"])
+    vars(estimator).update(_public(state["attributes"]), _fitted=state["model"])
+    return estimator
 
 
 def _public(attributes: Mapping[str, Any]) -> dict[str, Any]:

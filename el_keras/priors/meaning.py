@@ -87,6 +87,8 @@ class PriorMean:
     is `weight` times the target that it would have if those were its logits. At the origin it is zero.
     """
 
+    name = "likeness to the classes"
+
     views: list[View]
     directions: list[np.ndarray]  # each with a column for each output
     exclusive: bool  # whether the outputs are classes of which an item has one

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from el_keras.priors.new_items import NewItems
 
 
-class Around(Source):
+class NeighbourMeans(Source):
     """Compares items by the mean of their neighbours' attributes. It must follow the graphs in a list."""
 
     def __init__(self, table: Source) -> None:
@@ -25,8 +25,8 @@ class Around(Source):
     def add_parts(self, parts: Parts) -> None:
         parts.add_neighbours_of(self.table)
 
-    def _prepared(self, items: Items, samples: Labels | None) -> Source:
-        return Around(self.table._prepared(items, samples))
+    def _prepared(self, items: Items, labels: Labels | None) -> Source:
+        return NeighbourMeans(self.table._prepared(items, labels))
 
 
 def surrounded(graphs: list[Graph], items: Items, informed: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from el_keras.data.items import Items, as_array
+from el_keras.data.items import Items, as_array, counts_rows
 from el_keras.data.leaks import FEWEST_ROWS, warn_of_leaks
 from el_keras.encoders.checked import CheckedEncoder, as_encoders
 from el_keras.priors.columns import WIDE, as_numbers, kind_of
@@ -23,7 +23,7 @@ from el_keras.sources.column_parts import add_column_parts
 from el_keras.sources.lacking import without_what_others_lack
 from el_keras.sources.meaning_parts import check_descriptions
 from el_keras.sources.networks import node_table
-from el_keras.sources.new_rows import Usual, conformed, joined, warn_of_drift
+from el_keras.sources.new_rows import Usual, conformed, joined, rows_of, warn_of_drift, with_table
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Size, Source, Traits, traits_of_rows
 from el_keras.sources.text_parts import TextSettings, add_name_parts, add_text_parts
@@ -109,6 +109,7 @@ class Features(Source):
         table = as_array(table) if hasattr(type(table), "detach") else table
         table = table.to_frame() if isinstance(table, pd.Series) else table
         self.headed = isinstance(table, pd.DataFrame)
+        self._numbered = ids is None and (not self.headed or counts_rows(table.index))
         ids = table.index.to_flat_index() if self.headed and by_index and ids is None else ids
         self.table = _as_table(table)
         self.item_set = Items(self.table.shape[0], ids)
@@ -227,6 +228,18 @@ class Features(Source):
         warn_of_drift([(fitted, today := conformed(fitted, self, allow_missing, others=True))])
         return today
 
+    def _contents(self) -> pd.DataFrame:
+        if not sparse.issparse(self.table):
+            return self.table
+        return pd.DataFrame(self.table @ np.random.default_rng(0).random(self.table.shape[1]))
+
+    def _with_earlier(self, earlier: Features, names: Mapping[Hashable, Hashable]) -> Features:
+        rows = np.flatnonzero([names[item] not in self.item_set for item in earlier.ids])
+        if not len(rows):
+            return self
+        ids = [names[earlier.ids[row]] for row in rows]
+        return joined(self, with_table(earlier, rows_of(earlier, rows), ids))
+
     @cached_property
     def usual(self) -> Usual:
         return Usual.of(self)
@@ -321,6 +334,7 @@ class Features(Source):
             "encoder": self.encoder,
             "settings": self.settings,
             "habits": self.habits,
+            "numbered": self._numbered,
         }
 
     @classmethod
@@ -360,7 +374,7 @@ class Features(Source):
         features = cls.unchecked(config["table"], config["ids"], config["text"], config["encoder"])
         features.item_set = Items(len(features), config["ids"])
         features.headed, features.habits = bool(config["headed"]), config["habits"]
-        features.settings = config["settings"] or TextSettings()
+        features.settings, features._numbered = config["settings"] or TextSettings(), config["numbered"]
         return features
 
 

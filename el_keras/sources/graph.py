@@ -98,6 +98,11 @@ class Graph(Source):
     def _with(self, batch: Batch) -> Graph:
         return batch.into_graph(self)
 
+    def _with_earlier(self, earlier: Graph, names: Mapping[Hashable, Hashable]) -> Graph:
+        ids = list(dict.fromkeys([*self.ids, *earlier.ids]))
+        ours, theirs = (widened(each, Items(len(ids), ids)).weights for each in (self, earlier))
+        return Graph(ours.maximum(theirs), ids)
+
     def _components(self) -> np.ndarray:
         return self.component_labels
 

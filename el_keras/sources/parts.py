@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -39,8 +39,27 @@ HEAD_WIDTH = 32
 Choose = Callable[[Mapping[Any, Callable[[np.ndarray], Prior]]], Any]
 
 
+@dataclass(frozen=True)
+class Key:
+    """Names a part. It stays the same when the items change, so an update finds the part's share by it."""
+
+    source: str
+    kernel: str  # how the items are compared
+    graph: str = ""  # over whose links the source is averaged
+    title: str = field(default="", compare=False)  # of a loss or a prior of the user's own, which is its repr
+
+    def __str__(self) -> str:
+        source = f"{self.source} over {self.graph}" if self.graph else self.source
+        return self.title or (f"{source}: {self.kernel}" if source else self.kernel)
+
+    @property
+    def origin(self) -> str:
+        """The heading under which a report adds up the shares."""
+        return f"the neighbours' {self.source}" if self.graph else self.source or str(self)
+
+
 class Part(NamedTuple):
-    title: str  # "source: how it is compared"
+    key: Key
     prior: Prior
     expected: float = 1.0  # its share before any label is seen, beside the others'
     family: str = ""  # parts that stand or fall together, since they come from the same data
@@ -74,16 +93,17 @@ class Parts:
     items: Items
     plan: Plan
     choose: Choose = first_variant
+    variants: list[Hashable] = field(default_factory=list)  # those that were chosen, in turn
     listed: list[Part] = field(default_factory=list)
     shortlists: list[Shortlist] = field(default_factory=list)
-    # By title, the shortlist and the key of each part that some labels have picked.
-    keys: dict[str, tuple[int, Hashable]] = field(default_factory=dict)
+    # The number of the shortlist of each part that some labels have picked, and its name there.
+    picked: dict[Key, tuple[int, Hashable]] = field(default_factory=dict)
     head_views: list[View] = field(default_factory=list)
     meanings: list[Meaning] = field(default_factory=list)  # that the classes' names can be compared in
     graphs: dict[str, list[Links]] = field(default_factory=dict)
     losses: list[Any] = field(default_factory=list)  # those among the sources
-    # The title of a part that is made from the labels, and what makes it at unit variance.
-    supervised: tuple[str, Callable[[Labels], Prior]] | None = None
+    # The key of a part that is made from the labels, and what makes it at unit variance.
+    supervised: tuple[Key, Callable[[Labels], Prior]] | None = None
     suffix: str = ""  # tells the source that is now adding its parts from others of its kind
     _attributes: list[_Attributes] = field(default_factory=list)
 
@@ -98,6 +118,10 @@ class Parts:
             parts._add_neighbours(*attributes)
         return parts
 
+    def variant(self, variants: Mapping[Any, Callable[[np.ndarray], Prior]]) -> Any:
+        self.variants.append(self.choose(variants))
+        return self.variants[-1]
+
     @property
     def links(self) -> list[Links]:
         return [links for directions in self.graphs.values() for links in directions]
@@ -107,20 +131,29 @@ class Parts:
         for number, shortlist in enumerate(self.shortlists):
             for key in shortlist.keys(known):
                 found.append(shortlist.part(key))
-                self.keys[found[-1].title] = number, key
+                self.picked[found[-1].key] = number, key
         return found
 
     def add(self, source: str, how: str, prior: Prior, expected: float = 1.0, family: str = "") -> Part:
-        title = plain = f"{source}: {how}" if source else how
-        taken, number = {part.title for part in self.listed}, 1
-        while title in taken:
-            title = f"{plain} {(number := number + 1)}"
-        self.listed.append(Part(title, prior.on_items(self.items), expected, f"{source} {family}"))
+        return self.add_part(Key(source, how), prior, expected, family)
+
+    def add_part(self, key: Key, prior: Prior, expected: float = 1.0, family: str = "") -> Part:
+        """A key that is taken gets a number."""
+        taken, first, number = {part.key for part in self.listed}, key, 1
+        while key in taken:
+            number += 1
+            key = replace(first, kernel=f"{first.kernel} {number}")
+        if key.title in (part.key.title for part in self.listed if part.key.title):
+            key = replace(key, title=f"{key.title} {number}")
+        source = f"{key.source} over {key.graph}" if key.graph else key.source
+        self.listed.append(Part(key, prior.on_items(self.items), expected, f"{source} {family}"))
         return self.listed[-1]
 
-    def add_kernels(self, source: str, how: str, view: View, expected: float = 1.0, family: str = "") -> None:
-        self.add(source, f"{how}linear", Linear(view), expected, family)
-        self.add(source, f"{how}radial", Radial(view), expected, family)
+    def add_kernels(
+        self, source: str, how: str, view: View, expected: float = 1.0, family: str = "", graph: str = ""
+    ) -> None:
+        self.add_part(Key(source, f"{how}linear", graph), Linear(view), expected, family)
+        self.add_part(Key(source, f"{how}radial", graph), Radial(view), expected, family)
 
     def add_points(self, name: str, source: Source, points: Any) -> None:
         """A row of numbers for each of the source's items, on scales that can be compared."""
@@ -162,13 +195,14 @@ class Parts:
 
     def add_neighbours_of(self, source: Source) -> None:
         """Only the source's attributes one link away, where an item's own have no part."""
-        source.add_parts(inner := Parts(self.items, self.plan, self.choose, suffix=self.suffix))
+        inner = Parts(self.items, self.plan, self.variant, suffix=self.suffix)
+        source.add_parts(inner)
         for name, view, directional, expected in inner._attributes:
             own = Reduced.of(view, self.plan.smoothed_width)
             for graph, links in self.graphs.items():
                 mean: View = Smoothed(own, links[0], "mean")
                 mean = Directions(mean) if directional else mean
-                self.add_kernels(f"{name} over {graph}", "one link away, ", mean, 2 * expected)
+                self.add_kernels(name, "one link away, ", mean, 2 * expected, graph=graph)
 
     def _add_neighbours(self, source: str, view: View, directional: bool, expected: float) -> None:
         if self.plan.tries_head:
@@ -181,12 +215,13 @@ class Parts:
             return
         own = Reduced.of(view, self.plan.smoothed_width)
         for graph, links in self.graphs.items():
-            name, views = f"{source} over {graph}", dict(_smoothed_views(own, links))
+            views = dict(_smoothed_views(own, links))
             for how, smoothed in views.items():
-                self.add_kernels(name, how, Directions(smoothed) if directional else smoothed, expected)
+                points = Directions(smoothed) if directional else smoothed
+                self.add_kernels(source, how, points, expected, graph=graph)
             if own.basis.shape[1] > 2 * MAIN_DIRECTIONS:
                 main = Reduced.of(Directions(views["along walks, "]), MAIN_DIRECTIONS)
-                self.add(name, "main directions", Radial(Directions(main)), expected)
+                self.add_part(Key(source, "main directions", graph), Radial(Directions(main)), expected)
 
 
 def _longest_walk(links: Links) -> int:

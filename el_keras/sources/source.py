@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -159,6 +159,16 @@ class Source(OverItems):
     def _after(self, earlier: Source, allow_missing: bool) -> Source:
         """This source as it may take the place of an earlier one of its kind."""
         return self
+
+    _numbered = False  # true where the ids are only the numbers of the rows
+
+    def _contents(self) -> pd.DataFrame | None:
+        """A row for each item, by which it is known again if it has no id. None unless this is a table."""
+        return None
+
+    def _with_earlier(self, earlier: Any, names: Mapping[Hashable, Hashable]) -> Source:
+        """This source with all that an earlier one has beyond it. `names` has today's id for each of then."""
+        raise ValueError(f"The earlier items cannot be added to {self!r}; give it in full.")
 
 
 def traits_of_rows(matrix: sparse.csr_array) -> Traits:

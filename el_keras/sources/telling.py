@@ -15,7 +15,7 @@ from el_keras.linalg import reciprocal, selector
 from el_keras.priors.attributes import Columns
 from el_keras.priors.columns import WIDE, as_numbers, kind_of, values_of
 from el_keras.priors.kernels import Linear, Radial
-from el_keras.sources.parts import Part
+from el_keras.sources.parts import Key, Part
 
 if TYPE_CHECKING:
     from el_keras.data.labels import Labels
@@ -66,8 +66,8 @@ class TellingColumns:
             way, *names = key
             view = Columns(self._features, self._items, "codes" if way == "as categories" else "table", names)
             prior = Linear(view) if way == "as categories" else Radial(view, 0.75)
-            title = f"{self._source}: {', '.join(map(str, names))} {way}"
-            self._parts[key] = Part(title, prior, min(2 / len(self._names), 1), title)
+            own = Key(self._source, f"{', '.join(map(str, names))} {way}")
+            self._parts[key] = Part(own, prior, min(2 / len(self._names), 1), str(own))
         return self._parts[key]
 
     @cached_property

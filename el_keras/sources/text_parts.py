@@ -19,7 +19,7 @@ from el_keras.priors.terms import Spelled, Terms, unevenness
 from el_keras.priors.texts import Letters, Words, texts_in
 from el_keras.sources.graph import check_graph
 from el_keras.sources.meaning_parts import add_meaning_parts
-from el_keras.sources.parts import Parts
+from el_keras.sources.parts import Key, Parts
 from el_keras.words.letters import are_short
 from el_keras.words.tables import WordTable
 
@@ -74,14 +74,18 @@ def _tilts(tilt: Any) -> list[float]:
     return [float(tilt)]
 
 
+def words_of(features: Features, items: Items, column: Hashable) -> Words:
+    extra = [word for table in features.settings.tables.values() for word in table.words]
+    return Words(features, items, column, features.settings.pairs, 0.0, extra)
+
+
 def add_text_parts(parts: Parts, features: Features, column: Hashable, name: str) -> None:
     settings, plan = features.settings, parts.plan
-    extra = [word for table in settings.tables.values() for word in table.words]
-    words = Words(features, parts.items, column, settings.pairs, 0.0, extra)
+    words = words_of(features, parts.items, column)
     if not words.frequency.any():
         return
     tilted = {tilt: words.tilted(tilt) for tilt in settings.tilts}
-    words = tilted[parts.choose({tilt: partial(_on_rows, each) for tilt, each in tilted.items()})]
+    words = tilted[parts.variant({tilt: partial(_on_rows, each) for tilt, each in tilted.items()})]
     frequency, short = words.frequency, are_short(texts_in(features.table[column]))
     parts.add(name, "terms", Linear(terms := Terms.scaled(words, np.ones(len(frequency)))))
     common = Terms.scaled(words, (frequency > 1) * frequency**0.25 / words.rarity)
@@ -99,7 +103,7 @@ def add_text_parts(parts: Parts, features: Features, column: Hashable, name: str
     parts.add_attributes(f"words of {name}", terms, directional=True)
     add_meaning_parts(parts, features, column, name)
     if settings.count_ratios and plan.classes and parts.supervised is None:
-        parts.supervised = f"{name}: ratios" if name else "ratios", partial(_ratios, words)
+        parts.supervised = Key(name, "ratios"), partial(_ratios, words)
 
 
 def add_name_parts(parts: Parts, features: Features, column: Hashable, name: str, expected: float) -> None:

@@ -75,6 +75,11 @@ class Texts(Features):
     def texts(self) -> list[str]:
         return texts_in(self.table[self.text[0]])
 
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        """The last row that has each text."""
+        return {text: row for row, text in enumerate(self.texts)}
+
     def add_parts(self, parts: Parts) -> None:
         (name,) = self.text
         add_text_parts(parts, self, name, f"{name}{parts.suffix}")

@@ -22,7 +22,7 @@ def parts_and_their_sum() -> Figure:
     links = np.triu(random.random((_SIZE, _SIZE)) < np.where(y[:, None] == y, 0.2, 0.03), 1)
     table = pd.DataFrame({"age": y + random.normal(size=_SIZE) / 2, "height": random.normal(size=_SIZE)})
     priors = {
-        part.title: part.prior
+        str(part.key): part.prior
         for part in parts_without_labels([el.Graph(links + links.T), el.Features(table)]).listed
     }
     known, shown = random.permutation(_SIZE)[:_LABELS], [priors[title] for title in _SHOWN]

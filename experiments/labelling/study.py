@@ -176,15 +176,13 @@ def _audits(split: Split, known: np.ndarray, rival: Rival, random: np.random.Gen
 
 def _explanations(split: Split, model: Any, random: np.random.Generator) -> Measures:
     """A removal is a refit under the same U and strength, without self-training."""
-    posterior, items = model._posterior(), split.pool[-EXPLAINED:]
-    samples = posterior.samples
-    block = symmetric_block(
-        posterior.prior(), np.append(samples.rows, posterior.items.rows(items)), np.float64
-    )
-    ids, everyone = [posterior.items.ids[row] for row in samples.rows], np.arange(len(samples.rows))
+    fitted, items = model._model, split.pool[-EXPLAINED:]
+    samples = fitted.labels
+    block = symmetric_block(fitted.prior, np.append(samples.rows, fitted.items.rows(items)), np.float64)
+    ids, everyone = [fitted.items.ids[row] for row in samples.rows], np.arange(len(samples.rows))
 
     def score(kept: np.ndarray, at: int, column: int) -> float:
-        noise = np.full(len(kept), posterior.noise)
+        noise = np.full(len(kept), fitted.strength / 2)
         fit = GaussianFit.of(block[np.ix_(kept, kept)], noise, samples.targets[kept][:, [column]])
         return float((block[at, kept] @ fit.dual + fit.intercept)[0])
 
@@ -198,7 +196,7 @@ def _explanations(split: Split, model: Any, random: np.random.Generator) -> Meas
             roundings.append(table["contribution"][left].abs().sum())
         if len(found.items):  # else no label reaches the item
             column, removed = (
-                posterior.names.index(found.label),
+                fitted.names.index(found.label),
                 (ids.index(found.items["id"][0]), random.choice(everyone)),
             )
             whole = score(everyone, at, column)

@@ -149,7 +149,7 @@ def replay(question: Question, months: pd.PeriodIndex) -> Iterator[Record]:
             kept, seconds = spent(kept.update, tables, rows[taught:], y[rows[taught:]])
         taught, asked = len(rows), range(start, stop)
         ours, theirs = (roc_auc_score(y[asked], each.decision_function(asked)) for each in (kept, full))
-        said = {"due": kept.refit_due_ is not None, "kept_u": kept._history.updated}
+        said = {"due": kept.refit_due_ is not None, "kept_u": kept._model.promised is not None}
         yield (
             record
             | said

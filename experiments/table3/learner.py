@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from el_keras import Transfer
+from el_keras.estimators.network import initial_weights
 from el_keras.evaluation.protocol import Known
-from el_keras.nn.forward import forward, initial_weights
+from el_keras.model.predictor import forward
 
 from ..rivals.paper import validation_error
 from .network import BAGS, FROZEN, ROWS, Network, get_network, whole_batch

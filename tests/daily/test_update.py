@@ -11,6 +11,11 @@ import el_keras as el
 from el_keras.learn import kept
 
 
+def kept_its_shares(later, model):
+    now, then = (each._model.selection.weights[-1].shares for each in (later, model))
+    return now == then
+
+
 def test_more_items_and_labels_score_as_a_full_fit_does(world, model, stored, recwarn):
     later = stored(model).update(world.sources(), range(140, 199), world.y[140:199])
     pd.testing.assert_series_equal(later.shares_, model.shares_)
@@ -28,17 +33,17 @@ def test_no_label_judges_shares_that_it_chose(way, world, monkeypatch):
 
     cv = KFold(4, shuffle=True, random_state=0) if way == "splitter" else None
     model = el.EmbeddingClassifierCV(world.sources(300), cv=cv).fit(range(80), world.y[:80], **given(0, 80))
-    seen, original = [], kept.Kept._folded
+    seen, original = [], kept._folded
 
-    def folded(self, labels, items, plan):
-        seen.append(original(self, labels, items, plan))
+    def folded(weights, folds, plan):
+        seen.append(original(weights, folds, plan))
         return seen[-1]
 
-    monkeypatch.setattr(kept.Kept, "_folded", folded)
+    monkeypatch.setattr(kept, "_folded", folded)
     later = model.update(world.sources(350), range(80, 120), world.y[80:120], **given(80, 120))
     labels, numbers = seen[0]  # then comes the model for the items without links
-    for number, (_, held) in zip(numbers, labels.folds, strict=True):
-        chose = model._kept.shares[number].chosen_by
+    for number, (_, held) in zip(numbers, labels.splits, strict=True):
+        chose = model._model.selection.weights[number].chosen_by
         judges = held[~labels.excluded[held]]
         assert not set(judges) & set(chose)
         assert way != "groups" or not set(judges % 23) & set(np.array(chose) % 23)
@@ -66,13 +71,14 @@ def test_a_few_labels_give_the_exact_solution_under_the_same_u(values, world, st
     assert not model.additions_
     y = np.r_[(y[:2] + 1) % 3, y[2:130]]
     later = stored(stored(model).update(X=[0, 1, *range(120, 130)], y=y[[0, 1, *range(120, 130)]]))
+    assert kept_its_shares(later, model)
     targets = y[:, None] if values else 2 * np.eye(3)[y] - 1
-    block = model.loss_.prior.block(np.arange(300), np.arange(130))
-    system = np.pad(block[:130] + model.strength_ / 2 * np.eye(130), (0, 1), constant_values=1)
+    block = later.loss_.prior.block(np.arange(300), np.arange(130))
+    system = np.pad(block[:130] + later.strength_ / 2 * np.eye(130), (0, 1), constant_values=1)
     system[-1, -1] = 0
     solved = np.linalg.solve(system, np.pad(targets, ((0, 1), (0, 0))))
     scores = later.predict(range(300))[:, None] if values else later.decision_function(range(300))
-    expected = block @ solved[:-1] + solved[-1] - getattr(model, "threshold_", 0)
+    expected = block @ solved[:-1] + solved[-1] - getattr(later, "threshold_", 0)
     linked = model.graph_or_losses[0].weights.sum(axis=1) > 0
     np.testing.assert_allclose(scores[linked], expected[linked], atol=2e-3)
     assert len(later.audit()) == 130 and not set(later.suggest(50)["id"]) & set(range(130))
@@ -113,7 +119,7 @@ def test_a_model_of_an_earlier_release_gets_a_full_fit(name):
     model = el.load(Path(__file__).parents[1] / f"formats/{name}.elk")
     with pytest.warns(UserWarning, match="earlier release, so the update was a full fit"):
         later = model.update()
-    assert len(later.audit()) == len(model._samples.rows)
+    assert len(later.audit()) == len(model._model.labels.rows)
 
 
 def test_a_loss_of_a_graph_and_texts_are_kept_too(world):
@@ -125,7 +131,7 @@ def test_a_loss_of_a_graph_and_texts_are_kept_too(world):
 
     model = el.EmbeddingClassifierCV(sources(200)).fit(range(40), world.y[:40])
     later = model.update(sources(260), range(40, 60), world.y[40:60])
-    assert later._kept is model._kept and world.score(later, 200, 260) == 1
+    assert kept_its_shares(later, model) and world.score(later, 200, 260) == 1
 
 
 def test_related_tables_are_updated_from_a_newer_database(stored):
@@ -143,7 +149,7 @@ def test_related_tables_are_updated_from_a_newer_database(stored):
 
     model = stored(el.EmbeddingClassifierCV(shop(200)).fit(range(60), np.arange(60) % 2))
     later = model.update(shop(300), range(60, 80), np.arange(20) % 2)
-    assert later._kept is model._kept and later.score(range(200, 300), np.arange(100) % 2) > 0.95
+    assert kept_its_shares(later, model) and later.score(range(200, 300), np.arange(100) % 2) > 0.95
 
 
 def test_refusals(world, model):
@@ -155,7 +161,7 @@ def test_refusals(world, model):
         ({"X": [200], "y": [[0, 1]]}, "shape of the fit's"),
         ({"X": [200], "y": [0], "groups": ["a"]}, "fitted without groups"),
         ({"sources": [graph, el.Features(world.table.drop(columns="b"))]}, r"lacks the columns \['b'\]"),
-        ({"sources": el.Features(world.table.rename(index=str))}, "None of the labelled items"),
+        ({"sources": el.Features(world.table.rename(index=str))}, "140 of the model's 140 labels"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.update(**arguments)
@@ -174,10 +180,7 @@ def test_a_text_model_takes_more_texts_and_corrected_labels(named, world, stored
     model = el.TextEmbeddingClassifier().fit(given(texts[:40]), wrong, unlabelled=given(texts[40:100]))
     more = [0, *range(101, 131)]
     later = stored(stored(model).update(given(texts), given(texts[more]), world.y[more]))
-    assert (
-        later._kept.shares[-1].by_title == model._kept.shares[-1].by_title
-        and later.score(texts[131:], world.y[131:200]) == 1
-    )
+    assert kept_its_shares(later, model) and later.score(texts[131:], world.y[131:200]) == 1
     audited = later.audit()
     assert len(audited) == 70 and (audited["label"] == audited["suggested"]).all()
     assert len(later.refit().suggest(500)) == 130
@@ -189,4 +192,4 @@ def test_an_update_tries_a_head_that_the_fit_did_not_keep(world, model, monkeypa
         "el_keras.learn.select.head_addition", lambda trials, *_: tried.append(trials.plan.tries_head)
     )
     later = model.update(X=range(140, 220), y=world.y[140:220])
-    assert "head" not in model.additions_ and tried[0] and later._history.updated
+    assert "head" not in model.additions_ and tried[0] and kept_its_shares(later, model)

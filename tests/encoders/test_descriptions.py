@@ -8,7 +8,7 @@ import el_keras as el
 from el_keras.cli import main
 from el_keras.io.descriptions import read_descriptions
 from el_keras.io.files import InputFile
-from el_keras.learn import candidates
+from el_keras.learn import weights
 from el_keras.learn.prior_mean import class_texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:No class has two labels", "ignore:The model does no better")
@@ -57,17 +57,19 @@ def test_labels_overrule_wrong_descriptions(messages, by_subject):
 
 @pytest.mark.parametrize("cv", [None, 3])
 def test_a_held_out_label_has_no_say_in_the_weight_that_scores_it(messages, by_subject, monkeypatch, cv):
-    asked, trust = [], candidates.trust
+    asked, factor = [], weights.mean_factor
     monkeypatch.setattr(
-        candidates,
-        "trust",
-        lambda mean, known, *rest: asked.append(set(known.rows)) or trust(mean, known, *rest),
+        weights,
+        "mean_factor",
+        lambda mean, known, *rest: asked.append(set(known.rows)) or factor(mean, known, *rest),
     )
     texts, labels = messages(30)
     model = el.TextEmbeddingClassifier(encoder=by_subject, cv=cv).fit(texts, labels)
     held = [set(range(30)) - rows for rows in asked]
     assert len(held) == (cv or 5) and sorted(row for rows in held for row in rows) == list(range(30))
-    assert np.concatenate([sorted(rows) for rows in held]).tolist() == model._held_out.positions.tolist()
+    assert (
+        np.concatenate([sorted(rows) for rows in held]).tolist() == model._model.held_out.positions.tolist()
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -85,7 +87,7 @@ def test_the_scores_are_a_gaussian_process_around_the_mean(messages, by_subject,
     )
     likeness = (vectors - vectors.mean(axis=0)) @ (names - names.mean(axis=0)).T
     odds = np.exp(likeness / likeness.std())
-    mean = model._fitted.mean.weight * 2 * odds / odds.sum(axis=1, keepdims=True)
+    mean = model._model.predictor.named_terms[0].weight * 2 * odds / odds.sum(axis=1, keepdims=True)
     block = model.loss_.prior.block(rows, rows[:size]) + 1e6
     targets = 2.0 * (labels[:size, None] == model.classes_) - 1 - mean[:size]
     expected = mean + block @ np.linalg.solve(block[:size] + model.strength_ / 2 * np.eye(size), targets)
@@ -121,7 +123,10 @@ def test_an_update_keeps_the_mean(messages, by_subject):
     earlier, later = (el.Texts(texts[:size], encoder=by_subject) for size in (120, 150))
     model = el.EmbeddingClassifierCV(earlier).fit(range(24), labels[:24])
     updated = model.update(later, range(24, 27), labels[24:27])
-    assert updated._kept is model._kept and updated.additions_[MEAN] == model.additions_[MEAN] > 0
+    assert (
+        updated.shares_.to_dict() == pytest.approx(model.shares_.to_dict())
+        and updated.additions_[MEAN] == model.additions_[MEAN] > 0
+    )
     assert updated.score(range(120, 150), labels[120:]) > 0.8
 
 

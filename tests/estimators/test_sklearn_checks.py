@@ -46,16 +46,9 @@ class OnRows:
         self._row_shape = np.asarray(X).shape[1:]
         return super().fit(self.ids(X), y, sample_weight)
 
-    def transform(self, X):
+    def _locate(self, X):
         check_is_fitted(self)
-        return super().transform(self.ids(X))
-
-    def _scores(self, X):
-        check_is_fitted(self)
-        return super()._scores(self.ids(X))
-
-    def _probabilities(self, X, scores):
-        return super()._probabilities(self.ids(X), scores)
+        return super()._locate(self.ids(X))
 
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()

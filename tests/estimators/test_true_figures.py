@@ -9,7 +9,7 @@ from sklearn.metrics import balanced_accuracy_score, make_scorer, roc_auc_score
 
 import el_keras as el
 from el_keras.data.labels import class_samples
-from el_keras.learn.class_balance import by_design
+from el_keras.learn.class_balance import stratified
 from el_keras.learn.metric import Metric
 
 quiet = pytest.mark.filterwarnings("ignore:The model does no better")
@@ -118,7 +118,7 @@ def test_so_many_a_class_still_describes_the_unlabelled_items():
 )
 def test_even_counts_are_told_from_a_random_sample(counts, designed):
     y = np.repeat(np.arange(len(counts)), counts)
-    assert (by_design(class_samples(np.arange(len(y)), y)) > 0.5) == designed
+    assert (stratified(class_samples(np.arange(len(y)), y)) > 0.5) == designed
 
 
 @pytest.mark.parametrize("classes", [2, 3, 30])

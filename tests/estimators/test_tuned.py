@@ -5,7 +5,7 @@ from sklearn.model_selection import GroupKFold
 
 import el_keras as el
 from el_keras.data.labels import value_samples
-from el_keras.learn.trials import linear_path
+from el_keras.learn.solvers import linear_path
 from el_keras.losses import Mixture
 from el_keras.solvers.spaces import make_space
 from el_keras.surrogates import Squared

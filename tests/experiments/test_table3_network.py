@@ -4,7 +4,8 @@ from el_keras_experiments.table3.network import BAGS, FROZEN, ROWS, get_network,
 from scipy import sparse
 
 import el_keras as el
-from el_keras.nn.forward import forward, initial_weights
+from el_keras.estimators.network import initial_weights
+from el_keras.model.predictor import forward
 
 
 def trained(kind, start, inputs, targets, weights, pauses, look=lambda steps: None, **options):

@@ -117,7 +117,9 @@ def test_a_model_file_advises_as_it_did(name, saved_again, tmp_path):
     np.testing.assert_allclose(np.ravel(scores), expected["scores"], atol=1e-4)
     suggested = model.suggest(3)
     if "text" in suggested:  # rounding decides between copies of one text
-        assert suggested["text"].tolist() == [model._source.texts[each] for each in expected["suggest"]]
+        assert suggested["text"].tolist() == [
+            model._model.sources[0].texts[each] for each in expected["suggest"]
+        ]
     else:
         assert suggested["id"].tolist() == expected["suggest"]
     assert doubts["id"].tolist() == expected["audit"]

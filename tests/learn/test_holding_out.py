@@ -15,20 +15,20 @@ pytestmark = pytest.mark.filterwarnings("ignore:The model does no better")
 
 def held_out_scores(monkeypatch, fit):
     """Those of the learned mixture and of each addition, by sample, and whether each sample judges."""
-    found, options = {}, select._options
+    found, options = {}, select._further
 
-    def spy(trials, tried, parts):
-        made, labels = options(trials, tried, parts), trials.labels
+    def spy(trials, base, parts):
+        made, labels = options(trials, base, parts), trials.folds
         for name, scores in [
-            ("fit", tried[0].scores),
-            *((each.name, each.scores) for each in made.additions),
+            ("fit", base.scores),
+            *((each.name, each.scores) for each in made[1]),
         ]:
             found[name] = dict(zip(labels.held[labels.judged], scores[labels.judged], strict=True))
         return made
 
-    monkeypatch.setattr(select, "_options", spy)
+    monkeypatch.setattr(select, "_further", spy)
     fit()
-    monkeypatch.setattr(select, "_options", options)
+    monkeypatch.setattr(select, "_further", options)
     return found
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import el_keras as el
+from el_keras.estimators.network import initial_weights
+from el_keras.model.predictor import forward
 from el_keras.nn import network
-from el_keras.nn.forward import forward, initial_weights
 from el_keras.surrogates import SURROGATES
 
 

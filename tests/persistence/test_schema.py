@@ -5,7 +5,7 @@ import io
 import json
 import warnings
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,8 @@ import pytest
 
 import el_keras as el
 from el_keras.losses import Mixture
-from el_keras.persistence import built_in, migrations
+from el_keras.model.model import Model
+from el_keras.persistence import built_in, migrations, schema
 from el_keras.persistence.fields import NUMBER, Array, Section
 from el_keras.persistence.similarity import Similarity
 
@@ -40,8 +41,9 @@ def models(communities):
             "text": el.TextEmbeddingClassifier().fit(TEXTS, list("abc") * 10),
         }
     # A head with a hidden layer, made by hand because training one would load TensorFlow.
-    network = fitted["network"] = copy.deepcopy(fitted["regressor"])
-    network._fitted.layers[:] = [random.normal(size=shape) for shape in [(3, 4), 4, (4, 1), 1]]
+    network = fitted["network"] = copy.copy(fitted["regressor"])
+    layers = [random.normal(size=shape) for shape in [(3, 4), 4, (4, 1), 1]]
+    network._fitted = replace(network._model, predictor=replace(network._model.predictor, layers=layers))
     return fitted
 
 
@@ -107,12 +109,12 @@ def damaged(array):
         yield from {"negative": with_last(-1), "beyond": with_last(10**6)}.items()
 
 
-# Changes that give another sound model: labels may be anything, a score may be unmeasured, any number
-# of unlabelled items may be sampled, and pretrained vectors and windows of words may have any width.
+# Changes that give another sound model: labels may be anything, any number of items may have chosen or
+# been sampled, and pretrained vectors and windows of words may have any width.
 SOUND = {
     "classes": {"retyped", "negative", "beyond"},
-    "score": {"nan", "infinite"},
-    "deviance": {"nan", "infinite"},
+    "layers": {"cut", "longer"},  # beta has a row for each dimension of an embedding that is derived
+    "chosen_by": {"cut", "longer"},
     "vectors": {"narrower", "wider"},
     "unlabelled": {"cut", "longer"},
     "rows": {"narrower", "wider"},
@@ -143,30 +145,31 @@ def test_every_damaged_array_is_refused(name, models, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "fields", "change"),
+    ("name", "path", "change"),
     [
-        ("text", "attributes ids_", lambda terms: terms[:-1]),
-        ("text", "attributes ids_", lambda terms: [terms[1], *terms[1:]]),
-        ("text", "attributes ids_", lambda terms: [7, *terms[1:]]),
-        ("text", "attributes tilt_", lambda _: np.nan),
-        ("text", "pairs", lambda _: "no"),
-        ("text", "samples kind", lambda _: "binary"),
+        ("text", "predictor terms vocabulary", lambda terms: terms[:-1]),
+        ("text", "predictor terms vocabulary", lambda terms: [terms[1], *terms[1:]]),
+        ("text", "predictor terms vocabulary", lambda terms: [7, *terms[1:]]),
+        ("text", "predictor terms tilt", lambda _: np.nan),
+        ("text", "predictor terms pairs", lambda _: "no"),
+        ("text", "labels kind", lambda _: "binary"),
         ("text", "calibration kind", lambda _: "multilabel"),
-        ("tuned", "added_ids", lambda _: []),
-        ("tuned", "added_ids", lambda _: [0]),
-        ("tuned", "attributes loss_", lambda _: None),
-        ("tuned", "attributes cv_results_ loss", lambda losses: losses[:-1]),
-        ("tuned", "samples", lambda samples: {"dict": samples["dict"][:-1]}),
-        ("tuned regressor", "samples flat", lambda _: True),
-        ("network", "fitted head", lambda head: head[:2]),
-        ("network", "fitted head", lambda head: head[:3]),
+        ("tuned", "batch added", lambda _: []),
+        ("tuned", "batch added", lambda _: [0]),
+        ("tuned", "predictor loss", lambda _: None),
+        ("tuned", "keys", lambda keys: keys[:-1]),
+        ("tuned", "labels", lambda labels: {"dict": labels["dict"][:-1]}),
+        ("tuned regressor", "labels flat", lambda _: True),
+        ("network", "predictor layers", lambda layers: layers[:2]),
+        ("network", "predictor layers", lambda layers: layers[:3]),
     ],
 )
-def test_a_damaged_plain_field_is_refused(name, fields, change, models, tmp_path):
+def test_a_damaged_plain_field_is_refused(name, path, change, models, tmp_path):
     file = File(models[name], tmp_path / "model.elk")
     pair = [None, file.manifest["content"]]
-    for field in fields.split():
-        pair = next(each for each in pair[1]["dict"] if each[0] == field)
+    for field in ["model", *path.split()]:
+        section = pair[1][0]["tuple"][1] if isinstance(pair[1], list) else pair[1]  # a list's first term
+        pair = next(each for each in section["dict"] if each[0] == field)
     pair[1] = change(pair[1])
     assert not file.loads(file.manifest)
 
@@ -176,12 +179,9 @@ def test_the_schema_covers_all_that_a_model_holds(name, models, tmp_path):
     model, inputs = models[name], TEXTS if name == "text" else range(SIZE)
     el.save(model, tmp_path / "model.elk")
     loaded = el.load(tmp_path / "model.elk")
-    if name == "tuned":  # a file has no cache for adding more items
-        assert vars(loaded).keys() == vars(model).keys() - {"_placer"}
-        np.testing.assert_array_equal(loaded.embedding_, model.embedding_)
-        np.testing.assert_array_equal(loaded.decision_function(["late"]), model.decision_function(["late"]))
-    else:
-        assert vars(loaded).keys() == vars(model).keys()
+    assert vars(loaded).keys() == vars(model).keys()
+    assert {field.name for field in fields(Model)} - {"cache"} == schema.FILE.fields["model"].fields.keys()
+    np.testing.assert_array_equal(loaded.embedding_, model.embedding_)
     np.testing.assert_array_equal(loaded.predict(inputs), model.predict(inputs))
     if hasattr(model, "loss"):
         assert loaded.loss_ is loaded.loss
@@ -190,9 +190,7 @@ def test_the_schema_covers_all_that_a_model_holds(name, models, tmp_path):
 def test_a_model_that_would_not_load_is_not_saved(models, tmp_path):
     model = copy.deepcopy(models["text"])
     model.embedding_[0] = np.nan
-    with pytest.raises(
-        ValueError, match="could not be loaded again: model.attributes.embedding_ must be fin"
-    ):
+    with pytest.raises(ValueError, match="could not be loaded again: .*embedding must be finite"):
         el.save(model, tmp_path / "model.elk")
     assert not list(tmp_path.iterdir())
 

@@ -57,7 +57,7 @@ def sources(seed=0, size=SIZE):
 def priors():
     graph, *tables = sources()
     found = {
-        part.title: part.prior
+        str(part.key): part.prior
         for part in Parts.of([graph, *tables], graph.item_set, Plan(len(graph), 5)).listed
     }
     radial, diffusion = found["attributes 1: radial"], found["links: far"]

@@ -15,7 +15,7 @@ def links_of(source):
 
 
 def titles(source):
-    return [part.title for part in parts_without_labels(source).listed]
+    return [str(part.key) for part in parts_without_labels(source).listed]
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The rule of time: an item's score depends on no row of its own time or later, but for its attributes."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -104,9 +105,9 @@ def test_an_outcome_is_seen_once_the_horizon_has_passed(delay, counts):
 def test_folds_and_choosers_leave_the_horizon_free(size):
     times = np.sort(np.random.default_rng(0).uniform(0, 1000, size))
     samples = value_samples(np.arange(size), times)
-    labels = Folds.of(samples, samples.rows, Structure("time", times, horizon=90), None, Plan(size, size))
-    assert len(labels.folds) == 5
-    for (train, held), choosers in zip(labels.folds, labels.choosers, strict=True):
+    labels = Folds.of(samples, samples.rows, Structure("time", times, horizon=90), Plan(size, size))
+    assert len(labels.splits) == 5
+    for (train, held), choosers in zip(labels.splits, cycle(labels.selection_rows)):
         assert 90 <= times[held].min() - times[train].max() < 110
         assert times[choosers].max() + 90 <= times[held].min()
 

@@ -1,4 +1,4 @@
-"""What every addition gives: held-out scores to be judged by, and a term for the final model."""
+"""What every addition gives: held-out scores to be judged by, and a fit for the final model."""
 
 from __future__ import annotations
 
@@ -7,17 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-
-@dataclass(frozen=True)
-class Term:
-    """Scores of all items: `intercept`, plus K @ `dual` and the prior mean, or the outputs of `head`."""
-
-    scores: np.ndarray
-    intercept: np.ndarray
-    dual: sparse.csr_array | None = None
-    head: Any = None
+from el_keras.model.predictor import Predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +19,8 @@ class Addition:
     scores: np.ndarray  # held out and centred, as a trial's
     weights: Sequence[float]  # the shares that are tried
     expected: float  # the gain that it is believed to bring, in standard errors
-    term: Callable[[], Term]  # fits it on all labels, which is only done if it gets a share
+    # On all labels, given the trial's own fit. That is only done if it gets a share.
+    fit: Callable[[Predictor], Predictor]
 
 
 def best_weight(losses: Mapping[float, np.ndarray], among: Any = slice(None)) -> float:

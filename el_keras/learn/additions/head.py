@@ -11,12 +11,14 @@ from scipy import sparse
 from scipy.special import log_expit
 
 from el_keras.data.labels import MULTICLASS, REGRESSION, Labels
-from el_keras.learn.additions.addition import Addition, Term, best_weight
+from el_keras.learn.additions.addition import Addition, best_weight
 from el_keras.learn.additions.trees import Trees
 from el_keras.learn.trials import Trial, Trials
 from el_keras.linalg import reciprocal, selector
+from el_keras.model.predictor import Predictor
+from el_keras.over_items import Fixed
 from el_keras.priors.links import Links
-from el_keras.priors.new_items import AtNew, NewItems
+from el_keras.priors.new_items import NewItems
 from el_keras.priors.points import View
 from el_keras.sources.parts import Parts
 
@@ -26,8 +28,8 @@ MOST_NEIGHBOURS = 16  # on average; among more, no single neighbour says much
 WEIGHTS = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
 
 
-@dataclass(frozen=True)
-class Head:
+@dataclass(frozen=True, eq=False)
+class Head(Fixed):
     """Adds `scale` * its outputs + `offset` to the scores.
 
     Each of `nodes` predicts one output from the points of `views` and from the labels of an item's
@@ -36,6 +38,9 @@ class Head:
     like any other.
     """
 
+    name = "head"
+
+    labels: Labels
     views: list[View]
     links: list[Links]
     messages: list[Trees]
@@ -43,70 +48,75 @@ class Head:
     scale: np.ndarray
     offset: np.ndarray
 
-    def scores(self, samples: Labels, rows: np.ndarray) -> np.ndarray:
-        return (
-            self.scale * self._outputs(samples, self._inputs(_LabelTable(samples, self), rows)) + self.offset
-        )
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        return self._scores(self._inputs(rows))
 
-    def informed_by(self, rows: np.ndarray) -> np.ndarray:
-        """The rows whose inputs hold the labels of these."""
-        for _ in range(1 + bool(self.messages) if self.links else 0):
-            rows = np.union1d(rows, self.links[0].weights[rows].indices)
-        return rows
+    def at_new(self, new: NewItems) -> np.ndarray:
+        points = [view.points_of(new).dense for view in self.views]
+        return self._scores(self._joined(points, [each.of_new(new) for each in self.links], None))
 
-    def at_new(self, samples: Labels) -> AtNew:
-        labels = _LabelTable(samples, self)
+    def times(self, factor: float) -> Head:
+        return replace(self, scale=factor * self.scale, offset=factor * self.offset)
 
-        def scores(new: NewItems) -> np.ndarray:
-            points = [view.points_of(new).dense for view in self.views]
-            inputs = self._joined(labels, points, [each.of_new(new) for each in self.links], None)
-            return self.scale * self._outputs(samples, inputs) + self.offset
-
-        return scores
-
-    def _outputs(self, samples: Labels, inputs: np.ndarray) -> np.ndarray:
+    def _scores(self, inputs: np.ndarray) -> np.ndarray:
         outputs = np.column_stack([trees(inputs) for trees in self.nodes])
-        if samples.kind != MULTICLASS:
-            return outputs
-        outputs = log_expit(outputs)
-        return outputs - outputs.mean(axis=1, keepdims=True)
+        if self.labels.kind == MULTICLASS:
+            outputs = log_expit(outputs)
+            outputs -= outputs.mean(axis=1, keepdims=True)
+        return self.scale * outputs + self.offset
 
-    def _inputs(self, labels: _LabelTable, rows: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """A row for each item: whether it is labelled, then its classes or its values."""
+        labels = self.labels
+        values = _standardised(labels, labels.targets) if labels.kind == REGRESSION else labels.targets > 0
+        marked = np.column_stack([np.ones(len(values)), values])
+        table = selector(labels.rows, len(self.views[0].item_set)) @ marked
+        return table * reciprocal(table[:, :1])
+
+    @cached_property
+    def _weights(self) -> list[sparse.csr_array]:
+        return [_without_loops(each.weights) for each in self.links]
+
+    @cached_property
+    def _around(self) -> np.ndarray:
+        return self._weights[0] @ self._table
+
+    def _inputs(self, rows: np.ndarray) -> np.ndarray:
         points = [view.points.dense[rows] for view in self.views]
-        return self._joined(labels, points, [each[rows] for each in labels.links], labels.table[rows])
+        return self._joined(points, [each[rows] for each in self._weights], self._table[rows])
 
     def _joined(
         self,
-        labels: _LabelTable,
         points: list[np.ndarray],
         links: Sequence[sparse.csr_array],
         own: np.ndarray | None,
     ) -> np.ndarray:
         columns = [*points]
         for weights in links:
-            around = weights @ labels.table
+            around = weights @ self._table
             columns += [around, around[:, 1:] * reciprocal(around[:, :1])]
         if self.messages:
-            inputs, sources = self._message_inputs(labels, links[0], own)
+            inputs, sources = self._message_inputs(links[0], own)
             for trees in self.messages:
                 columns += _summaries(trees(inputs) - trees.baseline, sources, len(points[0]))
         return np.column_stack(columns).astype(np.float32)
 
     def _message_inputs(
-        self, labels: _LabelTable, weights: sparse.csr_array, own: np.ndarray | None
+        self, weights: sparse.csr_array, own: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """A row for each link, and the item that it is for. `own` has their labels; None for new ones."""
         links = weights.tocoo()
-        around, others = labels.around[links.col], self.links[0].degrees[links.col]
+        around, others = self._around[links.col], self.links[0].degrees[links.col]
         if own is not None:
             around, others = around - links.data[:, None] * own[links.row], others - links.data
-        neighbour = [self.views[0].points.dense[links.col], labels.table[links.col]]
+        neighbour = [self.views[0].points.dense[links.col], self._table[links.col]]
         return np.column_stack([*neighbour, around, others - around[:, 0], links.data]).astype(
             np.float32
         ), links.row
 
-    def trained(self, samples: Labels, messages: bool) -> Head:
-        labels, classes = _LabelTable(samples, self), samples.kind != REGRESSION
+    def trained(self, messages: bool) -> Head:
+        samples, classes = self.labels, self.labels.kind != REGRESSION
         used = samples.take(np.random.default_rng(0).permutation(len(samples.rows))[:MOST_SAMPLES])
         targets, weights, head = (
             _standardised(samples, used.targets),
@@ -114,34 +124,16 @@ class Head:
             self,
         )
         if messages:
-            inputs, item = self._message_inputs(labels, labels.links[0][used.rows], labels.table[used.rows])
+            inputs, item = self._message_inputs(self._weights[0][used.rows], self._table[used.rows])
             if len(item):
                 found = [
                     Trees.fitted(inputs, each[item], weights[item], classes, 100, 31) for each in targets.T
                 ]
                 head = replace(self, messages=found)
-        inputs, leaves = head._inputs(labels, used.rows), int(np.clip(len(used.rows) // 250, 4, 24))
+        inputs, leaves = head._inputs(used.rows), int(np.clip(len(used.rows) // 250, 4, 24))
         return replace(
             head, nodes=[Trees.fitted(inputs, each, weights, classes, 100, leaves) for each in targets.T]
         )
-
-
-class _LabelTable:
-    """`table` has a row for each item: whether it is labelled, then its classes or its values."""
-
-    def __init__(self, samples: Labels, head: Head) -> None:
-        values = (
-            _standardised(samples, samples.targets) if samples.kind == REGRESSION else samples.targets > 0
-        )
-        table = selector(samples.rows, len(head.views[0].item_set)) @ np.column_stack(
-            [np.ones(len(values)), values]
-        )
-        self.table = table * reciprocal(table[:, :1])
-        self.links = [_without_loops(each.weights) for each in head.links]
-
-    @cached_property
-    def around(self) -> np.ndarray:
-        return self.links[0] @ self.table
 
 
 def _without_loops(weights: sparse.csr_array) -> sparse.csr_array:
@@ -165,11 +157,10 @@ def _summaries(values: np.ndarray, rows: np.ndarray, size: int) -> list[np.ndarr
 
 def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
     """None if the first folds already show that it does not help."""
-    labels, judge, plan, links = trials.labels, trials.judge, trials.plan, parts.links
-    samples, outputs = labels.samples, plan.outputs
+    folds, judge, plan, links = trials.folds, trials.judge, trials.plan, parts.links
+    samples, outputs = folds.labels, plan.outputs
     if not parts.head_views or not plan.tries_head:
         return None
-    blank = Head(parts.head_views, links, [], [], np.ones(outputs), np.zeros(outputs))
     messages = bool(links) and links[0].weights.nnz <= min(
         MOST_MESSAGES / outputs, MOST_NEIGHBOURS * plan.items
     )
@@ -179,27 +170,29 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
 
     def trained(known: Labels) -> Head:
         """Its outputs are put on the scale of the linear scores."""
-        head = blank.trained(known, messages)
+        head = Head(known, parts.head_views, links, [], [], np.ones(outputs), np.zeros(outputs)).trained(
+            messages
+        )
         if calibration is None:
             return replace(head, scale=known.targets.std(axis=0), offset=known.mean)
         return replace(head, scale=1 / calibration.slope, offset=-calibration.bias / calibration.slope)
 
     found: list[np.ndarray] = []
-    for fold in labels.folds:
+    for fold in folds.splits:
         known = samples.take(fold.train)
-        found.append(trained(known).scores(known, samples.rows[fold.held]) - known.mean)
+        found.append(trained(known).at(samples.rows[fold.held]) - known.mean)
         scores = np.vstack(found)
         blends = {
             each: judge.losses((1 - each) * base.scores[: len(scores)] + each * scores) for each in WEIGHTS
         }
         gain = judge.gain(base.losses, blends[best_weight(blends)])
         # By time the first folds have the fewest labels to train on, and say little of the later ones.
-        telling = labels.structure.by != "time" and len(set(judge.evidence[: len(blends[1.0])])) > 1
+        telling = folds.structure.by != "time" and len(set(judge.evidence[: len(blends[1.0])])) > 1
         if telling and gain < 0.5 * np.sqrt(len(found)):
             return None  # the other folds are unlikely to make up for that
 
-    def term() -> Term:
-        head = trained(samples)
-        return Term(head.scores(samples, np.arange(plan.items)), np.zeros(outputs), head=head)
+    def fitted(base: Predictor) -> Predictor:
+        head, layers = trained(samples), [base.layers[0], np.zeros(outputs)]
+        return replace(base, values=head.at(np.arange(plan.items)), layers=layers, terms=[head], dual=None)
 
-    return Addition("head", scores, WEIGHTS, plan.defaults.doubted_expected, term)
+    return Addition(Head.name, scores, WEIGHTS, plan.defaults.doubted_expected, fitted)

@@ -3,78 +3,82 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from el_keras._memory import chunks
 from el_keras.data.labels import BINARY, Labels
-from el_keras.learn.additions.addition import Addition, Term
-from el_keras.learn.candidates import Choice
+from el_keras.learn.additions.addition import Addition
+from el_keras.learn.candidates import Candidate
 from el_keras.learn.class_balance import balancing_shift, class_frequencies
 from el_keras.learn.defaults import Defaults
 from el_keras.learn.trials import Trial, Trials
 from el_keras.linalg import selector, submatrix
+from el_keras.model.predictor import Predictor
 from el_keras.priors.base import IN_CACHE, blocks_of, variance_of
 from el_keras.priors.meaning import mean_at
 from el_keras.solvers.gaussian import GaussianFit
 
+SELF_TRAINING = "self-training"
 _FOR_UNLABELLED_CLASSES = 20.0  # standard errors of expected gain, if no class had a label
 
 
 def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Addition | None:
     """`unlabelled` holds the rows that may be given a label. None if the labels are too many."""
-    labels, plan, candidate = trials.labels, trials.plan, base.candidate
-    samples, size = labels.samples, len(labels.samples.rows)
+    folds, plan, candidate = trials.folds, trials.plan, base.candidate
+    labels, size = folds.labels, len(folds.labels.rows)
     scope = plan.self_training_scope
-    if not (samples.has_one_class_each and scope and len(unlabelled) and trials.is_dense(candidate.final)):
+    if not (labels.has_one_class_each and scope and len(unlabelled) and candidate.solver == "dense"):
         return None
-    if not plan.can_weigh(candidate.final.loss.prior, by_solving=False):
+    if not plan.can_weigh(candidate.loss.prior, by_solving=False):
         return None
     pool = np.random.default_rng(plan.seed).permutation(unlabelled)[: plan.self_training_pool]
-    rows = np.concatenate([samples.rows, pool])
-    *blocks, final_block = _blocks([*candidate.by_fold, candidate.final], rows)
+    rows = np.concatenate([labels.rows, pool])
+    *blocks, final_block = _blocks([*candidate.in_folds(folds), candidate], rows)
 
     found = []
-    folds = zip(blocks, candidate.by_fold, base.strengths, labels.folds, strict=False)
-    for block, choice, strength, (train, held) in folds:
-        noise, offsets = labels.noise(strength), mean_at(choice.mean, rows)
-        fit, positions, shift = _self_trained(block, offsets, samples, noise, train, plan.defaults)
-        cross, shift = submatrix(block, held, positions).T, shift + offsets[held] - samples.take(train).mean
-        if trials.singly:  # the fold's other labels join in, but have chosen no predicted label
+    splits = zip(blocks, candidate.in_folds(folds), base.strengths, folds.splits, strict=False)
+    for block, own, strength, (train, held) in splits:
+        noise, offsets = folds.noise(strength), mean_at(own.mean, rows)
+        fit, positions, shift = _self_trained(block, offsets, labels, noise, train, plan.defaults)
+        cross, shift = submatrix(block, held, positions).T, shift + offsets[held] - labels.take(train).mean
+        if trials.leave_one_out:  # the fold's other labels join in, but have chosen no predicted label
             fit = fit.with_labels(
-                cross, submatrix(block, held, held), noise[held], samples.targets[held] - offsets[held]
+                cross, submatrix(block, held, held), noise[held], labels.targets[held] - offsets[held]
             )
-            found.append(fit.held_out(labels.units[held])[0] + shift)
+            found.append(fit.held_out(folds.units[held])[0] + shift)
         else:
             found.append(fit.scores(cross) + shift)
-    noise, mean = labels.noise(base.strength), candidate.final.mean
+    noise, mean = folds.noise(base.strength), candidate.mean
     fit, positions, shift = _self_trained(
-        final_block, mean_at(mean, rows), samples, noise, np.arange(size), plan.defaults
+        final_block, mean_at(mean, rows), labels, noise, np.arange(size), plan.defaults
     )
     dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept + shift
 
-    def term() -> Term:
+    def fitted(base: Predictor) -> Predictor:
         scores, rest = np.empty((plan.items, plan.outputs)), np.setdiff1d(np.arange(plan.items), rows)
         scores[rows] = fit.scores(final_block[positions]) + shift
         if len(rest):
-            scores[rest] = candidate.final.loss.prior.product(dual, rest) + intercept
-        return Term(scores + mean_at(mean, np.arange(plan.items)), intercept, sparse.csr_array(dual))
+            scores[rest] = candidate.loss.prior.product(dual, rest) + intercept
+        values = scores + mean_at(mean, np.arange(plan.items)) - intercept
+        return replace(base, values=values, layers=[base.layers[0], intercept], dual=sparse.csr_array(dual))
 
     # Held-out labels cannot show what it does for the described classes that have no label yet.
-    unlabelled_classes = np.mean(_lacking(samples)) if mean is not None else 0.0
+    unlabelled_classes = np.mean(_lacking(labels)) if mean is not None else 0.0
     expected = plan.defaults.self_training_expected + _FOR_UNLABELLED_CLASSES * unlabelled_classes
-    return Addition("self-training", np.vstack(found), (scope,), expected, term)
+    return Addition(SELF_TRAINING, np.vstack(found), (scope,), expected, fitted)
 
 
-def _blocks(choices: Sequence[Choice], rows: np.ndarray) -> list[np.ndarray]:
-    """Each choice's K over these rows. Every part is computed once for all of them."""
-    priors = list({id(prior): prior for choice in choices for _, _, prior in choice.parts}.values())
+def _blocks(candidates: Sequence[Candidate], rows: np.ndarray) -> list[np.ndarray]:
+    """Each own's K over these rows. Every part is computed once for all of them."""
+    priors = list({id(prior): prior for own in candidates for _, _, prior in own.parts}.values())
     column_of = {id(prior): column for column, prior in enumerate(priors)}
-    weights = np.zeros((len(choices), len(priors)), np.float32)
-    for line, choice in zip(weights, choices, strict=True):
-        line[[column_of[id(prior)] for _, _, prior in choice.parts]] = [each for _, each, _ in choice.parts]
-    results = [np.empty((len(rows), len(rows)), np.float32) for _ in choices]
+    weights = np.zeros((len(candidates), len(priors)), np.float32)
+    for line, own in zip(weights, candidates, strict=True):
+        line[[column_of[id(prior)] for _, _, prior in own.parts]] = [each for _, each, _ in own.parts]
+    results = [np.empty((len(rows), len(rows)), np.float32) for _ in candidates]
     strips = chunks(len(rows), len(rows) * len(priors), 8_000_000)
     room = np.empty(len(priors) * len(rows) * len(rows[strips[0]]), np.float32)
     for strip in strips:
@@ -87,15 +91,15 @@ def _blocks(choices: Sequence[Choice], rows: np.ndarray) -> list[np.ndarray]:
             part = slice(part.start, part.start + sums.shape[1])
             for result, block in zip(results, sums, strict=True):
                 result[part, strip], result[strip, part] = block, block.T
-    for result, choice in zip(results, choices, strict=True):
-        result[np.diag_indices(len(rows))] += getattr(choice.loss, "ridge", 0.0)
+    for result, own in zip(results, candidates, strict=True):
+        result[np.diag_indices(len(rows))] += getattr(own.loss, "ridge", 0.0)
     return results
 
 
 def _self_trained(
     block: np.ndarray,
     offsets: np.ndarray,
-    samples: Labels,
+    labels: Labels,
     noise: np.ndarray,
     train: np.ndarray,
     defaults: Defaults,
@@ -106,7 +110,7 @@ def _self_trained(
     Predicted labels can drag all scores towards one class. The shift takes the mean score of the unlabelled
     items back to where the labels alone put it.
     """
-    known, pool = samples.take(train), np.setdiff1d(np.arange(len(block)), train)
+    known, pool = labels.take(train), np.setdiff1d(np.arange(len(block)), train)
     classes, frequencies = class_targets(known), class_frequencies(known, defaults)
     seen = np.arange(len(classes)) if offsets.any() else np.unique(known.codes)
     own_noise = defaults.self_training_noise * variance_of(block[::8, ::8]) + noise.min()
@@ -127,18 +131,18 @@ def _self_trained(
         cross, own = submatrix(block, train, added), submatrix(block, added, added)
         fit = plain.with_labels(cross, own, own_noise * crowding + 1e-3, classes[codes] - offsets[added])
         positions = np.concatenate([train, added])
-    typical = block[len(samples.rows) :].mean(axis=0)[:, None]
+    typical = block[len(labels.rows) :].mean(axis=0)[:, None]
     return fit, positions, (plain.scores(typical[train]) - fit.scores(typical[positions]))[0]
 
 
-def _lacking(samples: Labels) -> np.ndarray:
+def _lacking(labels: Labels) -> np.ndarray:
     """True for each class without a label."""
-    return np.bincount(samples.codes, minlength=len(np.asarray(samples.classes))) == 0
+    return np.bincount(labels.codes, minlength=len(np.asarray(labels.classes))) == 0
 
 
-def class_targets(samples: Labels) -> np.ndarray:
+def class_targets(labels: Labels) -> np.ndarray:
     """A row for each class."""
-    return np.array([[-1.0], [1.0]]) if samples.kind == BINARY else 2 * np.eye(samples.targets.shape[1]) - 1
+    return np.array([[-1.0], [1.0]]) if labels.kind == BINARY else 2 * np.eye(labels.targets.shape[1]) - 1
 
 
 def confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from el_keras.priors.columns import Table
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.points import Given, Points
 from el_keras.sources.features import Features
-from el_keras.sources.parts import Part, Parts
+from el_keras.sources.parts import Key, Part, Parts
 from el_keras.sources.tables.bags import Bags, Walker
 from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.paths import Path, name_of, pair_paths, paths_of
@@ -207,11 +207,11 @@ class TellingNumbers:
             way, *chosen = key
             sources, names = zip(*chosen, strict=True)
             source = sources[0] if len(set(sources)) == 1 else f"all tables{self._suffix}"
-            title = (
-                f"{source}: {', '.join(names).replace(': ', ' ')}{' together' if way == 'together' else ''}"
+            own = Key(
+                source, ", ".join(names).replace(": ", " ") + (" together" if way == "together" else "")
             )
             view = self._placing.numbers(self._numbers[name] for name in chosen)
             self._parts[key] = Part(
-                title, Radial(view, 0.75), 0.5 if way == "together" else min(2 / len(self._names), 1), title
+                own, Radial(view, 0.75), 0.5 if way == "together" else min(2 / len(self._names), 1), str(own)
             )
         return self._parts[key]

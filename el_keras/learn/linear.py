@@ -1,9 +1,10 @@
-"""From checked samples to a fitted embedding with its linear or neural layers."""
+"""Fits the paper's linear model at given penalties, and gives a Gaussian fit the same form."""
 
 from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,15 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from el_keras import _memory
 from el_keras.data.labels import REGRESSION, Labels
-from el_keras.estimators.network import fit_network
-from el_keras.learn.additions.head import Head
-from el_keras.learn.select import unreachable
 from el_keras.linalg import column_dots, selector
 from el_keras.losses import EmbeddingLoss, Mixture, QuadraticLoss
-from el_keras.losses.base import padded
 from el_keras.losses.quadratic import is_centred
-from el_keras.nn.forward import forward
-from el_keras.priors.meaning import PriorMean
+from el_keras.model.predictor import Predictor, Process, unreachable
 from el_keras.solvers import Problem, Settings, Solution, solve
 from el_keras.solvers.exact import solve_outputs
 from el_keras.solvers.gaussian import GaussianFit
@@ -46,75 +42,49 @@ class Recipe:
     settings: Settings
 
 
-@dataclass(frozen=True)
-class Predictor:
-    """An embedding, and the layers that turn its rows into scores."""
-
-    embedding: np.ndarray
-    layers: list[np.ndarray]  # kernels and biases in turn; one pair for a linear model
-    objective: float
-    duality_gap: float
-    history: list[float]
-    unreachable: np.ndarray  # true for an item that no label can influence
-    fallback: np.ndarray  # the scores of such an item
-    # Under a mixture, the fitted items' scores are K @ dual, plus what `head` and `mean` add, plus the bias.
-    dual: sparse.csr_array | None = None
-    head: Head | None = None
-    mean: PriorMean | None = None
-
-    def scores(self, rows: np.ndarray) -> np.ndarray:
-        scores = forward(self.layers, self.embedding[rows]).astype(np.float64, copy=False)
-        scores[self.unreachable[rows]] = self.fallback
-        return scores
-
-    def shifted(self, shift: np.ndarray) -> Predictor:
-        return replace(self, layers=[*self.layers[:-1], self.layers[-1] + shift])
-
-    def embedded(self, scores: np.ndarray) -> np.ndarray:
-        """With a `dual`, the rows that give these scores less the bias. Each output has its own column."""
-        coef = self.layers[0].diagonal()
-        return padded(scores / np.where(coef != 0, coef, np.inf), self.embedding.shape[1])
-
-
 def from_gaussian(
-    recipe: Recipe, samples: Labels, fit: GaussianFit | IterativeFit, scores: np.ndarray
+    recipe: Recipe, labels: Labels, fit: GaussianFit | IterativeFit, scores: np.ndarray
 ) -> Predictor:
     """The X and beta behind a Gaussian fit whose scores of all items are these, under the recipe's budget.
 
     Of all pairs with X beta = f, the cheapest has |beta|^2 = f'Qf / (2 budget), where f'Qf = alpha' K alpha.
     """
-    loss, spread, weights = recipe.loss, samples.units[1], samples.weights / samples.weights.sum()
+    loss, spread, weights = recipe.loss, labels.units[1], labels.weights / labels.weights.sum()
     assert isinstance(loss, QuadraticLoss) and recipe.budget is not None
     outputs, room = len(fit.intercept), loss.room(recipe.budget)
-    width, rho = _width(recipe, outputs), recipe.lambda1 / recipe.budget
+    width, rho = embedding_width(recipe, outputs), recipe.lambda1 / recipe.budget
     _warn_if_wider(recipe, outputs, max(width, outputs))
     # The fit's own targets lack the prior mean, if there is one.
     dual, values = fit.dual / spread, (scores - fit.intercept) / spread
-    squares = np.maximum(
-        column_dots(dual, values[samples.rows] - (samples.targets - fit.targets) / spread), 0
-    )
-    residuals = (samples.targets - scores[samples.rows]) / spread
+    squares = np.maximum(column_dots(dual, values[labels.rows] - (labels.targets - fit.targets) / spread), 0)
+    residuals = (labels.targets - scores[labels.rows]) / spread
     objective = spread**2 * float(np.sum(weights @ residuals**2 + rho * squares / 2))
     gap = spread**2 * float(np.sum(weights @ (residuals - rho * dual / (2 * weights[:, None])) ** 2))
     coef = np.eye(max(width, outputs), outputs) * spread * np.sqrt(squares / (2 * room))
     predictor = Predictor(
-        embedding=np.zeros((0, len(coef))),
+        loss=loss,
+        values=scores - fit.intercept,
         layers=[coef, fit.intercept],
+        unreachable=unreachable(loss, labels.rows),
+        baseline=labels.mean,
         objective=objective,
         duality_gap=gap,
         history=[objective],
-        unreachable=unreachable(loss, samples.rows),
-        fallback=samples.mean,
-        dual=_at_items(fit.dual, samples.rows, loss) if isinstance(loss, Mixture) else None,
     )
-    return replace(predictor, embedding=predictor.embedded(scores - fit.intercept))
+    predictor = _as_process(predictor, fit.dual, labels.rows)
+    if isinstance(loss, Mixture):
+        return predictor
+    return replace(predictor, values=predictor.embedding_of(predictor.values), terms=(), dual=None)
 
 
-def _at_items(dual: np.ndarray, rows: np.ndarray, loss: EmbeddingLoss) -> sparse.csr_array:
-    return selector(rows, len(loss.item_set)) @ sparse.csr_array(dual)
+def _as_process(predictor: Predictor, dual: np.ndarray, rows: np.ndarray) -> Predictor:
+    """For values that are K[:, rows] @ dual."""
+    loss: Any = predictor.loss
+    at_items = selector(rows, len(loss.item_set)) @ sparse.csr_array(dual)
+    return replace(predictor, terms=[Process(loss.prior, at_items)], dual=at_items)
 
 
-def _width(recipe: Recipe, outputs: int) -> int:
+def embedding_width(recipe: Recipe, outputs: int) -> int:
     """The embedding's dimension, once it is known to fit in memory."""
     loss = recipe.loss
     width = 0 if loss.start_vectors is None else loss.start_vectors.shape[1]
@@ -138,37 +108,33 @@ def _warn_if_wider(recipe: Recipe, outputs: int, width: int) -> None:
         )
 
 
-def fit(recipe: Recipe, samples: Labels) -> Predictor:
-    used = samples.take(samples.weights > 0)
+def fit_linear(recipe: Recipe, labels: Labels) -> Predictor:
+    used = labels.take(labels.weights > 0)
     used = replace(used, weights=used.weights / used.weights.sum())
     loss, outputs = recipe.loss, used.targets.shape[1]
-    dimension = _width(recipe, outputs)
-    unbiased = recipe.fit_intercept or recipe.hidden_layers
-    lost, fallback = unreachable(loss, used.rows), samples.mean if unbiased else np.zeros(outputs)
-    if recipe.hidden_layers:
-        return Predictor(*fit_network(recipe, used, dimension), lost, fallback)
+    dimension = embedding_width(recipe, outputs)
     # Values are fitted in their own units. With y = centre + spread * y', beta is spread * beta' and X stays.
     centre, spread = used.units[0] * recipe.fit_intercept, used.units[1]
     standard = replace(used, targets=(used.targets - centre) / spread)
     recipe = replace(recipe, lambda2=recipe.lambda2 and recipe.lambda2 / spread**2)
     solutions = _solve_outputs(recipe, standard, dimension)
     embedding, coef = _embedding(solutions, recipe, dimension)
-    steps, dual = max(len(each.history) for each in solutions), None
+    steps = max(len(each.history) for each in solutions)
     history = sum(np.pad(each.history, (0, steps - len(each.history)), "edge") for each in solutions)
-    if isinstance(loss, Mixture) and all(each.dual is not None for each in solutions):
-        dual = _at_items(
-            spread * np.column_stack([np.asarray(each.dual) for each in solutions]), used.rows, loss
-        )
-    return Predictor(
-        embedding=embedding,
+    predictor = Predictor(
+        loss=loss,
+        values=embedding,
         layers=[spread * coef, centre + spread * np.array([each.intercept for each in solutions])],
+        unreachable=unreachable(loss, used.rows),
+        baseline=labels.mean if recipe.fit_intercept else np.zeros(outputs),
         objective=spread**2 * sum(each.objective for each in solutions),
         duality_gap=spread**2 * sum(each.duality_gap for each in solutions),
-        history=list(np.ravel(spread**2 * history).tolist()),
-        unreachable=lost,
-        fallback=fallback,
-        dual=dual,
+        history=np.ravel(spread**2 * history).tolist(),
     )
+    if not isinstance(loss, Mixture) or any(each.dual is None for each in solutions):
+        return predictor
+    dual = spread * np.column_stack([np.asarray(each.dual) for each in solutions])
+    return _as_process(replace(predictor, values=embedding @ predictor.layers[0]), dual, used.rows)
 
 
 def _is_narrow(recipe: Recipe, outputs: int) -> bool:
@@ -176,14 +142,14 @@ def _is_narrow(recipe: Recipe, outputs: int) -> bool:
     return is_centred(recipe.loss) and (outputs > 1 or recipe.solver == "exact")
 
 
-def _solve_outputs(recipe: Recipe, samples: Labels, dimension: int) -> list[Solution]:
+def _solve_outputs(recipe: Recipe, labels: Labels, dimension: int) -> list[Solution]:
     """One against the rest: each output is solved alone."""
-    loss, outputs = recipe.loss, samples.targets.shape[1]
+    loss, outputs = recipe.loss, labels.targets.shape[1]
     problem = Problem(
         loss=loss,
-        rows=samples.rows,
-        targets=samples.targets[:, 0],
-        weights=samples.weights,
+        rows=labels.rows,
+        targets=labels.targets[:, 0],
+        weights=labels.weights,
         surrogate=recipe.surrogate,
         dimension=1 if _is_narrow(recipe, outputs) else dimension,
         lambda1=recipe.lambda1,
@@ -191,13 +157,13 @@ def _solve_outputs(recipe: Recipe, samples: Labels, dimension: int) -> list[Solu
         budget=recipe.budget,
         fit_intercept=recipe.fit_intercept,
     )
-    varied = np.flatnonzero((np.ptp(samples.targets, axis=0) > 0) | (samples.kind == REGRESSION))
+    varied = np.flatnonzero((np.ptp(labels.targets, axis=0) > 0) | (labels.kind == REGRESSION))
     convex = isinstance(recipe.surrogate, ConvexSurrogate)
     if is_centred(loss) and recipe.solver == "exact" and recipe.budget and convex and len(varied) > 1:
-        found = solve_outputs(problem, samples.targets[:, varied], recipe.settings)
+        found = solve_outputs(problem, labels.targets[:, varied], recipe.settings)
     else:
         found = [
-            solve(replace(problem, targets=samples.targets[:, j]), recipe.solver, recipe.settings)
+            solve(replace(problem, targets=labels.targets[:, j]), recipe.solver, recipe.settings)
             for j in varied
         ]
     if not all(each.converged for each in found):
@@ -208,9 +174,9 @@ def _solve_outputs(recipe: Recipe, samples: Labels, dimension: int) -> list[Solu
         )
     # A label that all samples have, or none, is its own best prediction.
     nothing = np.zeros((len(loss.ids), problem.dimension)), np.zeros(problem.dimension)
-    solved, no_dual = dict(zip(varied.tolist(), found, strict=True)), np.zeros(len(samples.rows))
+    solved, no_dual = dict(zip(varied.tolist(), found, strict=True)), np.zeros(len(labels.rows))
     return [
-        solved.get(j) or Solution(*nothing, samples.targets[0, j], 0.0, True, [0.0], 0.0, no_dual)
+        solved.get(j) or Solution(*nothing, labels.targets[0, j], 0.0, True, [0.0], 0.0, no_dual)
         for j in range(outputs)
     ]
 

@@ -50,24 +50,28 @@ def log_losses(kind: str, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def calibrate(
-    samples: Labels, scores: np.ndarray, trust: np.ndarray | None = None, bias_variance: float = np.inf
+    labels: Labels,
+    scores: np.ndarray,
+    informativeness: np.ndarray | None = None,
+    bias_variance: float = np.inf,
 ) -> Calibration:
     """Platt's scaling. The targets are drawn slightly towards even, so that a few samples give no certainty.
 
-    With `trust`, a weight from 0 to 1 for each sample, the scores are known to come from a fit on -1 and +1.
-    A prior then holds the biases near zero and the slope near its usual size, until the samples outweigh it.
+    With `informativeness`, a weight from 0 to 1 for each sample, the scores are known to come from a fit on
+    -1 and +1. A prior then holds the biases near zero and the slope near its usual size, until the samples
+    outweigh it.
     """
-    kind, outputs, size = samples.kind, scores.shape[1], len(scores)
+    kind, outputs, size = labels.kind, scores.shape[1], len(scores)
     shared = kind == MULTICLASS
-    weights = samples.weights / samples.weights.sum()
-    even = 1.0 if trust is None else 0.5  # samples' worth; the prior on the slope does the rest
-    truth = (size * (samples.targets > 0) + even / (outputs if shared else 2)) / (size + even)
+    weights = labels.weights / labels.weights.sum()
+    even = 1.0 if informativeness is None else 0.5  # samples' worth; the prior on the slope does the rest
+    truth = (size * (labels.targets > 0) + even / (outputs if shared else 2)) / (size + even)
     centre = weights @ scores
     variance = weights @ (scores - centre) ** 2
     scale = np.sqrt(variance.mean(keepdims=True) if shared else variance)
     scale = np.where(scale > 1e-12, scale, 1.0)
     standard, slopes = (scores - centre) / scale, len(scale)
-    weights = weights if trust is None else weights * trust
+    weights = weights if informativeness is None else weights * informativeness
     level = (centre - shared * centre.mean()) / scale
     firmness = outputs / (size**2 * bias_variance)
 
@@ -78,7 +82,7 @@ def calibrate(
         value, bias = float(weights @ log_losses(kind, logits, truth)), offset - slope * level
         by_slope = (errors * standard).sum(axis=0) - firmness * bias * level
         by_slope = by_slope.sum(keepdims=True) if shared else by_slope
-        if trust is not None:  # the slope has a gamma prior
+        if informativeness is not None:  # the slope has a gamma prior
             value += firmness * bias @ bias / 2 + np.sum(slope / _USUAL_SLOPE - np.log(slope)) / size
             by_slope += (1 / _USUAL_SLOPE - 1 / slope) / size
         return value, np.concatenate([by_slope, errors.sum(axis=0) + firmness * bias])
@@ -91,20 +95,20 @@ def calibrate(
     return Calibration(kind, slope, found[slopes:] - slope * centre)
 
 
-def sharpness(samples: Labels, logits: np.ndarray) -> float:
+def sharpness(labels: Labels, logits: np.ndarray) -> float:
     """The factor on these logits at which the likeliest class is right as often as its probability says.
 
     A calibration fits its own few labels too well. These logits come from calibrations that did not see them.
     """
-    if not samples.has_one_class_each:
+    if not labels.has_one_class_each:
         return 1.0
-    size, plain = len(logits), Calibration(samples.kind, np.ones(1), np.zeros(1))
-    right = np.average(decide(samples.kind, logits) == samples.codes, weights=samples.weights)
+    size, plain = len(logits), Calibration(labels.kind, np.ones(1), np.zeros(1))
+    right = np.average(decide(labels.kind, logits) == labels.codes, weights=labels.weights)
     right = (size * right + 0.3) / (size + 0.6)  # no number of hits proves that there are no misses
 
     def excess(factor: float) -> float:
         return float(
-            np.average(plain.probabilities(factor * logits).max(axis=1), weights=samples.weights) - right
+            np.average(plain.probabilities(factor * logits).max(axis=1), weights=labels.weights) - right
         )
 
     low, high = _SHARPNESS_RANGE

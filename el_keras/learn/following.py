@@ -1,0 +1,136 @@
+"""Finds a model's items among today's: by id, or where the ids are only row numbers, by the rows' content."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from el_keras import _checks
+from el_keras.data.items import Items
+from el_keras.learn.matching import items_of
+from el_keras.model.model import Model
+from el_keras.priors.columns import as_categories
+from el_keras.sources.source import Source
+
+
+def followed(
+    model: Model, earlier: Sequence[Any], given: Sequence[Any], gone: str | None, allow_missing: bool
+) -> tuple[list[Any], Items, np.ndarray]:
+    """Today's sources and their items; and the row among those of each of the model's items, or -1.
+
+    `earlier` are the model's sources with its batch. The last two arguments are those of `update`.
+    """
+    _checks.one_of("gone", gone, (None, "drop", "keep"))
+    twins = [_twin(each, earlier) for each in given]
+    today = [
+        each if twin is None else each._after(twin, allow_missing)
+        for each, twin in zip(given, twins, strict=True)
+    ]
+    items, known = items_of(today), model.items
+    by_content = _are_numbered([*earlier, *today])
+    moved = (
+        _by_content(_hashes(earlier, known), _hashes(today, items), known, items)
+        if by_content
+        else items.find(known.ids)
+    )
+    if gone == "keep":
+        names = _names_for(known, moved, items)
+        today = [
+            each if twin is None else each._with_earlier(twin, names)
+            for each, twin in zip(today, twins, strict=True)
+        ]
+        items = items_of(today)
+        moved = items.find(list(names.values()))
+    _tell_of_gone(moved[np.unique(model.labels.rows)], gone, by_content)
+    return today, items, moved
+
+
+def _twin(source: Any, earlier: Sequence[Any]) -> Source | None:
+    """The earlier source of its kind with which it has the most columns, and then ids, in common."""
+
+    def common(other: Source) -> tuple[int, bool]:
+        ours, theirs = (set(each._table.columns if each._table else ()) for each in (source, other))
+        return len(ours & theirs), other is source
+
+    alike = [each for each in earlier if isinstance(source, Source) and type(each) is type(source)]
+    return max(alike, key=common, default=None)
+
+
+def _tell_of_gone(labelled: np.ndarray, gone: str | None, by_content: bool) -> None:
+    lost = int(np.sum(labelled < 0))
+    said = f"{lost:,} of the model's {len(labelled):,} labels belong to items that today's data lacks"
+    if by_content:
+        said += " (rows without ids are known by their values; if those change, give ids or --id-column)"
+    if 2 * lost > len(labelled) and gone != "drop":
+        raise ValueError(
+            f"{said}. If the ids are written alike, say what to do: gone='keep' (--gone keep) adds today's "
+            "items to the model's, and gone='drop' (--gone drop) drops those labels."
+        )
+    if lost:
+        warnings.warn(f"{said}, so they are dropped. gone='keep' (--gone keep) keeps them.", stacklevel=4)
+
+
+def _are_numbered(sources: Sequence[Any]) -> bool:
+    """Whether all are tables, and some has only its row numbers for ids. A link would make them names."""
+    tables = all(isinstance(each, Source) and each._contents() is not None for each in sources)
+    return tables and any(each._numbered for each in sources)
+
+
+def _hashes(sources: Sequence[Source], items: Items) -> pd.DataFrame:
+    """A number for each cell, and a row for each item. A column that is all gaps says nothing."""
+    found = {}
+    for number, source in enumerate(sources):
+        table, rows = source._contents(), source.item_set.positions_in(items)
+        assert table is not None
+        for name, column in table.dropna(axis=1, how="all").items():
+            # A file keeps a number to about single precision.
+            cells = column.astype(np.float32) if column.dtype.kind == "f" else column
+            cells = cells.astype(np.float64) if column.dtype.kind in "biuf" else as_categories(cells)
+            found[f"{number} {name!r}"] = hashes = np.zeros(len(items), np.uint64)
+            hashes[rows] = pd.util.hash_pandas_object(cells, index=False)
+    return pd.DataFrame(found, range(len(items)))
+
+
+def _by_content(then: pd.DataFrame, now: pd.DataFrame, known: Items, items: Items) -> np.ndarray:
+    """A row stays where its id still has its content, and else goes to the next free row with that content.
+
+    A row that is found nowhere was edited in place if most rows have stayed, and half of its cells have.
+    """
+    moved, same_id = np.full(len(then), -1), items.find(known.ids)
+    columns = then.columns.intersection(now.columns)
+    if columns.empty:
+        return moved
+    then, now = then[columns], now[columns]
+    agreement = np.mean(then.to_numpy() == now.to_numpy()[same_id], axis=1) * (same_id >= 0)
+    stayed = agreement == 1
+    moved[stayed] = same_id[stayed]
+    pairs = _occurrences(then[~stayed]).merge(_occurrences(now.drop(moved[stayed])), on=["content", "copy"])
+    moved[pairs["row_x"]] = pairs["row_y"]
+    if stayed.mean() > 0.5:
+        edited = (moved < 0) & (agreement >= 0.5) & ~np.isin(same_id, moved)
+        moved[edited] = same_id[edited]
+    return moved
+
+
+def _occurrences(hashes: pd.DataFrame) -> pd.DataFrame:
+    content = pd.util.hash_pandas_object(hashes, index=False)
+    return pd.DataFrame(
+        {"row": hashes.index, "content": content, "copy": content.groupby(content).cumcount()}
+    )
+
+
+def _names_for(known: Items, moved: np.ndarray, items: Items) -> dict[Hashable, Hashable]:
+    """Today's id for each earlier item. Where one that is gone had a number that is taken, they count on."""
+    gone = [item for item, row in zip(known.ids, moved, strict=True) if row < 0]
+    free = iter(gone)
+    if any(item in items for item in gone):
+        spelled = str if isinstance(items.ids[0], str) else int
+        free = (name for name in map(spelled, count(len(items))) if name not in items)
+    return {
+        item: next(free) if row < 0 else items.ids[row] for item, row in zip(known.ids, moved, strict=True)
+    }

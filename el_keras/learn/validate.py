@@ -1,0 +1,132 @@
+"""Calibrates the chosen fit, and measures it on labels that made no choice for themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from el_keras.data.labels import Labels
+from el_keras.learn.decision import Blend, CrossFitted, Decider, Decision, cross_fit, tempered
+from el_keras.learn.estimate import Beliefs, estimate
+from el_keras.learn.folds import Folds
+from el_keras.learn.metric import Answers
+from el_keras.learn.plan import Plan
+from el_keras.learn.solvers import Dense
+from el_keras.learn.spread import learn_spread
+from el_keras.learn.trials import Trial, Trials
+from el_keras.model.predictor import Predictor
+from el_keras.model.validation import Estimate, HeldOut, Tried, Validation
+from el_keras.priors.meaning import mean_at
+from el_keras.sources.parts import Parts
+
+_SPREAD_ITEMS = 200
+
+
+def validated(
+    blend: Blend,
+    predictor: Predictor,
+    others: np.ndarray,
+    decider: Decider,
+    trials: Trials,
+    parts: Parts,
+    tried: Sequence[Trial],
+) -> tuple[Decision, Validation]:
+    """`others` are the rows of some unlabelled items, which stand for the rest."""
+    folds, judge, plan, mean = trials.folds, trials.judge, trials.plan, trials.folds.labels.mean
+    scores, lost = predictor.scores(others) - mean, predictor.unreachable[others]
+    decider = replace(decider, unlabelled=scores[~lost])
+    decision = decider.decide(blend.scores, np.arange(len(judge.places)), finely=True)
+    scores = np.where(lost[:, None], mean, scores + decision.shift)
+    decision, crossed = tempered(decision, cross_fit(decider, blend, decision), decider)
+    if not folds.stand_for_unlabelled:
+        others, scores = others[:0], scores[:0]
+    if decision.calibration is None:
+        held_out, held, unlabelled = _of_values(parts, trials, crossed, blend.trial, others, scores)
+    else:
+        held_out, held, unlabelled = _of_classes(decider, crossed, decision, scores)
+    found = Estimate()
+    if _can_measure(folds, plan):
+        found = estimate(judge, decider.metric, held, unlabelled, plan)
+    held_out = _with_the_rest(held_out, trials, blend.trial, decision.shift - mean)
+    structure, lines = folds.structure, [_line(trial, decider) for trial in tried]
+    return decision, Validation(found, held_out, structure.by, structure.column, tried=lines)
+
+
+def _of_classes(
+    decider: Decider, crossed: CrossFitted, decision: Decision, scores: np.ndarray
+) -> tuple[HeldOut, Beliefs, Beliefs | None]:
+    folds, places, calibration = decider.folds, decider.judge.places, decision.calibration
+    assert calibration is not None
+    # The held-out scores are kept as those to which the model's own calibration gives the same logits.
+    kept = (crossed.logits + decision.prevalence - calibration.bias) / calibration.slope
+    held_out = HeldOut(
+        folds.held,
+        kept,
+        folds.units,
+        folds.judges,
+        unlabelled=scores if len(scores) else None,
+        prevalence=decision.prevalence,
+        by_class=decider.metric.weighs_classes_alike or _weights_follow_classes(folds.labels),
+    )
+    believed = calibration.probabilities(kept[places] - decision.prevalence / calibration.slope)
+    held = Beliefs(crossed.answers.take(places), believed, crossed.typicality)
+    chances = calibration.probabilities(scores)
+    return held_out, held, Beliefs(Answers(scores, chances), chances) if len(scores) else None
+
+
+def _weights_follow_classes(labels: Labels) -> bool:
+    """Whether the weights differ between the classes, and only so, as `class_weight` makes them."""
+    if not labels.has_one_class_each or not np.ptp(labels.weights):
+        return False
+    pairs = np.unique(np.column_stack([labels.codes, labels.weights]), axis=0)
+    return len(pairs) == len(set(labels.codes))
+
+
+def _of_values(
+    parts: Parts, trials: Trials, crossed: CrossFitted, trial: Trial, others: np.ndarray, scores: np.ndarray
+) -> tuple[HeldOut, Beliefs, Beliefs | None]:
+    folds, judge = trials.folds, trials.judge
+    answers = crossed.answers.take(judge.places)
+    errors = judge.held.targets - answers.scores
+    spread, spreads = learn_spread(parts, judge, errors, trial.candidate.loss, trial.strength, trials.plan)
+    held_out = HeldOut(folds.held, crossed.logits, folds.units, folds.judges, spread=spread)
+    largest = np.where(errors.any(axis=0), np.abs(errors).max(axis=0), 1)
+    size = largest * np.sqrt(np.mean((errors / largest) ** 2, axis=0))
+    held = Beliefs(answers, np.broadcast_to(size, errors.shape))
+    if not len(others):
+        return held_out, held, None
+    theirs = spread.at(others[:: 1 + len(others) // _SPREAD_ITEMS])
+    relative = np.sqrt(np.mean(theirs**2) / np.mean(spreads**2))
+    return held_out, held, Beliefs(Answers(scores), np.broadcast_to(relative * size, scores.shape))
+
+
+def _with_the_rest(held_out: HeldOut, trials: Trials, trial: Trial, shift: np.ndarray) -> HeldOut:
+    """For the audit, the labels that no fold held out are left out of the final fit. They judge nothing."""
+    rest, solver = (
+        np.setdiff1d(np.arange(len(held_out.units)), held_out.positions),
+        trials.solver(trial.candidate),
+    )
+    if not len(rest) or not isinstance(solver, Dense):
+        return held_out
+    scores = solver.gaussian(trial.candidate, trial.strength).held_out(held_out.units)[0][rest]
+    scores += shift + mean_at(trial.candidate.mean, trials.folds.labels.rows[rest])
+    return replace(
+        held_out,
+        positions=np.r_[held_out.positions, rest],
+        scores=np.vstack([held_out.scores, scores]),
+        judged=np.pad(held_out.judged, (0, len(rest))),
+    )
+
+
+def _can_measure(folds: Folds, plan: Plan) -> bool:
+    enough = len(np.unique(folds.copies)) >= plan.defaults.fewest_labels
+    return folds.users_splits or (enough and bool(folds.labels.informativeness(folds.copies).any()))
+
+
+def _line(trial: Trial, decider: Decider) -> Tried:
+    judge = decider.judge
+    decision = decider.decide(trial.scores, np.arange(len(judge.places)))
+    score = decider.metric.or_nan(judge.held, decision.answers(trial.scores[judge.places]))
+    return Tried(repr(trial.candidate.loss), trial.strength, score, float(trial.losses.mean()))

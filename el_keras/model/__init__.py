@@ -1,0 +1,1 @@
+"""What a fit has learned, as frozen values, and how they score items. Start at model.py."""

@@ -1,0 +1,73 @@
+"""How far each item's value may lie from its prediction, beside the other items'.
+
+The spread is the Gaussian process's standard deviation, which grows with the distance from the labels, times
+the size that errors have among like items.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from el_keras._memory import chunks
+from el_keras.linalg import selector
+from el_keras.losses.quadratic import QuadraticLoss
+from el_keras.priors.base import Prior, symmetric_block
+from el_keras.priors.new_items import NewItems
+from el_keras.solvers.gaussian import GaussianFit
+
+LEAST_SIZE = 0.2  # of the mean size of the errors
+_CHUNK = 512
+
+
+@dataclass(frozen=True)
+class Spread:
+    """It is learned from the labels at `rows`, which are some of the judged ones."""
+
+    rows: np.ndarray
+    errors: np.ndarray  # their held-out errors, each over its own held-out spread
+    loss: QuadraticLoss | None  # the model's, unless the columns of its K are too dear
+    noise: float
+    size_loss: QuadraticLoss | None  # with its K, the size is K[:, rows] @ size_dual + size_intercept
+    size_dual: np.ndarray
+    size_intercept: float
+
+    @property
+    def _priors(self) -> tuple[Prior | None, Prior | None]:
+        return (
+            None if self.loss is None else self.loss.prior,
+            None if self.size_loss is None else self.size_loss.prior,
+        )
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        return self._under(*self._priors, rows, 0.0)
+
+    def at_new(self, new: NewItems, places: np.ndarray) -> np.ndarray:
+        """A part may know nothing of a new item, which then has at least the usual prior variance."""
+        prior, size_prior = (None if each is None else each.extended(new) for each in self._priors)
+        least = 0.0 if self.loss is None else self.fit[1]
+        return self._under(prior, size_prior, len(new.known) + places, least)
+
+    @cached_property
+    def fit(self) -> tuple[GaussianFit, float]:
+        """The fit on `rows`, and their typical prior variance."""
+        assert self.loss is not None
+        block = symmetric_block(self.loss.prior, self.rows, np.float64)
+        typical = float(np.median(block.diagonal()))
+        return GaussianFit.of(block, np.full(len(block), self.noise), np.zeros((len(block), 1))), typical
+
+    def _under(
+        self, prior: Prior | None, size_prior: Prior | None, rows: np.ndarray, least: float
+    ) -> np.ndarray:
+        spreads = np.full(len(rows), self.size_intercept)
+        if size_prior is not None and len(rows):
+            dual = selector(self.rows, len(size_prior.item_set)) @ self.size_dual[:, None]
+            spreads = np.maximum(spreads + size_prior.product(dual, rows)[:, 0], LEAST_SIZE)
+        for part in chunks(len(rows), 1, _CHUNK) if prior is not None else ():
+            assert prior is not None
+            block = prior.block(np.concatenate([self.rows, rows[part]]), rows[part]).astype(np.float64)
+            own = np.maximum(block[len(self.rows) :].diagonal(), least)
+            spreads[part] *= np.sqrt(self.fit[0].variance(block[: len(self.rows)], own) + self.noise)
+        return spreads
