@@ -130,6 +130,7 @@ def _add_tables(command: argparse.ArgumentParser) -> None:
     add("--tables", metavar="FOLDER_OR_URL", help="a folder of tables, an SQLite file, or a database's URL")
     add("--items", metavar="T", help="the table whose rows are labelled")
     add("--horizon", metavar="LENGTH", help="how long after an item's time its label is known: '90 days'")
+    add("--zone", help="the time zone of the times that have none, if others have one: Europe/Oslo")
     several = partial(add, action="append", default=[])
     several("--key", metavar="T.C", help="a table's key; T.C1,C2 for two columns, T.none for no key")
     several("--link", metavar="T.C=T2", help="the column names a row of T2; T.C=none if it names none")

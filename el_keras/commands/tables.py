@@ -1,22 +1,27 @@
 """`--tables`: from a folder or a database to a `Tables` whose ids are text, and to its labels."""
 
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from el_keras.commands.inputs import Inputs
-from el_keras.io.databases import read_stored, tables_of
+from el_keras.io.databases import local_path, read_stored, table_name, tables_of, worth_reading
 from el_keras.io.files import InputFile
 from el_keras.io.stored import Stored
 from el_keras.io.tables import Table
 from el_keras.io.typed import from_columns, shown
 from el_keras.sources.roles import NONE
-from el_keras.sources.tables.keys import place_named
+from el_keras.sources.tables.arguments import place_named
+from el_keras.sources.tables.ids import subject_columns
+from el_keras.sources.tables.schema import TEXTS
 from el_keras.sources.tables.source import Tables
 
-_NEED_TABLES = ("items", "key", "link", "outcome", "horizon", "ignore_table")
+_NEED_TABLES = ("items", "key", "link", "outcome", "horizon", "zone", "ignore_table")
 _BETWEEN = "|"  # the columns of an id
+_MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[ T]00:00:00(\.0+)?$")
 
 
 def related_tables(inputs: Inputs, like: Tables | None = None) -> list[Tables]:
@@ -31,9 +36,20 @@ def related_tables(inputs: Inputs, like: Tables | None = None) -> list[Tables]:
         raise ValueError("--tables needs --items, the table whose rows are labelled.")
     separator = dict(options.get("separator", ())).get(None)
     ignored = [*options.get("ignore_table", ()), *_places(inputs, "ignore_column")]
-    stored = read_stored(options["tables"], items, ignored, separator)
-    own = stored.frames.get(items, pd.DataFrame())
+    folder = local_path(options["tables"])
+    for file in map(Path, [*(options.get("labels") or ()), *filter(None, [options.get("test_labels")])]):
+        if folder and file.resolve().parent == folder.resolve() and table_name(file) != items:
+            ignored.append(table_name(file))
     labels = [name.removeprefix(f"{items}.") for name in options.get("label_column", ())]
+    only = None
+    if like:
+        only = {
+            table: [*types, *labels, options.get("group_column") or ""]
+            for table, types in like.schema.types.items()
+        }
+    reached = None if like else partial(worth_reading, items=items, links=_links(options["link"]))
+    stored = read_stored(options["tables"], items, ignored, separator, only=only, reached=reached)
+    own = stored.frames.get(items, pd.DataFrame())
     labels = [name for name in labels if name in own]
     for place in _places(inputs, "category_column"):
         table, columns = place_named(place, stored.frames, "--category-column")
@@ -42,7 +58,7 @@ def related_tables(inputs: Inputs, like: Tables | None = None) -> list[Tables]:
         tables = like.with_tables(stored.frames)
     else:
         tables = tables_of(stored, items, **_arguments(inputs, stored, items, labels))
-    tables = tables.with_ids(ids := _text_ids(tables, own))
+    tables = tables.with_ids(ids := _text_ids(tables, own, like))
     inputs.say(
         f"Read {stored.name}: {len(stored.frames)} tables",
         inputs._meet(InputFile(stored.name), ids, [*str(tables).splitlines(), *stored.notes]),
@@ -77,35 +93,49 @@ def _arguments(inputs: Inputs, stored: Stored, items: str, labels: list[str]) ->
                 found[table] = columns if flag == "--key" else ",".join(columns)
         return found
 
+    return {
+        "keys": by_table(options.key, "--key"),
+        "links": _links(options.link),
+        "times": by_table(getattr(options, "time_columns", []), "--time-column"),
+        "outcomes": list(dict.fromkeys([*labels, *options.outcome])),
+        "horizon": options.horizon,
+        "zone": options.zone,
+    }
+
+
+def _text_ids(tables: Tables, own: pd.DataFrame, like: Tables | None) -> list[str]:
+    """The key. Else what an item names and its time, and where those repeat, its further columns.
+
+    Only items with neither go by their row's number. A model's ids stay as they were written.
+    """
+    database, earlier = tables.database, str(like.ids[0]) if like else ""
+
+    def written(value: Any) -> str:
+        return shown(value) if _MIDNIGHT.search(earlier) else _MIDNIGHT.sub("", shown(value))
+
+    subjects = subject_columns(database)
+    numbered = like and list(map(str, like.ids)) == list(map(str, range(len(like))))
+    if database.items in database.keys or not subjects or numbered:
+        rows = [each if isinstance(each, tuple) else (each,) for each in tables.ids]
+        return [_BETWEEN.join(map(written, row)) for row in rows]
+    cells = zip(*(_values(own[name]) for name in subjects), strict=True)
+    ids = pd.Series([_BETWEEN.join(map(written, row)) for row in cells], own.index, dtype=object)
+    for name in database.attributes(database.items):
+        if name not in database.outcomes and tables.schema.types[database.items][name] != TEXTS:
+            again = ids.duplicated(keep=False)
+            ids[again] += [_BETWEEN + written(value) for value in _values(own[name][again])]
+    copies = ids.groupby(ids).cumcount()
+    return [f"{each}{_BETWEEN}{copy + 1}" if copy else each for each, copy in zip(ids, copies, strict=True)]
+
+
+def _links(values: list[str]) -> dict[str, str | None]:
     links = {}
-    for value in options.link:
+    for value in values:
         place, equals, target = value.rpartition("=")
         if not equals or not target:
             raise ValueError(f"Expected --link TABLE.COLUMN=TABLE; received {value!r}.")
         links[place] = None if target == NONE else target
-    return {
-        "keys": by_table(options.key, "--key"),
-        "links": links,
-        "times": by_table(getattr(options, "time_columns", []), "--time-column"),
-        "outcomes": list(dict.fromkeys([*labels, *options.outcome])),
-        "horizon": options.horizon,
-    }
-
-
-def _text_ids(tables: Tables, own: pd.DataFrame) -> list[str]:
-    """The key. Else what an item is about and its time, if that tells the items apart; else row numbers."""
-    database = tables.database
-    if database.items not in database.keys:
-        about = [name for link in database.links_from(database.items) for name in link.columns]
-        about += filter(None, [database.time_columns.get(database.items)])
-        if about and not (columns := own[list(dict.fromkeys(about))]).duplicated().any():
-            return [
-                _BETWEEN.join(map(shown, row))
-                for row in zip(*map(_values, (columns[name] for name in columns)), strict=True)
-            ]
-    return [
-        _BETWEEN.join(map(shown, each)) if isinstance(each, tuple) else shown(each) for each in tables.ids
-    ]
+    return links
 
 
 def _values(column: pd.Series) -> list[Any]:

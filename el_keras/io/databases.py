@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,9 @@ from el_keras.io.files import InputFile, parsing
 from el_keras.io.sql import Reached, parsed_url, read_sql, sqlite_url
 from el_keras.io.stored import Selection, Stored
 from el_keras.io.tables import open_table, read_cells
+from el_keras.sources.tables.arguments import place_named, said_schema
 from el_keras.sources.tables.frames import as_frame
-from el_keras.sources.tables.keys import place_named
+from el_keras.sources.tables.keys import may_be_reached
 from el_keras.sources.tables.source import Tables
 from el_keras.sources.values import GAPS
 
@@ -37,6 +39,7 @@ def read_tables(
     times: Mapping[str, str | None] | None = None,
     outcomes: Sequence[str] | str = (),
     horizon: Any = None,
+    zone: str | None = None,
     ignore: Sequence[str] | str = (),
 ) -> Tables:
     """Read related tables, as `el-keras fit --tables` does.
@@ -61,6 +64,8 @@ def read_tables(
         As for `Tables`.
     horizon : str, timedelta or number, optional
         As for `Tables`.
+    zone : str, optional
+        As for `Tables`.
     ignore : list of str, optional
         Tables, and columns written as "table.column", to leave out.
 
@@ -72,8 +77,17 @@ def read_tables(
     ...     read_tables(folder, items="users").ids
     [1, 2]
     """
-    stored = read_stored(source, items, [ignore] if isinstance(ignore, str) else ignore)
-    return tables_of(stored, items, keys=keys, links=links, times=times, outcomes=outcomes, horizon=horizon)
+    ignored = [ignore] if isinstance(ignore, str) else ignore
+    stored = read_stored(source, items, ignored, reached=partial(worth_reading, items=items, links=links))
+    return tables_of(stored, items, keys, links, times=times, outcomes=outcomes, horizon=horizon, zone=zone)
+
+
+def worth_reading(stored: Stored, items: str, links: Mapping[Any, Any] | None) -> set[str]:
+    """From the first rows of each table. Where no link is declared, any table may be linked."""
+    if not stored.links or items not in stored.frames:
+        return set(stored.frames)
+    given = said_schema(stored.frames, items, {}, {**stored.links, **(links or {})}, {}, (), None, None)
+    return may_be_reached(given, stored.frames)
 
 
 def tables_of(stored: Stored, items: str, keys: Any = None, links: Any = None, **others: Any) -> Tables:
@@ -136,6 +150,11 @@ def _is_sqlite(path: Path) -> bool:
     return start == b"SQLite format 3\0"
 
 
+def table_name(file: Path) -> str:
+    match = _TABLE_FILE.fullmatch(file.name)
+    return match[1] if match else file.name.partition(".")[0]
+
+
 def _read_files(path: Path, selection: Selection, separator: str | None) -> Stored:
     stored, origins = Stored(str(path), {}), dict[str, Path]()
     whole = path.is_dir() and not _TABLE_FILE.fullmatch(path.name)
@@ -145,7 +164,7 @@ def _read_files(path: Path, selection: Selection, separator: str | None) -> Stor
         if whole and not (match or parts):
             stored.notes += [f"left out {file.name}, which is no table"] if file.name[0] not in ".~_" else []
             continue
-        name = match[1] if match else file.name.partition(".")[0]
+        name = table_name(file)
         earlier = origins.setdefault(name, file)
         if not selection.has(name):
             continue

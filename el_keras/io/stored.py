@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from el_keras.sources.tables.keys import place_named
+from el_keras.sources.tables.arguments import place_named
 
 
 @dataclass

@@ -44,6 +44,7 @@ from el_keras.persistence.fields import (
     Section,
     Value,
 )
+from el_keras.persistence.related_tables import TABLES, TABLES_OF_VERSION_4, TablesOfVersion4
 from el_keras.persistence.similarity import Similarity
 from el_keras.priors.attributes import Columns, Directions, Reduced
 from el_keras.priors.base import Mapped, Prior
@@ -125,17 +126,6 @@ _FEATURES = {
     "habits": Value(dict).if_absent({}),
     "numbered": FLAG.if_absent(False),
 }
-_TABLES = {
-    "tables": ByName(Value(pd.DataFrame)),
-    "items": TEXT,
-    "ids": Value(list),
-    "keys": ByName(Each(TEXT)),
-    "links": Each(Section({"table": TEXT, "columns": Each(TEXT), "target": TEXT, "onto": Each(TEXT)})),
-    "times": ByName(TEXT.or_none()),
-    "worded": ByName(ByName(TEXT)),
-    "outcomes": Each(TEXT),
-    "horizon": NUMBER,
-}
 
 CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "LLE": (LLE, _GRAPH),
@@ -153,7 +143,8 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "Written": (Written, {"given": Value(EmbeddingLoss | Prior)}),
     "Features": (Features, _FEATURES),
     "Texts": (Texts, _FEATURES),
-    "Tables": (Tables, _TABLES),
+    "RelatedTables": (Tables, TABLES),
+    "Tables": (TablesOfVersion4, TABLES_OF_VERSION_4),
     # Views of the items, and the links that they are averaged over.
     "Links": (Links, {"graph": Value(Graph), "direction": TEXT}),
     "Nearest": (Nearest, {**_VIEW, "graph": Value(Graph)}),

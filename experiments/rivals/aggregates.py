@@ -25,7 +25,8 @@ from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.search import FEW_LABELS, FOLDS, Model, tuned
 from el_keras.sources.tables.bag_parts import summaries_of
-from el_keras.sources.tables.database import TEXTS, Database
+from el_keras.sources.tables.database import Database
+from el_keras.sources.tables.schema import TEXTS
 from el_keras.sources.tables.summaries import Rows
 
 from ..datasets.databases import Question

@@ -159,7 +159,7 @@ def changed(tables, name, **columns):
             "created_at",
         ),
         (lambda t: changed(t, "orders", date="2023-Q1"), {}, "Is orders.date the time"),
-        (lambda t: changed(t, "questions", date="2023-06"), {}, "Is questions.date the time"),
+        (lambda t: changed(t, "questions", date="June"), {}, "Is questions.date the time"),
         (dict, {"items": "orders"}, "'lines' that has no time"),
         (dict, {"items": "sales"}, "items names the table 'sales'"),
         (dict, {"links": {"orders.client": "customers"}}, "links names orders.client"),

@@ -56,7 +56,7 @@ def test_no_later_row_moves_a_score(shop, monkeypatch, seed, regime):
     item = random.choice(questions.index[questions["date"] == asked])
 
     def fitted(tables):
-        source = el.Tables(tables, "questions", outcomes=["gone"], horizon="60 days" if seed % 2 else None)
+        source = el.Tables(tables, "questions", outcomes=["gone"], horizon="60 days" if seed % 2 else 0)
         if regime == "values":
             model = el.EmbeddingRegressorCV(source).fit(known.index, known["gone"] * 1.0)
             return model, np.r_[model.predict([item]), model.predict_set([item], 0.8)[0]]
@@ -117,7 +117,9 @@ def test_the_labels_column_is_an_outcome_without_being_named(shop):
     questions = tables["questions"]
     questions["gone"] = np.random.default_rng(0).random(len(questions)) < 0.5
     known, later = questions[:240], questions[240:]
-    model = el.EmbeddingClassifierCV(el.Tables(tables, "questions")).fit(known.index, known["gone"])
+    model = el.EmbeddingClassifierCV(el.Tables(tables, "questions", horizon=0)).fit(
+        known.index, known["gone"]
+    )
     assert model.best_score_ < 0.7 and model.score(later.index, later["gone"]) < 0.7
     with pytest.warns(UserWarning, match="questions.gone gives the label away"):
         model.fit(known.index, np.where(known["gone"], "left", "stayed"))
@@ -156,7 +158,9 @@ def test_a_column_that_is_only_filled_for_one_class_is_an_outcome(shop):
     questions, gone = tables["questions"], np.random.default_rng(0).random(300) < 0.5
     tables["questions"] = questions.drop(columns="gone").assign(left_on=questions["date"].where(gone))
     with pytest.warns(UserWarning, match="questions.left_on gives the label away"):
-        model = el.EmbeddingClassifierCV(el.Tables(tables, "questions")).fit(range(240), gone[:240])
+        model = el.EmbeddingClassifierCV(el.Tables(tables, "questions", horizon=0)).fit(
+            range(240), gone[:240]
+        )
     assert model.best_score_ < 0.7
 
 
@@ -175,7 +179,7 @@ def test_an_item_sees_what_passed_between_its_two_ends():
 def test_a_single_held_out_date_still_gives_a_range(shop, recwarn):
     tables = shop(2, 120, (270, 330, 390))[0]
     known = tables["questions"][:240]
-    model = el.EmbeddingClassifierCV(el.Tables(tables, "questions"), "roc_auc").fit(
+    model = el.EmbeddingClassifierCV(el.Tables(tables, "questions", horizon=0), "roc_auc").fit(
         known.index, known["gone"]
     )
     assert 0.6 < model.score_interval_[0] < model.best_score_ and not recwarn.list

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from el_keras.priors.columns import as_categories, as_numbers, kind_of
 from el_keras.sources import reading
-from el_keras.sources.tables.database import NAMES, TEXTS
 from el_keras.sources.tables.names import stem
+from el_keras.sources.tables.schema import CATEGORIES, DATES, NAMES, NUMBERS, TEXTS
+
+_OPEN_END = re.compile(r"-?infinity|0000-00-00.*|0001-01-01.*|9999-\d\d-\d\d.*", re.I)
+_OFFSET = re.compile(r":\d\d(?:\.\d+)? ?(?:Z|UTC|([+-]\d\d):?(\d\d)?)$")
+_EXACT = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # a gap must not round long keys
 
 
 def as_frame(name: str, given: Any) -> pd.DataFrame:
     """With names that are text, and a named index among its columns."""
-    frame = given.to_pandas() if hasattr(given, "to_pandas") else given
+    frame = given.to_arrow() if hasattr(given, "to_arrow") else given
+    if isinstance(frame, pa.Table):
+        frame = frame.to_pandas(types_mapper=_EXACT.get)
+    elif hasattr(frame, "to_pandas"):
+        frame = frame.to_pandas()
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(f"Expected a DataFrame for the table {name!r}; received {type(given).__name__}.")
     levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
@@ -29,50 +40,101 @@ def as_frame(name: str, given: Any) -> pd.DataFrame:
     return frame
 
 
-def typed(name: str, frame: pd.DataFrame, keys: Collection[str]) -> tuple[pd.DataFrame, dict[str, str]]:
-    """A copy, and which of its categories count by their words. Among `keys`, only dates are converted."""
-    columns, worded = {}, dict[str, str]()
+def typed(
+    name: str, frame: pd.DataFrame, keys: Collection[str], settled: Mapping[str, str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """A copy, and each column's type. Among `keys`, only dates are converted.
+
+    Strings of digits may yet prove to be keys, so they are categories until `with_numbers`.
+    """
+    columns, types = {}, {}
     for title, column in frame.reset_index(drop=True).items():
         try:
-            columns[title], words = _typed(column, title in keys or stem(title) is not None)
+            columns[title], types[title] = _typed(
+                column, title in keys or stem(title) is not None, settled.get(title)
+            )
         except TypeError:
             warnings.warn(f"{name}.{title} holds lists or other objects, and is left out.", stacklevel=4)
-        else:
-            worded |= {title: words} if words else {}
-    return pd.DataFrame(columns, range(len(frame))), worded
+    return pd.DataFrame(columns, range(len(frame))), types
 
 
-def _typed(column: pd.Series, key: bool) -> tuple[pd.Series, str | None]:
+def with_numbers(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Those of these columns that are still strings are read as numbers."""
+    read = {}
+    for name in (name for name in names if frame[name].dtype == "category"):
+        distinct = _converted(pd.Series(frame[name].cat.categories, name=name), NUMBERS)
+        read[name] = _spread(distinct, frame[name].cat.codes.to_numpy())
+    return frame.assign(**read)
+
+
+def _typed(column: pd.Series, key: bool, kind: str | None) -> tuple[pd.Series, str]:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return _sorted_categories(column), None
     if column.dtype.kind == "c":
         raise TypeError
-    if column.dtype.kind in "biufmM":
-        return _plain(column), None
-    # All that follows is done once for each distinct value.
-    codes, values = pd.factorize(column)
-    distinct, words = pd.Series(np.asarray(values, dtype=object), dtype=object, name=column.name), None
+    if column.dtype == "category" and kind in (NUMBERS, DATES):
+        column = column.astype(object)
+    if column.dtype == "category" or kind in (CATEGORIES, NAMES, TEXTS):
+        return _sorted_categories(column), kind or CATEGORIES
+    if column.dtype.kind == "O":
+        # All that follows is done once for each distinct value.
+        codes, values = pd.factorize(column)
+        distinct = pd.Series(np.asarray(values, dtype=object), dtype=object, name=column.name)
+        distinct, found = _typed_values(distinct, key, kind, len(column))
+        column = _spread(distinct, codes)
+        if column.dtype == "category":
+            return column, found
+    column = _plain(column)
+    if kind == DATES and column.isna().all():
+        column = pd.Series(pd.NaT, column.index, "datetime64[us]")
+    return column, DATES if column.dtype.kind == "M" else NUMBERS
+
+
+def _typed_values(distinct: pd.Series, key: bool, kind: str | None, rows: int) -> tuple[pd.Series, str]:
     if any(isinstance(each, bytes | memoryview | tuple) for each in distinct[:100]) and not key:
         raise TypeError
+    if len(distinct) and all(type(each) in (int, Decimal) and each == round(each) for each in distinct):
+        distinct = distinct.map(int)
+        if distinct.dtype.kind not in "iu":  # beyond 64 bits, only text is exact
+            return distinct.map(str), CATEGORIES if key else NUMBERS
     if kind_of(distinct) != "category":
-        distinct = _plain(distinct.infer_objects())
-    elif all(isinstance(each, str) for each in distinct):
-        cells = [each.strip() for each in distinct[: reading.SAMPLED]]
-        kind = reading.kind_of_cells(column.name, cells, len(column))
-        kind = kind if kind == reading.DATES or not key else reading.CATEGORIES
-        words = TEXTS if kind == reading.TEXTS else None
-        if kind in reading.DTYPES:
-            try:
-                distinct = _plain(reading.converted(distinct, kind, {}))
-            except ValueError as error:
-                warnings.warn(f"{error} The column is read as categories.", stacklevel=5)
-        elif not (words or key) and reading.worth_as_names(distinct) > 0.5:
-            words = NAMES
+        return _plain(distinct.infer_objects()), NUMBERS
+    if not all(isinstance(each, str) for each in distinct):
+        return distinct, CATEGORIES
+    cells = [each.strip() for each in distinct[: reading.SAMPLED] if not _OPEN_END.fullmatch(each)]
+    found = reading.kind_of_cells(distinct.name, cells, rows)
+    if found == DATES or kind == DATES:
+        dates = _converted(distinct.mask(distinct.str.fullmatch(_OPEN_END)), DATES)
+        offset = _OFFSET.search(cells[0]) if cells and dates.dtype.kind == "M" else None
+        if offset:
+            dates = dates.dt.tz_localize("UTC").dt.tz_convert(f"{offset[1] or '+00'}:{offset[2] or '00'}")
+        return dates, CATEGORIES
+    if key:
+        return distinct, CATEGORIES
+    if found == reading.BOOLEAN:
+        return _converted(distinct, found), CATEGORIES
+    if NUMBERS in (found, kind):
+        whole = 2 * sum(map(str.isdecimal, cells)) > len(cells)
+        return (distinct, NUMBERS) if whole else (_converted(distinct, NUMBERS), CATEGORIES)
+    return distinct, NAMES if found != TEXTS and reading.worth_as_names(distinct) > 0.5 else found
+
+
+def _converted(distinct: pd.Series, kind: str) -> pd.Series:
+    try:
+        found = reading.converted(distinct, kind, {})
+    except ValueError as error:
+        warnings.warn(f"{error} The column is read as categories.", stacklevel=5)
+        return distinct
+    return _plain(found.astype(reading.DTYPES[kind]) if found.isna().all() else found)
+
+
+def _spread(distinct: pd.Series, codes: np.ndarray) -> pd.Series:
+    """Each row's value, where -1 is a gap."""
     if distinct.dtype.kind == "O":
         distinct = _sorted_categories(distinct)
-    return distinct.reindex(codes).reset_index(drop=True).pipe(_plain), words
+    elif distinct.dtype.kind in "iu":
+        distinct = distinct.convert_dtypes()
+    return _plain(distinct.reindex(codes).reset_index(drop=True))
 
 
 def _plain(column: pd.Series) -> pd.Series:
@@ -80,9 +142,13 @@ def _plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column
     if (kind := kind_of(column)) == "date":
-        return pd.to_datetime(column, utc=True).dt.tz_localize(None).astype("datetime64[us]")
+        filled = column.dropna()
+        zone = getattr(filled.iloc[0], "tzinfo", None) if len(filled) else None
+        dates = pd.to_datetime(column, utc=True).astype("datetime64[us, UTC]").dt.tz_convert(zone)
+        return dates.where(dates.dt.year.between(2, 9000))  # the others mark an open end
     if column.dtype.kind in "iu":
-        return column.astype("Int64") if column.hasnans else column.astype(column.to_numpy().dtype)
+        exact = "Int64" if column.dtype.kind == "i" else "UInt64"
+        return column.astype(exact if column.hasnans else column.to_numpy().dtype)
     if column.dtype.kind == "b" and not column.hasnans:
         return column.astype(bool)
     values = as_numbers(column, "number" if kind == "category" else kind)

@@ -39,6 +39,8 @@ def add_graph_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
     bare = np.repeat([table in database.implied for table in starts][:-1], np.diff(list(starts.values())))
     kept = np.flatnonzero((np.diff(weights.indptr) > bare) | (np.arange(len(bare)) < len(placing.own)))
     weights = weights[kept][:, kept]
+    if not weights.nnz:
+        return
     graph, name = Graph(weights), f"keys{parts.suffix}"
     links, own = Links(graph), np.arange(len(placing.own))
     mapping = sparse.csr_array(selector(placing.own.positions_in(parts.items), len(parts.items)))

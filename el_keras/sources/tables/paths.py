@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from el_keras.sources.tables.database import EMPTY, Database, Link
+from el_keras.sources.tables.database import Database, Link
+from el_keras.sources.tables.matching import EMPTY
 from el_keras.sources.tables.names import stem
 
 MOST_STEPS, MOST_PATHS = 3, 24
@@ -46,17 +47,28 @@ class Path:
 def paths_of(database: Database) -> list[Path]:
     """The item itself, and the shortest paths from it. They follow from the links alone, and from no row.
 
-    Leaving a table that only links is no step, nor is the first from a question to what it is about.
+    Leaving a table that only links is no step, nor is the first from a question to what it is about. Each
+    table gets its shortest path. Of the longer ones those through wider tables stay, whatever their names.
     """
+
+    def rank(path: Path) -> tuple[int, ...]:
+        downs = sum(not up for _, up in path.steps)
+        widths = [-len(database.attributes(step.end)) for step in path.steps]
+        return path.length, downs, len(path.steps), *widths
+
     found = latest = [Path((), database.items)]
-    while latest and len(found) < 50 * MOST_PATHS:
-        latest = [each for path in latest for each in _longer(database, path) if each.length <= MOST_STEPS]
+    while latest:
+        ends, crowded = {path.end for path in found}, len(found) >= 50 * MOST_PATHS
+        longer = [each for path in latest for each in _longer(database, path)]
+        latest = [
+            each for each in longer if each.end not in ends or (each.length <= MOST_STEPS and not crowded)
+        ]
         found = found + latest
     # An implied table has nothing to say but its keys, which the table before it holds too.
-    useful = [path for path in found if not (path.steps and path.end in database.implied)]
-    return sorted(
-        useful, key=lambda path: (path.length, sum(not up for _, up in path.steps), len(path.steps))
-    )[:MOST_PATHS]
+    useful = sorted((path for path in found if not (path.steps and path.end in database.implied)), key=rank)
+    shortest = {path.end: rank(path) for path in reversed(useful)}
+    cut = rank(useful[MOST_PATHS]) if len(useful) > MOST_PATHS else (np.inf,)
+    return [path for path in useful if rank(path) < cut or rank(path) == shortest[path.end]]
 
 
 def _longer(database: Database, path: Path) -> Iterator[Path]:

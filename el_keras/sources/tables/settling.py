@@ -1,148 +1,221 @@
-"""From the user's arguments, from newer tables or from a model file, to a database."""
+"""Settles a schema: what is said or already settled stands, the rest is inferred, and all is checked."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from el_keras.sources.tables.database import Database, Names, spelled
-from el_keras.sources.tables.frames import as_frame, typed
-from el_keras.sources.tables.keys import Wanted, columns_named, settle, table_named, wanted_links
-from el_keras.sources.tables.times import check_times, counts_in_dates, horizon_of, inferred_times, row_times
+from el_keras.sources.tables import clocks
+from el_keras.sources.tables.database import Database, Link
+from el_keras.sources.tables.frames import typed, with_numbers
+from el_keras.sources.tables.hindsight import columns_of_hindsight
+from el_keras.sources.tables.keys import HALF, Linker
+from el_keras.sources.tables.matching import DANGLING
+from el_keras.sources.tables.schema import CATEGORIES, MONTHS, NUMBERS, STEPS, Horizon, Schema, spelled
+from el_keras.sources.tables.times import Timer
+
+Frames = dict[str, pd.DataFrame]
 
 
-def settled(
-    tables: Mapping[str, Any],
-    items: str,
-    keys: Mapping[str, Any],
-    links: Mapping[Any, Any],
-    times: Mapping[str, str | None],
-    outcomes: Sequence[str],
-    horizon: Any,
-) -> tuple[Database, list[Any]]:
-    """The database, and the items' ids."""
-    given = {str(name): as_frame(str(name), table) for name, table in tables.items()}
-    said = _index_keys(tables)
-    for table, key in keys.items():
-        table_named(table, given, "keys")
-        said[table] = () if key is None else columns_named(table, key, given, "keys")
-    wanted = wanted_links(links, given)
-    keyed = [*said.items(), *(end for place, target in wanted.items() if target for end in (place, target))]
-    frames, worded = {}, {}
-    for name, frame in given.items():
-        own = {column for table, columns in keyed if table == name for column in columns}
-        frames[name], worded[name] = typed(name, frame, own - {times.get(name)})
-    implied, all_keys, all_links = settle(frames, items, said, wanted, infer=True)
-    frames |= implied
-    hidden = list(columns_named(table_named(items, frames, "items"), list(outcomes), frames, "outcomes"))
-    clocks: dict[str, str | None] = {}
-    for table, column in times.items():
-        table_named(table, frames, "times")
-        clocks[table] = None if column is None else columns_named(table, [column], frames, "times")[0]
-    clocks = inferred_times(frames, items, all_links, clocks, hidden)
-    of_rows = row_times(frames, items, all_links, clocks)
-    check_times(frames, items, clocks, of_rows)
-    if horizon is not None and items not in of_rows:
-        raise ValueError(f"A horizon needs the items' time; name its column of {items!r} in times.")
-    length = horizon_of(horizon, counts_in_dates(frames, clocks))
-    database = Database(
-        frames, list(implied), items, all_keys, all_links, clocks, of_rows, worded, hidden, length
-    )
-    return database, _ids(database, given.get(items, frames[items]), tables.get(items))
+def settled(known: Schema, given: Frames, worded: Mapping[str, dict[str, str]] | None = None) -> Database:
+    """One error lists every doubt. `worded` are the texts and names of tables that were typed before."""
+    known = without_outcomes(known)
+    frames, types = {}, {}
+    for table, frame in given.items():
+        time = known.times.get(table)
+        keys = _key_columns(known, table) - {time and time.column}
+        kinds = (worded or {}).get(table, {}) | known.types.get(table, {})
+        frames[table], types[table] = typed(table, frame, keys, kinds)
+    linker = Linker(known, frames, types)
+    schema = replace(linker.infer(), types=types)
+    if schema.items not in frames and schema.items not in (each for each, _ in schema.references.values()):
+        raise ValueError(f"items names the table {schema.items!r}, which is not among {list(frames)}.")
+    schema = _reached(schema)
+    doubts = [text for table, text in linker.doubts if table in schema.types]
+    if faults := list(_faults_of_keys(schema, frames)):
+        raise _refusal(doubts + faults)
+    database = Database.of(*_with_numbers(schema, frames))
+    doubts += filter(None, (_fault_of_link(link, database, known) for link in database.links))
 
-
-def _index_keys(tables: Mapping[str, Any]) -> dict[str, Names]:
-    """An index with a name that tells the rows apart is a key."""
-    indexes = {str(name): table.index for name, table in tables.items() if isinstance(table, pd.DataFrame)}
-    return {
-        name: tuple(map(str, index.names))
-        for name, index in indexes.items()
-        if None not in index.names and index.is_unique
-    }
-
-
-def _ids(database: Database, frame: pd.DataFrame, original: Any) -> list[Any]:
-    """As the user wrote them, and not as their column was read."""
-    items, key = database.items, database.keys.get(database.items)
-    if not len(frame):
-        raise ValueError(f"The items' table {items!r} has no rows.")
-    if key is None:
-        index = original.index if isinstance(original, pd.DataFrame) else frame.index
-        if not index.is_unique:
-            raise ValueError(f"{items!r} has no key, and its index repeats; name a key, or reset the index.")
-        return list(index.to_flat_index())
-    if (gaps := database.frames[items][list(key)].isna().any(axis=1)).any():
-        raise ValueError(
-            f"The key {spelled(items, key)} is empty in row {gaps.argmax() + 1}. Each item needs its id; "
-            "fill it in, or name another in keys (--key)."
+    timer = Timer(known, database)
+    database = _with_times(database, replace(database.schema, times=timer.infer()))
+    if doubts := doubts + timer.doubts or list(_faults_of_times(database)):
+        raise _refusal(doubts)
+    if left_out := [table for table in given if table not in database.frames]:
+        warnings.warn(
+            f"No link reaches {', '.join(map(repr, left_out))} from the items, so nothing of that is used or "
+            "stored. Name a link in links (--link) to use it.",
+            stacklevel=3,
         )
-    columns = [frame[name].tolist() for name in key]
-    return columns[0] if len(key) == 1 else list(zip(*columns, strict=True))
-
-
-def settled_like(earlier: Database, tables: Mapping[str, Any]) -> tuple[Database, list[Any]]:
-    """Newer tables, of which nothing is inferred."""
-    frames = {}
-    for name, before in earlier.given.items():
-        if name not in tables:
-            raise ValueError(f"The new tables lack {name!r}; they are {list(tables)}.")
-        frame = as_frame(name, tables[name])
-        if absent := [each for each in before if each not in frame]:
-            raise ValueError(f"The new table {name!r} lacks the columns {absent[:8]}.")
-        # Categories that are numbers must not be read as amounts now.
-        coded = [
-            each for each in before if before[each].dtype == "category" and frame[each].dtype.kind in "iuf"
+    schema = replace(database.schema, horizon=_horizon(database), unused=dict(database.schema.unused))
+    for table in database.given if database.timed else ():
+        late = [
+            name for name in columns_of_hindsight(database, table) if name not in known.types.get(table, ())
         ]
-        frames[name] = frame[list(before.columns)].astype(dict.fromkeys(coded, "category"))
-    links: dict[Any, Any] = {(table, (name,)): None for table in frames for name in earlier.attributes(table)}
-    for link in earlier.links:
-        links[link.table, link.columns] = (link.target, link.onto) if link.target in frames else link.target
-    inheriting = set(earlier.times) - set(earlier.time_columns)
-    dated = counts_in_dates(earlier.frames, earlier.time_columns)
-    newer, ids = settled(
-        frames,
-        earlier.items,
-        {table: earlier.keys.get(table) for table in frames},
-        links,
-        {table: earlier.time_columns.get(table) for table in frames if table not in inheriting},
-        earlier.outcomes,
-        (pd.Timedelta(seconds=earlier.horizon) if dated else earlier.horizon) or None,
+        schema.unused[table] = [*schema.unused.get(table, ()), *late]
+    return Database(
+        schema, {table: _in_utc(frame) for table, frame in database.frames.items()}, database.links
     )
-    worded = {
-        table: {name: kind for name, kind in kinds.items() if newer.frames[table][name].dtype == "category"}
-        for table, kinds in earlier.worded.items()
-    }
-    return replace(newer, worded=worded), ids
 
 
-def config_of(database: Database) -> dict[str, Any]:
-    return {
-        "tables": database.given,
-        "items": database.items,
-        "keys": {table: list(key) for table, key in database.keys.items() if table not in database.implied},
-        "links": [
-            {"table": each.table, "columns": [*each.columns], "target": each.target, "onto": [*each.onto]}
-            for each in database.links
-        ],
-        "times": database.time_columns,
-        "worded": database.worded,
-        "outcomes": database.outcomes,
-        "horizon": database.horizon,
-    }
+def without_outcomes(schema: Schema) -> Schema:
+    """An outcome is no key and no link, whatever a database declares."""
+
+    def is_free(table: str, columns: tuple[str, ...]) -> bool:
+        return not any(schema.is_outcome(table, name) for name in columns)
+
+    return replace(
+        schema,
+        keys={table: key for table, key in schema.keys.items() if is_free(table, key)},
+        links={place: target for place, target in schema.links.items() if is_free(*place)},
+    )
 
 
-def database_of(config: dict[str, Any]) -> Database:
-    """Nothing is inferred again, so that a change of those rules changes no stored model."""
-    frames, items, clocks = config["tables"], config["items"], config["times"]
-    wanted: Wanted = {
-        (link["table"], tuple(link["columns"])): (link["target"], tuple(link["onto"]))
-        for link in config["links"]
-    }
-    said = {table: tuple(key) for table, key in config["keys"].items()}
-    implied, keys, links = settle(frames, items, said, wanted, infer=False)
-    times = row_times(frames := frames | implied, items, links, clocks)
-    rest = (config[name] for name in ("worded", "outcomes", "horizon"))
-    return Database(frames, list(implied), items, keys, links, clocks, times, *rest)
+def _key_columns(schema: Schema, table: str) -> set[str]:
+    places = [*schema.keys.items(), *schema.references, *schema.references.values()]
+    return {name for owner, columns in places if owner == table for name in columns}
+
+
+def _reached(schema: Schema) -> Schema:
+    reached = schema.reached()
+
+    def kept(by_table: dict[str, Any]) -> dict[str, Any]:
+        return {table: each for table, each in by_table.items() if table in reached}
+
+    return replace(
+        schema,
+        types=kept(schema.types),
+        keys=kept(schema.keys),
+        links={place: target for place, target in schema.references.items() if place[0] in reached},
+        times=kept(schema.times),
+        unused=kept(schema.unused),
+    )
+
+
+def _with_numbers(schema: Schema, frames: Frames) -> tuple[Schema, Frames]:
+    """Strings of digits that proved to be no keys are numbers."""
+    read, types = {}, {}
+    for table, kinds in schema.types.items():
+        numbers = [name for name, kind in kinds.items() if kind == NUMBERS]
+        read[table] = with_numbers(frames[table], set(numbers) - _key_columns(schema, table))
+        types[table] = kinds | {name: CATEGORIES for name in numbers if read[table][name].dtype == "category"}
+    return replace(schema, types=types), read
+
+
+def _with_times(database: Database, schema: Schema) -> Database:
+    """A time is no link. Numbers that look like years are steps if the other times are."""
+    if any(time and time.encoding == STEPS for time in schema.times.values()):
+        for table, time in schema.times.items():
+            if time and time.encoding == clocks.YEARS:
+                schema.times[table] = time._replace(encoding=STEPS)
+    places = {(table, (time.column,)) for table, time in schema.times.items() if time}
+    if places.isdisjoint(schema.links):
+        return replace(database, schema=schema)
+    schema = _reached(
+        replace(schema, links={each: to for each, to in schema.links.items() if each not in places})
+    )
+    return Database.of(schema, {table: database.frames[table] for table in schema.types})
+
+
+def _in_utc(frame: pd.DataFrame) -> pd.DataFrame:
+    """The schema keeps the zones."""
+    zoned = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.DatetimeTZDtype)]
+    return frame.assign(**{name: frame[name].dt.tz_convert(None) for name in zoned})
+
+
+def _refusal(doubts: list[str]) -> ValueError:
+    heading = [f"{len(doubts)} things about the tables need an answer:"] if len(doubts) > 1 else []
+    return ValueError("\n- ".join(heading + doubts))
+
+
+def _faults_of_keys(schema: Schema, frames: Frames) -> Iterator[str]:
+    for place, (target, onto) in schema.references.items():
+        if target in frames and not onto:
+            yield f"{spelled(*place)} links to {target!r}, which has no key; name one in keys (--key)."
+        elif target in frames and len(onto) != len(place[1]):
+            yield f"{spelled(*place)} cannot link to {spelled(target, onto)}; mend links (--link) or keys."
+    for table, key in dict.fromkeys([*schema.keys.items(), *schema.references.values()]):
+        filled = frames[table][list(key)].dropna() if key and table in frames else pd.DataFrame()
+        if (again := filled.duplicated()).any():
+            value = filled[again].head(1).astype(object).iloc[0].tolist()
+            yield (
+                f"The key {spelled(table, key)} repeats {value[0] if len(key) == 1 else tuple(value)!r}. "
+                f"Drop the repeated rows, or name the table's key in keys (--key); keys={{{table!r}: None}} "
+                f"(--key {table}.none) says that it has none."
+            )
+
+
+def _fault_of_link(link: Link, database: Database, known: Schema) -> str | None:
+    ours, theirs = database.frames[link.table][list(link.columns)], database.frames[link.target]
+    if any(column.dtype.kind == "f" and column.abs().max() > 2**53 for _, column in ours.items()):
+        return f"{link} holds floats, which round such long keys. Read it as 'Int64' or as text."
+    found, lost = np.sum(link.rows >= 0), np.sum(link.rows == DANGLING)
+    if not lost or found >= HALF * (found + lost) or (found and (link.table, link.columns) in known.links):
+        return None
+    examples = [
+        each.head(1).astype(object).to_numpy().ravel().tolist()
+        for each in (ours[link.rows == DANGLING], theirs[list(link.onto)])
+    ]
+    remedy = f"links={{{str(link)!r}: None}} (--link {link}=none) says that it is no link"
+    if found:
+        remedy = (
+            f"links={{{str(link)!r}: {link.target!r}}} (--link {link}={link.target}) keeps it, and {remedy}"
+        )
+    return (
+        f"{link} matches {spelled(link.target, link.onto)} in {f'only {found:,}' if found else 'none'} of "
+        f"its {found + lost:,} rows: one has {examples[0]}, the other {examples[1]}. Write them alike; or "
+        f"{remedy}."
+    )
+
+
+def _faults_of_times(database: Database) -> Iterator[str]:
+    items, schema = database.items, database.schema
+    if not database.timed:
+        if schema.horizon is not None:
+            yield f"A horizon needs the items' time; name its column of {items!r} in times (--time-column)."
+        return
+    if (gaps := np.isnan(database.times[items])).any():
+        column = database.time_columns.get(items)
+        place = f"{items}.{column}" if column else f"The time that {items!r} takes from its links"
+        yield (
+            f"{place} is empty in {gaps.sum():,} rows, the first of which is number {gaps.argmax() + 1}. "
+            f"Each item needs its time; or say times={{{items!r}: None}} (--time-column {items}.none)."
+        )
+    steps, dates, zoned, plain = (list[str]() for _ in range(4))
+    for table, time in schema.times.items():
+        if time and time.column and database.frames[table][time.column].notna().any():
+            place = f"{table}.{time.column}"
+            (steps if time.encoding == STEPS else dates).append(place)
+            if time.zone:
+                zoned.append(place)
+            elif clocks.has_clock(clocks.seconds(database.frames[table][time.column], time)):
+                plain.append(place)
+    if steps and dates:
+        yield f"{dates[0]} holds dates and {steps[0]} plain numbers; write all times alike."
+    elif zoned and plain and not schema.zone:
+        yield (
+            f"{zoned[0]} has a time zone, and {' and '.join(plain)} none. Say in which zone the times "
+            f"without one lie, as in zone={database.zone!r} (--zone {database.zone})."
+        )
+
+
+def _horizon(database: Database) -> Horizon | None:
+    """A bare number counts steps, or the years or months that all the times are written in."""
+    horizon = database.schema.horizon
+    encodings = {time.encoding for time in database.schema.times.values() if time and time.column}
+    if horizon is None or not horizon.length or (horizon.unit == STEPS) == (STEPS in encodings):
+        return horizon
+    months = {clocks.YEARS: 12, clocks.YEAR_MONTHS: 1}.get(min(encodings))
+    if horizon.unit == STEPS and months and len(encodings) == 1 and not horizon.length % 1:
+        return Horizon(months * horizon.length, MONTHS)
+    expected = (
+        "a number, since the times are numbers"
+        if STEPS in encodings
+        else "a length of time such as '90 days'"
+    )
+    raise ValueError(f"Expected for horizon (--horizon) {expected}; received {horizon}.")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,9 +14,13 @@ from el_keras.data.items import Items
 from el_keras.sources.features import Features
 from el_keras.sources.parts import Parts
 from el_keras.sources.source import Size, Source, Times
-from el_keras.sources.tables.database import TEXTS, Database, spelled
-from el_keras.sources.tables.outcomes import label_columns
-from el_keras.sources.tables.settling import config_of, database_of, settled, settled_like
+from el_keras.sources.tables.arguments import said_schema
+from el_keras.sources.tables.database import Database
+from el_keras.sources.tables.frames import as_frame
+from el_keras.sources.tables.ids import check_same_items, ids_of, index_keys
+from el_keras.sources.tables.outcomes import check_horizon, with_labels_hidden
+from el_keras.sources.tables.schema import DATES, TEXTS, Schema
+from el_keras.sources.tables.settling import settled
 from el_keras.sources.tables.summary import summary_of
 
 if TYPE_CHECKING:
@@ -43,17 +45,20 @@ class Tables(Source):
         column named "id" or after the table.
     links : dict, optional
         Such as {"orders.customer_id": "customers"}, or {"lines.shop,number": "orders"} for a key of two
-        columns; None says that a column is no link. Others are inferred where names and values agree. A
-        target that is not among `tables` gets a row for each value that names it.
+        columns; None says that a column is no link. Others are inferred from the values, with the help
+        of the names. A target that is not among `tables` gets a row for each value that names it.
     times : dict, optional
         The column that says when each row of a table came to be known, or None if all always were. Else a
-        table's one column of dates is taken, or the time of the rows that it names.
+        table's column of dates is taken, or the time of the event that its rows detail.
     outcomes : list of str, optional
         Columns of `items` that arrive with the label. An item never sees its own, and sees those of earlier
         items. A column that holds the labels is one without being named.
     horizon : str, timedelta or number, optional
-        How long after an item's time its label is known, such as "90 days". Later items wait so long for its
-        outcomes, and so long a gap is left before each held-out label.
+        How long after an item's time its label is known, such as "90 days" or "3 months". Later items wait
+        so long for its outcomes, and so long a gap is left before each held-out label. Items that name the
+        same row at several times need one; 0 says that a label is known at once.
+    zone : str, optional
+        Such as "Europe/Oslo": the time zone of the times that have none, if others have one.
 
     Examples
     --------
@@ -66,6 +71,7 @@ class Tables(Source):
     """
 
     _reference: np.ndarray | None = None  # the items that were known at the last label; None for all
+    _said: Schema | None = None  # the arguments, for what an earlier model's schema has not settled
 
     def __init__(
         self,
@@ -77,12 +83,17 @@ class Tables(Source):
         times: Mapping[str, str | None] | None = None,
         outcomes: Sequence[str] | str = (),
         horizon: Any = None,
+        zone: str | None = None,
     ) -> None:
         for argument, value in {"tables": tables, "keys": keys, "links": links, "times": times}.items():
             if not isinstance(value, Mapping) and (value is not None or argument == "tables"):
                 raise ValueError(f"Expected a dict for {argument}; received {type(value).__name__}.")
         hidden = [outcomes] if isinstance(outcomes, str) else list(outcomes if outcomes is not None else ())
-        self.database, ids = settled(tables, items, keys or {}, links or {}, times or {}, hidden, horizon)
+        frames = {str(name): as_frame(str(name), table) for name, table in tables.items()}
+        keys = index_keys(tables) | dict(keys or {})
+        self._said = said_schema(frames, items, keys, links or {}, times or {}, hidden, horizon, zone)
+        self.database = settled(self._said, frames)
+        ids = ids_of(self.database, tables)
         self.item_set = Items(len(ids), ids)
 
     @classmethod
@@ -98,6 +109,11 @@ class Tables(Source):
         return "\n".join(summary_of(self.database))
 
     @property
+    def schema(self) -> Schema:
+        """The keys, links, times and types that were settled, as a value that can be compared."""
+        return self.database.schema
+
+    @property
     def tables(self) -> dict[str, pd.DataFrame]:
         """Copies of the tables as they were read. That of the items is indexed by their ids."""
         frames = {name: frame.copy() for name, frame in self.database.frames.items()}
@@ -105,14 +121,23 @@ class Tables(Source):
         return frames
 
     def with_tables(self, tables: Mapping[str, Any]) -> Tables:
-        """Newer tables, read with the keys, links and times of these. Further ones are left out.
+        """Newer tables, read by the schema of these. Further ones are left out.
 
         Parameters
         ----------
         tables : dict of DataFrame
             With every table and column that these have.
         """
-        return self._of(*settled_like(self.database, tables))
+        frames = {}
+        for name, types in self.schema.types.items():
+            if name not in tables:
+                raise ValueError(f"The new tables lack {name!r}; they are {list(tables)}.")
+            frame = as_frame(name, tables[name])
+            if absent := [each for each in self.schema.needed(name) if each not in frame]:
+                raise ValueError(f"The new table {name!r} lacks the columns {absent[:8]}.")
+            frames[name] = frame.reindex(columns=list(types))
+        database = settled(self.schema, frames)
+        return self._of(database, ids_of(database, tables))
 
     def with_ids(self, ids: Any) -> Self:
         """The same tables with other names for the items, such as those that another source has.
@@ -122,7 +147,9 @@ class Tables(Source):
         ids : sequence of hashable
             One for each row of the items' table.
         """
-        return self._of(self.database, ids)
+        tables = self._of(self.database, ids)
+        tables._said = self._said
+        return tables
 
     def add_parts(self, parts: Parts) -> None:
         # Polars takes a while to load, and only a fit needs it.
@@ -166,36 +193,49 @@ class Tables(Source):
         rows, prepared = row_of[own.rows], copy.copy(self)
         if not len(rows):
             return self
-        found = label_columns(self._own_columns().iloc[rows], own)
-        for name in (name for name, exactly in found.items() if not exactly):
-            place = spelled(self.database.items, (name,))
-            warnings.warn(
-                f"{place} gives the label away, so it is taken as one of the outcomes. If it is known "
-                "beforehand, pass it in a Features beside the tables.",
-                stacklevel=6,
-            )
-        prepared.database = replace(self.database, outcomes=[*self.database.outcomes, *found])
+        prepared.database = with_labels_hidden(self.database, rows, own)
+        vars(prepared).pop("_features", None)
         if (times := self._times()) is not None:
-            prepared._reference = times.past(rows[own.weights > 0] if own.weights.any() else rows)
+            labelled = rows[own.weights > 0] if own.weights.any() else rows
+            check_horizon(prepared.database, labelled)
+            prepared._reference = times.past(labelled)
         elif prepared._features is not None:
             prepared._features = prepared._features._prepared(items, samples)
         return prepared
 
     def _after(self, earlier: Source, allow_missing: bool) -> Source:
         assert isinstance(earlier, Tables)
-        before, frames = earlier.database, self.database.frames
+        before, now = earlier.schema, self.schema
+        if now.items != before.items:
+            raise ValueError(f"The model's items are the rows of {before.items!r}; received {now.items!r}.")
+        frames = self.database.given
         absent = [
-            spelled(table, (name,))
-            for table, frame in before.frames.items()
-            for name in frame
-            if table not in before.implied and name not in frames.get(table, ())
+            f"{table}.{name}"
+            for table in before.types
+            for name in before.needed(table)
+            if name not in frames.get(table, ())
         ]
         if absent and not allow_missing:
             raise ValueError(
-                f"The new tables lack {absent[:8]}, which the model was fitted with. Add them, or do without "
-                "them with allow_missing=True."
+                f"The new tables lack {absent[:8]}, which the model was fitted with. Add them, with the "
+                "links that reach them, or do without them with allow_missing=True."
             )
-        return self
+        for table, types in before.types.items():  # what is absent is all gaps
+            frame = frames.get(table, earlier.database.frames[table][:0])
+            frames[table] = frame.reindex(columns=list(dict.fromkeys([*types, *frame])))
+        for table, time in now.times.items():
+            if time and time.zone and now.types[table][str(time.column)] == DATES:
+                zoned = frames[table][time.column].dt.tz_localize("UTC").dt.tz_convert(time.zone)
+                frames[table] = frames[table].assign(**{str(time.column): zoned})
+        # The types that strings were read as cannot be told from the frames any more.
+        worded = {table: self.database.worded[table] for table in now.types}
+        database = settled(before.under(self._said or now), frames, worded)
+        same_key = database.keys.get(now.items) == self.database.keys.get(now.items)
+        later = self._of(
+            database, self.ids if same_key or now.items not in database.keys else ids_of(database, {})
+        )
+        check_same_items(earlier.database, earlier.ids, database, later.ids)
+        return later
 
     def _captions(self, ids: Sequence[Any]) -> list[str]:
         own, worded = self._own_columns(), self.database.worded.get(self.database.items, {})
@@ -226,8 +266,8 @@ class Tables(Source):
         )
 
     def get_config(self) -> dict[str, Any]:
-        return {**config_of(self.database), "ids": self.ids}
+        return {"schema": self.schema, "tables": self.database.given, "ids": self.ids}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Tables:
-        return cls._of(database_of(config), config["ids"])
+        return cls._of(Database.of(config["schema"], config["tables"]), config["ids"])

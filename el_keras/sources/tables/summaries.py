@@ -17,8 +17,9 @@ from el_keras.linalg import ratio
 from el_keras.priors.columns import Table, as_numbers, rarity
 from el_keras.priors.points import Points
 from el_keras.sources.tables.bags import Bags
-from el_keras.sources.tables.database import TEXTS, Database
+from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.paths import Path, link_name
+from el_keras.sources.tables.schema import TEXTS
 from el_keras.words.tokens import tokenize
 
 _MOST_SCALING_ROWS = 50_000

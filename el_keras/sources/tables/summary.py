@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from el_keras.sources.tables.database import DANGLING, EMPTY, Database
-from el_keras.sources.tables.times import counts_in_dates
+from el_keras.sources.tables.database import Database
+from el_keras.sources.tables.matching import DANGLING, EMPTY
+from el_keras.sources.tables.schema import DATES, STEPS
 
-_KINDS = {"b": "numbers", "i": "numbers", "u": "numbers", "f": "numbers", "M": "dates"}
 _SHOWN = 8
 
 
@@ -21,10 +21,10 @@ def summary_of(database: Database) -> Iterator[str]:
             lost = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
             yield f"  {link} links to {link.target}" + (f"; the rows of {lost} keys are kept" if lost else "")
     if database.timed:
-        dated = counts_in_dates(database.frames, database.time_columns)
-        length = f"{database.horizon / 86_400:g} days" if dated else f"{database.horizon:g}"
-        waiting = f", and their outcomes after {length}" if database.horizon else ""
+        waiting = f", and their outcomes after {database.schema.horizon}" if database.horizon else ""
         yield f"Each item sees only the rows before its time{waiting}."
+        if database.zone:
+            yield f"Days and times without a zone are those of {database.zone}."
     elif database.times:
         yield "The items have no time, so each sees all rows."
 
@@ -42,18 +42,24 @@ def _about(database: Database, table: str) -> Iterator[str]:
             int(np.isnan(database.times[table]).sum()),
             ", which no item sees" if database.timed else "",
         )
-        time = database.time_columns.get(table) or "from the rows that it names"
-        yield f"time {time}" + (f", unknown in {gaps:,}{unseen}" if gaps else "")
+        time = database.schema.times[table]
+        assert time is not None
+        written = "" if time.encoding in (DATES, STEPS) else f" (as {time.encoding})"
+        yield f"time {time.column or 'from the rows that it names'}{written}" + (
+            f", unknown in {gaps:,}{unseen}" if gaps else ""
+        )
     elif database.timed and table not in database.implied:
         yield "no time, so every item sees it"
     by_kind: dict[str, list[str]] = {}
     for name in database.attributes(table):
-        kind = database.worded.get(table, {}).get(name) or _KINDS.get(frame[name].dtype.kind, "categories")
+        kind = database.schema.types[table][name]
         if table == database.items and name in database.outcomes:
             kind = "outcomes"
-        elif kind == "dates" and database.timed and table in database.times and table != database.items:
+        elif kind == DATES and database.timed and table in database.times and table != database.items:
             kind = "further dates, not used"
         by_kind.setdefault(kind, []).append(name)
+    if unused := database.schema.unused.get(table):
+        by_kind["not used"] = unused
     for kind, names in by_kind.items():
         yield f"{kind}: {', '.join(names[:_SHOWN])}" + (
             f" and {len(names) - _SHOWN:,} more" if names[_SHOWN:] else ""

@@ -1,0 +1,96 @@
+"""What is settled about related tables, apart from their rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+Names = tuple[str, ...]
+Place = tuple[str, Names]  # a table and some of its columns
+
+NUMBERS, DATES, CATEGORIES = "numbers", "dates", "categories"
+TEXTS, NAMES = "texts", "names"  # categories that count only by their words, and those that also do
+MONTHS, SECONDS, STEPS = "months", "seconds", "steps"
+
+
+class Time(NamedTuple):
+    """When the rows of a table came to be known. Without a column, with the event that each details."""
+
+    column: str | None = None
+    encoding: str = DATES  # or a format such as "%Y%m%d", a unit since 1970 such as "ms", or STEPS
+    zone: str | None = None
+
+
+class Horizon(NamedTuple):
+    length: float
+    unit: str  # MONTHS, SECONDS or STEPS
+
+    def __str__(self) -> str:
+        if self.unit == SECONDS:
+            return f"{self.length / 86_400:g} days"
+        return f"{self.length:g} months" if self.unit == MONTHS else f"{self.length:g}"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Each table's key, links and time, and each column's type and role.
+
+    The user's arguments are a schema too, in which nothing has a type yet. What has one is settled.
+    """
+
+    items: str
+    types: dict[str, dict[str, str]] = field(default_factory=dict)  # of the tables that were given
+    keys: dict[str, Names] = field(default_factory=dict)  # () says that there is none
+    links: dict[Place, Place | None] = field(default_factory=dict)  # a target's () stands for its key
+    times: dict[str, Time | None] = field(default_factory=dict)
+    unused: dict[str, list[str]] = field(default_factory=dict)  # ids of nothing, and what tells the future
+    outcomes: list[str] = field(default_factory=list)  # the label's column is among them
+    horizon: Horizon | None = None
+    zone: str | None = None  # of the times that have none
+
+    @property
+    def references(self) -> dict[Place, Place]:
+        return {place: target for place, target in self.links.items() if target}
+
+    def is_outcome(self, table: str, column: str) -> bool:
+        return table == self.items and column in self.outcomes
+
+    def needed(self, table: str) -> list[str]:
+        """The columns that newer tables must have. The outcomes of today's items are not known yet."""
+        unused = self.unused.get(table, ())
+        return [name for name in self.types[table] if name not in unused and not self.is_outcome(table, name)]
+
+    def under(self, said: Schema) -> Schema:
+        """With what another says of new tables and columns, and of time. An outcome stays one."""
+        links = {
+            (table, columns): target
+            for (table, columns), target in said.links.items()
+            if not set(columns) <= set(self.types.get(table, ())) or (target and target[0] not in self.types)
+        }
+        return replace(
+            self,
+            keys={table: key for table, key in said.keys.items() if table not in self.types} | self.keys,
+            links=links | self.links,
+            times=self.times | said.times,
+            outcomes=list(dict.fromkeys(self.outcomes + said.outcomes)),
+            horizon=said.horizon or self.horizon,
+            zone=said.zone or self.zone,
+        )
+
+    def reached(self) -> set[str]:
+        """The tables that links connect to the items, in either direction."""
+        pairs = [{place[0], target[0]} for place, target in self.references.items()]
+        return connected(self.items, pairs)
+
+
+def connected(table: str, pairs: list[set[str]]) -> set[str]:
+    found, size = {table}, 0
+    while size < len(found):
+        size = len(found)
+        found.update(*[pair for pair in pairs if pair & found])
+    return found
+
+
+def spelled(table: str, columns: Names) -> str:
+    """As the arguments write it."""
+    return f"{table}.{','.join(columns)}"
