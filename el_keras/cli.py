@@ -141,7 +141,7 @@ def _add_tables(command: argparse.ArgumentParser) -> None:
 def _add_update(update: argparse.ArgumentParser) -> None:
     update.epilog = (
         "Give each source in full, as fit took it; one that no file gives stays as it was. Labels add to the "
-        "model's, and correct them."
+        "model's, and correct them; without a flag they come from the column that gave the fit's."
     )
     add = update.add_argument
     add("earlier", type=Path, metavar="model")

@@ -48,8 +48,21 @@ def run(options: Namespace) -> None:
         raise ValueError(f"{'--loss' if options.loss else 'A direction'} is for graphs, and needs --edges.")
     texts_alone = options.texts and not any(getattr(options, name) for name in _BEYOND_TEXTS)
     model, test, inputs_of = (_fit_texts if texts_alone else _fit_items)(options, inputs, settings)
+    remember_columns(model, inputs)
     say_scores(model, test, inputs_of, options.group_column or options.time_column)
     write_fit(options, model, inputs, inputs_of)
+
+
+def remember_columns(model: Any, inputs: Inputs) -> None:
+    """An update looks for new labels where these came from."""
+    tables, options = inputs.tables.values(), inputs.options
+    names = [table.name(at) for table in tables for at, role in table.roles.items() if role == "label"]
+    earlier = getattr(model, "label_columns_", {})
+    model.label_columns_ = {
+        "labels": list(dict.fromkeys(names)) or earlier.get("labels", []),
+        "group": options.group_column or earlier.get("group"),
+        "time": options.time_column or earlier.get("time"),
+    }
 
 
 def check_fit_outputs(options: Namespace, paths: list[Path]) -> None:

@@ -1,5 +1,6 @@
 """Reads later files as those of a model's fit were read, for `el-keras predict` and `el-keras update`."""
 
+from argparse import Namespace
 from collections.abc import Hashable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -9,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras.commands.inputs import Inputs, say
-from el_keras.commands.sources import Described, read_described
+from el_keras.commands.sources import Described, asked_kinds, read_described
 from el_keras.commands.tables import related_tables
 from el_keras.io.cells import composed, some
-from el_keras.io.nodes import Meanings
-from el_keras.learn.matching import check_sources
+from el_keras.io.nodes import IGNORED, Meanings
 from el_keras.persistence.schema import MEANINGS
 from el_keras.priors.columns import kind_of
 from el_keras.sources.features import Features
@@ -38,9 +38,8 @@ class Later:
 
     def __init__(self, model: Any, inputs: Inputs) -> None:
         self.inputs, self.options, self.known = inputs, inputs.options, by_name(model.ids_)
-        self.given = check_sources(getattr(model, "graph_or_losses", model.loss_))
-        self.sources = list(model._model.sources)
-        self._stored = getattr(model, "column_meanings_", {})
+        self.sources, self.given = list(model._model.sources), model._sources_now()
+        self.meanings = _meanings(model, self.options)
 
     def ids(self, names: Iterable[Any]) -> list[Any]:
         return [self.known.get(name, name) for name in map(str, names)]
@@ -55,9 +54,8 @@ class Later:
         ]
         return [Graph(graph.weights, self.ids(graph.ids)) for graph in found]
 
-    def tables(self) -> list[tuple[Features, Features, bool]]:
-        """Each table of the model's that --nodes, --texts or --vectors describe, with the rows of the files,
-        and whether those have only their numbers for ids."""
+    def tables(self) -> list[tuple[Features, Features]]:
+        """Each table of the model's that --nodes, --texts or --vectors describe, with the files' rows."""
         options, fitted = self.options, [each._table for each in self.sources if each._table is not None]
         texts = [str(name) for each in fitted for name in each.text]
         if options.texts and not texts:
@@ -68,19 +66,20 @@ class Later:
             )
         of_words = any("vectors" in each.settings.tables for each in fitted)  # the model holds those
         name, found = texts[0] if len(texts) == 1 else "text", []
-        for described in read_described(self.inputs, self._meanings(fitted), name, not of_words):
+        for described in read_described(self.inputs, self.meanings, name, not of_words):
             if not described.values.shape[1] and self.options.command == "update":  # it gives labels only
                 continue
             source, values = _fitted_like(described, fitted), described.values
             if isinstance(values, pd.DataFrame):
                 values = values.rename(columns={str(name): name for name in source.columns})
+            given = Features.unchecked(values, self.ids(described.ids))
+            given.text = [name for name in given.columns if self.meanings.kinds.get(str(name)) == TEXTS]
             try:
-                table = conformed(
-                    source, Features.unchecked(values, self.ids(described.ids)), options.allow_missing
-                )
+                table = conformed(source, given, options.allow_missing, self.meanings.growing)
             except ValueError as error:
                 raise ValueError(f"{some(map(str, described.paths))}: {error}") from None
-            found.append((source, table, described.numbered))
+            table._numbered = described.numbered
+            found.append((source, table))
         return found
 
     def related(self) -> list[Any] | None:
@@ -92,19 +91,29 @@ class Later:
             return [tables.with_ids(self.ids(tables.ids)) if each is like else each for each in self.given]
         return None
 
-    def _meanings(self, fitted: list[Features]) -> Meanings:
-        """Columns mean what they did in the fit, also if that was made in Python."""
-        kinds = {
-            str(name): TEXTS
-            if name in each.text
-            else BOOLEAN
-            if column.dtype.kind == "b"
-            else _KINDS[kind_of(column)]
-            for each in fitted
-            if each.headed
-            for name, column in each.table.items()
-        }
-        return replace(deepcopy(MEANINGS.restored(self._stored)), kinds=kinds, closed=True)
+
+def _meanings(model: Any, options: Namespace) -> Meanings:
+    """Columns mean what they did in the fit, also if that was made in Python.
+
+    An update takes new columns too, but only if the command's fit has said which are the labels' or ignored.
+    """
+    stored = deepcopy(MEANINGS.restored(getattr(model, "column_meanings_", {})))
+    growing, kinds = options.command == "update" and hasattr(model, "label_columns_"), {}
+    if growing:
+        left_out = [name for name, kind in stored.kinds.items() if kind == IGNORED]
+        kinds = dict.fromkeys([*left_out, *model.label_columns_["labels"]], IGNORED) | asked_kinds(options)
+        kinds |= dict.fromkeys(options.label_column, IGNORED)
+    for source in model._model.sources:
+        if source._table is not None and source._table.headed:
+            kinds |= {str(name): _kind(source._table, name) for name in source._table.columns}
+    return replace(stored, kinds=kinds, closed=True, growing=growing)
+
+
+def _kind(features: Features, name: Hashable) -> str:
+    if name in features.text:
+        return TEXTS
+    column = features.table[name]
+    return BOOLEAN if column.dtype.kind == "b" else _KINDS[kind_of(column)]
 
 
 def extended(model: Any, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
@@ -117,12 +126,12 @@ def extended(model: Any, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
     names: dict[str, Hashable] = later.known | {
         name: name for name in inputs.known if name not in later.known
     }
-    features = [table for _, table, _ in tables]
-    if not graphs and all(numbered for _, _, numbered in tables):
+    features = [table for _, table in tables]
+    if not graphs and all(table._numbered for table in features):
         # A row that shares only its number with a fitted item is an item of its own.
         others = {
             item
-            for own, table, _ in tables
+            for own, table in tables
             for item, new in zip(table.ids, differs(own, table), strict=True)
             if new
         }

@@ -1,5 +1,6 @@
 """From a command's files to the graphs and features that an estimator takes."""
 
+from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,17 +42,21 @@ class Sources:
     legend: list[str]  # which file is which, where the model's parts go by numbers
 
 
+def asked_kinds(options: Namespace) -> dict[str, str]:
+    return {
+        **dict.fromkeys(options.category_column, CATEGORIES),
+        **dict.fromkeys(options.text_column, TEXTS),
+        **dict.fromkeys(options.ignore_column, IGNORED),
+    }
+
+
 def read_sources(inputs: Inputs) -> Sources:
     options = inputs.options
     related = related_tables(inputs)
     if not (related or options.edges or options.nodes or options.texts or options.vectors):
         raise ValueError("There is nothing to learn from; give --edges, --nodes or --texts, or --tables.")
     graphs = [inputs.graph(path) for path in options.edges]
-    asked = {
-        **dict.fromkeys(options.category_column, CATEGORIES),
-        **dict.fromkeys(options.text_column, TEXTS),
-        **dict.fromkeys(options.ignore_column, IGNORED),
-    }
+    asked = asked_kinds(options)
     # The labels' column is never an attribute, even where another file gives the labels.
     meanings = Meanings(asked | dict.fromkeys(options.label_column, IGNORED))
     described = [each for each in read_described(inputs, meanings, "text", False) if each.values.shape[1]]
@@ -103,9 +108,11 @@ def _features(described: Described, meanings: Meanings, of_words: dict[str, Any]
     if kinds:
         table = table.astype({name: "category" for name, kind in kinds.items() if kind == CATEGORIES})
     try:
-        return Features(table, described.ids, text, **(of_words if text else {}))
+        features = Features(table, described.ids, text, **(of_words if text else {}))
     except ValueError as error:
         raise ValueError(f"{some(map(str, described.paths))}: {error}") from None
+    features._numbered = described.numbered
+    return features
 
 
 def read_described(

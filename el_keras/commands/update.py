@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from el_keras.commands.advice import load_tuned
-from el_keras.commands.fit import check_fit_outputs, write_fit
+from el_keras.commands.fit import check_fit_outputs, remember_columns, write_fit
 from el_keras.commands.holding_out import say_scores, structure_arguments
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import labels_from, over_outputs
@@ -17,7 +17,10 @@ from el_keras.commands.own_code import own_prior
 from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.cells import composed, some
+from el_keras.io.ids import ROW_NUMBERS
 from el_keras.learn.matching import items_of
+from el_keras.model.words import text_source
+from el_keras.persistence.schema import LABEL_COLUMNS, MEANINGS
 from el_keras.sources.new_rows import with_table
 
 _SOURCES = ("edges", "nodes", "texts", "vectors", "tables", "prior")
@@ -32,23 +35,44 @@ def run(options: Namespace) -> None:
     if not (options.labels or options.full or any(getattr(options, name) for name in _SOURCES)):
         raise ValueError("There is nothing new; give today's sources, --labels, or both.")
     model = load_tuned(options.earlier, options.encoder)
+    remembered = _recall_columns(model, options)
     of_texts = isinstance(model, TextEmbeddingClassifier)
     sources: Any
     sources, named = (_texts if of_texts else _sources)(model, inputs)
     inputs.known.update(dict.fromkeys(named))
-    labels = _labels(model, inputs, named) if options.labels or options.label_column else {}
+    found = any("label" in table.roles.values() for table in inputs.tables.values())
+    if remembered and not found:  # today's files may well lack the column
+        options.label_column = []
+    labels = _labels(model, inputs, named, remembered) if options.labels or options.label_column else {}
+    X, given = labels.get("X"), [labels.get(name) for name in ("y", "sample_weight", "groups", "time")]
     if of_texts and labels:
-        labels["X"] = sources.loc[labels["X"]]
-    model.verbose = True
-    X, given = labels.pop("X", None), [labels.get(name) for name in ("y", "sample_weight", "groups", "time")]
-    further = {} if of_texts else {"allow_missing": options.allow_missing}
+        X = sources.loc[X]
+    model.verbose, further = True, {} if of_texts else {"allow_missing": options.allow_missing}
     later = model._on_today(sources, X, given, gone=options.gone, full=options.full, **further)
+    if hasattr(later, "label_columns_"):
+        remember_columns(later, inputs)
     fitted = later._model
     how = "Fitted in full" if fitted.promised is None else "Updated"
-    say(f"{how}: {len(np.unique(fitted.labels.rows)):,} of {len(fitted.items):,} items are labelled")
+    before, now = (len(np.unique(each.labels.rows)) for each in (model._model, fitted))
+    say(f"{how}: {now:,} of {len(fitted.items):,} items are labelled, {before:,} before")
     say_scores(later, None, {}, options.group_column or options.time_column)
-    inputs_of = {name: sources.loc[item] for name, item in named.items()} if of_texts else by_name(later.ids_)
+    inputs_of = by_name(fitted.items.ids)
+    if of_texts:
+        inputs_of = dict(zip(inputs_of, text_source(fitted).texts, strict=True))
     write_fit(written, later, inputs, inputs_of)
+
+
+def _recall_columns(model: Any, options: Namespace) -> bool:
+    """Where no flag names a column, the fit's does. True if that is so for the labels."""
+    if not hasattr(model, "label_columns_"):
+        return False
+    LABEL_COLUMNS.check(columns := model.label_columns_, "label_columns_", {})
+    if not (options.group_column or options.time_column):
+        options.group_column, options.time_column = columns["group"], columns["time"]
+    if options.labels or options.label_column:
+        return False
+    options.label_column = list(columns["labels"])
+    return True
 
 
 def _texts(model: Any, inputs: Inputs) -> tuple[pd.Series, dict[str, Any]]:
@@ -56,11 +80,14 @@ def _texts(model: Any, inputs: Inputs) -> tuple[pd.Series, dict[str, Any]]:
     options = inputs.options
     if any(getattr(options, name) for name in _SOURCES if name not in ("texts", "vectors")):
         raise ValueError(f"{options.model} is a text model: it takes --texts, and no other source.")
-    known = by_name(model._advising.items.ids)
-    texts = dict(zip(known, model._model.sources[0].texts, strict=True))
-    texts = inputs.texts(options.texts).texts if options.texts else texts
+    known, numbered = by_name(model._advising.items.ids), False
+    texts = dict(zip(known, text_source(model._model).texts, strict=True))
+    if options.texts:
+        read = inputs.texts(options.texts)
+        texts, numbered = read.texts, ROW_NUMBERS in read.notes
     named, inputs.known_texts = {name: known.get(name, name) for name in texts}, texts
-    return pd.Series(list(texts.values()), pd.Index([*named.values()], tupleize_cols=False), object), named
+    index = pd.Index([*named.values()], name=None if numbered else "id", tupleize_cols=False)
+    return pd.Series(list(texts.values()), index, object), named
 
 
 def _sources(model: Any, inputs: Inputs) -> tuple[list[Any] | None, dict[str, Any]]:
@@ -68,17 +95,19 @@ def _sources(model: Any, inputs: Inputs) -> tuple[list[Any] | None, dict[str, An
     later, options = Later(model, inputs), inputs.options
     if not any(getattr(options, name) for name in _SOURCES):
         return None, later.known
-    listed = model._sources_now()
-    for at, source in enumerate(later.related() or ()):
-        listed[at] = listed[at] if source is later.given[at] else source
+    listed = later.related() or list(later.given)
     earlier = list(dict.fromkeys(each._graph for each in later.sources if each._graph is not None))
     if earlier and options.edges and len(options.edges) != len(earlier):
         raise ValueError(
             f"{options.model} has {len(earlier)} graphs; give --edges for each of them, in the order of "
             "the fit."
         )
-    graphs = dict(zip(earlier, later.graphs(earlier), strict=False))
-    tables = {own: with_table(own, table.table, table.ids) for own, table, _ in later.tables()}
+    graphs, tables = dict(zip(earlier, later.graphs(earlier), strict=False)), {}
+    for own, table in later.tables():  # with the encoders and the word vectors that the model holds
+        tables[own] = today = with_table(own, table.table, table.ids)
+        today.text, today._numbered = table.text, table._numbered
+    if later.meanings.growing:
+        model.column_meanings_ = MEANINGS.stored(later.meanings)
     priors, kept = [own_prior(name, list(later.known | inputs.known)) for name in options.prior], 0
     for at, source in enumerate(later.sources):
         if source._graph in graphs:
@@ -87,18 +116,20 @@ def _sources(model: Any, inputs: Inputs) -> tuple[list[Any] | None, dict[str, An
             listed[at] = tables[source._table]
         elif source._opaque and source._graph is None and priors:
             listed[at] = priors.pop(0)
-        else:
-            kept += source._graph is not None or source._table is not None
+        elif source._graph is not None or source._table is not None:
+            kept += 1
     if kept:
         inputs.say(f"Kept {kept} of the model's sources as they were, since no file gives them")
     return listed + priors, by_name(items_of(listed + priors).ids)
 
 
-def _labels(model: Any, inputs: Inputs, named: dict[str, Any]) -> dict[str, Any]:
+def _labels(model: Any, inputs: Inputs, named: dict[str, Any], may_be_empty: bool) -> dict[str, Any]:
     """The arguments of `update` that give labels."""
     kind, names = model._model.labels.kind, list(map(str, model._model.labels.names))
     inputs.options.classification |= kind not in (REGRESSION, MULTILABEL)
-    labels = labels_from(inputs, kind == REGRESSION)
+    labels = labels_from(inputs, kind == REGRESSION, or_none=may_be_empty)
+    if not labels.ids:
+        return {}
     if kind == MULTILABEL and set(labels.names or labels.y) <= set(names):
         labels = over_outputs(names, labels)
     elif kind == REGRESSION and len(names) > 1 and set(labels.names) == set(names):

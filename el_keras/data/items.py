@@ -223,8 +223,11 @@ def is_off_by_one(rows: Collection[Any], ids: Collection[Any], spelled: type = i
 
 
 def counts_rows(index: pd.Index) -> bool:
-    """Whether this is the index that pandas gives a table which has none."""
-    return index.name is None and index.equals(pd.RangeIndex(len(index)))
+    """Whether this is the index that pandas, or as text `read_nodes`, gives a table which has none."""
+    numbers = pd.RangeIndex(len(index))
+    if index.name is not None or index[:1].tolist() not in ([], [0], ["0"]):
+        return False
+    return index.equals(numbers) or index.tolist() == list(map(str, numbers))
 
 
 def is_missing(value: Any) -> bool:

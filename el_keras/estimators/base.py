@@ -69,6 +69,10 @@ class EmbeddingModel(Estimator):
         """For the fallbacks that new items need. An estimator at a fixed strength has none."""
         return Settings()
 
+    def _sources_now(self) -> list[Any]:
+        """The model's sources as a user gives them, with all that `extend` has brought."""
+        return [self.loss_]
+
     def _warn_of_unreachable(self) -> None:
         count = int(self.unreachable_.sum())
         if count:

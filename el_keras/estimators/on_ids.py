@@ -157,7 +157,6 @@ class TunedOnIds(Tuned, EmbeddingModel):
         return later
 
     def _sources_now(self) -> list[Any]:
-        """The model's sources, with all that `extend` has brought."""
         model = self._model
         if len(model.batch.rows):
             return [source._with(model.batch) for source in model.sources]

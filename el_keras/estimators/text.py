@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from el_keras import _checks
-from el_keras.data.items import Items
+from el_keras.data.items import Items, counts_rows
 from el_keras.data.labels import Labels, class_samples, in_order_of
 from el_keras.estimators.advice import Tuned
 from el_keras.estimators.base import ScoreClassifier, seed_of
@@ -346,6 +346,7 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
             )
             text_of = dict(zip(ids + new_ids, today + new, strict=True))
             source = self._later_source(list(text_of.values()), list(text_of))
+            source._numbered = sources is not None and counts_rows(sources.index)
             (source,), items, moved = followed(model, [own], [source], gone, allow_missing=False)
             rows, given = items.rows(new_ids), [in_order_of(new_ids, each) for each in given]
         else:

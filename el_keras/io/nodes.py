@@ -49,6 +49,7 @@ class Meanings:
         default_factory=list
     )  # what the columns mark, of each matrix made from lists
     closed: bool = False  # whether all other columns and members are to be ignored
+    growing: bool = False  # whether a closed table's other columns are read all the same
 
 
 @dataclass(frozen=True)
@@ -147,25 +148,28 @@ def read_node_file(
     given = {at: name for at, name in found if at is not None and at not in table.roles}
     ids = _ids(table, known, given, meanings)
     columns: dict[str, Any] = {}
+    adding = meanings.growing or not meanings.closed
     for at in (at for at in table.free if at in given or not table.is_leftover(at)):
         name = given.get(at, table.name(at))
         if labels is not None and at not in given and name in table.cells.roles.get("label", ()):
             continue  # the annotators' other answers are unknown for the items to predict
         earlier = spread_names(name, meanings.kinds) if meanings.closed and at not in given else []
-        if earlier or (at not in given and not meanings.closed and is_list_column(table, at)):
+        if earlier or (at not in given and adding and is_list_column(table, at)):
             if parts := spread(table, at, earlier):
                 table.roles[at] = "attribute"
                 meanings.kinds.update(dict.fromkeys(parts, NUMBERS))
                 columns |= parts
             continue
-        kind = meanings.kinds[name] if at in given else IGNORED if meanings.closed else _kind(table, at)
+        kind = meanings.kinds[name] if at in given else _kind(table, at) if adding else IGNORED
         if name in columns:
             raise ValueError(f"{file} has several columns named {name!r}; keep one.")
         if kind != IGNORED:
             table.roles[at], meanings.kinds[name] = "attribute", kind
             columns[name] = _values(table, at, name, meanings)
-    frame = pd.DataFrame(columns, range(len(ids))).set_axis(pd.Index(ids, name="id"))
-    return NodeFile(ids, frame, table.summary() + _about(frame, meanings), table)
+    notes = table.summary()
+    index = pd.Index(ids, name=None if ROW_NUMBERS in notes else "id")
+    frame = pd.DataFrame(columns, range(len(ids))).set_axis(index)
+    return NodeFile(ids, frame, notes + _about(frame, meanings), table)
 
 
 def _ids(table: Table, known: Collection[str], attributes: Collection[int], meanings: Meanings) -> list[str]:

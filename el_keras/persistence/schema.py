@@ -373,3 +373,6 @@ MEANINGS = Section(
     },
     Meanings,
 )
+
+# The attribute `label_columns_`: where the command found the labels, and their groups or times.
+LABEL_COLUMNS = Section({"labels": Each(TEXT), "group": TEXT.or_none(), "time": TEXT.or_none()})
