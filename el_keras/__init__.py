@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from el_keras import theory
     from el_keras.encoders.text_encoder import TextEncoder
     from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
+    from el_keras.estimators.tabular import TableEmbeddingClassifier, TableEmbeddingRegressor
     from el_keras.estimators.text import TextEmbeddingClassifier
     from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
     from el_keras.io.databases import read_tables
@@ -52,6 +53,8 @@ __all__ = [
     "Ordinal",
     "Prior",
     "Source",
+    "TableEmbeddingClassifier",
+    "TableEmbeddingRegressor",
     "Tables",
     "TextEmbeddingClassifier",
     "TextEncoder",
@@ -81,6 +84,7 @@ _HOMES = {
     "losses": ["LLE", "Context", "EmbeddingLoss", "Laplacian", "Mixture", "MultiWord", "Ordinal", "Transfer"],
     "estimators.learners": ["EmbeddingClassifier", "EmbeddingRegressor"],
     "estimators.tuned": ["EmbeddingClassifierCV", "EmbeddingRegressorCV"],
+    "estimators.tabular": ["TableEmbeddingClassifier", "TableEmbeddingRegressor"],
     "estimators.text": ["TextEmbeddingClassifier"],
     "io.databases": ["read_tables"],
     "io.graphs": ["read_graph"],

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from el_keras.commands.advice import check_tuned
+from el_keras.commands.advice import check_tuned, load_on_ids
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.new_items import by_name, extended
 from el_keras.commands.outputs import check_outputs, check_predictions_file
@@ -11,7 +11,6 @@ from el_keras.commands.predictions import prediction_columns
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.exports import check_table, write_table
 from el_keras.io.ids import read_ids
-from el_keras.persistence.model_file import load
 
 
 def run(options: Namespace) -> None:
@@ -19,7 +18,7 @@ def run(options: Namespace) -> None:
     check_outputs([options.model, *inputs.paths], [options.predictions])
     check_table(options.predictions)
     check_predictions_file(options.predictions)
-    model = load(options.model, encoder=options.encoder)
+    model = load_on_ids(options.model, options.encoder)
     if options.coverage is not None:
         check_tuned(model, options.model)
     items: dict[str, Any]  # what the model takes for each id: its own id, or the text

@@ -222,6 +222,13 @@ def is_off_by_one(rows: Collection[Any], ids: Collection[Any], spelled: type = i
     return all(item in rows or item == last for item in ids)
 
 
+def index_ids(size: int, *given: Any) -> list[Hashable] | None:
+    """The indexes of these Series or DataFrames one after another, if they name all `size` rows apart."""
+    indexes = [each.index for each in given if isinstance(each, pd.Series | pd.DataFrame)]
+    ids = [item for index in indexes for item in index.to_flat_index().dropna().tolist()]
+    return ids if len(set(ids)) == size else None
+
+
 def counts_rows(index: pd.Index) -> bool:
     """Whether this is the index that pandas, or as text `read_nodes`, gives a table which has none."""
     numbers = pd.RangeIndex(len(index))

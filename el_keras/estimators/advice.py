@@ -12,7 +12,7 @@ from sklearn import get_config
 
 from el_keras.data.items import Items
 from el_keras.data.labels import Labels
-from el_keras.estimators.base import Estimator
+from el_keras.estimators.base import Estimator, seed_of
 from el_keras.labelling.audit import audit
 from el_keras.labelling.report import Report
 from el_keras.learn.settings import Settings
@@ -25,7 +25,8 @@ class Tuned(Estimator):
     _trials_column = "loss"
 
     def _settings(self) -> Settings:
-        raise NotImplementedError
+        seed = seed_of(self.random_state)
+        return Settings(scoring=self.scoring, cv=self.cv, seed=seed, verbose=bool(self.verbose))
 
     def _labels(self, sources: Sequence[Any], rows: np.ndarray, y: Any, weights: Any) -> Labels:
         raise NotImplementedError
@@ -56,6 +57,14 @@ class Tuned(Estimator):
                 setattr(later, name, value)
         later._fitted = updated(self._model, sources, items, moved, labels, self._settings(), full)
         return later
+
+    @property
+    def shares_(self) -> pd.Series:
+        """How much each part of U counts, largest first, summing to 1. A part is named "source: way"."""
+        shares = self._model.shares
+        return pd.Series(shares.values(), list(map(str, shares)), name="share").sort_values(
+            ascending=False, kind="stable"
+        )
 
     @property
     def strength_(self) -> float:

@@ -202,8 +202,8 @@ class ScoreClassifier(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : sequence of ids, or of strings for a text model
-            The samples. An id must be one of `ids_`, and a text may be new.
+        X : sequence of ids; or texts or a table, for the estimators of those
+            The samples. An id must be one of `ids_`; a text or a row may be new.
         """
         model, rows = self._locate(X)
         scores = model.scores(rows)
@@ -216,8 +216,8 @@ class ScoreClassifier(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : sequence of ids, or of strings for a text model
-            The samples. An id must be one of `ids_`, and a text may be new.
+        X : sequence of ids; or texts or a table, for the estimators of those
+            The samples. An id must be one of `ids_`; a text or a row may be new.
         """
         model, rows = self._locate(X)
         codes = model.codes(model.scores(rows))
@@ -231,8 +231,8 @@ class ScoreClassifier(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : sequence of ids, or of strings for a text model
-            The samples. An id must be one of `ids_`, and a text may be new.
+        X : sequence of ids; or texts or a table, for the estimators of those
+            The samples. An id must be one of `ids_`; a text or a row may be new.
         """
         model, rows = self._locate(X)
         return model.probabilities(rows)
@@ -243,14 +243,14 @@ class ScoreClassifier(ClassifierMixin, Estimator):
         return tags
 
 
-class ScoreRegressor(RegressorMixin, EmbeddingModel):
+class ScoreRegressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
-        """The value of each id, or a row of values if y had columns.
+        """The value of each sample, or a row of values if y had columns.
 
         Parameters
         ----------
-        X : sequence of ids
-            Any of `ids_`; `extend` adds new ones.
+        X : sequence of ids, or a table for the estimator of that
+            Any of `ids_`, to which `extend` adds new ones; or any rows.
         """
         model, rows = self._locate(X)
         scores = model.scores(rows)

@@ -240,7 +240,7 @@ class EmbeddingClassifier(ScoreClassifier, EmbeddingModel):
         return self
 
 
-class EmbeddingRegressor(ScoreRegressor):
+class EmbeddingRegressor(ScoreRegressor, EmbeddingModel):
     """`EmbeddingClassifier` with the squared loss, for one or several real values an item.
 
     Parameters

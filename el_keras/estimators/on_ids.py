@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
@@ -11,7 +12,7 @@ from el_keras import _checks
 from el_keras.data.items import as_list
 from el_keras.data.labels import in_order_of
 from el_keras.estimators.advice import Tuned
-from el_keras.estimators.base import EmbeddingModel, seed_of
+from el_keras.estimators.base import EmbeddingModel
 from el_keras.estimators.learners import hidden_widths
 from el_keras.estimators.network import fit_network
 from el_keras.labelling.explain import Explanation, explain
@@ -36,9 +37,8 @@ class TunedOnIds(Tuned, EmbeddingModel):
         if strengths is not None:
             strengths = sorted((_checks.positive("A strength", each) for each in strengths), reverse=True)
             _checks.count("The number of strengths", len(strengths))
-        return Settings(
-            scoring=self.scoring,
-            cv=self.cv,
+        return replace(
+            super()._settings(),
             strengths=strengths,
             mix=bool(self.mix),
             surrogate=get_surrogate(self.surrogate),
@@ -47,8 +47,6 @@ class TunedOnIds(Tuned, EmbeddingModel):
             else _checks.count("embedding_dim", self.embedding_dim),
             hidden_layers=hidden,
             fit=fit_network if hidden else fit_linear,
-            seed=seed_of(self.random_state),
-            verbose=bool(self.verbose),
         )
 
     def _fit(self, X: Any, *given: Any) -> Self:
@@ -62,14 +60,6 @@ class TunedOnIds(Tuned, EmbeddingModel):
         self._fitted = learn(sources, items, labels, self._settings())
         self._warn_of_unreachable()
         return self
-
-    @property
-    def shares_(self) -> pd.Series:
-        """How much each part of U counts, largest first, summing to 1. A part is named "source: way"."""
-        shares = self._model.shares
-        return pd.Series(shares.values(), list(map(str, shares)), name="share").sort_values(
-            ascending=False, kind="stable"
-        )
 
     @property
     def best_params_(self) -> dict[str, Any]:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from el_keras import _checks
-from el_keras.data.items import Items, counts_rows
+from el_keras.data.items import Items, counts_rows, index_ids
 from el_keras.data.labels import Labels, class_samples, in_order_of
 from el_keras.estimators.advice import Tuned
-from el_keras.estimators.base import ScoreClassifier, seed_of
+from el_keras.estimators.base import ScoreClassifier
 from el_keras.labelling.audit import audit
 from el_keras.labelling.explain import Explanation
 from el_keras.labelling.explain_text import explain_text
@@ -158,7 +158,7 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
             y, sample_weight, groups, time = (
                 in_order_of(X.index, each) for each in (y, sample_weight, groups, time)
             )
-        source = self._source_of(texts, _ids_of(len(texts), X, unlabelled))
+        source = self._source_of(texts, index_ids(len(texts), X, unlabelled))
         labels = self._labels([source], np.arange(len(labelled)), y, sample_weight)
         model = learn([source], source.item_set, with_structure(labels, groups, time), self._settings())
         self._fitted = with_term_embedding(model)
@@ -171,8 +171,7 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
 
     def _settings(self) -> Settings:
         # A head would make the scores more than a sum over the terms and the texts.
-        seed = seed_of(self.random_state)
-        return Settings(scoring=self.scoring, cv=self.cv, head=False, seed=seed, verbose=bool(self.verbose))
+        return replace(super()._settings(), head=False)
 
     def _labels(self, sources: Sequence[Any], rows: np.ndarray, y: Any, weights: Any) -> Labels:
         return class_samples(rows, y, weights, self.class_weight, described_classes(sources), guess=True)
@@ -198,9 +197,7 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
     @property
     def shares_(self) -> dict[str, float]:
         """How much each part of U counts, summing to 1."""
-        return {
-            str(key): share for key, share in sorted(self._model.shares.items(), key=lambda pair: -pair[1])
-        }
+        return super().shares_.to_dict()
 
     def transform(self, X: Any) -> np.ndarray:
         """Each document's vector.
@@ -370,8 +367,3 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
         source = with_table(own, pd.DataFrame({own.text[0]: np.array(texts, object)}))
         source.item_set, source._numbered = Items(len(texts), ids), False
         return source
-
-
-def _ids_of(size: int, *given: Any) -> list[Any] | None:
-    ids = [item for texts in given if isinstance(texts, pd.Series) for item in texts.index.dropna().tolist()]
-    return ids if len(set(ids)) == size else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,9 @@ import pandas as pd
 
 from el_keras.labelling.explain import Explanation, Output, completed, explain, largest_first
 from el_keras.model.model import Model
-from el_keras.model.words import as_batch, term_embedding, with_texts
+from el_keras.model.words import as_rows, term_embedding, with_texts
+from el_keras.priors.new_items import Changed, NewItems
+from el_keras.sources.new_rows import with_table
 from el_keras.words.tokens import tokenize
 
 MOST_WORDS = 64  # a text is encoded again for each of its words, unless it has more
@@ -40,8 +43,9 @@ def _meaning_by_word(model: Model, text: str, output: Output) -> dict[str, float
     distinct = list(dict.fromkeys(tokens))
     if not terms or not 1 < len(distinct) <= MOST_WORDS:
         return {}
-    batch = as_batch(model, [" ".join(each for each in tokens if each != word) for word in [None, *distinct]])
-    new = batch.new_items(batch.rows)
+    table = as_rows(model, [" ".join(each for each in tokens if each != word) for word in [None, *distinct]])
+    ids: list[Hashable] = [Changed(row) for row in range(len(table))]
+    new = NewItems.unlinked(ids, model.items, [with_table(table, table.table, ids)])
     try:
         whole, *without = output(np.sum([term.at_new(new) for term in terms], axis=0))
     except LookupError:  # an encoder that looks vectors up knows only whole texts

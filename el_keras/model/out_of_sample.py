@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +10,10 @@ from scipy.sparse.csgraph import connected_components
 
 from el_keras.linalg import row_normalized
 from el_keras.model.model import Model, Placed
-from el_keras.priors.new_items import AtNew, NewItems, linked_columns
+from el_keras.priors.new_items import AtNew, Changed, NewItems, linked_columns
 from el_keras.sources.batch import Batch
+from el_keras.sources.features import Features
+from el_keras.sources.new_rows import with_table
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,13 @@ class OutOfSample:
             return informed
         components = connected_components(new.among, directed=False)[1]
         return np.isin(components, components[informed])
+
+
+def with_new_rows(model: Model, table: Features) -> Model:
+    """A model of one table, with these rows for its batch, under ids that no user has."""
+    ids: list[Hashable] = [Changed(row) for row in range(len(table))]
+    batch = Batch(model.batch.known, ids, tables=[with_table(table, table.table, ids)])
+    return replace(model, batch=batch).with_placed(OutOfSample.of(model, batch, batch.rows).placed())
 
 
 def _likeness(model: Model) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -13,14 +12,13 @@ from scipy import sparse
 
 from el_keras.losses.mixture import Mixture, parts_of, ridge_of
 from el_keras.model.model import Model
-from el_keras.model.out_of_sample import OutOfSample
+from el_keras.model.out_of_sample import with_new_rows
 from el_keras.model.predictor import Process, Term
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.mixture import PriorSum
-from el_keras.priors.new_items import Changed, NewItems
+from el_keras.priors.new_items import NewItems
 from el_keras.priors.terms import Spelled, Spelling, Terms
 from el_keras.priors.texts import Words, texts_in
-from el_keras.sources.batch import Batch
 from el_keras.sources.features import Features
 from el_keras.sources.text_parts import words_of
 from el_keras.sources.texts import Texts
@@ -66,11 +64,9 @@ def term_embedding(model: Model) -> TermEmbedding:
     return next(term for term in model.predictor.terms if isinstance(term, TermEmbedding))
 
 
-def as_batch(model: Model, texts: list[str]) -> Batch:
-    ids: list[Hashable] = [Changed(number) for number in range(len(texts))]  # no id of a user's is such
+def as_rows(model: Model, texts: list[str]) -> Features:
     (column,) = text_source(model).text
-    table = Features.unchecked(pd.DataFrame({column: np.array(texts, object)}), ids, [column])
-    return Batch(model.items, ids, tables=[table])
+    return Features.unchecked(pd.DataFrame({column: np.array(texts, object)}), text=[column])
 
 
 def with_texts(model: Model, texts: list[str]) -> tuple[Model, np.ndarray]:
@@ -78,9 +74,8 @@ def with_texts(model: Model, texts: list[str]) -> tuple[Model, np.ndarray]:
     row_of = ChainMap({}, text_source(model).row_of)
     unseen = [text for text in dict.fromkeys(texts) if text not in row_of]
     if unseen:
-        batch = as_batch(model, unseen)
-        row_of.update(zip(unseen, batch.rows.tolist(), strict=True))
-        model = replace(model, batch=batch).with_placed(OutOfSample.of(model, batch, batch.rows).placed())
+        model = with_new_rows(model, as_rows(model, unseen))
+        row_of.update(zip(unseen, model.batch.rows.tolist(), strict=True))
     return model, np.array([row_of[text] for text in texts], np.intp)
 
 

@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 
 from el_keras._atomic import PathLike, replacing
 from el_keras.encoders.checked import CheckedEncoder, as_encoder, hand_over
-from el_keras.estimators.base import EmbeddingModel
+from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.persistence import archive, custom, schema
 from el_keras.persistence.held_points import held_points, restore_points
 from el_keras.persistence.migrations import MIGRATIONS
@@ -95,7 +95,9 @@ def _content(estimator: Any) -> schema.Content:
     for parameter, value in parameters.items():
         parameters[parameter] = _storable(estimator, parameter, value)
     # A text model has no new items but texts, which its embedding of the terms scores.
-    models = [model, *(model.fallbacks or {}).values()] if isinstance(estimator, EmbeddingModel) else []
+    models = (
+        [] if isinstance(estimator, TextEmbeddingClassifier) else [model, *(model.fallbacks or {}).values()]
+    )
     content = schema.FILE.stored(
         {
             "estimator": name,

@@ -17,6 +17,7 @@ import numpy as np
 from el_keras.data.items import Items, is_missing
 from el_keras.data.labels import Labels
 from el_keras.estimators.learners import EmbeddingClassifier, EmbeddingRegressor
+from el_keras.estimators.tabular import TableEmbeddingClassifier, TableEmbeddingRegressor
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.nodes import Meanings
@@ -70,6 +71,8 @@ ESTIMATORS: dict[str, type] = {
     "EmbeddingRegressor": EmbeddingRegressor,
     "EmbeddingClassifierCV": EmbeddingClassifierCV,
     "EmbeddingRegressorCV": EmbeddingRegressorCV,
+    "TableEmbeddingClassifier": TableEmbeddingClassifier,
+    "TableEmbeddingRegressor": TableEmbeddingRegressor,
     "TextEmbeddingClassifier": TextEmbeddingClassifier,
 }
 

@@ -44,7 +44,7 @@ class Features(Source):
 
     Parameters
     ----------
-    table : DataFrame, array or SciPy sparse matrix
+    table : pandas or Polars DataFrame, array or SciPy sparse matrix
         A row for each item. A DataFrame may hold numbers, booleans, categories, dates and gaps. A column of
         pandas' type "category" is never read as anything else.
     ids : sequence of hashable, optional
@@ -107,6 +107,7 @@ class Features(Source):
 
     def _store(self, table: Any, ids: Any, text: Any, encoder: Any, by_index: bool = True) -> None:
         table = as_array(table) if hasattr(type(table), "detach") else table
+        table = table.to_pandas() if hasattr(table, "to_pandas") else table
         table = table.to_frame() if isinstance(table, pd.Series) else table
         self.headed = isinstance(table, pd.DataFrame)
         self._numbered = ids is None and (not self.headed or counts_rows(table.index))
