@@ -196,8 +196,12 @@ class TableEmbeddingRegressor(ScoreRegressor, TunedOnTable):
     ----------
     scoring : str or callable, default="r2"
         A scikit-learn scorer.
-    text, encoder, cv, random_state, verbose : optional
+    text, encoder, cv : optional
         As for `TableEmbeddingClassifier`.
+    random_state : int, RandomState or None, default=0
+        The same.
+    verbose : bool, default=False
+        The same.
 
     Examples
     --------

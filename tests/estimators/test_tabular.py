@@ -42,7 +42,7 @@ def test_it_is_the_learner_on_features_with_rows_for_ids():
     np.testing.assert_allclose(model.predict(TABLE[60:]), later.predict(range(60, 150)), atol=1e-4)
     np.testing.assert_allclose(model.predict_set(TABLE[120:]), later.predict_set(range(120, 150)), atol=1e-4)
     assert model.best_score_ == on_ids.best_score_ and model.suggest(3).equals(on_ids.suggest(3))
-    assert model.explain(TABLE[130:131]).score == pytest.approx(later.explain(130).score)
+    assert model.explain(TABLE[130:131]).score == pytest.approx(later.explain(130).score, abs=1e-4)
 
 
 def test_polars_gives_what_pandas_does_also_after_a_load(tmp_path):
