@@ -114,8 +114,7 @@ def _text_ids(tables: Tables, own: pd.DataFrame, like: Tables | None) -> list[st
         return shown(value) if _MIDNIGHT.search(earlier) else _MIDNIGHT.sub("", shown(value))
 
     subjects = subject_columns(database)
-    numbered = like and list(map(str, like.ids)) == list(map(str, range(len(like))))
-    if database.items in database.keys or not subjects or numbered:
+    if database.items in database.keys or not subjects or (like and like._numbered):
         rows = [each if isinstance(each, tuple) else (each,) for each in tables.ids]
         return [_BETWEEN.join(map(written, row)) for row in rows]
     cells = zip(*(_values(own[name]) for name in subjects), strict=True)

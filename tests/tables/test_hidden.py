@@ -147,7 +147,8 @@ def test_the_labels_column_stays_hidden_after_corrections(coins):
     asks, flips = coins
     source = el.Tables({"asks": asks.assign(left=flips)}, "asks", horizon="30 days")
     model = el.EmbeddingClassifierCV(source).fit(range(200), flips)
-    assert model.update(X=[7], y=[1 - flips[7]]).refit().best_score_ < 0.7
+    later = model.update(X=range(40), y=1 - flips[:40])
+    assert later.refit().best_score_ < 0.7 and later.update(source).refit().best_score_ < 0.7
 
 
 def test_newer_tables_are_read_by_the_earlier_schema_and_only_what_is_new_is_inferred(coins):
@@ -172,8 +173,16 @@ def test_newer_tables_are_read_by_the_earlier_schema_and_only_what_is_new_is_inf
         .isna()
         .all()
     )
-    with pytest.raises(ValueError, match="labels would move"):
-        el.Tables({"asks": asks[::-1].reset_index(drop=True)}, "asks")._after(earlier, False)
+
+
+def test_labels_follow_their_rows_when_the_ids_are_row_numbers(coins):
+    asks = coins[0]
+    truth = (asks["x"] > 0).to_numpy()
+    asks = asks.assign(x=asks["x"] + np.random.default_rng(1).normal(0, 0.3, 200))
+    source = el.Tables({"asks": asks}, "asks", horizon="30 days")
+    model = el.EmbeddingClassifierCV(source).fit(range(160), truth[:160])
+    later = model.update(source.with_tables({"asks": asks[::-1].reset_index(drop=True)}))
+    assert later.score(range(40), truth[::-1][:40]) > 0.8
 
 
 def test_a_stored_model_has_the_schema(coins, tmp_path):

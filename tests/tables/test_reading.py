@@ -309,6 +309,36 @@ def test_large_keys_with_gaps_stay_exact_in_parquet(tmp_path):
     assert values(read_stored(tmp_path, "pets").frames["pets"]["owner"]) == [LARGE + 1, None]
 
 
+def test_untidy_names_that_declare_nothing_give_true_predictions(url, shop, tmp_path):
+    tables = shop(2, 120)[0]
+    asked, orders = tables["questions"], tables["orders"]
+
+    def mail(numbers):
+        return numbers.map("p{}@example.org".format)
+
+    rows = {
+        "stg_Kunden": {"town": tables["customers"]["town"], "mail": mail(tables["customers"]["customer_id"])},
+        "raw sales": {
+            "BUYER": mail(orders["customer_id"]).str.upper(),
+            "dt": orders["date"].dt.strftime("%Y%m%d").astype(int),
+        },
+        "tmp_q": {
+            "who": mail(asked["customer_id"]),
+            "Stichtag": asked["date"],
+            "weg": asked["gone"].map({True: "ja", False: "nein"})[:480],
+        },
+    }
+    with sql.create_engine(url, poolclass=sql.NullPool).begin() as connection:
+        for name, columns in rows.items():
+            pd.DataFrame(columns).to_sql(name, connection, index=False)
+    address, out = url.render_as_string(hide_password=False), tmp_path / "out.csv"
+    flags = ["--items", "tmp_q", "--label-column", "weg", "--horizon", "2 months"]
+    assert main(["fit", "--tables", address, *flags, "--predictions", str(out)]) == 0
+    later = asked[480:]
+    found = pd.read_csv(out, index_col="id")["label"][mail(later["customer_id"]) + "|2024-01-26"]
+    assert ((found == "ja").to_numpy() == later["gone"]).mean() > 0.8
+
+
 def test_a_connection_only_reads(postgres):
     with sql.create_engine(postgres, poolclass=sql.NullPool).begin() as connection:
         connection.exec_driver_sql(

@@ -231,6 +231,21 @@ def test_a_usual_schema_is_read_without_a_question(make, arguments, times, unuse
     assert source.with_tables(tables).schema == source.schema
 
 
+def test_the_day_of_an_export_or_of_a_last_row_times_no_item():
+    tables = sakila(Draw())[0]
+    del tables["asks"]
+    last = tables["rental"].groupby("customer_id")["rental_date"].max()
+    tables["customer"]["last_seen"] = last.to_numpy()
+    assert not el.Tables(tables, "customer").database.timed
+
+
+def test_arrow_types_and_categories_of_dates_give_the_same_links_and_times():
+    tables = northwind(Draw())[0]
+    others = {name: frame.convert_dtypes(dtype_backend="pyarrow") for name, frame in tables.items()}
+    others["asks"] = tables["asks"].astype("category")
+    assert el.Tables(others, "asks").schema == el.Tables(tables, "asks").schema
+
+
 def test_one_error_lists_every_doubt_and_its_answers_work():
     draw = Draw()
     tables = frames(

@@ -72,11 +72,13 @@ def _typed(column: pd.Series, key: bool, kind: str | None) -> tuple[pd.Series, s
         column = column.dt.to_timestamp()
     if column.dtype.kind == "c":
         raise TypeError
-    if column.dtype == "category" and kind in (NUMBERS, DATES):
+    if column.dtype == "category" and (
+        kind in (NUMBERS, DATES) or (not kind and column.cat.categories.dtype.kind == "M")
+    ):
         column = column.astype(object)
     if column.dtype == "category" or kind in (CATEGORIES, NAMES, TEXTS):
         return _sorted_categories(column), kind or CATEGORIES
-    if column.dtype.kind == "O":
+    if column.dtype.kind not in "biufmM":
         # All that follows is done once for each distinct value.
         codes, values = pd.factorize(column)
         distinct = pd.Series(np.asarray(values, dtype=object), dtype=object, name=column.name)

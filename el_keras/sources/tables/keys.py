@@ -294,10 +294,10 @@ class Linker:
             table, name = column
             like_key = bool(stem(name)) and not self._is_key(column)
             doubtful = []
-            for each in sorted(found, key=lambda each: (-each.named, -each.fit.span)):
+            for each in sorted(found, key=lambda each: (each.table == table, -each.named, -each.fit.span)):
                 fills = each.fit.span >= MOST and each.fit.matches > 1
                 if each.table not in joined[table]:
-                    whole = each.fit.span >= ALL or not self._values[column].unique
+                    whole = each.fit.span >= 1 or not self._values[column].unique
                     likely = like_key or each.named or (fills and whole)
                 else:
                     unlinked = {table, each.table} not in pairs and table != each.table

@@ -17,7 +17,7 @@ from el_keras.sources.source import Size, Source, Times
 from el_keras.sources.tables.arguments import said_schema
 from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.frames import as_frame
-from el_keras.sources.tables.ids import check_same_items, ids_of, index_keys
+from el_keras.sources.tables.ids import ids_of, index_keys, subject_columns
 from el_keras.sources.tables.outcomes import check_horizon, with_labels_hidden
 from el_keras.sources.tables.schema import DATES, TEXTS, Schema
 from el_keras.sources.tables.settling import settled
@@ -230,12 +230,23 @@ class Tables(Source):
         # The types that strings were read as cannot be told from the frames any more.
         worded = {table: self.database.worded[table] for table in now.types}
         database = settled(before.under(self._said or now), frames, worded)
-        same_key = database.keys.get(now.items) == self.database.keys.get(now.items)
-        later = self._of(
-            database, self.ids if same_key or now.items not in database.keys else ids_of(database, {})
+        key = database.keys.get(now.items)
+        return self._of(
+            database, ids_of(database, {}) if key not in (None, now.keys.get(now.items)) else self.ids
         )
-        check_same_items(earlier.database, earlier.ids, database, later.ids)
-        return later
+
+    @property
+    def _numbered(self) -> bool:  # type: ignore[override]
+        keyless = self.database.items not in self.database.keys
+        return keyless and all(str(item) == str(row) for row, item in enumerate(self.ids))
+
+    def _contents(self) -> pd.DataFrame:
+        """What each item names and its time; where those repeat, its attributes too."""
+        own = self.database.frames[self.database.items]
+        subjects = own[subject_columns(self.database)].astype("category")
+        if subjects.empty or subjects.duplicated().any():
+            return subjects.join(self._own_columns())
+        return subjects
 
     def _captions(self, ids: Sequence[Any]) -> list[str]:
         own, worded = self._own_columns(), self.database.worded.get(self.database.items, {})

@@ -108,7 +108,7 @@ class Timer:
         return [
             name
             for name in self._free(table)
-            if not names.is_beginning(name) and frame[name].notna().any()
+            if name not in self._options[table] and not names.is_beginning(name) and frame[name].notna().any()
             if names.says_when(name, table, periods)
             or clocks.encoding_of(frame[name]) in clocks.SINCE_1970
             or clocks.mentions_years(frame[name])
@@ -150,9 +150,12 @@ class Timer:
         dates = [name for name in self._options[items] if not names.is_beginning(name)]
         so_far = self._so_far(items)
         for name in [name for name in dates if not (asked or names.is_own_time(name, items))]:
+            # The day of an export, or of each item's last row, leaves no later row to hide.
             after, stamps = self._lags(items, name, so_far), self._seconds(items, name)
-            if len(after) and after.max() <= 0 and np.nanmax(stamps) - np.nanmin(stamps) < clocks.DAY:
-                dates.remove(name)  # the day of an export, after which there is no row to hide
+            exported = np.nanmax(stamps) - np.nanmin(stamps) < clocks.DAY
+            is_last = np.sum(after > -clocks.DAY) >= 0.9 * np.sum(~np.isnan(stamps))
+            if len(after) and after.max() <= 0 and (exported or is_last):
+                dates.remove(name)
         if best := self._best(items, dates):
             plain = names.is_own_time(best[0], items)
             if not database.links:  # nothing but the item itself is seen
