@@ -101,7 +101,7 @@ def test_a_row_with_a_time_that_is_not_read_takes_none_from_its_order(shop, writ
         el.Tables(tables | {"lines": tables["lines"].assign(booked=written)}, "questions")
 
 
-@pytest.mark.parametrize("buyers", [25, 40])
+@pytest.mark.parametrize("buyers", [0, 25, 40])
 def test_a_table_with_one_later_row_for_a_member_is_no_table_of_members(coins, buyers):
     asks = coins[0]
     orders = pd.DataFrame({"member_id": range(buyers), "date": pd.date_range("2025-01-01", periods=buyers)})

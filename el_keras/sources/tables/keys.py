@@ -96,7 +96,8 @@ class Linker:
         return self.schema.keys.get(column[0]) == column[1:]
 
     def _is_filled_once(self, column: Column) -> bool:
-        return self._values[column].unique and not self.frames[column[0]][column[1]].hasnans
+        values = self._values[column]
+        return values.unique and len(values) > 0 and not self.frames[column[0]][column[1]].hasnans
 
     def _owners(self, name: str) -> list[str]:
         """The tables that a column is most plainly named after."""
@@ -129,7 +130,8 @@ class Linker:
             if name == frame.columns[0] or not self._is_dated_items(table)
         ]
         found = [name for name in unique if name in like_keys or self._is_filled_once((table, name))]
-        if found := found or (plain if needed else []) or first:
+        found = found or (plain if needed else []) or first
+        if found:
             self.schema.keys[table] = (found[0],)
 
     def _is_dated_items(self, table: str) -> bool:

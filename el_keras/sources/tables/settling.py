@@ -37,16 +37,19 @@ def settled(known: Schema, given: Frames, worded: Mapping[str, dict[str, str]] |
         raise ValueError(f"items names the table {schema.items!r}, which is not among {list(frames)}.")
     schema = _reached(schema)
     doubts = [text for table, text in linker.doubts if table in schema.types]
-    if faults := list(_faults_of_keys(schema, frames)):
+    faults = list(_faults_of_keys(schema, frames))
+    if faults:
         raise _refusal(doubts + faults)
     database = Database.of(*_with_numbers(schema, frames))
     doubts += filter(None, (_fault_of_link(link, database, known) for link in database.links))
 
     timer = Timer(known, database)
     database = _with_times(database, replace(database.schema, times=timer.infer()))
-    if doubts := doubts + timer.doubts or list(_faults_of_times(database)):
+    doubts = doubts + timer.doubts or list(_faults_of_times(database))
+    if doubts:
         raise _refusal(doubts)
-    if left_out := [table for table in given if table not in database.frames]:
+    left_out = [table for table in given if table not in database.frames]
+    if left_out:
         warnings.warn(
             f"No link reaches {', '.join(map(repr, left_out))} from the items, so nothing of that is used or "
             "stored. Name a link in links (--link) to use it.",

@@ -133,7 +133,8 @@ class Tables(Source):
             if name not in tables:
                 raise ValueError(f"The new tables lack {name!r}; they are {list(tables)}.")
             frame = as_frame(name, tables[name])
-            if absent := [each for each in self.schema.needed(name) if each not in frame]:
+            absent = [each for each in self.schema.needed(name) if each not in frame]
+            if absent:
                 raise ValueError(f"The new table {name!r} lacks the columns {absent[:8]}.")
             frames[name] = frame.reindex(columns=list(types))
         database = settled(self.schema, frames)

@@ -58,7 +58,8 @@ def _about(database: Database, table: str) -> Iterator[str]:
         elif kind == DATES and database.timed and table in database.times and table != database.items:
             kind = "further dates, not used"
         by_kind.setdefault(kind, []).append(name)
-    if unused := database.schema.unused.get(table):
+    unused = database.schema.unused.get(table)
+    if unused:
         by_kind["not used"] = unused
     for kind, names in by_kind.items():
         yield f"{kind}: {', '.join(names[:_SHOWN])}" + (

@@ -156,7 +156,8 @@ class Timer:
             is_last = np.sum(after > -clocks.DAY) >= 0.9 * np.sum(~np.isnan(stamps))
             if len(after) and after.max() <= 0 and (exported or is_last):
                 dates.remove(name)
-        if best := self._best(items, dates):
+        best = self._best(items, dates)
+        if best:
             plain = names.is_own_time(best[0], items)
             if not database.links:  # nothing but the item itself is seen
                 if len(best) == 1:
@@ -305,7 +306,8 @@ class Timer:
             text = (
                 f"Is {which} the time at which each item is asked about, so that it sees only earlier rows?"
             )
-            if below := self._below([table]):
+            below = self._below([table])
+            if below:
                 text += f" A row of {below[0]!r} that has no time is then as late as its item, and hidden."
         elif columns:
             text = f"Is {which} the time at which a row came to be known?"
