@@ -67,6 +67,13 @@ class Tuned(Estimator):
         )
 
     @property
+    def column_weights_(self) -> pd.Series:
+        """How a table's share is divided among its columns, largest first. Each is named "source: column"."""
+        selection = self._model.selection
+        weights = selection.weights[-1].by_column() if selection and selection.weights else {}
+        return pd.Series(weights, name="weight", dtype=float).sort_values(ascending=False, kind="stable")
+
+    @property
     def strength_(self) -> float:
         """The chosen rho."""
         return self._model.strength

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Blocks:
     values: np.ndarray
     variances: np.ndarray
     mean_correlations: np.ndarray  # each part's typical correlation between two different items
+    rows: np.ndarray
+    scaling: np.ndarray
 
     @classmethod
     def of(cls, parts: Sequence[Part], rows: np.ndarray, scaling: np.ndarray) -> Blocks:
@@ -32,7 +34,7 @@ class Blocks:
         """
         size, random = len(rows), np.random.default_rng(0)
         others = random.permutation(scaling)[: max(_SCALING_ITEMS - size, 0)]
-        rows = np.concatenate([rows, np.setdiff1d(others, rows)])
+        given, rows = rows, np.concatenate([rows, np.setdiff1d(others, rows)])
         sample = np.ix_(*[random.permutation(np.unique(rows, return_index=True)[1])[:_SCALING_ITEMS]] * 2)
         values = np.zeros((len(parts), size, size), np.float32)
         kept, variances, mean_correlations = list[Part](), list[float](), list[float]()
@@ -52,20 +54,48 @@ class Blocks:
                     f"A block of {part.prior!r} is no covariance: it must be positive semi-definite."
                 )
         if not kept:
-            return cls(parts[:1], values[:1], np.ones(1), np.ones(1))
-        return cls(kept, values[: len(kept)], np.array(variances), np.array(mean_correlations))
+            return cls(parts[:1], values[:1], np.ones(1), np.ones(1), given, scaling)
+        return cls(
+            kept, values[: len(kept)], np.array(variances), np.array(mean_correlations), given, scaling
+        )
+
+    def replaced(self, parts: Sequence[Part]) -> Blocks:
+        """With these parts for those of the same keys. `values` is overwritten, since a copy may be large."""
+        places = {part.key: place for place, part in enumerate(self.parts)}
+        parts = [part for part in parts if part.key in places]
+        if not parts:
+            return self
+        new = Blocks.of(parts, self.rows, self.scaling)
+        listed, variances, correlations = (
+            list(self.parts),
+            self.variances.copy(),
+            self.mean_correlations.copy(),
+        )
+        for number, part in enumerate(new.parts):
+            place = places[part.key]
+            listed[place], self.values[place] = part, new.values[number]
+            variances[place], correlations[place] = new.variances[number], new.mean_correlations[number]
+        return replace(self, parts=listed, variances=variances, mean_correlations=correlations)
 
     def expected(self, reach_penalty: float) -> np.ndarray:
-        """The parts' shares before any label is seen, on no particular scale."""
-        return np.array([part.expected for part in self.parts]) / self.mean_correlations**reach_penalty
+        """The parts' shares before they are learned, on no particular scale.
 
-    def among(self, positions: np.ndarray, room: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """The values of the parts `used` for some of the rows, written into `room`, which the folds share."""
-        if len(used) == len(self.values) and np.array_equal(positions, np.arange(self.values.shape[1])):
+        The parts of a table's kernel divide theirs as that kernel does.
+        """
+        expected = np.array([part.expected for part in self.parts]) / self.mean_correlations**reach_penalty
+        sizes = np.array([part.size for part in self.parts]) * self.variances
+        for source in {part.key.source for part in self.parts if part.size}:
+            own = (sizes > 0) & [part.key.source == source for part in self.parts]
+            expected[own] = expected[own].sum() * sizes[own] / sizes[own].sum()
+        return expected
+
+    def among(self, positions: np.ndarray, room: np.ndarray) -> np.ndarray:
+        """The values for some of the rows, written into `room`, which the folds share."""
+        if np.array_equal(positions, np.arange(len(self.rows))):
             return self.values
-        result = room[: len(used) * len(positions) ** 2].reshape(len(used), -1, len(positions))
-        for part, target in zip(used, result, strict=True):
-            submatrix(self.values[part], positions, positions, target)
+        result = room[: len(self.parts) * len(positions) ** 2].reshape(len(self.parts), -1, len(positions))
+        for block, target in zip(self.values, result, strict=True):
+            submatrix(block, positions, positions, target)
         return result
 
 

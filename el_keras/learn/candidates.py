@@ -116,18 +116,14 @@ def _propagated(parts: Sequence[Part], folds: Folds, plan: Plan) -> Candidate:
 def mixtures(parts: Parts, weighed: Sequence[Part], folds: Folds, plan: Plan) -> list[Candidate]:
     """One mixture of the parts that count; or without `mix`, the parts that count most, each alone."""
     mean = prior_mean(parts.meanings, folds.labels, plan.defaults)
-    blocks, (*by_fold, final) = learn_weights(parts, weighed, folds, mean, plan)
-    rows = folds.labels.rows if by_fold and plan.nests_folds else None
-    in_folds = [
-        [mixture(blocks, each, mean, rows, plan) for each in pruned(weights, blocks, plan)]
-        for weights in by_fold
-    ]
-    # The blocks are in single precision, and a small fit can afford better.
-    rows = rows if plan.precision is np.float32 else None
-    return [
-        replace(mixture(blocks, weights, mean, rows, plan), by_fold=[each[number] for each in in_folds])
-        for number, weights in enumerate(pruned(final, blocks, plan))
-    ]
+    count, found = len(folds.selection_rows), list[list[Candidate]]()
+    for blocks, weights in learn_weights(parts, weighed, folds, mean, plan):
+        # The blocks are in single precision, and a small final fit can afford better.
+        reused = count > 1 and plan.nests_folds and (len(found) < count or plan.precision is np.float32)
+        rows = folds.labels.rows if reused else None
+        found.append([mixture(blocks, each, mean, rows, plan) for each in pruned(weights, blocks, plan)])
+    *in_folds, finals = found
+    return [replace(each, by_fold=[own[number] for own in in_folds]) for number, each in enumerate(finals)]
 
 
 def mixture(

@@ -21,6 +21,10 @@ class Defaults:
     meaning: float = 30.0  # an encoder has learned from far more than the labels, so its parts start high
     inner_layers: float = 4.0  # they know a text's form, which most labels are not about, so they start low
 
+    # The weights of a table's columns. Their logarithms have a normal prior.
+    column_spread: float = 1.0  # narrower is better where all columns tell a little, wider where few do
+    column_steps: int = 10  # twice as many, of L-BFGS, gained nothing
+
     # The classes' names in the prior mean.
     names_weight: float = 0.55  # the labels' own slope is about twice that, but would let no label overrule
     names_doubt: float = 0.5  # the prior's spread of that slope
@@ -45,6 +49,8 @@ class Defaults:
     self_training_expected: float = 1.0
     self_training_pool: int = 1200  # unlabelled items; with many classes, 60 for each up to 5,000
     head_labels: int = 200  # the fewest for a head; 50 for each output if that is more
+    column_head_labels: int = 50  # the fewest for a head that sees a table's columns
+    column_head_expected: float = 1.0  # of that head, for classes, which often follow rules
     head_outputs: int = 20  # the most; each has trees of its own
     doubted_expected: float = -1.0  # of the head, the count ratios and a mixture of two losses
 

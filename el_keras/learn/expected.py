@@ -32,9 +32,7 @@ def expected_terms(parts: Sequence[Part]) -> list[tuple[float, Prior]]:
 
 def parts_without_labels(sources: Any) -> Parts:
     items = items_of(listed := check_sources(sources))
-    parts = Parts.of(prepared([as_source(each, items) for each in listed], items), items, Plan(len(items)))
-    parts.listed += parts.shortlisted(None)
-    return parts
+    return Parts.of(prepared([as_source(each, items) for each in listed], items), items, Plan(len(items)))
 
 
 def expected_loss(sources: Any) -> EmbeddingLoss:

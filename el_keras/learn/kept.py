@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -41,11 +40,6 @@ def kept_parts(kept: Selection, sources: Sequence[Source], items: Items, plan: P
         return variant if variant in given else next(iter(given))
 
     parts = Parts.of(sources, items, plan, choose)
-    for key, (number, name) in kept.shortlisted.items():
-        with suppress(LookupError):  # the later sources lack its columns
-            if (part := parts.shortlists[number].part(name)).key == key:
-                parts.listed.append(part)
-    parts.shortlists = []
     parts.supervised = parts.supervised if kept.supervised else None
     if not kept.others:
         keys = {key for each in kept.weights for key in each.shares}
@@ -98,7 +92,7 @@ def _folded(weights: Sequence[KernelWeights], folds: Folds, plan: Plan) -> tuple
     excluded = np.zeros(len(rows), bool)
     for number, (_, held) in zip(numbers, splits, strict=True):
         excluded[held] |= saw[number, held]
-    if plan.tries_head and not folds.users_splits:  # each fold costs a head, and these labels are enough
+    if plan.tries_head() and not folds.users_splits:  # each fold costs a head, and these labels are enough
         judged = np.cumsum([np.sum(~excluded[held]) for _, held in splits[::-1]])
         count = max(int(np.searchsorted(judged, enough)) + 1, 2)
         splits, numbers = splits[-count:], numbers[-count:]
@@ -117,4 +111,7 @@ def _mixtures(weights: Mapping[int, KernelWeights], parts: Parts, folds: Folds) 
     if not all(any(part.key in each.shares for part in blocks.parts) for each in weights.values()):
         raise Outdated
     mean = prior_mean(parts.meanings, folds.labels, plan.defaults)
-    return {number: mixture(blocks, each, mean, known, plan) for number, each in weights.items()}
+    return {
+        number: mixture(blocks.replaced(parts.weighted(each.columns)), each, mean, known, plan)
+        for number, each in weights.items()
+    }

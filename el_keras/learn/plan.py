@@ -159,9 +159,10 @@ class Plan(Settings):
     def self_training_pool(self) -> int:
         return int(np.clip(60 * self.outputs, self.defaults.self_training_pool, 5000))
 
-    @property
-    def tries_head(self) -> bool:
-        enough = self.labels >= self.defaults.head_labels * max(1, self.outputs / 4)
+    def tries_head(self, on_columns: bool = False) -> bool:
+        """Trees need far fewer labels on a table's own columns than on links or on main directions."""
+        fewest = self.defaults.head_labels * max(1, self.outputs / 4)
+        enough = self.labels >= (self.defaults.column_head_labels if on_columns else fewest)
         return (
             self.mix
             and self.additions

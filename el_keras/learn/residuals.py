@@ -17,6 +17,16 @@ from el_keras.linalg import invert
 from el_keras.losses.mixture import RIDGE
 
 
+def inverse_of(covariance: np.ndarray) -> np.ndarray:
+    """From its lower half. In single precision, unless rounding then leaves it singular."""
+    for precision in (np.float32, np.float64):
+        try:
+            return invert(covariance.T.astype(precision, order="C")).astype(np.float32, copy=False)
+        except ValueError:
+            continue
+    raise ValueError("A prior's block is no covariance: it must be positive semi-definite.")
+
+
 @dataclass(frozen=True)
 class Covariance:
     """G. Its terms are the parts' blocks, each with the mixture's ridge, and last the labels' noise."""
@@ -38,12 +48,7 @@ class Covariance:
 
     @cached_property
     def inverse(self) -> np.ndarray:
-        for precision in (np.float32, np.float64):
-            try:
-                return invert(self.matrix.astype(precision, copy=False)).astype(np.float32, copy=False)
-            except ValueError:
-                continue
-        raise ValueError("A prior's block is no covariance: it must be positive semi-definite.")
+        return inverse_of(self.matrix)
 
     @cached_property
     def dual(self) -> np.ndarray:

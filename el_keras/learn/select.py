@@ -125,11 +125,9 @@ def _selection(best: Candidate, candidates: Sequence[Candidate], blend: Blend, p
     )
     mixed = next(within, None)
     weights = [each.weights for each in [*mixed.by_fold, mixed] if each.weights] if mixed else []
-    keys = {key for each in weights for key in each.shares}
     return Selection(
         weights=weights,
         others=best is not mixed,
-        shortlisted={key: name for key, name in parts.picked.items() if key in keys},
         variants=parts.variants,
         self_training=any(addition.name == SELF_TRAINING for addition, _ in blend.weights),
         supervised=parts.supervised is not None and parts.supervised[0] in blend.trial.candidate.shares,

@@ -44,7 +44,7 @@ class Objective:
     def slopes(self, logarithms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and the Gauss-Newton approximation of the second derivatives."""
         labels, (*weights, slope) = self.labels, np.exp(logarithms)
-        standard, spread = _standardised(labels)
+        standard, spread = standardised(labels)
         own_noise = labels.weights.mean() / labels.weights
         covariance = Covariance(self.blocks, own_noise, np.array(weights), standard)
         held = self.held_out(covariance)
@@ -73,7 +73,7 @@ class Objective:
         return np.r_[gradient, by_slope], hessian
 
 
-def _standardised(labels: Labels) -> tuple[np.ndarray, float]:
+def standardised(labels: Labels) -> tuple[np.ndarray, float]:
     """The targets at unit variance; for classes also the one spread that they were divided by."""
     centred = (labels.targets - labels.mean) / labels.units[1]
     spreads = np.sqrt(np.mean(centred**2, axis=0 if labels.kind == REGRESSION else None))
@@ -90,7 +90,7 @@ def learn_shares(
 ) -> np.ndarray:
     """The parts' shares of the labels' variance, and last that of the noise. They sum to one.
 
-    `start` is such a result, to go on from; it is zero for a part that it lacked.
+    `start` is such a result, to go on from.
     """
     defaults = plan.defaults
     # A priori half of the variance is noise. The logarithms are centre + moves @ z, with Student's t for z.
@@ -102,7 +102,7 @@ def learn_shares(
     # A weight that starts too low has no slope to climb by, so the start is more even than the prior.
     logarithms = np.r_[np.log(np.sqrt(expected) / np.sqrt(expected).sum() / 2), centre[-2:]]
     if start is not None:
-        logarithms[:-1][start > 0] = np.log(start[start > 0])
+        logarithms[:-1] = np.log(start)
     for _ in range(plan.share_steps):
         gradient, hessian = objective.slopes(logarithms)
         precision = np.linalg.inv((moves * variances) @ moves.T)

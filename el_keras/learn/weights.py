@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from el_keras.learn.blocks import Blocks
+from el_keras.learn.column_weights import learn_columns
 from el_keras.learn.folds import Folds
 from el_keras.learn.plan import Plan
 from el_keras.learn.prior_mean import mean_factor
@@ -21,49 +22,58 @@ _SINGLE_PARTS = 3
 
 def learn_weights(
     parts: Parts, weighed: Sequence[Part], folds: Folds, mean: PriorMean | None, plan: Plan
-) -> tuple[Blocks, list[KernelWeights]]:
-    """The parts' blocks; and the weights of each fold, then the model's. Those may serve all folds alone."""
+) -> Iterator[tuple[Blocks, KernelWeights]]:
+    """The weights of each fold, then the model's, which may serve all folds alone.
+
+    Each comes with the parts' blocks under its columns' weights. Those hold only until the next.
+    """
     labels, final, forward = folds.labels, folds.final_selection_rows, folds.structure.by == "time"
     sets = [*folds.selection_rows, *([] if final is None else [final])]
     everyone = np.unique(np.concatenate(sets))
     positions = np.arange(len(labels.rows)) if plan.nests_folds else everyone
-    # Each set of labels picks its own further parts, so that no other label has a say in them.
-    picked = [parts.shortlisted(labels.take(chosen)) for chosen in sets]
-    further = {part.key: part for each in picked for part in each}
-    blocks = Blocks.of([*weighed, *further.values()], labels.rows[positions], plan.reference_rows)
-    expected = blocks.expected(plan.defaults.reach_penalty)
+    blocks = Blocks.of(weighed, labels.rows[positions], plan.reference_rows)
+    keys = [part.key for part in blocks.parts]
     families = np.unique([part.family for part in blocks.parts], return_inverse=True)[1]
     room = np.empty(len(blocks.parts) * max(map(len, sets)) ** 2, np.float32)
     found: list[KernelWeights] = []
-    for chosen, own in zip(sets, picked, strict=True):
-        left_out = further.keys() - {part.key for part in own}
-        used = np.flatnonzero([part.key not in left_out for part in blocks.parts])
-        keys, start = [blocks.parts[m].key for m in used.tolist()], None
-        if chosen is final:  # no label judges the final shares, so they may go on from those of the folds
-            average = _averaged(found)
-            start = np.array([*(average.shares.get(key, 0.0) for key in keys), average.noise])
+    for chosen in sets:
+        # No label judges the final weights, so they may go on from those of the folds.
+        earlier = _averaged(found) if chosen is final else None
         if forward:
             chosen = chosen[np.argsort(folds.units[chosen], kind="stable")]
-        known, values = labels.take(chosen), blocks.among(np.searchsorted(positions, chosen), room, used)
-        objective = Objective(values, known, folds.units[chosen], forward, plan.defaults.likelihood_weight)
-        fractions = learn_shares(objective, expected[used], families[used], plan, start)
+        known, units = labels.take(chosen), folds.units[chosen]
+        starts = earlier.columns if earlier else {}
+        columns = {
+            source: learn_columns(table, known, units, plan.defaults, starts.get(source))
+            for source, table in parts.tables.items()
+        }
+        blocks = blocks.replaced(parts.weighted(columns))
+        values = blocks.among(np.searchsorted(positions, chosen), room)
+        objective = Objective(values, known, units, forward, plan.defaults.likelihood_weight)
+        start = None if earlier is None else np.array([*earlier.shares.values(), earlier.noise])
+        expected = blocks.expected(plan.defaults.reach_penalty)
+        fractions = learn_shares(objective, expected, families, plan, start)
         weight = mean.weight * mean_factor(mean, known, values, fractions, plan.defaults) if mean else 0.0
         shares = dict(zip(keys, fractions[:-1].tolist(), strict=True))
-        found.append(KernelWeights(shares, float(fractions[-1]), np.unique(known.rows), weight))
-    if final is not None:
-        found[-1] = replace(found[-1], chosen_by=np.unique(labels.rows[everyone]))
-    elif len(found) > 1:
-        found.append(_averaged(found))
-    return blocks, found
+        chosen_by = np.unique(known.rows if earlier is None else labels.rows[everyone])
+        found.append(KernelWeights(shares, float(fractions[-1]), chosen_by, weight, columns))
+        yield blocks, found[-1]
+    if final is None and len(found) > 1:
+        average = _averaged(found)
+        yield blocks.replaced(parts.weighted(average.columns)), average
 
 
 def _averaged(weights: Sequence[KernelWeights]) -> KernelWeights:
-    keys = dict.fromkeys(key for each in weights for key in each.shares)
+    """The columns' weights take their geometric mean."""
     return KernelWeights(
-        {key: float(np.mean([each.shares.get(key, 0.0) for each in weights])) for key in keys},
+        {key: float(np.mean([each.shares[key] for each in weights])) for key in weights[0].shares},
         float(np.mean([each.noise for each in weights])),
         np.unique(np.concatenate([each.chosen_by for each in weights])),
         float(np.mean([each.mean_weight for each in weights])),
+        {
+            source: replace(own, logarithms=np.mean([each.columns[source].logarithms for each in weights], 0))
+            for source, own in weights[0].columns.items()
+        },
     )
 
 
@@ -79,6 +89,8 @@ def pruned(weights: KernelWeights, blocks: Blocks, plan: Plan) -> list[KernelWei
         costs = np.array([part.prior.column_cost for part in blocks.parts])
         if shares[costs > 0].sum() < plan.least_share_at(costs.max()) * shares.sum():
             least[costs > 0] = np.inf
+        if not plan.classes:  # a table's linear part costs little, and widens the intervals far from the data
+            least[[bool(part.size) and not part.prior.needs_blocks for part in blocks.parts]] = 0
         sets = [np.flatnonzero(shares >= np.minimum(least, shares.max()))]
     else:
         sets = list(np.argsort(-shares, kind="stable")[:_SINGLE_PARTS, None])

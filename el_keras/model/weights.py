@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from el_keras.sources.parts import Key
+from el_keras.sources.table_kernel import ColumnWeights
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,16 @@ class KernelWeights:
     noise: float
     chosen_by: np.ndarray  # the rows of the items whose labels they were learned from
     mean_weight: float = 0.0  # of the prior mean
+    columns: dict[str, ColumnWeights] = field(default_factory=dict)  # by the source that is a table
+
+    def by_column(self) -> dict[str, float]:
+        """Each table's share, divided as the weights of its inputs are."""
+        found: dict[str, float] = {}
+        for source, own in self.columns.items():
+            share = sum(self.shares.get(Key(source, how), 0.0) for how in ("linear", "radial"))
+            weights = share * softmax(own.logarithms[: len(own.names)])
+            found |= dict(zip((f"{source}: {name}" for name in own.names), weights.tolist(), strict=True))
+        return found
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,6 @@ class Selection:
 
     weights: list[KernelWeights]  # those of the folds, and last the model's; none if no blocks gave any
     others: bool  # whether U had a loss whose shares no blocks gave; those are tried again
-    shortlisted: dict[Key, tuple[int, Hashable]]  # the number of such a part's shortlist, and its name there
     variants: list[Hashable]
     self_training: bool
     supervised: bool  # whether a part that is made from the labels had a share

@@ -48,6 +48,7 @@ from el_keras.persistence.related_tables import TABLES, TABLES_OF_VERSION_4, Tab
 from el_keras.persistence.similarity import Similarity
 from el_keras.priors.attributes import Columns, Directions, Reduced
 from el_keras.priors.base import Mapped, Prior
+from el_keras.priors.column_kernel import ColumnKernel, NamedColumns, OneHot, Weighted
 from el_keras.priors.diffusion import Diffusion, Walks
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.links import Links
@@ -99,6 +100,7 @@ SPARSE = Value(sparse.csr_array).must(
 )
 _VIEW: dict[str, Field] = {"view": Value(View)}
 _DESCRIBED: dict[str, Field] = {"features": Value(Features), "items": Value(Items)}
+_WEIGHTED: dict[str, Field] = {"view": Value(NamedColumns), "weights": Array("f", "inputs")}
 _COLUMN = {**_DESCRIBED, "column": ANY}
 _COUNT = WHOLE.or_none()
 _GRAPH: dict[str, Field] = {"graph": Value(Graph), "ridge": NUMBER}
@@ -181,6 +183,12 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
             "distance": NUMBER.if_absent(None),
         },
     ),
+    "NamedColumns": (
+        NamedColumns,
+        {**_VIEW, "columns": Value(list), "aspects": Each(TEXT), "levels": Array("i", "categories")},
+    ),
+    "Weighted": (Weighted, _WEIGHTED),
+    "OneHot": (OneHot, {"view": Value(NamedColumns), "kept": Array("i", "kept")}),
     "Directions": (Directions, _VIEW),
     "Reduced": (
         Reduced,
@@ -200,6 +208,7 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     # Priors.
     "Linear": (Linear, _VIEW),
     "Radial": (Radial, {**_VIEW, "sharpness": POSITIVE}),
+    "ColumnKernel": (ColumnKernel, {**_WEIGHTED, "rates": Array("f", "rates"), "sizes": Array("f", "sizes")}),
     "Diffusion": (Diffusion, {"links": Value(Links), "alpha": NUMBER, "steps": WHOLE}),
     "Walks": (Walks, {"links": Value(Links), "alpha": NUMBER, "steps": WHOLE}),
     "LowRank": (LowRank, {"prior": _PRIOR, "rank": WHOLE, "among": Array("i", "among").if_absent(None)}),

@@ -43,6 +43,7 @@ from el_keras.persistence.fields import (
     WHOLE,
     Apart,
     Array,
+    ByName,
     Each,
     Field,
     Keyed,
@@ -63,6 +64,7 @@ from el_keras.sources.batch import Batch
 from el_keras.sources.features import Features
 from el_keras.sources.parts import Key
 from el_keras.sources.source import Source
+from el_keras.sources.table_kernel import TERMS, ColumnWeights
 
 Content = dict[str, Any]
 
@@ -138,6 +140,7 @@ _HEAD = {
     "nodes": Each(_TREES, "outputs"),
     "scale": Array("f", "outputs"),
     "offset": Array("f", "outputs"),
+    "one_against_rest": FLAG.if_absent(True),
 }
 
 
@@ -251,16 +254,20 @@ _VALIDATION = {
 # What an update keeps.
 _KEY = Section({"source": TEXT, "kernel": TEXT, "graph": TEXT, "title": TEXT}, Key)
 _SHARES = Keyed(Pair(_KEY, NUMBER))
+_COLUMN_WEIGHTS = Apart({"names": Each(TEXT), "logarithms": Array("f", "learned")}, ColumnWeights).must(
+    "have a number for each name and term",
+    lambda own: len(own["logarithms"]) == len(own["names"]) + len(TERMS),
+)
 _WEIGHTS = {
     "shares": _SHARES,
     "noise": NUMBER,
     "chosen_by": Array("i", "chosen", indexes="known"),
     "mean_weight": NUMBER,
+    "columns": ByName(_COLUMN_WEIGHTS).if_absent({}),
 }
 _SELECTION = {
     "weights": Each(Apart(_WEIGHTS, KernelWeights, shared=("known",))),
     "others": FLAG,
-    "shortlisted": Keyed(Pair(_KEY, Pair(WHOLE, ANY))),
     "variants": Value(list),
     "self_training": FLAG,
     "supervised": FLAG,

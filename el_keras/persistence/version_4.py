@@ -242,7 +242,6 @@ def _selection(kept: Content, key_of: dict[str, Content], items: Items) -> Conte
         )
     return {
         "weights": weights,
-        "shortlisted": [(key_of[title], name) for title, name in kept["keys"].items()],
         "self_training": "self-training" in kept["additions"],
         "supervised": bool(set(kept["additions"]) - {"self-training", "head"}),
         **{name: kept[name] for name in ("others", "variants", "items", "labels")},

@@ -19,10 +19,13 @@ from el_keras.linalg import reciprocal
 Coordinates = tuple[np.ndarray | None, sparse.csr_array | None]
 
 WIDE = 32  # more columns of one kind than this are also taken together, as counts or as a vector
+EMPTY, AS_CATEGORIES = "is empty", "as categories"
+_FEWEST_CODES = 5  # fewer values are told apart as numbers
 _QUANTILES = 201
 _MOST_ROWS = 20_000  # that give the centre of vectors
+_FARTHEST = 10.0  # standard deviations over which a trend carries on; a cell beyond may well be a slip
 _DAY = 86_400.0
-_CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+_CYCLES = {_DAY: "day", 7 * _DAY: "week", 365.2425 * _DAY: "year"}
 
 
 class Group(Protocol):
@@ -92,9 +95,11 @@ class _Numbers:
             self.mean, self.spread = (seen / self.unit).mean(), (seen / self.unit).std()
             self.centre = self._raw(seen).mean()
 
+    def standardised(self, values: np.ndarray, farthest: float) -> np.ndarray:
+        return np.clip((values / self.unit - self.mean) / self.spread, -farthest, farthest)
+
     def _raw(self, values: np.ndarray) -> np.ndarray:
-        standard = np.clip((values / self.unit - self.mean) / self.spread, -4, 4)
-        return (np.interp(values, self.knots, self.ranks) + standard) / 2
+        return (np.interp(values, self.knots, self.ranks) + self.standardised(values, 4)) / 2
 
     def encode(self, values: np.ndarray) -> list[np.ndarray]:
         scaled = [np.nan_to_num(self._raw(values) - self.centre)] if self.varies else []
@@ -136,20 +141,58 @@ class Table:
             turns = [2 * np.pi * values / cycle for cycle in self._cycles[column]]
             waves = [np.nan_to_num(wave(turn)) for turn in turns for wave in (np.sin, np.cos)]
             dense += [each.astype(np.float32) for each in numbers.encode(values) + waves]
-        thin = [sparse.csr_array((len(table), 0))]
-        for column, categories in self._categories.items():
-            codes = categories.get_indexer(as_categories(table[column]))
-            rows = np.flatnonzero(codes >= 0)
-            thin.append(
-                sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(table), len(categories)))
-            )
-        return np.column_stack(dense), sparse.hstack(thin, format="csr")
+        thin = [_one_hot(as_categories(table[column]), levels) for column, levels in self._categories.items()]
+        return np.column_stack(dense), sparse.hstack([sparse.csr_array((len(table), 0)), *thin], format="csr")
 
 
 class Codes(Table):
-    """Whole numbers that are categories, such as the number of a shop."""
+    """Whole numbers as categories. Only model files up to version 4 have this group."""
 
     _kind_of = staticmethod(lambda column: "category")
+
+
+class Inputs(Table):
+    """A table as `NamedColumns` reads it: its coordinates, then the same with the numbers' own values.
+
+    Whole numbers that repeat are categories too, since they may be codes, such as the number of a shop.
+    """
+
+    def __init__(self, table: Any, columns: Sequence[Hashable]) -> None:
+        super().__init__(table := frame_of(table, columns), columns)
+        self.inputs: list[tuple[Hashable, str]] = []  # each with its column and its aspect
+        self._codes: dict[Hashable, pd.Index] = {}
+        for column, numbers in self._numbers.items():
+            if numbers.varies:
+                self.inputs.append((column, ""))
+            if numbers.gaps:
+                self.inputs.append((column, EMPTY))
+            for cycle in self._cycles[column]:
+                self.inputs += [(column, f"in the {_CYCLES[cycle]}, {wave}") for wave in ("sine", "cosine")]
+            if numbers.varies and self._kinds[column] == "number" and not np.any(numbers.knots % 1):
+                counts = pd.Series(as_numbers(table[column])).value_counts(sort=False)
+                if _FEWEST_CODES <= len(counts) <= len(table) / 2:
+                    self._codes[column] = counts.index[counts > 1]
+        self.inputs += [(column, "") for column in self._categories]
+        self.inputs += [(column, AS_CATEGORIES) for column in self._codes]
+        self.levels = np.array([*map(len, [*self._categories.values(), *self._codes.values()])], np.intp)
+
+    def encode(self, table: Any) -> Coordinates:
+        table = frame_of(table, self.columns)
+        dense, thin = super().encode(table)
+        assert dense is not None
+        both = np.hstack([dense, dense])
+        for place, (column, aspect) in enumerate(self.inputs[: dense.shape[1]], dense.shape[1]):
+            if not aspect:
+                values = as_numbers(table[column], self._kinds[column])
+                both[:, place] = np.nan_to_num(self._numbers[column].standardised(values, _FARTHEST))
+        codes = [_one_hot(as_numbers(table[column]), levels) for column, levels in self._codes.items()]
+        return both, sparse.hstack([thin, *codes], format="csr")
+
+
+def _one_hot(cells: Any, levels: pd.Index) -> sparse.csr_array:
+    codes = levels.get_indexer(cells)
+    rows = np.flatnonzero(codes >= 0)
+    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), len(levels)))
 
 
 class Counts:
@@ -218,6 +261,7 @@ class Sizes:
 
 GROUPS: dict[str, Callable[[Any, Sequence[Hashable]], Group]] = {
     "table": Table,
+    "inputs": Inputs,
     "codes": Codes,
     "counts": Counts,
     "vectors": Vectors,

@@ -12,7 +12,7 @@ from scipy import sparse
 from el_keras import _checks
 from el_keras._memory import chunks
 from el_keras.backend.elementwise import add_scaled, radial_exponents
-from el_keras.backend.products import multiply, multiply_dense
+from el_keras.backend.products import multiply, multiply_dense, multiply_precisely
 from el_keras.priors.base import IN_CACHE, Operator, Prior, gram_operator
 from el_keras.priors.new_items import AtNew, NewItems
 from el_keras.priors.points import Points, View
@@ -69,7 +69,8 @@ class Kernel(Prior):
         def product(new: NewItems) -> np.ndarray:
             points, result = self.view.points_of(new), np.zeros((len(new), weights.shape[1]))
             for part in chunks(len(new) * bool(len(used)), len(used)):
-                result[part] = multiply_dense(self.between(points[part], known), weights)
+                # In single precision, an item's score would depend on the others of its batch.
+                result[part] = multiply_precisely(self.between(points[part], known), weights)
             return result
 
         return product

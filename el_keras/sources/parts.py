@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +24,7 @@ from el_keras.priors.profiles import Profiles
 from el_keras.priors.smoothed import Smoothed
 from el_keras.sources.graph import Graph, widened
 from el_keras.sources.source import Source
+from el_keras.sources.table_kernel import ColumnWeights, TableKernel
 
 if TYPE_CHECKING:
     from el_keras.data.labels import Labels
@@ -63,16 +64,7 @@ class Part(NamedTuple):
     prior: Prior
     expected: float = 1.0  # its share before any label is seen, beside the others'
     family: str = ""  # parts that stand or fall together, since they come from the same data
-
-
-class Shortlist(Protocol):
-    """Too many parts to weigh them all, of which the labels that learn the shares pick some."""
-
-    def keys(self, known: Labels | None) -> list[Hashable]:
-        """Those worth weighing, by these labels alone."""
-
-    def part(self, key: Any) -> Part:
-        """The same object each time."""
+    size: float = 0.0  # its weight beside the other parts of its table's kernel, if it is one of those
 
 
 class _Attributes(NamedTuple):
@@ -80,6 +72,7 @@ class _Attributes(NamedTuple):
     view: View
     directional: bool
     expected: float
+    for_head: bool = True  # whether the head needs an item's own point
 
 
 def first_variant(variants: Mapping[Any, Any]) -> Any:
@@ -95,9 +88,7 @@ class Parts:
     choose: Choose = first_variant
     variants: list[Hashable] = field(default_factory=list)  # those that were chosen, in turn
     listed: list[Part] = field(default_factory=list)
-    shortlists: list[Shortlist] = field(default_factory=list)
-    # The number of the shortlist of each part that some labels have picked, and its name there.
-    picked: dict[Key, tuple[int, Hashable]] = field(default_factory=dict)
+    tables: dict[str, TableKernel] = field(default_factory=dict)  # by source; `listed` has their parts
     head_views: list[View] = field(default_factory=list)
     meanings: list[Meaning] = field(default_factory=list)  # that the classes' names can be compared in
     graphs: dict[str, list[Links]] = field(default_factory=dict)
@@ -116,6 +107,8 @@ class Parts:
             source.add_parts(parts)
         for attributes in parts._attributes:
             parts._add_neighbours(*attributes)
+        if plan.tries_head(on_columns=True):
+            parts.head_views[:0] = [table.for_trees() for table in parts.head_tables]
         return parts
 
     def variant(self, variants: Mapping[Any, Callable[[np.ndarray], Prior]]) -> Any:
@@ -126,13 +119,28 @@ class Parts:
     def links(self) -> list[Links]:
         return [links for directions in self.graphs.values() for links in directions]
 
-    def shortlisted(self, known: Labels | None) -> list[Part]:
-        found = []
-        for number, shortlist in enumerate(self.shortlists):
-            for key in shortlist.keys(known):
-                found.append(shortlist.part(key))
-                self.picked[found[-1].key] = number, key
-        return found
+    @property
+    def head_tables(self) -> list[TableKernel]:
+        """Beside links, the head takes a wide table of one kind by its main directions alone."""
+        return [table for table in self.tables.values() if table.expected > 0.5 or not self.graphs]
+
+    def weighted(self, columns: Mapping[str, ColumnWeights]) -> list[Part]:
+        """The parts of the tables, under these weights of their columns."""
+        return [
+            Part(Key(source, how), prior, self.tables[source].expected, f"{source} ", size)
+            for source, weights in columns.items()
+            if source in self.tables
+            for how, (prior, size) in self.tables[source].priors(weights).items()
+        ]
+
+    def add_table(self, source: str, table: TableKernel, over_links: View | None = None) -> None:
+        """`over_links` are the points whose means over an item's neighbours are compared."""
+        while any(part.key.source == source for part in self.listed if part.key.kernel == "radial"):
+            source += "'"  # a text or a path may have any name
+        self.tables[source] = table
+        self.listed += self.weighted({source: table.usual})
+        if over_links is not None:
+            self._attributes.append(_Attributes(source, over_links, False, 1.0, for_head=False))
 
     def add(self, source: str, how: str, prior: Prior, expected: float = 1.0, family: str = "") -> Part:
         return self.add_part(Key(source, how), prior, expected, family)
@@ -197,17 +205,20 @@ class Parts:
         """Only the source's attributes one link away, where an item's own have no part."""
         inner = Parts(self.items, self.plan, self.variant, suffix=self.suffix)
         source.add_parts(inner)
-        for name, view, directional, expected in inner._attributes:
+        for name, view, directional, expected, _ in inner._attributes:
             own = Reduced.of(view, self.plan.smoothed_width)
             for graph, links in self.graphs.items():
                 mean: View = Smoothed(own, links[0], "mean")
                 mean = Directions(mean) if directional else mean
                 self.add_kernels(name, "one link away, ", mean, 2 * expected, graph=graph)
 
-    def _add_neighbours(self, source: str, view: View, directional: bool, expected: float) -> None:
-        if self.plan.tries_head:
+    def _add_neighbours(
+        self, source: str, view: View, directional: bool, expected: float, for_head: bool
+    ) -> None:
+        if self.plan.tries_head() and (for_head or self.graphs):
             narrow = Reduced.of(view, HEAD_WIDTH // 2 if directional else 4 * HEAD_WIDTH)
-            self.head_views.insert(len(self.head_views) if directional else 0, narrow)
+            if for_head:
+                self.head_views.insert(len(self.head_views) if directional else 0, narrow)
             for links in self.graphs.values():
                 near = Smoothed(narrow, links[0], "mean")
                 self.head_views += [near, Smoothed(near, links[0], "mean")]

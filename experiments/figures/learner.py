@@ -11,8 +11,8 @@ from el_keras.priors.base import Prior
 _SIZE, _LABELS = 90, 45
 _SHOWN = {
     "links: middle": "Linked items are alike",
-    "attributes: age alone": "Items of like age are alike",
-    "attributes: height alone": "Items of like height are alike",
+    "attributes 1: radial": "Items of like age are alike",
+    "attributes 2: radial": "Items of like height are alike",
 }
 
 
@@ -21,10 +21,8 @@ def parts_and_their_sum() -> Figure:
     random, y = np.random.default_rng(1), np.arange(_SIZE) * 3 // _SIZE
     links = np.triu(random.random((_SIZE, _SIZE)) < np.where(y[:, None] == y, 0.2, 0.03), 1)
     table = pd.DataFrame({"age": y + random.normal(size=_SIZE) / 2, "height": random.normal(size=_SIZE)})
-    priors = {
-        str(part.key): part.prior
-        for part in parts_without_labels([el.Graph(links + links.T), el.Features(table)]).listed
-    }
+    sources = [el.Graph(links + links.T), el.Features(table[["age"]]), el.Features(table[["height"]])]
+    priors = {str(part.key): part.prior for part in parts_without_labels(sources).listed}
     known, shown = random.permutation(_SIZE)[:_LABELS], [priors[title] for title in _SHOWN]
     model = el.EmbeddingClassifierCV(shown).fit(known, y[known])
     weights = {id(prior): weight for weight, prior in model.loss_.terms}

@@ -189,7 +189,7 @@ def test_a_text_model_takes_more_texts_and_corrected_labels(named, world, stored
 def test_an_update_tries_a_head_that_the_fit_did_not_keep(world, model, monkeypatch):
     tried = []
     monkeypatch.setattr(
-        "el_keras.learn.select.head_addition", lambda trials, *_: tried.append(trials.plan.tries_head)
+        "el_keras.learn.select.head_addition", lambda trials, *_: tried.append(trials.plan.tries_head())
     )
     later = model.update(X=range(140, 220), y=world.y[140:220])
     assert "head" not in model.additions_ and tried[0] and kept_its_shares(later, model)

@@ -46,7 +46,7 @@ def test_each_kind_of_column_is_learned_named_and_applied_to_new_items(column, r
     noisy = y[:120] ^ (np.arange(120) % 15 == 0)
     model = el.EmbeddingClassifierCV(el.Features(table[:200])).fit(table.index[:120], noisy)
     assert model.score(table.index[120:200], y[120:200]) > 0.88
-    assert model.shares_.filter(like="alone").index[0] == f"attributes: {column} alone"
+    assert model.column_weights_.index[0].startswith(f"attributes: {column}")
     el.save(model, tmp_path / "model.elk")
     new = table[120:].rename(index=lambda name: f"new {name}")[table.columns[::-1]]
     new.iloc[-1, new.columns.get_loc("town")] = "Unseen"

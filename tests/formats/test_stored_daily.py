@@ -16,5 +16,7 @@ def test_an_updated_and_extended_model_predicts_as_it_did_and_is_updated_again()
     assert model.predict_set(expected["ids"]) == expected["sets"]
     assert "(approximation)" not in set(model.explain("p").sources["source"])
     later = model.update(X=["q"], y=[0])
-    pd.testing.assert_series_equal(later.shares_, model.shares_)
+    # Columns no longer have parts of their own. The others keep their proportions.
+    kept = model.shares_.drop(["attributes: size alone", "attributes: town alone"])
+    pd.testing.assert_series_equal(later.shares_, kept / kept.sum())
     assert len(later.audit()) == 27

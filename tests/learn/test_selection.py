@@ -7,7 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 import el_keras as el
 from el_keras.data.labels import class_samples, value_samples
-from el_keras.learn.additions.trees import Trees
+from el_keras.learn.additions.trees import Growth, boosted
 from el_keras.learn.gain import gain
 from el_keras.learn.shares import Objective
 
@@ -83,19 +83,27 @@ def test_the_shares_are_those_that_made_the_values():
     )
 
 
-@pytest.mark.parametrize("kind", [HistGradientBoostingClassifier, HistGradientBoostingRegressor])
+@pytest.mark.parametrize("kind", ["regression", "binary", "multiclass"])
 def test_the_trees_predict_as_scikit_learns_do(kind):
     random = np.random.default_rng(0)
     inputs, weights = random.integers(-9, 9, size=(400, 4)).astype(np.float32), random.uniform(0.5, 2, 400)
-    classes, values = (
-        kind is HistGradientBoostingClassifier,
-        inputs[:, 0] * inputs[:, 1] + random.normal(size=400),
-    )
-    targets = np.sign(values) if classes else values
-    settings = {"max_iter": 10, "max_leaf_nodes": 6, "l2_regularization": 3.0, "early_stopping": False}
-    model = kind(**settings).fit(inputs, targets, weights)
-    expected = getattr(model, "decision_function", model.predict)(inputs)
-    found = Trees.fitted(inputs, targets, weights, classes, 10, 6, share_of_features=1.0)(inputs)
+    values = inputs[:, 0] * inputs[:, 1] + random.normal(size=400)
+    count = 3 if kind == "multiclass" else 2
+    # Classes of equal weight, so that drawing the first scores towards even changes nothing.
+    codes = np.argsort(np.argsort(values)) * count // 400
+    weights *= 400 / count / np.bincount(codes, weights)[codes]
+    settings = {"max_iter": 10, "max_leaf_nodes": 6, "l2_regularization": 1.0, "early_stopping": False}
+    if kind == "regression":
+        targets = values[:, None]
+        expected = HistGradientBoostingRegressor(**settings).fit(inputs, values, weights).predict(inputs)
+    else:
+        targets = 2.0 * (codes[:, None] == ([1] if kind == "binary" else [0, 1, 2])) - 1
+        model = HistGradientBoostingClassifier(**settings).fit(inputs, codes, weights)
+        expected = model.decision_function(inputs)
+    trees = boosted(inputs, targets, weights, kind, Growth(10, 6, 20, share_of_features=1.0))
+    found = np.column_stack([each(inputs) for each in trees]).squeeze()
+    if kind == "multiclass":  # a softmax ignores what all classes share
+        found, expected = found - found[:, :1], expected - expected[:, :1]
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

@@ -15,7 +15,9 @@ def links_of(source):
 
 
 def titles(source):
-    return [str(part.key) for part in parts_without_labels(source).listed]
+    parts = parts_without_labels(source)
+    columns = [name for table in parts.tables.values() for name in table.view.names]
+    return [str(part.key) for part in parts.listed] + columns
 
 
 @pytest.fixture

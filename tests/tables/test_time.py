@@ -132,7 +132,7 @@ def test_churn_is_predicted_and_its_parts_have_the_users_words(shop):
     source = el.Tables(tables, "questions", horizon="60 days")
     model = el.EmbeddingClassifierCV(source).fit(known.index, known["gone"])
     assert model.score(later.index, later["gone"]) > max(0.8, 1 - later["gone"].mean() + 0.1)
-    assert "orders" in model.shares_.index[0]
+    assert "orders" in model.column_weights_.index[0]
     assert set(model.explain(later.index[0]).sources["source"]) >= set(model.shares_.index)
     with pytest.raises(ValueError, match="leave out groups"):
         model.fit(known.index, known["gone"], groups=known["customer_id"])

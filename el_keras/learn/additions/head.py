@@ -1,4 +1,4 @@
-"""With many labels, a nonlinear head: boosted trees on an item's attributes and its neighbours' labels."""
+"""A nonlinear head: boosted trees on an item's attributes and its neighbours' labels."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 
+from el_keras._memory import chunks
 from el_keras.data.labels import MULTICLASS, REGRESSION, Labels
 from el_keras.learn.additions.addition import Addition, best_weight
-from el_keras.learn.additions.trees import Trees
+from el_keras.learn.additions.trees import Growth, Trees, boosted
 from el_keras.learn.trials import Trial, Trials
 from el_keras.linalg import reciprocal, selector
 from el_keras.model.predictor import Predictor
@@ -26,6 +27,9 @@ MOST_SAMPLES = 30_000
 MOST_MESSAGES = 500_000  # links times outputs
 MOST_NEIGHBOURS = 16  # on average; among more, no single neighbour says much
 WEIGHTS = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
+_ENOUGH_TO_REFUSE = 1000  # judged labels
+_ROWS_AT_ONCE = 20_000
+_OF_MESSAGES = Growth(rounds=100, leaves=31, fewest=20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +51,13 @@ class Head(Fixed):
     nodes: list[Trees]
     scale: np.ndarray
     offset: np.ndarray
+    one_against_rest: bool = False  # how the trees of model files up to version 4 learned many classes
 
     def at(self, rows: np.ndarray) -> np.ndarray:
-        return self._scores(self._inputs(rows))
+        scores = np.empty((len(rows), len(self.nodes)))
+        for part in chunks(len(rows), 1, _ROWS_AT_ONCE):
+            scores[part] = self._scores(self._inputs(rows[part]))
+        return scores
 
     def at_new(self, new: NewItems) -> np.ndarray:
         points = [view.points_of(new).dense for view in self.views]
@@ -61,7 +69,7 @@ class Head(Fixed):
     def _scores(self, inputs: np.ndarray) -> np.ndarray:
         outputs = np.column_stack([trees(inputs) for trees in self.nodes])
         if self.labels.kind == MULTICLASS:
-            outputs = log_expit(outputs)
+            outputs = log_expit(outputs) if self.one_against_rest else outputs
             outputs -= outputs.mean(axis=1, keepdims=True)
         return self.scale * outputs + self.offset
 
@@ -116,24 +124,23 @@ class Head(Fixed):
         ), links.row
 
     def trained(self, messages: bool) -> Head:
-        samples, classes = self.labels, self.labels.kind != REGRESSION
-        used = samples.take(np.random.default_rng(0).permutation(len(samples.rows))[:MOST_SAMPLES])
-        targets, weights, head = (
-            _standardised(samples, used.targets),
-            used.weights / used.weights.mean(),
-            self,
-        )
+        labels, head = self.labels, self
+        used = labels.take(np.random.default_rng(0).permutation(len(labels.rows))[:MOST_SAMPLES])
+        targets, weights = _standardised(labels, used.targets), used.weights / used.weights.mean()
         if messages:
             inputs, item = self._message_inputs(self._weights[0][used.rows], self._table[used.rows])
             if len(item):
-                found = [
-                    Trees.fitted(inputs, each[item], weights[item], classes, 100, 31) for each in targets.T
-                ]
+                found = boosted(inputs, targets[item], weights[item], labels.kind, _OF_MESSAGES)
                 head = replace(self, messages=found)
-        inputs, leaves = head._inputs(used.rows), int(np.clip(len(used.rows) // 250, 4, 24))
-        return replace(
-            head, nodes=[Trees.fitted(inputs, each, weights, classes, 100, leaves) for each in targets.T]
-        )
+        growth = _growth(len(used.rows), bool(self.links))
+        return replace(head, nodes=boosted(head._inputs(used.rows), targets, weights, labels.kind, growth))
+
+
+def _growth(labels: int, links: bool) -> Growth:
+    """A table's labels often follow fine rules. Counts of the neighbours' labels are noisy."""
+    if links:
+        return Growth(100, int(np.clip(labels // 250, 4, 24)), int(np.clip(labels // 20, 3, 20)))
+    return Growth(int(np.clip(labels, 60, 150)), int(np.clip(labels // 250, 12, 24)), 3 + labels // 1000)
 
 
 def _without_loops(weights: sparse.csr_array) -> sparse.csr_array:
@@ -159,8 +166,11 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
     """None if the first folds already show that it does not help."""
     folds, judge, plan, links = trials.folds, trials.judge, trials.plan, parts.links
     samples, outputs = folds.labels, plan.outputs
-    if not parts.head_views or not plan.tries_head:
+    on_columns = bool(parts.head_tables)
+    if not parts.head_views or not plan.tries_head(on_columns):
         return None
+    ruled = on_columns and plan.classes and not links
+    expected = plan.defaults.column_head_expected if ruled else plan.defaults.doubted_expected
     messages = bool(links) and links[0].weights.nnz <= min(
         MOST_MESSAGES / outputs, MOST_NEIGHBOURS * plan.items
     )
@@ -188,11 +198,13 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
         gain = judge.gain(base.losses, blends[best_weight(blends)])
         # By time the first folds have the fewest labels to train on, and say little of the later ones.
         telling = folds.structure.by != "time" and len(set(judge.evidence[: len(blends[1.0])])) > 1
-        if telling and gain < 0.5 * np.sqrt(len(found)):
+        if ruled:  # what it gains lies in a few errors, which a small fold may lack
+            telling = telling and len(blends[1.0]) >= _ENOUGH_TO_REFUSE
+        if telling and gain < -expected * np.sqrt(len(found)) / 2:
             return None  # the other folds are unlikely to make up for that
 
     def fitted(base: Predictor) -> Predictor:
         head, layers = trained(samples), [base.layers[0], np.zeros(outputs)]
         return replace(base, values=head.at(np.arange(plan.items)), layers=layers, terms=[head], dual=None)
 
-    return Addition(Head.name, scores, WEIGHTS, plan.defaults.doubted_expected, fitted)
+    return Addition(Head.name, scores, WEIGHTS, expected, fitted)

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from el_keras.data.items import Items
+from el_keras.priors.column_kernel import NamedColumns
 from el_keras.priors.columns import Table
 from el_keras.priors.kernels import Linear, Radial
 from el_keras.priors.points import Given, Points
-from el_keras.sources.features import Features
-from el_keras.sources.parts import Key, Part, Parts
+from el_keras.sources.parts import Parts
+from el_keras.sources.table_kernel import TableKernel
 from el_keras.sources.tables.bags import Bags, Walker
 from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.paths import Path, name_of, pair_paths, paths_of
 from el_keras.sources.tables.summaries import Rows, aggregates, directions, standardised
-from el_keras.sources.telling import TellingColumns
-
-if TYPE_CHECKING:
-    from el_keras.data.labels import Labels
 
 _DEEPER = 0.3  # what is expected of a path, for each step beyond the first
-_MOST_PARTS = 32  # of single paths; the numbers of the others still count, together and as telling ones
-_MOST_FOR_HEAD = 256
+_MOST_PARTS = 32  # of single paths; the numbers of the others still count, in the kernel of all tables
 
 
 @dataclass
@@ -82,23 +78,14 @@ def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
             expected,
             how if isinstance(seen, Points) else "",
         )
-    numbers = {
-        (each.name + parts.suffix, name): values
-        for each in summaries
-        for name, values in each.numbers.items()
-    }
+    numbers = [(each, name) for each in summaries for name in each.numbers]
     if not numbers:
         return
+    view = placing.numbers(each.numbers[name] for each, name in numbers)
+    columns = NamedColumns(view, [name for _, name in numbers], [""] * len(numbers), np.zeros(0, np.intp))
     # Each path weighs as is expected of it, however many numbers it has.
-    weighed = (
-        values * np.float32(np.sqrt(each.expected / len(each.numbers)))
-        for each in summaries
-        for values in each.numbers.values()
-    )
-    parts.add_kernels(f"all tables{parts.suffix}", "", placing.numbers(weighed))
-    parts.shortlists.append(TellingNumbers(numbers, placing, parts.suffix))
-    if parts.plan.tries_head:
-        parts.head_views.append(placing.numbers(list(numbers.values())[:_MOST_FOR_HEAD]))
+    relevance = np.array([each.expected / len(each.numbers) for each, _ in numbers])
+    parts.add_table(f"all tables{parts.suffix}", TableKernel(columns, relevance, 1.0))
 
 
 def summaries_of(rows: Rows, reference: np.ndarray) -> Iterator[Summary]:
@@ -183,35 +170,3 @@ def _add_vectors(
     for how, counts in vectors:
         if (points := directions(counts, reference)) is not None:
             summary.vectors[how] = points
-
-
-class TellingNumbers:
-    """The paths' numbers that tell of the labels get parts of their own, as a table's columns do."""
-
-    def __init__(self, numbers: dict[tuple[str, str], np.ndarray], placing: Placing, suffix: str) -> None:
-        self._names, self._numbers = list(numbers), numbers
-        self._placing, self._suffix = placing, suffix
-        table = Features.unchecked(np.column_stack([*numbers.values()]), placing.own.given_ids)
-        self._columns = TellingColumns(table, placing.items, table.columns, "")
-        self._parts: dict[Hashable, Part] = {}
-
-    def keys(self, known: Labels | None) -> list[Hashable]:
-        found: list[Any] = self._columns.keys(known)
-        # By name, since later tables may give other numbers, and a model keeps these keys.
-        return [
-            (way, *(self._names[at] for at in rest)) for way, *rest in found if way in ("alone", "together")
-        ]
-
-    def part(self, key: Any) -> Part:
-        if key not in self._parts:
-            way, *chosen = key
-            sources, names = zip(*chosen, strict=True)
-            source = sources[0] if len(set(sources)) == 1 else f"all tables{self._suffix}"
-            own = Key(
-                source, ", ".join(names).replace(": ", " ") + (" together" if way == "together" else "")
-            )
-            view = self._placing.numbers(self._numbers[name] for name in chosen)
-            self._parts[key] = Part(
-                own, Radial(view, 0.75), 0.5 if way == "together" else min(2 / len(self._names), 1), str(own)
-            )
-        return self._parts[key]
