@@ -28,7 +28,7 @@ def run(options: Namespace) -> None:
             item = text_source(model._model).texts[model._model.items.rows([item])[0]]
         say(f"Text: {printable(item, 300)}")
     fitted, rows = model._locate([item])
-    predicted, label, chance = labels.in_words(fitted.scores(rows))[0], None, ""
+    predicted, label, chance = labels.in_words(fitted.predictions(rows))[0], None, ""
     if labels.has_one_class_each:
         label, chance = predicted, f" ({fitted.probabilities(rows)[0, labels.names.index(predicted)]:.0%})"
     say(f"Prediction: {predicted!r}{chance}")

@@ -101,7 +101,7 @@ def _test_score(model: Any, inputs: list[Any], y: np.ndarray) -> float:
     located, rows = model._locate(inputs)
     fitted: Labels = located.labels
     truth = replace(fitted, rows=np.arange(len(y)), weights=np.ones(len(y)))
-    scores = located.scores(rows)
+    scores = located.predictions(rows)
     if fitted.kind == REGRESSION:
         return Metric(model.scoring, fitted)(replace(truth, targets=y.reshape(len(y), -1)), Answers(scores))
     probabilities = model.predict_proba(inputs)

@@ -15,7 +15,7 @@ def prediction_columns(
 ) -> dict[str, Any]:
     """`inputs` is what the model takes for each of `ids`: the id itself, or its text."""
     fitted, rows = model._locate(inputs)
-    samples, scores = fitted.labels, fitted.scores(rows)
+    samples, scores = fitted.labels, fitted.predictions(rows)
     names = samples.output_names or [str(number) for number in range(scores.shape[1])]
     if samples.kind == REGRESSION:
         label = score = scores[:, 0]

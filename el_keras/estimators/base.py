@@ -253,8 +253,8 @@ class ScoreRegressor(RegressorMixin, Estimator):
             Any of `ids_`, to which `extend` adds new ones; or any rows.
         """
         model, rows = self._locate(X)
-        scores = model.scores(rows)
-        return scores[:, 0] if model.labels.flat else scores
+        values = model.predictions(rows)
+        return values[:, 0] if model.labels.flat else values
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

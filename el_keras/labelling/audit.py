@@ -17,7 +17,7 @@ _DEGREES_OF_FREEDOM = 4  # honest errors have heavier tails than a normal distri
 def audit(model: Model) -> pd.DataFrame:
     samples, scores = model.labels, model.as_labelled(_scores_without_own_label(model))
     if samples.kind == REGRESSION:
-        errors = np.abs(samples.targets - scores)
+        errors = np.abs(model.warp.scores(samples.targets) - model.unbiased(scores))
         typical = np.where((median := np.median(errors, axis=0)) > 0, median, errors.mean(axis=0))
         doubt = 1 - 2 * stdtr(_DEGREES_OF_FREEDOM, -0.74 * ratio(errors, typical).max(axis=1))
     elif samples.kind == MULTILABEL:
@@ -29,7 +29,7 @@ def audit(model: Model) -> pd.DataFrame:
         model,
         samples.rows[order],
         label=model.labels.in_words(samples.targets[order]),
-        suggested=model.labels.in_words(scores[order]),
+        suggested=model.labels.in_words(model.warp.predictions(scores[order])),
         doubt=doubt[order],
     )
 
@@ -40,7 +40,7 @@ def _scores_without_own_label(model: Model) -> np.ndarray:
     Without a dense fit, some may never have been. A held-out residual is the fit's residual times a factor,
     and those get the factor that suits the others best.
     """
-    samples, held_out = model.labels, model.held_out
+    samples, held_out = model.warp.labels(model.labels), model.held_out
     spread = selector(held_out.positions, len(samples.rows))
     times = spread.sum(axis=1)
     scores, seen = ratio(spread @ held_out.scores, times[:, None]), times > 0

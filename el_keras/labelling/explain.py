@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,10 @@ class Explanation:
         The columns id, label and contribution, and for a text model text.
     words : DataFrame or None
         For a text model, the columns word and contribution.
+    scale : str or None
+        For a value y, the scale of all those figures: "y" itself, or such as "log(1 + y / 40)".
+    prediction : float or None
+        For a value, what the score comes to in the units of y.
     """
 
     label: Any
@@ -51,6 +55,8 @@ class Explanation:
     sources: pd.DataFrame
     items: pd.DataFrame
     words: pd.DataFrame | None = None
+    scale: str | None = None
+    prediction: float | None = None
 
     def summary(self, rows: int = 8) -> str:
         """The first rows of each table as text, with the sum of the others.
@@ -61,6 +67,10 @@ class Explanation:
             How many rows of each table to show.
         """
         lines = [f"Score for {self.label!r}: {self.score:.4g}, from a baseline of {self.baseline:.4g}"]
+        if self.prediction not in (None, self.score):
+            lines.append(
+                f"These figures are on the scale of {self.scale}. The prediction is {self.prediction:.4g}."
+            )
         for title, table in (("source", self.sources), ("labelled item", self.items), ("word", self.words)):
             if table is None:
                 continue
@@ -137,13 +147,18 @@ def explain(model: Model, row: int, label: Any, rest: str = "(approximation)") -
     items = largest_first(advice_table(model, rows[labelled], label=given, contribution=by_row[labelled]))
     sources = largest_first(pd.DataFrame(by_part.items(), columns=["source", "contribution"]))
     guessed = {"(self-training)": float(by_row[~labelled].sum())}
-    return Explanation(
+    unit = model.warp.labels(labels).units[1]
+    explanation = Explanation(
         output.label,
         score,
         baseline,
-        completed(sources, whole, labels.units[1], further, rest),
-        completed(items, whole, labels.units[1], guessed | further, rest),
+        completed(sources, whole, unit, further, rest),
+        completed(items, whole, unit, guessed | further, rest),
     )
+    if labels.kind != REGRESSION:
+        return explanation
+    prediction = float(output(model.warp.predictions(scores)))
+    return replace(explanation, scale=model.warp.formula(output.column), prediction=prediction)
 
 
 def _dual(model: Model, output: Output) -> tuple[np.ndarray, np.ndarray]:

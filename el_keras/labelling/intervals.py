@@ -19,6 +19,10 @@ def intervals(model: Model, rows: np.ndarray, coverage: float) -> np.ndarray:
     found = np.zeros((*scores.shape, 2))
     for own, places, _ in model.answering(rows):
         found[places] = _intervals(own, scores[places], _spreads(own, model.batch, rows[places]), coverage)
+    predictions = model.warp.predictions(scores)
+    lower = np.minimum(model.warp.values(found[..., 0]), predictions)
+    upper = np.maximum(model.warp.values(found[..., 1]), predictions)
+    found = np.stack([lower, upper], axis=-1)
     return found[:, 0] if model.labels.flat else found
 
 
@@ -37,9 +41,10 @@ def _spreads(model: Model, batch: Batch, rows: np.ndarray) -> np.ndarray:
 def _intervals(model: Model, scores: np.ndarray, spreads: np.ndarray, coverage: float) -> np.ndarray:
     """The lower and the upper end for each score, along a new last axis."""
     spread, (held, held_scores) = model.held_out.spread, model.judged
-    errors = np.abs(held.targets - held_scores) if spread is None else spread.errors
+    errors = np.abs(model.warp.scores(held.targets) - held_scores) if spread is None else spread.errors
     reach = spreads[:, None] * conformal_quantile(errors, coverage)
-    return np.stack([scores - reach, scores + reach], axis=-1)
+    centres = model.unbiased(scores)
+    return np.stack([centres - reach, centres + reach], axis=-1)
 
 
 def conformal_quantile(values: np.ndarray, coverage: float) -> np.ndarray:

@@ -38,12 +38,15 @@ def learning_curve(model: Model) -> dict[int, float]:
             continue
         for _ in range(_DRAWS if part > 1 else 1):
             drawn = np.flatnonzero(np.isin(codes, random.permutation(np.unique(codes))[:count]))
-            fit = GaussianFit.of(submatrix(block, drawn, drawn), noise[drawn], samples.targets[drawn])
+            fit = GaussianFit.of(
+                submatrix(block, drawn, drawn), noise[drawn], model.warp.scores(samples.targets[drawn])
+            )
             scores = fit.scores(block[drawn])
             scores[drawn] = fit.held_out(codes[drawn])[0]
-            found.append(_quality(samples, scores))
+            found.append(_quality(samples, model.warp.predictions(scores)))
         curve[size // part] = float(np.mean(found))
-    own = _quality(*model.judged)
+    held, scores = model.judged
+    own = _quality(held, model.warp.predictions(scores))
     if len(units) > 2 * size:
         return curve | {len(units): own}
     return {count: quality + own - curve[size] for count, quality in curve.items()}
@@ -56,7 +59,7 @@ def _quality(samples: Labels, scores: np.ndarray) -> float:
 
 
 def layout(model: Model, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `wanted` rows and a sample of the others, their scores, and their places in the unit square."""
+    """The `wanted` rows and some others, their predictions, and their places in the unit square."""
     from sklearn.manifold import TSNE  # slow to import, and only a report needs it
 
     rows = np.union1d(wanted, np.random.default_rng(0).permutation(len(model.items))[:MAP_ITEMS])
@@ -72,4 +75,4 @@ def layout(model: Model, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
         perplexity=min(25.0, len(rows) / 3), metric="precomputed", init="random", max_iter=400, random_state=0
     ).fit_transform(np.sqrt(distances))
     spans = np.ptp(places, axis=0)
-    return rows, scores, (places - places.min(axis=0)) / np.where(spans > 0, spans, 1)
+    return rows, model.warp.predictions(scores), (places - places.min(axis=0)) / np.where(spans > 0, spans, 1)

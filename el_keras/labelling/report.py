@@ -112,7 +112,7 @@ def _errors(model: Model) -> Markup:
     if not len(scores):
         return tag("p", "No label could be held out yet.")
     if held.kind == REGRESSION:
-        errors = np.quantile(np.abs(held.targets - scores), [0.5, 0.9, 1], axis=0)
+        errors = np.quantile(np.abs(held.targets - model.warp.predictions(scores)), [0.5, 0.9, 1], axis=0)
         rows = np.vstack([errors, held.targets.std(axis=0)]).T.tolist()
         header = [
             "Output",

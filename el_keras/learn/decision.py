@@ -115,7 +115,8 @@ class Decider:
         known = labels.take(~np.isin(self.folds.units, unseen))
         prevalence = np.zeros(self.plan.outputs)
         if labels.kind == REGRESSION:
-            return Decision(known.mean, None, prevalence)
+            offset = self.metric.best_offset(judge.held.take(among), scores[judge.places[among]])
+            return Decision(known.mean + offset, None, prevalence)
         level = known.mean + balancing_shift(known, self.unlabelled + known.mean, defaults)
         scores = scores[judge.places] + level
         calibration = judge.calibration(scores, among)

@@ -60,12 +60,11 @@ def estimate(judge: Judge, metric: Metric, held: Beliefs, unlabelled: Beliefs | 
     if not worst < best or not worst <= measured <= best:  # a metric of the user's own may have no such ends
         worst, best = -np.inf, np.inf
     score = float(np.clip(measured + move, worst, best))
-    constants = _constants(truth, worlds[-1].mean if worlds else truth.mean)
+    constants = _constants(metric, truth, worlds[-1].mean if worlds else truth.mean)
     return Estimate(
         score,
         _interval(judge, metric, held.answers, score, score - measured, (worst, best), plan),
         float(np.clip(max(map(constant, constants)), min(worst, measured), best)),
-        _beats_constant(judge, held, plan),
     )
 
 
@@ -89,17 +88,17 @@ def _drawn(like: Labels, items: Beliefs) -> Labels:
     return replace(like, rows=rows, targets=targets, weights=np.ones(_DRAWS), groups=None, times=None)
 
 
-def _constants(truth: Labels, mean: np.ndarray) -> list[Answers]:
+def _constants(metric: Metric, truth: Labels, mean: np.ndarray) -> list[Answers]:
     """The answers worth trying for a model that ignores the items. `mean` is the mean target."""
     if truth.kind == REGRESSION:
-        return [Answers(mean[None])]
+        return [Answers(metric.best_constant(truth)[None])]
     shares = np.clip((mean + 1) / 2, 1e-9, 1 - 1e-9)
     probabilities = (np.r_[1 - shares, shares] if truth.kind == BINARY else shares)[None]
     options = [mean] if truth.kind == MULTICLASS else [mean, np.ones_like(mean), -np.ones_like(mean)]
     return [Answers(scores[None], probabilities) for scores in options]
 
 
-def _beats_constant(judge: Judge, held: Beliefs, plan: Plan) -> bool:
+def beats_constant(judge: Judge, held: Beliefs, plan: Plan) -> bool:
     """By the squared error of the values or of the probabilities, which also credits a good ranking."""
     truth = judge.held
     chances = held.answers.probabilities

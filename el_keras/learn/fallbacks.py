@@ -155,7 +155,9 @@ def fit_without(
     # Folds that are listed by position, and a splitter's groups, are those of the whole fit's call.
     if lists_folds(cv) or (is_splitter(cv) and by != "item"):
         cv = None
-    settings = replace(settings, cv=cv, dimension=None, head=not rare, self_training=not rare)
+    settings = replace(
+        settings, cv=cv, dimension=None, head=not rare, self_training=not rare, knee=model.warp.knee
+    )
     structure = Structure(by, None if by == "item" else model.held_out.units)
     labels = replace(labels, weights=labels.weights * usable)
     with warnings.catch_warnings():

@@ -16,6 +16,7 @@ from el_keras.data.labels import Labels
 from el_keras.learn.class_balance import stratified
 from el_keras.learn.plan import Plan
 from el_keras.model.validation import By
+from el_keras.model.warp import NO_WARP, Warp
 
 _FEWEST_ALIKE = 30
 _PERIODS = 4  # for each fold; half of them are held out
@@ -61,6 +62,8 @@ class Folds:
     leave_one_out: bool  # whether a held-out unit may be scored with the other labels of its fold
     users_splits: bool = False
     population: TargetPopulation | None = None
+    warp: Warp = NO_WARP  # values in `labels` are on its scale, and the wild ones are tamed
+    given: Labels | None = None  # those values as the user gave them
 
     @classmethod
     def of(cls, labels: Labels, copies: np.ndarray, structure: Structure, plan: Plan) -> Folds:

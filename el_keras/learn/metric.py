@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import minimize_scalar
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from el_keras.data.labels import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Labels, decide
 from el_keras.model.calibration import Calibration
+from el_keras.model.warp import NO_WARP, Warp
 
 _THRESHOLD_FREE = ("roc_auc", "average_precision", "neg_log_loss", "neg_brier_score", "top_k_accuracy", "d2_")
 
@@ -54,15 +57,19 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
 
 class Metric:
-    """A scikit-learn scorer, for samples of the kind and the classes of `samples`. Larger is better."""
+    """A scikit-learn scorer, for samples of the kind and the classes of `labels`. Larger is better.
 
-    def __init__(self, scoring: Any, labels: Labels) -> None:
+    Values and their scores come on the scale of the `warp`, and are scored in the user's units.
+    """
+
+    def __init__(self, scoring: Any, labels: Labels, warp: Warp = NO_WARP) -> None:
         if not callable(scoring) and scoring not in get_scorer_names():
             raise ValueError(
                 "scoring must be one of scikit-learn's scorers, such as 'accuracy', 'f1_macro', 'roc_auc' "
                 f"or 'r2'; received {scoring!r}."
             )
         self.scoring, self._scorer, self._labels, self._names = scoring, get_scorer(scoring), labels, None
+        self._warp = warp
         self.threshold_free = isinstance(scoring, str) and scoring.startswith(_THRESHOLD_FREE)
         if callable(scoring) and labels.has_one_class_each:
             # A scorer that cannot tell right from wrong on the user's labels sees class numbers.
@@ -77,11 +84,11 @@ class Metric:
         positions = np.arange(len(truth.rows))
         if self.scoring == "accuracy" and truth.has_one_class_each:  # this spares scikit-learn's checks
             return float(np.average(decide(truth.kind, answers.scores) == truth.codes, weights=truth.weights))
-        model = (
-            _Regressor(answers.scores)
-            if truth.kind == REGRESSION
-            else _Classifier(truth.kind, answers, self._names)
-        )
+        if truth.kind == REGRESSION:
+            model: BaseEstimator = _Regressor(self._warp.predictions(answers.scores))
+            truth = replace(truth, targets=self._warp.values(truth.targets))
+        else:
+            model = _Classifier(truth.kind, answers, self._names)
         y = truth.codes if self._names is None else self._names[truth.codes]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # extreme thresholds leave some metrics undefined
@@ -98,7 +105,8 @@ class Metric:
     def extremes(self, truth: Labels) -> tuple[float, float]:
         """The metric when every answer is wrong, and when every one is right. Values have no worst."""
         if truth.kind == REGRESSION:
-            return -np.inf, self.or_nan(truth, Answers(truth.targets))
+            values = replace(truth, targets=self._warp.values(truth.targets))
+            return -np.inf, Metric(self.scoring, values).or_nan(values, Answers(values.targets))
         wrong, right = (self(truth, _certain(truth.kind, each)) for each in (-truth.targets, truth.targets))
         return wrong, right
 
@@ -119,6 +127,37 @@ class Metric:
             return self.or_nan(truth, _certain(labels.kind, scores))
 
         return bool(with_one_wrong(0, -1) - with_one_wrong(-1, 0) > 0.01 / classes)
+
+    @cached_property
+    def wants_mean(self) -> bool:
+        """Whether the best constant for skewed values is their mean, as under R² or the Poisson deviance."""
+        values = np.outer([1.0, 2, 3, 4, 20], np.ones(self._labels.targets.shape[1]))
+        truth = Labels(REGRESSION, np.arange(5), values, np.ones(5), flat=self._labels.flat)
+        plain = Metric(self.scoring, truth)
+        below, at_mean, above = (plain.or_nan(truth, Answers(0 * values + each)) for each in (5, 6, 7))
+        return not max(below, above) > at_mean + 1e-9
+
+    def best_offset(self, truth: Labels, scores: np.ndarray) -> np.ndarray:
+        """What to add to unbiased scores of values: for a mean, what makes the predictions add up to the
+        labels' total; and else what the metric likes best, such as the way to the median."""
+        scores = scores + np.average(truth.targets - scores, axis=0, weights=truth.weights)
+        values, units = self._warp.values(truth.targets), np.abs(truth.targets - scores).mean(axis=0)
+
+        def cost(amount: float, output: int) -> float:
+            moved = scores + amount * units * (np.arange(len(units)) == output)
+            if self.wants_mean:
+                return abs(truth.weights @ (self._warp.predictions(moved) - values)[:, output])
+            return float(np.nan_to_num(-self.or_nan(truth, Answers(moved)), nan=np.inf))
+
+        amounts = np.zeros(len(units))
+        for output in range(len(units)):
+            found = minimize_scalar(cost, bounds=(-4, 4), args=(output,), options={"xatol": 1e-3})
+            if found.fun < cost(0, output):
+                amounts[output] = found.x
+        return amounts * units
+
+    def best_constant(self, truth: Labels) -> np.ndarray:
+        return truth.mean + self.best_offset(truth, np.broadcast_to(truth.mean, truth.targets.shape))
 
     def best_shift(
         self, truth: Labels, scores: np.ndarray, calibration: Calibration, finely: bool = False

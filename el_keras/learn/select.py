@@ -22,6 +22,7 @@ from el_keras.learn.judge import Judge
 from el_keras.learn.metric import Metric
 from el_keras.learn.trials import Trial, Trials
 from el_keras.learn.validate import validated
+from el_keras.learn.warp import with_warp
 from el_keras.linalg import total
 from el_keras.losses.mixture import Mixture, parts_of
 from el_keras.model.model import Model
@@ -37,7 +38,7 @@ _SAMPLED_ITEMS = 2000  # unlabelled ones that stand for the rest
 def select(parts: Parts, folds: Folds, candidates: Sequence[Candidate]) -> Model:
     plan, labels = parts.plan, folds.labels
     judge = Judge(folds, plan.defaults.bias_variance)
-    metric, everyone = Metric(plan.scoring, labels), np.arange(len(judge.places))
+    metric, everyone = Metric(plan.scoring, labels, folds.warp), np.arange(len(judge.places))
 
     plan.begin("Scoring the held-out labels")
     trials = Trials(candidates, folds, plan, judge)
@@ -60,7 +61,7 @@ def select(parts: Parts, folds: Folds, candidates: Sequence[Candidate]) -> Model
     keys = {id(prior): key for each in [*tried, *supervised] for key, _, prior in each.candidate.parts}
     weights = {addition.name: weight for addition, weight in blend.weights}
     weights |= {term.name: round(term.weight, 2) for term in predictor.terms if isinstance(term, PriorMean)}
-    return Model(
+    model = Model(
         sources=(),
         labels=labels,
         predictor=replace(predictor, layers=[*predictor.layers[:-1], predictor.intercept - threshold]),
@@ -74,6 +75,7 @@ def select(parts: Parts, folds: Folds, candidates: Sequence[Candidate]) -> Model
         additions=weights,
         selection=_selection(base.candidate, candidates, blend, parts),
     )
+    return with_warp(model, folds, metric)
 
 
 def _further(trials: Trials, base: Trial, parts: Parts) -> tuple[list[Trial], list[Addition]]:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from el_keras import solvers
 from el_keras.data.labels import Labels
 from el_keras.learn.linear import Recipe, fit_linear
@@ -32,6 +34,7 @@ class Settings:
     additions: bool = True  # false where the user wrote out every loss; those are fitted as they stand
     head: bool = True
     self_training: bool = True
+    knee: np.ndarray | None = None  # of the warp, where an update or a fallback keeps its model's
     seed: int = 0
     verbose: bool = False
 

@@ -24,6 +24,7 @@ from el_keras.learn.select import select
 from el_keras.learn.settings import Settings
 from el_keras.learn.structure import found_structure, timed_structure, times_of
 from el_keras.learn.variants import best_variant
+from el_keras.learn.warp import warped
 from el_keras.model.model import Model
 from el_keras.model.weights import Selection
 from el_keras.sources.parts import Parts
@@ -85,8 +86,9 @@ def _selected(
         with suppress(Outdated):
             parts = kept_parts(kept, sources, items, plan)
             return [
-                replace(select(parts, *kept_candidates(kept, parts, folds)), selection=kept) for folds in ways
+                replace(select(parts, *kept_candidates(kept, parts, folds)), selection=kept)
+                for folds in warped(parts, ways)
             ]
     parts = Parts.of(sources, items, plan, partial(best_variant, ways[0], plan))
     plan.begin("Learning how much each part counts")
-    return [select(parts, folds, candidates_for(parts, folds)) for folds in ways]
+    return [select(parts, folds, candidates_for(parts, folds)) for folds in warped(parts, ways)]

@@ -41,6 +41,8 @@ def updated(
         )
     earlier = {} if full else {0: model, **(model.fallbacks or {})}
     kept = {key: each.selection.on_rows(moved) for key, each in earlier.items() if each.selection}
+    if kept:
+        settings = replace(settings, knee=model.warp.knee)
     later = learn(given, items, labels, settings, kept)
     if full:
         return later

@@ -9,8 +9,9 @@ import numpy as np
 
 from el_keras.data.labels import Labels
 from el_keras.learn.decision import Blend, CrossFitted, Decider, Decision, cross_fit, tempered
-from el_keras.learn.estimate import Beliefs, estimate
+from el_keras.learn.estimate import Beliefs, beats_constant, estimate
 from el_keras.learn.folds import Folds
+from el_keras.learn.judge import Judge
 from el_keras.learn.metric import Answers
 from el_keras.learn.plan import Plan
 from el_keras.learn.solvers import Dense
@@ -40,18 +41,29 @@ def validated(
     decision = decider.decide(blend.scores, np.arange(len(judge.places)), finely=True)
     scores = np.where(lost[:, None], mean, scores + decision.shift)
     decision, crossed = tempered(decision, cross_fit(decider, blend, decision), decider)
+    offset = decision.shift - mean
     if not folds.stand_for_unlabelled:
         others, scores = others[:0], scores[:0]
     if decision.calibration is None:
-        held_out, held, unlabelled = _of_values(parts, trials, crossed, blend.trial, others, scores)
+        held_out, held, unlabelled = _of_values(parts, trials, crossed, blend.trial, others, scores, offset)
     else:
         held_out, held, unlabelled = _of_classes(decider, crossed, decision, scores)
     found = Estimate()
     if _can_measure(folds, plan):
-        found = estimate(judge, decider.metric, held, unlabelled, plan)
-    held_out = _with_the_rest(held_out, trials, blend.trial, decision.shift - mean)
+        found = estimate(_as_given(judge, folds, plan), decider.metric, held, unlabelled, plan)
+        if decision.calibration is None:  # the offset serves the metric, and would add to the squared error
+            held = replace(held, answers=Answers(held.answers.scores - offset))
+        found = found._replace(beats_constant=beats_constant(judge, held, plan))
+    held_out = _with_the_rest(held_out, trials, blend.trial, offset)
     structure, lines = folds.structure, [_line(trial, decider) for trial in tried]
     return decision, Validation(found, held_out, structure.by, structure.column, tried=lines)
+
+
+def _as_given(judge: Judge, folds: Folds, plan: Plan) -> Judge:
+    """A label that was tamed may yet be true, so the reported score counts its error in full."""
+    if folds.given is None:
+        return judge
+    return Judge(replace(folds, labels=folds.warp.labels(folds.given)), plan.defaults.bias_variance)
 
 
 def _of_classes(
@@ -85,12 +97,20 @@ def _weights_follow_classes(labels: Labels) -> bool:
 
 
 def _of_values(
-    parts: Parts, trials: Trials, crossed: CrossFitted, trial: Trial, others: np.ndarray, scores: np.ndarray
+    parts: Parts,
+    trials: Trials,
+    crossed: CrossFitted,
+    trial: Trial,
+    others: np.ndarray,
+    scores: np.ndarray,
+    offset: np.ndarray,
 ) -> tuple[HeldOut, Beliefs, Beliefs | None]:
+    """The scores have the `offset` that the metric asks for. Intervals are centred without it."""
     folds, judge = trials.folds, trials.judge
     answers = crossed.answers.take(judge.places)
     errors = judge.held.targets - answers.scores
-    spread, spreads = learn_spread(parts, judge, errors, trial.candidate.loss, trial.strength, trials.plan)
+    unbiased = errors + offset
+    spread, spreads = learn_spread(parts, judge, unbiased, trial.candidate.loss, trial.strength, trials.plan)
     held_out = HeldOut(folds.held, crossed.logits, folds.units, folds.judges, spread=spread)
     largest = np.where(errors.any(axis=0), np.abs(errors).max(axis=0), 1)
     size = largest * np.sqrt(np.mean((errors / largest) ** 2, axis=0))

@@ -14,6 +14,7 @@ from el_keras.losses.quadratic import is_covariance
 from el_keras.model.calibration import Calibration
 from el_keras.model.predictor import Predictor
 from el_keras.model.validation import HeldOut, Validation
+from el_keras.model.warp import NO_WARP, Warp
 from el_keras.model.weights import Selection
 from el_keras.priors.base import Prior
 from el_keras.sources.batch import Batch
@@ -43,6 +44,7 @@ class Model:
     batch: Batch  # all that has come since the fit
     calibration: Calibration | None = None  # None for values
     validation: Validation = Validation()
+    warp: Warp = NO_WARP  # scores are on its scale, and `labels` in the user's units
 
     # What a tuned fit chose.
     shares: Mapping[Key, float] = field(default_factory=dict)
@@ -109,6 +111,14 @@ class Model:
         found = self.at(rows)
         return self.predictor.scores_of(found.values, found.unreachable)
 
+    def predictions(self, rows: np.ndarray) -> np.ndarray:
+        """Values in the user's units; for classes, the scores."""
+        return self.warp.predictions(self.scores(rows))
+
+    def unbiased(self, scores: np.ndarray) -> np.ndarray:
+        """Scores of values, without the offset that takes them to the mean or the median."""
+        return scores if self.threshold is None else scores + self.threshold
+
     def codes(self, scores: np.ndarray) -> np.ndarray:
         """The predicted classes' numbers. A score of zero, or a tie, goes to the training majority."""
         kind, mean = self.labels.kind, self.labels.mean
@@ -156,6 +166,8 @@ class Model:
             shares = np.clip((labels.mean + 1) / 2, 1e-9, 1 - 1e-9)
             logits = np.log(shares if labels.kind == MULTICLASS else shares / (1 - shares))
             calibration = Calibration(labels.kind, np.zeros(len(logits)), logits)
-        scores = np.broadcast_to(labels.mean, labels.targets.shape)
+        scores = np.broadcast_to(self.predictor.baseline, labels.targets.shape)
         held_out = HeldOut(everyone, scores, everyone, everyone >= 0, by_class=self.held_out.by_class)
-        return replace(self, calibration=calibration, validation=Validation(held_out=held_out))
+        return replace(
+            self, calibration=calibration, validation=Validation(held_out=held_out), threshold=None
+        )

@@ -30,6 +30,7 @@ from el_keras.model.model import Model, Placed
 from el_keras.model.predictor import Predictor, Process
 from el_keras.model.spread import Spread
 from el_keras.model.validation import Estimate, HeldOut, Tried, Validation
+from el_keras.model.warp import NO_WARP, Warp
 from el_keras.model.weights import KernelWeights, Selection
 from el_keras.model.words import TermEmbedding
 from el_keras.persistence.built_in import SPARSE, loss_on, prior_on
@@ -119,6 +120,13 @@ _LABELS = Section(
     },
     Labels,
 ).must("have targets and classes that suit its kind", _targets_suit_kind)
+
+_OF_WARP = Array("f", "warped", finite=False)
+_WARP = {
+    "knee": _OF_WARP.must("be above 0", lambda knee: np.all(knee > 0)),
+    "largest": _OF_WARP.must("be at least 0", lambda largest: np.all(largest >= 0)),
+    "floor": _OF_WARP.must("be below infinity", lambda floor: np.all(floor < np.inf)),
+}
 
 # The predictor and its terms.
 _DUAL = Shaped(SPARSE, "known outputs")
@@ -322,6 +330,7 @@ def _is_whole(model: Content) -> bool:
     return bool(
         (calibration["kind"] if calibration else "regression") == kind
         and (model["validation"]["held_out"] is None or len(model["keys"]) == len(parts_of(loss)))
+        and ("warp" not in model or len(model["warp"]["knee"]) in (1, model["labels"]["targets"].shape[1]))
         and _distinct(batch["added"])
         and not any(item in known for item in batch["added"])
         and np.sum(rows >= len(known)) == len(batch["added"])
@@ -337,6 +346,7 @@ def _model(fallbacks: Field, shared: tuple[str, ...] = ()) -> Field:
         "batch": Section(_BATCH, Batch),
         "calibration": Section(_CALIBRATION, Calibration).or_none(),
         "validation": Section(_VALIDATION, Validation),
+        "warp": Section(_WARP, Warp).if_absent(vars(NO_WARP)),
         "shares": _SHARES,
         "keys": Each(_KEY),
         "strength": MEASURE,
