@@ -116,7 +116,7 @@ class Decider:
         prevalence = np.zeros(self.plan.outputs)
         if labels.kind == REGRESSION:
             offset = self.metric.best_offset(judge.held.take(among), scores[judge.places[among]])
-            return Decision(known.mean + offset, None, prevalence)
+            return Decision(self.folds.centre(known) + offset, None, prevalence)
         level = known.mean + balancing_shift(known, self.unlabelled + known.mean, defaults)
         scores = scores[judge.places] + level
         calibration = judge.calibration(scores, among)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
 from el_keras import _checks
-from el_keras.data.labels import Labels
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.learn.class_balance import stratified
 from el_keras.learn.plan import Plan
 from el_keras.model.validation import By
@@ -169,11 +169,19 @@ class Folds:
         """Each label's variance in the Gaussian process that this strength stands for."""
         return strength / 2 * self.labels.weights.mean() / self.labels.weights
 
+    def centre(self, known: Labels) -> np.ndarray:
+        """What the scores of a fit on `known` are centred by: as a rule their mean target.
+
+        Earlier values may lie below later ones, and the way from one mean to the other would count as error.
+        """
+        drifts = self.labels.kind == REGRESSION and (self.structure.by == "time" or self.users_splits)
+        return self.labels.mean if drifts else known.mean
+
     def training_means(self, leave_one_out: bool) -> np.ndarray:
         """For each held-out sample, the mean target of the labels that score it."""
         labels = self.labels
         if not leave_one_out:
-            means = [labels.take(fold.train).mean for fold in self.splits]
+            means = [self.centre(labels.take(fold.train)) for fold in self.splits]
             return np.repeat(means, [len(fold.held) for fold in self.splits], axis=0)
         sums = np.zeros((self.units.max() + 1, labels.targets.shape[1]))
         np.add.at(sums, self.units, labels.weights[:, None] * (labels.targets - labels.mean))

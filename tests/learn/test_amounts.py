@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import get_scorer, make_scorer, mean_pinball_loss
+from sklearn.model_selection import TimeSeriesSplit
 
 import el_keras as el
 from el_keras.commands.predictions import prediction_columns
@@ -160,3 +161,20 @@ def test_items_that_lack_sources_are_answered_in_the_users_units():
         model = el.EmbeddingRegressorCV(chain).fit(KNOWN, np.sort(SALES[KNOWN]))
     assert model.predict([120])[0] == pytest.approx(SALES[KNOWN].mean(), rel=0.01)
     assert model.predict_set([120])[0, 1] > np.quantile(SALES[KNOWN], 0.8)
+
+
+@pytest.mark.parametrize("how", ["time", "splitter"])
+def test_a_trend_is_carried_on_and_its_score_is_true(how):
+    days, random = np.arange(200), np.random.default_rng(3)
+    table = pd.DataFrame({"day": days + random.random(200), "offer": random.integers(2, size=200)})
+    y = 40 + 0.8 * days + 12 * table["offer"].to_numpy() + random.normal(0, 4, 200)
+    model = el.EmbeddingRegressorCV(
+        el.Features(table[:160]), MAE, cv=None if how == "time" else TimeSeriesSplit()
+    )
+    model.fit(days[:160], y[:160], time=days[:160] if how == "time" else None)
+    with pytest.warns(UserWarning, match="shifted mean"):
+        later = model.extend(features=table[160:]).predict(days[160:])
+    noise = 4 * np.sqrt(2 / np.pi)
+    assert np.abs(later - y[160:]).mean() < 1.5 * noise and -model.best_score_ == pytest.approx(
+        noise, rel=0.4
+    )

@@ -190,7 +190,7 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
     found: list[np.ndarray] = []
     for fold in folds.splits:
         known = samples.take(fold.train)
-        found.append(trained(known).at(samples.rows[fold.held]) - known.mean)
+        found.append(trained(known).at(samples.rows[fold.held]) - folds.centre(known))
         scores = np.vstack(found)
         blends = {
             each: judge.losses((1 - each) * base.scores[: len(scores)] + each * scores) for each in WEIGHTS
