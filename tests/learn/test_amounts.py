@@ -169,7 +169,7 @@ def test_a_trend_is_carried_on_and_its_score_is_true(how):
     table = pd.DataFrame({"day": days + random.random(200), "offer": random.integers(2, size=200)})
     y = 40 + 0.8 * days + 12 * table["offer"].to_numpy() + random.normal(0, 4, 200)
     model = el.EmbeddingRegressorCV(
-        el.Features(table[:160]), MAE, cv=None if how == "time" else TimeSeriesSplit()
+        el.Features(table[:160]), MAE, cv=None if how == "time" else TimeSeriesSplit(test_size=16)
     )
     model.fit(days[:160], y[:160], time=days[:160] if how == "time" else None)
     with pytest.warns(UserWarning, match="shifted mean"):
