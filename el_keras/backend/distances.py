@@ -41,21 +41,24 @@ def distance_sums(
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)
-def distance_slopes(first: np.ndarray, caps: np.ndarray, reach: float, by_sum: np.ndarray) -> np.ndarray:
-    """The slope in each column's weight, of a cost with these slopes in the lower halves of the three sums.
+def distance_slopes(
+    first: np.ndarray, second: np.ndarray, caps: np.ndarray, reach: float, by_sum: np.ndarray, lower: bool
+) -> np.ndarray:
+    """For each row of the three sums, the slope in each column's weight of a cost with these slopes in them.
 
     Reference:
-        distances = np.minimum(np.abs(first[:, :, None] - first[:, None]), caps[:, None, None])
+        distances = np.minimum(np.abs(first[:, :, None] - second[:, None]), caps[:, None, None])
         terms = distances, distances**2, np.maximum(1 - distances / reach, 0) ** 2
-        return sum(np.tensordot(term, np.tril(each)) for term, each in zip(terms, by_sum))
+        return np.einsum("scro,sro->rc", terms, np.tril(by_sum) if lower else by_sum)
     """
-    slopes, slope = np.zeros(len(first)), np.float32(1 / reach)
+    slopes, slope = np.zeros((first.shape[1], len(first))), np.float32(1 / reach)
     for row in range(first.shape[1]):
+        stop = row + 1 if lower else second.shape[1]
         plain, squared, overlaps = by_sum[0, row], by_sum[1, row], by_sum[2, row]
         for column in range(len(first)):
             own, others, cap, total = (
                 first[column, row],
-                first[column, : row + 1],
+                second[column, :stop],
                 caps[column],
                 np.float32(0),
             )
@@ -64,5 +67,5 @@ def distance_slopes(first: np.ndarray, caps: np.ndarray, reach: float, by_sum: n
                 overlap = max(np.float32(1) - slope * distance, np.float32(0))
                 total += distance * (plain[other] + squared[other] * distance)
                 total += overlaps[other] * overlap * overlap
-            slopes[column] += total
+            slopes[row, column] = total
     return slopes

@@ -21,7 +21,8 @@ from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorC
 from el_keras.io.cells import some
 from el_keras.io.exports import check_suffix, check_table, write_table
 from el_keras.io.labels import LabelFile
-from el_keras.labelling.report import shares_by_source
+from el_keras.labelling.explain import printable
+from el_keras.labelling.reasons import counted
 from el_keras.learn.candidates import named_losses
 from el_keras.persistence.model_file import save
 from el_keras.persistence.schema import MEANINGS
@@ -29,7 +30,7 @@ from el_keras.sources.features import Features
 
 # With any of these, texts are one source among the items' others, and not the input of a text model.
 _BEYOND_TEXTS = ("edges", "nodes", "tables", "regression", "hidden_layers", "embedding_dim", "prior")
-_SMALLEST_SHARE = 0.005
+_SMALLEST_SHARE, _MOST_NAMED = 0.005, 6
 
 # The model, the test labels, and what the model takes for each id.
 _Fitted = tuple[Any, LabelFile | None, dict[str, Any]]
@@ -117,7 +118,7 @@ def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
     test = read_test_labels(inputs, labels)
     model.fit(labels.ids, labels.y, **structure_arguments(inputs, labels)).output_names_ = labels.names
     model.column_meanings_ = MEANINGS.stored(sources.meanings)
-    say(f"What counted: {_counted(model)}", sources.legend)
+    _say_counted(model, sources.legend)
     largest = some(f"{name} ({share:.0%})" for name, share in list(model.shares_.items())[:3])
     say(
         f"Chose the strength {model.strength_:.3g}; the embedding has rank {model.rank_}",
@@ -130,12 +131,15 @@ def _added(model: Any) -> list[str]:
     return [f"{name} has the weight {weight:.2g} in the scores" for name, weight in model.additions_.items()]
 
 
-def _counted(model: Any) -> str:
-    return ", ".join(
-        f"{name} {share:.0%}"
-        for name, share in shares_by_source(model._model.shares)
-        if share >= _SMALLEST_SHARE
-    )
+def _say_counted(model: Any, notes: list[str]) -> None:
+    def listed(shares: pd.Series) -> str:
+        largest = shares[shares >= min(_SMALLEST_SHARE, shares.max())].head(_MOST_NAMED)
+        return ", ".join(f"{printable(name, 80)} {share:.0%}" for name, share in largest.items())
+
+    sources, reasons = counted(model._model)
+    if 1 < len(sources) < len(reasons):
+        notes = [f"by source: {listed(sources)}", *notes]
+    say(f"What counted: {listed(reasons)}", notes)
 
 
 def _fit_texts(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> _Fitted:
@@ -153,7 +157,7 @@ def _fit_texts(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
     test, structure = read_test_labels(inputs, labels), structure_arguments(inputs, labels)
     model.fit(by_id.loc[labels.ids], labels.y, unlabelled=by_id.drop(labels.ids), **structure)
     model.output_names_ = labels.names
-    say(f"What counted: {_counted(model)}")
+    _say_counted(model, [])
     moved = [
         f"{term!r} ({labels.names[label] if labels.names else label})"
         for term, label, _ in model.moved_most(8)

@@ -34,6 +34,7 @@ class Labels:
     times: np.ndarray | None = None
     class_weights: np.ndarray | None = None
     output_names: list[Any] | None = None
+    dated: bool = False  # whether `times` were dates, and are seconds since 1970
 
     @property
     def y(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from el_keras.data.items import Items
 from el_keras.data.labels import Labels
 from el_keras.estimators.base import Estimator, seed_of
 from el_keras.labelling.audit import audit
+from el_keras.labelling.backtest import backtest
 from el_keras.labelling.report import Report
 from el_keras.learn.settings import Settings
 from el_keras.learn.update import merged_labels, updated
@@ -136,8 +137,17 @@ class Tuned(Estimator):
         """
         return audit(self._advising)
 
+    def backtest(self) -> pd.DataFrame:
+        """A row for each held-out date, as a DataFrame of date, labels, score, expected and true.
+
+        The last two are the predicted and the real rate of the second class, or the mean value. More classes
+        or outputs have a pair each, such as expected_red and true_red. Where dates have under ten labels on
+        average, a row is a period, named by its first date. The labels must have been held out by time.
+        """
+        return backtest(self._advising, self.scoring)
+
     def _report(self) -> Report:
-        return Report(self._advising, self.scoring if isinstance(self.scoring, str) else "score")
+        return Report(self._advising, self.scoring)
 
     def _repr_html_(self) -> str | None:
         """A notebook shows a fitted model's short report, and any other as scikit-learn does."""

@@ -1,23 +1,26 @@
-"""The report's figures, as inline SVG."""
+"""Where the marks of the report's figures lie. The template draws them as SVG."""
 
 from __future__ import annotations
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from el_keras.data.labels import REGRESSION
-from el_keras.labelling.markup import Markup, joined, note, shown, tag
 from el_keras.labelling.outlook import layout
-from el_keras.labelling.tables import captions
+from el_keras.labelling.tables import captions, shown
 from el_keras.model.model import Model
 
-_WIDTH, _HEIGHT, _MARGIN = 900, 560, 24
 _COLOURS = "#3b7fc4 #e8853a #4aa356 #d04a4a #8f6bbf #8c5d4b #e07fc0 #a8a832 #2fb5c4 #27406b #f2c230 #1d6148"
 _VALUE_BANDS = ("#2c4f9e", "#74a9d8", "#c9c4b0", "#ee9b57", "#b8332c")
+_OTHER_COLOUR = "#bbb"
 
 
-def item_map(model: Model, suggested: np.ndarray) -> Markup:
+def item_map(model: Model, suggested: np.ndarray) -> dict[str, Any]:
+    """The dots, at places in the unit square, and the colours' legend."""
     rows, scores, places = layout(model, suggested)
     labels = list(map(shown, model.labels.in_words(scores)))
     if model.labels.kind == REGRESSION:
@@ -29,34 +32,29 @@ def item_map(model: Model, suggested: np.ndarray) -> Markup:
         groups = [label or "no label" for label in labels]
         common = [group for group, _ in Counter(groups).most_common()]
         colours = dict(zip(common, _COLOURS.split(), strict=False))
-    places = _MARGIN + places * (np.array([_WIDTH, _HEIGHT]) - 2 * _MARGIN)
-    dots, labelled, asked = [], np.isin(rows, model.labels.rows), np.isin(rows, suggested)
     ids = [model.items.ids[row] for row in rows]
-    texts = captions(model.sources, ids, model.batch.tables)
-    for at in np.argsort(asked, kind="stable"):
-        colour = colours.get(groups[at], "#bbb")
-        dots.append(
-            tag(
-                "circle",
-                tag("title", f"{shown(ids[at])}: {labels[at]}\n{texts[at][:80]}".rstrip()),
-                cx=f"{places[at, 0]:.0f}",
-                cy=f"{places[at, 1]:.0f}",
-                r=6 if asked[at] else 4,
-                fill=colour,
-                fill_opacity=1 if labelled[at] else 0.3,
-                stroke="black" if asked[at] else colour,
-                stroke_width=2 if asked[at] else 1,
-            )
-        )
-    keys = colours | ({} if colours.keys() >= set(groups) else {"all others": "#bbb"})
-    legend = [
-        tag("span", tag("span", class_="dot", style=f"background: {colour}"), name[:40], class_="key")
-        for name, colour in keys.items()
-    ]
-    about = (
-        f"{len(rows):,} of the {len(model.items):,} items, laid out by t-SNE so that like items "
-        "are near. The colour is the prediction. Labelled items are solid, and suggested ones "
-        "have a black ring. Point at a dot for its id."
+    dots = pd.DataFrame(places, columns=["x", "y"]).assign(
+        id=list(map(str, ids)),
+        label=labels,
+        text=captions(model.sources, ids, model.batch.tables),
+        colour=[colours.get(group, _OTHER_COLOUR) for group in groups],
+        labelled=np.isin(rows, model.labels.rows),
+        suggested=np.isin(rows, suggested),
     )
-    figure = tag("svg", *dots, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label="A map of the items")
-    return joined([figure, tag("div", *legend), note(about)])
+    legend = colours if colours.keys() >= set(groups) else colours | {"all others": _OTHER_COLOUR}
+    return {"dots": dots.sort_values("suggested", kind="stable").to_dict("records"), "legend": legend}
+
+
+def line_chart(lines: pd.DataFrame) -> dict[str, Any]:
+    """A line for each column, over the rows at even steps. All places lie in the unit square."""
+    values = lines.to_numpy()[np.isfinite(lines.to_numpy())]
+    ticks = np.asarray(MaxNLocator(4).tick_values(values.min(), values.max()) if len(values) else [0, 1])
+    heights, steps = (lines - ticks[0]) / np.ptp(ticks), (np.arange(len(lines)) + 0.5) / len(lines)
+    points = {name: [*heights[name].set_axis(steps).dropna().items()] for name in lines}
+    return {
+        "lines": [
+            (name, colour, points[name]) for name, colour in zip(lines, _COLOURS.split(), strict=False)
+        ],
+        "levels": list(zip(ticks.tolist(), (ticks - ticks[0]) / np.ptp(ticks), strict=True)),
+        "dates": list(zip(lines.index, steps, strict=True))[:: 1 + len(lines) // 7],
+    }

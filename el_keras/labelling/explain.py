@@ -1,4 +1,4 @@
-"""Splits a score, the sum of w_m K_m[item, i] A_i, by the parts m of U and by the labelled items i."""
+"""Splits a score by its reasons and, as the sum of w_m K_m[item, i] A_i, by parts m and labelled items i."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ import pandas as pd
 
 from el_keras import _checks
 from el_keras.data.labels import BINARY, REGRESSION
-from el_keras.labelling.tables import advice_table
+from el_keras.labelling.contributions import Contributions
+from el_keras.labelling.reasons import no_reasons, reasons_at
+from el_keras.labelling.tables import advice_table, shown
 from el_keras.losses.mixture import parts_of, ridge_of
-from el_keras.losses.quadratic import is_covariance
 from el_keras.model.model import Model
 from el_keras.model.out_of_sample import OutOfSample
 from el_keras.priors.base import Prior, blocks_of
@@ -36,9 +37,12 @@ class Explanation:
     score : float
         The item's score.
     baseline : float
-        The score of an item of which nothing is known.
+        The mean score of the fitted items.
+    reasons : DataFrame
+        The columns reason, value, usual and contribution. A reason is a column, an aggregate of related
+        tables, or a source that has no columns, such as links. `usual` is the median or the commonest value.
     sources : DataFrame
-        The columns source and contribution.
+        The columns source and contribution, for each part of U.
     items : DataFrame
         The columns id, label and contribution, and for a text model text.
     words : DataFrame or None
@@ -52,6 +56,7 @@ class Explanation:
     label: Any
     score: float
     baseline: float
+    reasons: pd.DataFrame
     sources: pd.DataFrame
     items: pd.DataFrame
     words: pd.DataFrame | None = None
@@ -71,21 +76,29 @@ class Explanation:
             lines.append(
                 f"These figures are on the scale of {self.scale}. The prediction is {self.prediction:.4g}."
             )
-        for title, table in (("source", self.sources), ("labelled item", self.items), ("word", self.words)):
+        reasons = self.reasons[["contribution"]].assign(words=list(map(_in_words, self.reasons.to_numpy())))
+        for title, table in (("reason", reasons), ("word", self.words), ("labelled item", self.items)):
             if table is None:
                 continue
             lines.append(f"\nBy {title}:")
-            shown = table.loc[table["contribution"].abs().nlargest(rows).index]
-            for row in shown.to_dict("records"):
+            first = table.loc[table["contribution"].abs().nlargest(rows).index]
+            for row in first.to_dict("records"):
                 amount = row.pop("contribution")
-                line = "  ".join(printable(cell, 80) for cell in row.values() if cell is not None)
+                line = "  ".join(printable(cell, 100) for cell in row.values() if cell is not None)
                 lines.append(f"  {amount:+10.4g}  {line}")
-            if len(rest := table.drop(shown.index)):
+            if len(rest := table.drop(first.index)):
                 lines.append(f"  {rest['contribution'].sum():+10.4g}  the other {len(rest):,}")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
         return self.summary()
+
+
+def _in_words(row: np.ndarray) -> str:
+    reason, value, usual, _ = row
+    if usual is None:
+        return str(reason)
+    return f"{reason}: {shown(value) or 'empty'}, usually {shown(usual)}"
 
 
 @dataclass(frozen=True)
@@ -120,20 +133,24 @@ def explain(model: Model, row: int, label: Any, rest: str = "(approximation)") -
     at = np.array([row])
     scores, found = model.scores(at)[0], model.at(at)
     output, own = Output.of(model, scores, label), (model.fallbacks or {}).get(found.without[0], model)
-    if len(own.predictor.layers) > 2 or not is_covariance(own.predictor.loss):
-        raise ValueError(
-            "Only a linear model under a quadratic loss has scores that are sums over labelled items; "
-            "fit without hidden_layers, and on a Graph, Features or priors."
-        )
+    split, unit = Contributions(own, [output.column]), model.warp.labels(model.labels).units[1]
     scale, score = model.scale_of(own), float(output(scores))
     baseline, rows, by_part, further = score, at[:0], {}, {}
-    by_row = np.zeros(0)
+    by_row, reasons = np.zeros(0), no_reasons()
     if not found.unreachable[0]:
-        rows, dual = _dual(own, output)
+        factor = output.sign * scale[output.column]
+        rows = np.union1d(own.labels.rows, np.flatnonzero(split.dual))
+        baseline, dual = float(factor * split.baseline[0]), factor * split.dual[rows, 0]
+        reasons = reasons_at(model, split, at, np.zeros(1, int))
+        reasons["contribution"] *= output.sign
+        reasons = _with_the_rest(reasons, score - baseline, unit, "the item itself" if row in rows else rest)
         lines, named = _lines(own, model.batch, row, rows)
-        baseline, dual = float(output(scale * own.predictor.intercept)), scale[output.column] * dual
         by_part = {title: float(line @ dual) for title, line in lines.items()}
-        further = {f"({name})": output(scale * added) for name, added in named.items()}
+        means = {term.name: term.at(split.usual).mean(axis=0) for term in own.predictor.named_terms}
+        further = {f"({name})": output(scale * (added - means[name])) for name, added in named.items()}
+        further["(the average item)"] = (
+            output(scale * sum(means.values(), own.predictor.intercept)) - baseline
+        )
         # The duals sum to zero, so the likeness that all items share can be taken out, and a typical item
         # adds nothing.
         line = np.sum([*lines.values()], axis=0)
@@ -147,11 +164,11 @@ def explain(model: Model, row: int, label: Any, rest: str = "(approximation)") -
     items = largest_first(advice_table(model, rows[labelled], label=given, contribution=by_row[labelled]))
     sources = largest_first(pd.DataFrame(by_part.items(), columns=["source", "contribution"]))
     guessed = {"(self-training)": float(by_row[~labelled].sum())}
-    unit = model.warp.labels(labels).units[1]
     explanation = Explanation(
         output.label,
         score,
         baseline,
+        reasons,
         completed(sources, whole, unit, further, rest),
         completed(items, whole, unit, guessed | further, rest),
     )
@@ -161,16 +178,14 @@ def explain(model: Model, row: int, label: Any, rest: str = "(approximation)") -
     return replace(explanation, scale=model.warp.formula(output.column), prediction=prediction)
 
 
-def _dual(model: Model, output: Output) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and the values of A, where this output's scores are K A plus a constant."""
-    predictor, rows = model.predictor, np.unique(model.labels.rows)
-    if predictor.dual is None:
-        loss: Any = predictor.loss
-        scores = predictor.values @ output(predictor.layers[0])
-        return rows, loss.precision_product(scores[:, None].astype(np.float64))[rows, 0]
-    dual = predictor.dual[:, [output.column]].toarray()[:, 0] * output.sign
-    rows = np.union1d(rows, np.flatnonzero(dual))
-    return rows, dual[rows]
+def _with_the_rest(reasons: pd.DataFrame, whole: float, scale: float, rest: str) -> pd.DataFrame:
+    """Rounding is no reason, so the largest one takes it."""
+    reasons, left = reasons.reset_index(drop=True), whole - reasons["contribution"].sum()
+    if abs(left) > _ROUNDING * scale:
+        reasons = pd.concat([reasons, pd.DataFrame([[rest, None, None, left]], columns=reasons.columns)])
+    else:
+        reasons.loc[0, "contribution"] += left
+    return largest_first(reasons)
 
 
 def _lines(

@@ -59,7 +59,8 @@ class Evidence:
         np.multiply(by_entry * laplace, -sizes[0] * rates[0], out=by_sum[0])
         np.multiply(by_entry * decay, -1.5 * sizes[1] * rates[1], out=by_sum[1])
         np.multiply(by_entry, sizes[2], out=by_sum[2])
-        by_weight = weights * distance_slopes(self._coordinates, view.caps, REACH, by_sum)
+        by_row = distance_slopes(self._coordinates, self._coordinates, view.caps, REACH, by_sum, True)
+        by_weight = weights * by_row.sum(axis=0)
         by_weight[: view.numbers] += trend * np.sum(points.dense * (by_entry @ points.dense), axis=0)
         marks = points.thin.tocoo()
         by_mark = marks.data * (points.thin.T @ by_entry)[marks.col, marks.row]

@@ -48,7 +48,11 @@ def with_structure(labels: Labels, groups: Any, time: Any) -> Labels:
         raise ValueError(f"{name} is missing for sample number {int(column.isna().argmax())}.")
     if time is None:
         return replace(labels, groups=np.fromiter(values, object, size))
-    return replace(labels, times=checked_times(values))
+    return replace(labels, times=checked_times(values), dated=are_dates(column))
+
+
+def are_dates(times: pd.Series) -> bool:
+    return kind_of(times) != "number"
 
 
 def checked_times(values: Sequence[Any]) -> np.ndarray:
@@ -68,12 +72,24 @@ def given_structure(labels: Labels) -> Structure | None:
 
 def times_of(sources: Sequence[Source], items: Items, labels: Labels) -> Times | None:
     """Those that the sources give their items, if any labelled item has one."""
-    values, horizon = np.full(len(items), np.nan), 0.0
+    values, horizon, dated = np.full(len(items), np.nan), 0.0, False
     for source in sources:
         if (own := source._times()) is not None:
             rows, horizon = source.item_set.positions_in(items), max(horizon, own.horizon)
-            values[rows] = np.fmax(values[rows], own.values)
-    return None if np.isnan(values[labels.rows[labels.weights > 0]]).all() else Times(values, horizon)
+            values[rows], dated = np.fmax(values[rows], own.values), own.dated
+    return None if np.isnan(values[labels.rows[labels.weights > 0]]).all() else Times(values, horizon, dated)
+
+
+def label_times(sources: Sequence[Source], items: Items, labels: Labels, column: Hashable) -> np.ndarray:
+    """By which the labels were held out, as dates or as numbers. `column` showed them, if any did."""
+    times, dated = labels.times, labels.dated
+    if (own := times_of(sources, items, labels)) is not None:
+        times, dated = own.values[labels.rows], own.dated
+    elif times is None:
+        cells = dict(_columns(sources, items, labels.rows))[column]
+        times, dated = _as_times(cells, numbers=True), are_dates(cells)
+    assert times is not None
+    return times.astype("datetime64[s]") if dated else times
 
 
 def timed_structure(times: Times, labels: Labels, given: Structure | None) -> Structure:

@@ -15,7 +15,7 @@ from el_keras.data.labels import Labels, as_labels, sample_weights
 from el_keras.learn.folds import lists_folds
 from el_keras.learn.learn import learn
 from el_keras.learn.settings import Settings
-from el_keras.learn.structure import with_structure
+from el_keras.learn.structure import are_dates, with_structure
 from el_keras.model.model import Model
 
 _MOST_GROWTH = 3  # times the labels, or the items, that U was learned from
@@ -119,7 +119,8 @@ def merged_labels(
         table["row"].to_numpy(np.intp), values[table["y"].to_numpy(np.intp)], table["weight"].to_numpy()
     )
     structure = (table[name] if name in table and len(table) else None for name in ("groups", "time"))
-    return replace(with_structure(labels, *structure), output_names=old.output_names)
+    dated = old.dated or (time is not None and are_dates(pd.Series(time)))
+    return replace(with_structure(labels, *structure), output_names=old.output_names, dated=dated)
 
 
 def _with_new(table: pd.DataFrame, rows: np.ndarray, weights: Any, given: dict[str, Any]) -> pd.DataFrame:

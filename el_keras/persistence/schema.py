@@ -115,6 +115,7 @@ _LABELS = Section(
         "flat": FLAG,
         "groups": Array("O", "labels").or_none(),
         "times": Array("f", "labels").or_none(),
+        "dated": FLAG.if_absent(False),
         "class_weights": Array("f", "classes").or_none(),
         "output_names": Value(list).or_none(),
     },

@@ -96,13 +96,16 @@ class LowRank(Prior):
         return larger
 
     def at_new(self, weights: np.ndarray) -> AtNew:
-        """The weights are moved to the landmarks, which needs no factor of the items without a weight."""
+        return self.prior.at_new(self.on_landmarks(weights))
+
+    def on_landmarks(self, weights: np.ndarray) -> np.ndarray:
+        """The weights that give the same product under the other prior. It needs no factor of the items."""
         (landmarks, whitening), used = self._landmarks, np.flatnonzero(weights.any(axis=1))
         pulls, moved = np.zeros((self.rank, weights.shape[1])), np.zeros(weights.shape)
         for part in chunks(len(used), self.rank):
             pulls += self.prior.block(used[part], landmarks).T @ weights[used[part]]
         moved[landmarks] = whitening @ (whitening.T @ pulls)
-        return self.prior.at_new(moved)
+        return moved
 
     def coupling(self) -> sparse.csr_array:
         return self.prior.coupling()

@@ -43,6 +43,7 @@ class Times(NamedTuple):
 
     values: np.ndarray
     horizon: float = 0.0
+    dated: bool = False  # whether the values are seconds since 1970, and no plain numbers
 
     def past(self, labelled: np.ndarray) -> np.ndarray:
         """The items that were known at the last of these labels. Only they may shape a fit."""

@@ -67,7 +67,7 @@ def cases():
         ),
         "add_scaled": (single(SIZE), np.float32(0.3), single(SIZE)),
         "distance_sums": (*single(2, 4, SIZE), single(4) ** 2, 2.0, single(4) ** 2, True),
-        "distance_slopes": (single(4, SIZE), single(4) ** 2, 2.0, single(3, SIZE, SIZE)),
+        "distance_slopes": (single(4, SIZE), single(4, 9), single(4) ** 2, 2.0, single(3, SIZE, 9), False),
         "closed_paths": (graph.indptr, graph.indices) * 2,
         "sum_of_leaves": (
             normal(SIZE, 2),

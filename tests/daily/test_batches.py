@@ -88,7 +88,7 @@ def test_an_added_or_changed_item_is_suggested_explained_and_labelled(world, mod
     for item in (460, 300, 301):
         found = later.explain(item)
         assert found.score == pytest.approx(later.decision_function([item]).max())
-        named = found.sources[~found.sources["source"].str.startswith("(")]
+        named = found.sources[~found.sources["source"].str.match(r"\((?!the average item)")]
         assert named["contribution"].sum() + found.baseline == pytest.approx(found.score, abs=2e-3)
     taught = later.update(X=[460], y=world.y[[460]])
     assert 460 in set(taught.audit()["id"]) and world.score(taught, 461) > 0.85

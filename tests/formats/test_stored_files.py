@@ -124,9 +124,10 @@ def test_a_model_file_advises_as_it_did(name, saved_again, tmp_path):
         assert suggested["id"].tolist() == expected["suggest"]
     assert doubts["id"].tolist() == expected["audit"]
     np.testing.assert_allclose(doubts["doubt"], expected["doubt"], atol=1e-4)
-    np.testing.assert_allclose(
-        model.explain(inputs[0]).sources["contribution"][:3], expected["explain"], atol=1e-4
-    )
+    found = model.explain(inputs[0])
+    np.testing.assert_allclose(found.sources["contribution"][:3], expected["explain"], atol=1e-4)
+    assert found.reasons["contribution"].sum() + found.baseline == pytest.approx(found.score)
+    assert not any("(" in str(reason) for reason in found.reasons["reason"])
     if isinstance(sets, list):  # a set that was empty now holds the prediction
         predicted = model.predict(inputs).tolist()
         assert sets == [each or [label] for each, label in zip(expected["sets"], predicted, strict=True)]

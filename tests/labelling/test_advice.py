@@ -54,7 +54,7 @@ def reviews():
 
 def assert_adds_up(found, score, rounding=3e-4):
     assert found.score == pytest.approx(score, abs=1e-6)
-    for table in (found.sources, found.items, found.words):
+    for table in (found.reasons, found.sources, found.items, found.words):
         if table is not None:
             assert table["contribution"].sum() + found.baseline == pytest.approx(found.score, abs=1e-8)
             left = table[table.iloc[:, 0].isin(["(rounding)", "(approximation)"])]

@@ -56,12 +56,11 @@ class Head(Fixed):
     def at(self, rows: np.ndarray) -> np.ndarray:
         scores = np.empty((len(rows), len(self.nodes)))
         for part in chunks(len(rows), 1, _ROWS_AT_ONCE):
-            scores[part] = self._scores(self._inputs(rows[part]))
+            scores[part] = self._scores(self.inputs(rows[part]))
         return scores
 
     def at_new(self, new: NewItems) -> np.ndarray:
-        points = [view.points_of(new).dense for view in self.views]
-        return self._scores(self._joined(points, [each.of_new(new) for each in self.links], None))
+        return self._scores(self.inputs(new))
 
     def times(self, factor: float) -> Head:
         return replace(self, scale=factor * self.scale, offset=factor * self.offset)
@@ -90,9 +89,13 @@ class Head(Fixed):
     def _around(self) -> np.ndarray:
         return self._weights[0] @ self._table
 
-    def _inputs(self, rows: np.ndarray) -> np.ndarray:
-        points = [view.points.dense[rows] for view in self.views]
-        return self._joined(points, [each[rows] for each in self._weights], self._table[rows])
+    def inputs(self, items: np.ndarray | NewItems) -> np.ndarray:
+        """Of the fitted items at some rows, or of new ones: first the views' points, then the links' part."""
+        if isinstance(items, NewItems):
+            points = [view.points_of(items).dense for view in self.views]
+            return self._joined(points, [each.of_new(items) for each in self.links], None)
+        points = [view.points.dense[items] for view in self.views]
+        return self._joined(points, [each[items] for each in self._weights], self._table[items])
 
     def _joined(
         self,
@@ -133,7 +136,7 @@ class Head(Fixed):
                 found = boosted(inputs, targets[item], weights[item], labels.kind, _OF_MESSAGES)
                 head = replace(self, messages=found)
         growth = _growth(len(used.rows), bool(self.links))
-        return replace(head, nodes=boosted(head._inputs(used.rows), targets, weights, labels.kind, growth))
+        return replace(head, nodes=boosted(head.inputs(used.rows), targets, weights, labels.kind, growth))
 
 
 def _growth(labels: int, links: bool) -> Growth:

@@ -19,7 +19,7 @@ from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.frames import as_frame
 from el_keras.sources.tables.ids import ids_of, index_keys, subject_columns
 from el_keras.sources.tables.outcomes import check_horizon, with_labels_hidden
-from el_keras.sources.tables.schema import DATES, TEXTS, Schema
+from el_keras.sources.tables.schema import DATES, STEPS, TEXTS, Schema
 from el_keras.sources.tables.settling import settled
 from el_keras.sources.tables.summary import summary_of
 
@@ -257,7 +257,8 @@ class Tables(Source):
 
     def _times(self) -> Times | None:
         database = self.database
-        return Times(database.times[database.items], database.horizon) if database.timed else None
+        dated = all(time.encoding != STEPS for time in self.schema.times.values() if time)
+        return Times(database.times[database.items], database.horizon, dated) if database.timed else None
 
     def _size(self) -> Size:
         return Size(cells=sum(frame.size for frame in self.database.frames.values()))
