@@ -40,11 +40,7 @@ def holds_labels(column: pd.Series, samples: Labels) -> bool:
     own = _written(column[filled])
     for labels in (_written(pd.Series(each[filled])) for each in outputs):
         rarer = len(labels) - np.bincount(pd.factorize(labels)[0]).max(initial=0)
-        if (
-            rarer
-            and (filled.all() or len(own) >= FEWEST_ROWS)
-            and np.sum(own != labels) <= _CORRECTED * rarer
-        ):
+        if rarer and np.sum(own != labels) <= _CORRECTED * rarer:
             return True
     return False
 

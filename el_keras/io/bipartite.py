@@ -12,7 +12,7 @@ from el_keras.io.edge_lists import Edges
 from el_keras.io.ids import prefix
 from el_keras.io.tables import Table
 from el_keras.sources.roles import NONE, suggests
-from el_keras.sources.tables.names import is_time_or_period
+from el_keras.sources.tables.names import is_time
 from el_keras.sources.values import is_date
 
 _KEY_WORDS = {"id", "ids", "key", "no", "nr", "num", "number", "idx", "index", "code"}
@@ -75,7 +75,7 @@ def check_events(table: Table, edges: Edges) -> None:
 
 def _holds_times(table: Table, column: int) -> bool:
     cells = [cell for cell in table.sample.texts(column)[:50] if cell]
-    clock = not table.header or is_time_or_period(table.name(column))
+    clock = not table.header or is_time(table.name(column))
     return bool(cells) and all(
         is_date(cell) or (clock and re.fullmatch(r"\d{9,13}(\.\d*)?", cell)) for cell in cells
     )

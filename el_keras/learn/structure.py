@@ -18,6 +18,7 @@ from el_keras.data.leaks import gives_away
 from el_keras.learn.folds import Structure
 from el_keras.priors.columns import as_numbers, kind_of
 from el_keras.sources.source import Source, Times
+from el_keras.sources.tables.names import mentions_time
 from el_keras.sources.values import is_placeholder
 
 COMPONENTS = "the graph's components"
@@ -25,8 +26,6 @@ _MOST_COLUMNS, _MOST_ITEMS = 500, 20_000
 _FEWEST_UNLABELLED = 5  # with fewer, chance puts them all late or in new groups
 # Labels in random order have a fifth of the other items after their 80th percentile.
 _LATE, _LATER_SHARE = 0.8, 0.75
-_TIME_WORDS = {"date", "day", "epoch", "month", "period", "quarter", "season", "time", "timestamp", "ts"}
-_TIME_WORDS |= {"timestep", "week", "year"}
 
 
 def with_structure(labels: Labels, groups: Any, time: Any) -> Labels:
@@ -115,8 +114,8 @@ def found_structure(
     size, columns = len(labels.rows), list(_columns(sources, items, rows))
     dated: list[tuple[float, Structure]] = []
     for name, column in columns:
-        words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
-        if (times := _as_times(column, numbers=not words.isdisjoint(_TIME_WORDS))) is None:
+        times = _as_times(column, numbers=mentions_time(str(name)))
+        if times is None:
             continue
         known, later = times[:size][used], times[size:][~np.isnan(times[size:])]
         if np.isnan(known).mean() > 1 - _LATER_SHARE or np.nanmin(known) == np.nanmax(known):

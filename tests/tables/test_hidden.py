@@ -9,7 +9,9 @@ import pytest
 
 import el_keras as el
 from el_keras.cli import main
+from el_keras.data.labels import class_samples
 from el_keras.sources.tables.bags import Walker
+from el_keras.sources.tables.outcomes import check_horizon, with_labels_hidden
 from el_keras.sources.tables.paths import name_of, paths_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does no better")
@@ -141,6 +143,72 @@ def test_labels_in_a_table_beside_the_items_are_not_used(coins):
     }
     with pytest.warns(UserWarning, match="answers.y holds the labels"):
         assert el.EmbeddingClassifierCV(el.Tables(tables, "people")).fit(range(200), flips).best_score_ < 0.7
+
+
+def hidden_by(source, labels):
+    rows = np.arange(len(labels))
+    return with_labels_hidden(source.database, rows, class_samples(rows, labels)).schema
+
+
+def test_labels_that_are_copied_into_many_rows_are_not_used(coins):
+    flips, who = coins[1], np.arange(600) % 200
+    tables = {
+        "people": pd.DataFrame({"id": range(200)}),
+        "calls": pd.DataFrame({"person_id": who, "y": flips[who]}),
+    }
+    with pytest.warns(UserWarning, match="calls.y holds the labels"):
+        assert hidden_by(el.Tables(tables, "people"), flips).unused == {"calls": ["y"]}
+
+
+def test_rows_that_only_one_class_has_draw_a_warning(coins):
+    who = np.repeat(np.flatnonzero(coins[1]), 2)
+    tables = {"people": pd.DataFrame({"person_id": range(200)}), "refunds": pd.DataFrame({"person_id": who})}
+    with pytest.warns(UserWarning, match="'refunds.person_id' alone gives the label away"):
+        hidden_by(el.Tables(tables, "people"), coins[1])
+
+
+@pytest.mark.parametrize("name", ["agent_id", "refund"])
+def test_a_link_or_an_amount_that_only_one_class_has_is_an_outcome(coins, name):
+    flips = coins[1]
+    column = {
+        "agent_id": np.where(flips, np.arange(200) % 30, np.nan),
+        "refund": flips * (np.arange(200) + 0.5),
+    }
+    source = el.Tables({"people": pd.DataFrame({"id": range(200), name: column[name]})}, "people")
+    with pytest.warns(UserWarning, match=f"people.{name} gives the label away"):
+        schema = hidden_by(source, flips)
+    assert schema.outcomes == [name] and not schema.links
+
+
+def test_a_campaign_for_each_date_does_not_spare_the_horizon(coins):
+    asks = coins[0].assign(campaign_id=np.arange(200) // 40)
+    with pytest.raises(ValueError, match="same asks.member_id at several times"):
+        check_horizon(el.Tables({"asks": asks}, "asks").database, np.arange(200))
+    trades = asks.assign(date=pd.date_range("2024-01-01", periods=200, freq="h"))
+    check_horizon(el.Tables({"asks": trades}, "asks").database, np.arange(200))
+
+
+@pytest.mark.parametrize("links", [{}, {"customers.last_order_id": "orders"}])
+def test_a_customers_last_order_and_the_days_since_are_hindsight(shop, links):
+    tables = shop()[0]
+    last = tables["orders"].sort_values("date").groupby("customer_id").last()
+    customers = tables["customers"].join(last[["order_id", "date"]], "customer_id")
+    tables["customers"] = tables["customers"].assign(
+        last_order_id=customers["order_id"], idle=(pd.Timestamp("2025-01-01") - customers["date"]).dt.days
+    )
+    tables["orders"] = tables["orders"].rename(columns={"date": "placed"})
+    source = el.Tables(tables, "questions", links=links)
+    assert source.schema.unused == {"customers": ["last_order_id", "idle"]}
+    assert source.database.time_columns["orders"] == "placed" and not source.database.links_from("customers")
+    assert source.with_tables(tables).schema == source.schema
+    assert "last_order_id links to orders" in str(el.Tables(tables, "customers", links=links))
+
+
+def test_a_later_row_that_each_item_names_is_no_lookup_table(coins):
+    orders = coins[0].assign(shipment_id=range(200))
+    shipments = pd.DataFrame({"id": range(200), "created_at": orders["date"] + pd.Timedelta(days=3)})
+    with pytest.raises(ValueError, match="Is shipments.created_at the time"):
+        el.Tables({"orders": orders, "shipments": shipments}, "orders")
 
 
 def test_the_labels_column_stays_hidden_after_corrections(coins):

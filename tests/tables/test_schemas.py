@@ -176,7 +176,37 @@ def lahman(draw):
         Batting=seasons.sample(300, random_state=0).assign(
             teamID=draw(["BOS", "NYA"], 300), G=draw(162, 300)
         ),
+        Teams={"yearID": np.repeat(ids(6, 2010), 2), "teamID": ["BOS", "NYA"] * 6, "W": draw(99, 12)},
     ), "asks>People Batting>People"
+
+
+def hospital(draw):
+    """Every table counts its own rows in ROW_ID."""
+    patients, stays, tests = ids(60, 10**4) ** 2, ids(150, 500) ** 2, ids(30, 50_800)
+    who, admitted, stay = draw(patients, 150), draw.dates(150), draw(150, 600) - 1
+    return frames(
+        ADMISSIONS={"ROW_ID": ids(150), "SUBJECT_ID": who, "HADM_ID": stays, "ADMITTIME": admitted},
+        PATIENTS={"ROW_ID": ids(60), "SUBJECT_ID": patients},
+        LABEVENTS={"ROW_ID": ids(600), "HADM_ID": stays[stay], "ITEMID": draw(tests, 600)},
+        D_LABITEMS={"ROW_ID": ids(30), "ITEMID": tests},
+    ), "ADMISSIONS>PATIENTS LABEVENTS>ADMISSIONS LABEVENTS>D_LABITEMS"
+
+
+def tpc_h(draw):
+    return frames(
+        customer={"c_custkey": ids(90), "c_nationkey": draw(25, 90)},
+        nation={"n_nationkey": ids(25)},
+        orders={"o_orderkey": ids(300), "o_custkey": draw(90, 300)},
+        lineitem={"l_orderkey": draw(300, 900), "l_quantity": draw(50, 900)},
+    ), "customer>nation orders>customer lineitem>orders"
+
+
+def blog(draw):
+    return frames(
+        blog_post={"id": ids(80), "uuid": draw.hashes(80)},
+        auth_tag={"id": ids(20)},
+        site_post_tags={"id": ids(200), "post_id": draw(80, 200), "tag_id": draw(20, 200)},
+    ), "site_post_tags>blog_post site_post_tags>auth_tag"
 
 
 def by_values(draw):
@@ -217,7 +247,10 @@ def links_of(source):
         ),
         (django, {}, {"asks": "date", "auth_user": "date_joined", "shop_order": "created"}, ["last_login"]),
         (jaffle, {}, {"raw_orders": "ordered_at"}, []),
-        (lahman, {"horizon": 1}, {"asks": "yearID", "Batting": "yearID"}, ["finalGame"]),
+        (lahman, {"horizon": 1}, {"asks": "yearID", "Batting": "yearID", "Teams": "yearID"}, ["finalGame"]),
+        (hospital, {"horizon": 0}, {"ADMISSIONS": "ADMITTIME"}, []),
+        (tpc_h, {}, {}, []),
+        (blog, {}, {}, []),
         (by_values, {}, {}, []),
     ],
 )
@@ -229,6 +262,53 @@ def test_a_usual_schema_is_read_without_a_question(make, arguments, times, unuse
     assert {name for names in source.schema.unused.values() for name in names} >= set(unused)
     assert {path.end for path in paths_of(source.database)} >= set(tables)
     assert source.with_tables(tables).schema == source.schema
+
+
+def test_one_table_with_a_name_of_another_kind_turns_no_link_around():
+    tables = olist(Draw())[0]
+    tables["translation"] = tables.pop("olist_translation_dataset")
+    orders = tables["olist_orders_dataset"]
+    tables["olist_order_reviews_dataset"] = pd.DataFrame({"order_id": orders["order_id"], "score": 3})
+    source = el.Tables(
+        tables, "olist_orders_dataset", times={"olist_orders_dataset": "order_purchase_timestamp"}
+    )
+    assert links_of(source) == set(olist(Draw())[1].split())
+
+
+def test_a_few_repeats_are_a_fault_of_the_key_and_no_history():
+    tables = lahman(Draw())[0]
+    tables["Teams"] = tables["Teams"][:3]
+    with pytest.raises(ValueError, match="The key Teams.teamID repeats 'BOS'"):
+        el.Tables(tables, "asks")
+
+
+@pytest.mark.parametrize("asked, happened, first", [("woche", "woche", 1), ("stichtag", "tag", 44_000)])
+def test_a_number_that_may_time_the_one_question_about_each_row_is_asked_about(asked, happened, first):
+    draw = Draw()
+    tables = frames(
+        asks={"member_id": ids(100), asked: draw(ids(30, first + 10), 100)},
+        members={"id": ids(100)},
+        visits={"member_id": draw(100, 900), happened: draw(ids(52, first), 900)},
+    )
+    with pytest.raises(ValueError, match=f"Is asks.{asked} the time"):
+        el.Tables(tables, "asks")
+    # A copy of the member's age in each visit does not change, so it is no time.
+    ages = draw(ids(50, 20), 101)
+    tables = {name: frame.iloc[:, :1].assign(age=ages[frame.iloc[:, 0]]) for name, frame in tables.items()}
+    assert not el.Tables(tables, "asks").database.timed
+
+
+def test_the_question_about_an_orders_lines_offers_the_orders_time_as_a_shell_takes_it():
+    draw = Draw()
+    tables = frames(
+        asks=asks("product_id", ids(30)),
+        products={"id": ids(30)},
+        lines={"order_id": draw(200, 500), "product_id": draw(30, 500)},
+    )
+    tables["web orders"] = pd.DataFrame({"id": ids(200), "created_at": draw.dates(200)})
+    with pytest.raises(ValueError, match="--time-column 'web orders.created_at'"):
+        el.Tables(tables, "asks")
+    assert "lines" in el.Tables(tables, "asks", times={"web orders": "created_at"}).database.times
 
 
 def test_the_day_of_an_export_or_of_a_last_row_times_no_item():
@@ -262,19 +342,20 @@ def test_one_error_lists_every_doubt_and_its_answers_work():
         "--time-column raw_orders.week",
     ):
         assert flag in str(caught.value)
+    assert "=raw_orders" not in str(caught.value)
     links = {"raw_orders.user_id": "raw_customers", "raw_orders.ShipVia": "shippers"}
     assert len(links_of(el.Tables(tables, "asks", links=links, times={"raw_orders": None}))) == 3
 
 
 def test_seasons_that_nothing_names_as_times_are_asked_about():
     tables = {
-        name: frame.rename(columns={"yearID": "season_id"}) for name, frame in lahman(Draw())[0].items()
+        name: frame.rename(columns={"yearID": "edition_id"}) for name, frame in lahman(Draw())[0].items()
     }
-    with pytest.raises(ValueError, match="Is asks.season_id the time"):
+    with pytest.raises(ValueError, match="Is asks.edition_id the time"):
         el.Tables(tables, "asks")
-    source = el.Tables(tables, "asks", times={"asks": "season_id"})
-    assert source.database.time_columns == {"asks": "season_id", "Batting": "season_id"}
-    assert "season" not in source.tables
+    source = el.Tables(tables, "asks", times={"asks": "edition_id"})
+    assert source.database.time_columns == dict.fromkeys(["asks", "Batting", "Teams"], "edition_id")
+    assert "edition" not in source.tables
 
 
 def test_a_table_with_the_same_counting_keys_is_asked_about():

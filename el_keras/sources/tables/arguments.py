@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -12,17 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from el_keras.sources.tables.schema import (
-    MONTHS,
-    SECONDS,
-    STEPS,
-    Horizon,
-    Names,
-    Place,
-    Schema,
-    Time,
-    spelled,
-)
+from el_keras.sources.tables.schema import MONTHS, SECONDS, STEPS, Horizon, Names, Place, Schema, Time
 
 Frames = Mapping[str, pd.DataFrame]
 
@@ -42,18 +33,15 @@ def said_schema(
     hidden = list(_columns_named(items, outcomes, frames, "outcomes")) if outcomes else []
     said = Schema(items, outcomes=hidden, horizon=None if horizon is None else horizon_of(horizon), zone=zone)
     for table, key in keys.items():
-        said.keys[_table_named(table, frames, "keys")] = (
-            () if key is None else _columns_named(table, key, frames, "keys")
-        )
+        said.keys[table] = _columns_named(table, [] if key is None else key, frames, "keys")
     for place, target in links.items():
         source = place_named(place, frames, "links")
-        said.links[source] = None if target is None else _target_named(source, target, frames)
+        said.links[source] = None if target is None else _target_named(place, target, frames)
     for table, column in times.items():
-        said.times[_table_named(table, frames, "times")] = (
-            None if column is None else Time(_columns_named(table, [column], frames, "times")[0])
-        )
-    if (time := said.times.get(items)) and time.column in hidden:
-        raise ValueError(f"{items}.{time.column} cannot be both the time and one of the outcomes.")
+        named = _columns_named(table, [] if column is None else [column], frames, "times")
+        if table == items and set(named).intersection(hidden):
+            raise ValueError(f"{items}.{column} cannot be both the time and one of the outcomes.")
+        said.times[table] = Time(named[0]) if named else None
     try:
         pd.Timestamp(0, tz=zone)
     except (KeyError, TypeError, ValueError):
@@ -63,15 +51,18 @@ def said_schema(
     return said
 
 
-def _table_named(name: Any, frames: Frames, argument: str) -> str:
-    if not isinstance(name, str) or name not in frames:
-        raise ValueError(f"{argument} names the table {name!r}, which is not among {list(frames)}.")
-    return name
+def saying(argument: str, place: str, value: str | None) -> str:
+    """How the user says so in `keys`, `links` or `times`, and on the command line."""
+    flag = {"keys": "--key", "links": "--link", "times": "--time-column"}[argument]
+    written = ("=" if argument == "links" else ".").join([place, value or "none"])
+    return f"{argument}={{{place!r}: {value!r}}} ({flag} {shlex.quote(written)})"
 
 
 def _columns_named(table: str, given: Any, frames: Frames, argument: str) -> Names:
     """A name, several with commas between them, or a list."""
-    header = list(frames[_table_named(table, frames, argument)].columns)
+    if not isinstance(table, str) or table not in frames:
+        raise ValueError(f"{argument} names the table {table!r}, which is not among {list(frames)}.")
+    header = list(frames[table].columns)
     if not isinstance(given, list | tuple):
         given = [given] if str(given) in header else [each.strip() for each in str(given).split(",")]
     if absent := [name for name in map(str, given) if name not in header]:
@@ -92,11 +83,11 @@ def place_named(given: Any, frames: Frames, argument: str) -> Place:
     return table, _columns_named(table, given[len(table) + 1 :], frames, argument)
 
 
-def _target_named(source: Place, target: Any, frames: Frames) -> Place:
+def _target_named(place: Any, target: Any, frames: Frames) -> Place:
     if not isinstance(target, str) or (target not in frames and "." in target):
         return place_named(target, frames, "links")
     if target not in frames and (close := get_close_matches(target, list(frames), 1, 0.8)):
-        raise ValueError(f"links leads {spelled(*source)} to {target!r}; is the table {close[0]!r} meant?")
+        raise ValueError(f"links leads {place} to {target!r}; is the table {close[0]!r} meant?")
     return target, ()
 
 

@@ -27,6 +27,11 @@ class Link:
     def __str__(self) -> str:
         return spelled(self.table, self.columns)
 
+    @cached_property
+    def is_unique(self) -> bool:
+        """Whether no row is named twice."""
+        return bool(np.bincount(self.rows[self.rows >= 0]).max(initial=0) <= 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Database:
@@ -43,6 +48,12 @@ class Database:
             rows = matched(frames[table][list(columns)], frames[target][list(onto)])
             links.append(Link(table, columns, target, onto, rows))
         return cls(schema, frames, sorted(links, key=str))
+
+    def under(self, schema: Schema) -> Database:
+        """By a schema with other times or roles, or with fewer links and tables."""
+        if schema.references != self.schema.references:
+            return Database.of(schema, {table: self.frames[table] for table in schema.types})
+        return Database(schema, self.frames, self.links)
 
     @property
     def items(self) -> str:
@@ -141,5 +152,4 @@ class Database:
 
     def is_one_to_one(self, link: Link) -> bool:
         """Whether its table holds further columns of the target, with one row for nearly each."""
-        counts = np.bincount(link.rows[link.rows >= 0], minlength=len(self.frames[link.target]))
-        return bool(counts.max(initial=0) == 1 and counts.mean() >= 0.95)
+        return link.is_unique and bool(np.sum(link.rows >= 0) >= 0.95 * len(self.frames[link.target]))

@@ -49,6 +49,11 @@ class Values:
     def __len__(self) -> int:
         return len(self.numbers) + len(self.words)
 
+    @property
+    def is_unbroken(self) -> bool:
+        """Whether they count from 0 or 1 without a gap."""
+        return not len(self.words) and len(self) > 0 and 0 <= self.numbers[0] <= self.numbers[-1] <= len(self)
+
     def fit(self, keys: Values) -> Fit:
         stride = 1 + len(self) // _SAMPLED
         numbers, words = self.numbers[::stride], self.words[::stride]

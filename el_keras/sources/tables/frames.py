@@ -58,13 +58,14 @@ def typed(
     return pd.DataFrame(columns, range(len(frame))), types
 
 
-def with_numbers(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
-    """Those of these columns that are still strings are read as numbers."""
-    read = {}
-    for name in (name for name in names if frame[name].dtype == "category"):
-        distinct = _converted(pd.Series(frame[name].cat.categories, name=name), NUMBERS)
-        read[name] = _spread(distinct, frame[name].cat.codes.to_numpy())
-    return frame.assign(**read)
+def with_numbers(frame: pd.DataFrame, types: dict[str, str], keys: Collection[str]) -> pd.DataFrame:
+    """Strings of digits that proved to be no keys are numbers. `types` learns which stay categories."""
+    for name in (name for name in frame if types[name] == NUMBERS and frame[name].dtype == "category"):
+        if name not in keys:
+            distinct = _converted(pd.Series(frame[name].cat.categories, name=name), NUMBERS)
+            frame = frame.assign(**{name: _spread(distinct, frame[name].cat.codes.to_numpy())})
+        types[name] = CATEGORIES if frame[name].dtype == "category" else NUMBERS
+    return frame
 
 
 def _typed(column: pd.Series, key: bool, kind: str | None) -> tuple[pd.Series, str]:

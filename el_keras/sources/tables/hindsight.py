@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from el_keras.priors.columns import as_numbers
 from el_keras.sources.tables import clocks
-from el_keras.sources.tables.database import Database
-from el_keras.sources.tables.names import is_beginning, is_time_or_period, says_when
+from el_keras.sources.tables.database import Database, Link
+from el_keras.sources.tables.names import is_beginning, is_time, says_when
 from el_keras.sources.tables.schema import STEPS, Time
+
+_FEWEST = 5  # rows; fewer agree by chance
 
 
 def _rows_below(database: Database, table: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -43,18 +46,50 @@ def precedes(after: np.ndarray) -> bool:
     return bool(np.sum((after < 0) & (after <= -slack)) <= 0.01 * len(after))
 
 
+def links_of_hindsight(database: Database) -> Iterator[Link]:
+    """Those by which a row names one of the many that name it, as a customer may her last order."""
+    for link in database.links:
+        named = np.flatnonzero(link.rows >= 0)
+        backs = [each for each in database.links_from(link.target) if each.target == link.table]
+        for back in (each for each in backs if each is not link and not each.is_unique):
+            if np.sum(back.rows[link.rows[named]] == named) > 0.9 * len(named):
+                yield link
+
+
 def columns_of_hindsight(database: Database, table: str) -> Iterator[str]:
     """The attributes that would tell timed items of rows which came after them."""
     frame = database.frames[table]
     names = [name for name in database.attributes(table) if not database.schema.is_outcome(table, name)]
-    totals = list(_totals(database, table)) if any(frame[name].dtype.kind in "iuf" for name in names) else []
-    for name in names:
-        if _is_a_later_date(database, table, name):
-            yield name
-        elif frame[name].dtype.kind in "iuf" and frame[name].nunique() > 1:
-            values = np.nan_to_num(as_numbers(frame[name]))
-            if any(np.isclose(values[some], total, 1e-3, 0.01).mean() > 0.8 for some, total in totals):
+    yield from (name for name in names if _is_a_later_date(database, table, name))
+    numbers = {
+        name: np.nan_to_num(as_numbers(frame[name]))
+        for name in names
+        if frame[name].dtype.kind in "iuf" and frame[name].nunique() > 1
+    }
+    for below, rows in _rows_below(database, table) if numbers else ():
+        own, known = database.times.get(table), rows >= 0
+        if own is not None and not np.any(database.times[below][known] > own[rows[known]]):
+            continue  # the lines of an order are known with it
+        children = database.frames[below][database.attributes(below)]
+        amounts = children.loc[known, [dtype.kind in "biuf" for dtype in children.dtypes]]
+        groups = amounts.astype(float).groupby(rows[known])
+        some = groups.size().loc[lambda counts: counts > 1][:1000]
+        # Zeros would agree with any column that is mostly zero.
+        totals = [some, *(each[each != 0] for _, each in groups.sum().loc[some.index].items())]
+        last = pd.Series(database.times[below]).groupby(rows).max()[some.index].dropna()
+        for name, values in numbers.items():
+            if _counts_down_to(values, last) or any(_agrees(values, each) for each in totals):
                 yield name
+
+
+def _agrees(values: np.ndarray, totals: pd.Series) -> bool:
+    return len(totals) >= _FEWEST and np.isclose(values[totals.index], totals, 1e-3, 0.01).mean() > 0.8
+
+
+def _counts_down_to(values: np.ndarray, last: pd.Series) -> bool:
+    """As the days from each row's last child until an export do."""
+    own = values[last.index]
+    return min(len(np.unique(own)), last.nunique()) >= _FEWEST and np.corrcoef(own, last)[0, 1] < -0.99
 
 
 def _is_a_later_date(database: Database, table: str, name: str) -> bool:
@@ -65,11 +100,7 @@ def _is_a_later_date(database: Database, table: str, name: str) -> bool:
         return says_when(name, table, periods=False) or (
             clocks.mentions_years(column) and not is_beginning(name)
         )
-    if (
-        encoding in (clocks.YEARS, clocks.YEAR_MONTHS)
-        and column.dtype != "category"
-        and not is_time_or_period(name)
-    ):
+    if encoding in (clocks.YEARS, clocks.YEAR_MONTHS) and column.dtype != "category" and not is_time(name):
         return False
     if any(time and time.encoding == STEPS for time in database.schema.times.values()):
         return not is_beginning(name)
@@ -78,21 +109,3 @@ def _is_a_later_date(database: Database, table: str, name: str) -> bool:
         after = database.times[table] - dates
         return not precedes(after[~np.isnan(after)])
     return not all(precedes(each) for _, each in lags(database, table, clocks.period_ends(dates, encoding)))
-
-
-def _totals(database: Database, table: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some rows that have children, and their count or the sum of one of their columns."""
-    size = len(database.frames[table])
-    for below, rows in _rows_below(database, table):
-        own, known = database.times.get(table), rows >= 0
-        if own is not None and not np.any(database.times[below][known] > own[rows[known]]):
-            continue  # the lines of an order are known with it
-        counts = np.bincount(rows[known], minlength=size)
-        some = np.flatnonzero(counts > 1)[:1000]
-        frame = database.frames[below]
-        if len(some) >= 5:
-            yield some, counts[some]
-            for name in (name for name in database.attributes(below) if frame[name].dtype.kind in "biuf"):
-                total = np.bincount(rows[known], np.nan_to_num(as_numbers(frame[name]))[known], size)[some]
-                if np.count_nonzero(total) >= 5:  # zeros would agree with any column that is mostly zero
-                    yield some[total != 0], total[total != 0]

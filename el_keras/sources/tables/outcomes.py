@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from el_keras.data.leaks import gives_away, holds_labels
+from el_keras.data.leaks import gives_away, holds_labels, warn_of_leaks
 from el_keras.sources.tables import clocks
-from el_keras.sources.tables.database import Database
+from el_keras.sources.tables.database import Database, Link
 from el_keras.sources.tables.schema import STEPS
-from el_keras.sources.tables.settling import without_outcomes
 
 if TYPE_CHECKING:
     from el_keras.data.labels import Labels
@@ -23,60 +21,56 @@ if TYPE_CHECKING:
 def with_labels_hidden(database: Database, rows: np.ndarray, samples: Labels) -> Database:
     """`rows` are those of the samples in the items' table."""
     schema, items = database.schema, database.items
-    outcomes, unused = list(schema.outcomes), dict(schema.unused)
-    own, attributes = database.frames[items].iloc[rows], database.attributes(items)
-    classes = len(np.unique(samples.targets, axis=0))
-    # A link to many rows, each with one label, only says that a customer stays what she is.
-    links = [
-        link.columns[0] for link in database.links_from(items) if link.columns != database.keys.get(items)
-    ]
-    links = [name for name in links if own[name].nunique() <= classes]
-    for name in (name for name in dict.fromkeys(attributes + links) if name not in outcomes):
-        if holds_labels(own[name], samples):
-            outcomes.append(name)
-        elif not database.timed and _is_a_measure(own[name], classes):
-            continue  # it may be what decides the label, and `Features` warns of it
-        elif gives_away(own[name], samples):
-            outcomes.append(name)
+    links = [link for link in database.links_from(items) if link.columns != database.keys.get(items)]
+    for name, column in _columns(database, items, rows, links, samples).items():
+        if name in schema.outcomes:
+            continue
+        if holds_labels(column, samples):
+            schema = schema.hiding([*schema.outcomes, name])
+        elif (database.timed or not _is_a_measure(column, samples)) and gives_away(column, samples):
+            schema = schema.hiding([*schema.outcomes, name])
             warnings.warn(
                 f"{items}.{name} gives the label away, so it is taken as one of the outcomes. If it is known "
                 "beforehand, pass it in a Features beside the tables.",
                 stacklevel=7,
             )
-    for table, name, column in _columns_beside(database, rows):
-        if holds_labels(column, samples):
-            unused[table] = [*unused.get(table, ()), name]
+    for table, theirs, links in _rows_beside(database, rows):
+        columns = _columns(database, table, theirs, links, samples)
+        for name in [name for name in database.attributes(table) if holds_labels(columns[name], samples)]:
+            schema, columns = schema.without_use([(table, name)]), columns.drop(columns=name)
             warnings.warn(f"{table}.{name} holds the labels, so it is not used.", stacklevel=7)
-        elif gives_away(column, samples):
-            warnings.warn(
-                f"{table}.{name} alone gives the label away. If it would not be known for the items to "
-                "predict, drop it.",
-                stacklevel=7,
-            )
-    hidden = without_outcomes(replace(schema, outcomes=outcomes, unused=unused))
-    if hidden == schema:
-        return database
-    return (
-        replace(database, schema=hidden)
-        if hidden.links == schema.links
-        else Database.of(hidden, database.given)
-    )
+        warn_of_leaks(columns.add_prefix(f"{table}."), samples)
+    return database if schema is database.schema else database.under(schema)
 
 
-def _is_a_measure(column: pd.Series, classes: int) -> bool:
-    return column.dtype.kind in "iuf" and not column.hasnans and column.nunique() > classes
+def _is_a_measure(column: pd.Series, samples: Labels) -> bool:
+    """A number that varies within each class may be what decides it, and `Features` warns of that."""
+    if column.dtype.kind not in "iuf" or column.hasnans:
+        return False
+    classes = np.unique(samples.targets, axis=0, return_inverse=True)[1].ravel()
+    return bool(column.groupby(classes).nunique().min() > 1)
 
 
-def _columns_beside(database: Database, rows: np.ndarray) -> Iterator[tuple[str, str, pd.Series]]:
-    """Those of the tables that have at most one row for an item, and that it sees whatever its time."""
-    beside = [(link.target, link.rows[rows]) for link in database.links_from(database.items)]
-    for link in database.links_to(database.items):
-        named = pd.Series(np.arange(len(link.rows)), link.rows)[link.rows >= 0]
-        if named.index.is_unique and not (database.timed and link.table in database.times):
-            beside.append((link.table, named.reindex(rows, fill_value=-1).to_numpy()))
-    for table, theirs in beside:
-        for name in database.attributes(table) if table != database.items else ():
-            yield table, name, database.frames[table][name].reindex(theirs).reset_index(drop=True)
+def _columns(
+    database: Database, table: str, rows: np.ndarray, links: list[Link], samples: Labels
+) -> pd.DataFrame:
+    """A link to many rows, each with one label, says that a customer stays what she is. Its gaps may tell."""
+    frame = database.frames[table].reindex(rows).reset_index(drop=True)
+    linking, classes = [link.columns[0] for link in links], len(np.unique(samples.targets, axis=0))
+    gaps = {
+        name: frame[name].notna().map({True: "filled"}) for name in linking if frame[name].nunique() > classes
+    }
+    return frame[list(dict.fromkeys(database.attributes(table) + linking))].assign(**gaps)
+
+
+def _rows_beside(database: Database, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, list[Link]]]:
+    """Those that the items see whatever their time: the rows that they name, and the first that name them."""
+    for link in (link for link in database.links if link.table != link.target):
+        if link.table == database.items:
+            yield link.target, link.rows[rows], []
+        elif link.target == database.items and not (database.timed and link.table in database.times):
+            first = pd.Series(np.arange(len(link.rows))).groupby(link.rows).first()
+            yield link.table, first.reindex(rows, fill_value=-1).to_numpy(), [link]
 
 
 def check_horizon(database: Database, rows: np.ndarray) -> None:
@@ -84,8 +78,10 @@ def check_horizon(database: Database, rows: np.ndarray) -> None:
     items, horizon = database.items, database.schema.horizon
     asked, links = database.times[items][rows], database.links_from(items)
     if horizon is None:
-        # Items that each join another pair of rows, as trades do, are not asked twice.
+        # Trades, which each join another pair of rows at a moment of their own, are not asked twice.
         about = pd.DataFrame({str(link): link.rows[rows] for link in links}, range(len(rows)))
+        if links and 2 * len(np.unique(asked)) <= len(asked):
+            about = about[[about.nunique().idxmax()]]
         dated = about.assign(time=asked)[(about >= 0).any(axis=1)].drop_duplicates()
         if links and dated.duplicated(list(about)).sum() > 0.01 * len(rows):
             raise ValueError(

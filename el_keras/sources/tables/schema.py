@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Names = tuple[str, ...]
 Place = tuple[str, Names]  # a table and some of its columns
@@ -77,10 +78,51 @@ class Schema:
             zone=said.zone or self.zone,
         )
 
-    def reached(self) -> set[str]:
-        """The tables that links connect to the items, in either direction."""
-        pairs = [{place[0], target[0]} for place, target in self.references.items()]
-        return connected(self.items, pairs)
+    @property
+    def pairs(self) -> list[set[str]]:
+        """The two tables of each link."""
+        return [{place[0], target[0]} for place, target in self.references.items()]
+
+    @property
+    def linking(self) -> set[tuple[str, str]]:
+        """The columns at either end of a link, each with its table."""
+        return columns_of([*self.references, *self.references.values()])
+
+    def reached(self) -> Schema:
+        """Without the tables that no links connect to the items, in either direction."""
+        tables = connected(self.items, self.pairs)
+
+        def kept(by_table: dict[str, Any]) -> dict[str, Any]:
+            return {table: each for table, each in by_table.items() if table in tables}
+
+        return replace(
+            self,
+            types=kept(self.types),
+            keys=kept(self.keys),
+            links={place: target for place, target in self.references.items() if place[0] in tables},
+            times=kept(self.times),
+            unused=kept(self.unused),
+        )
+
+    def without_links(self, columns: Set[tuple[str, str | None]]) -> Schema:
+        links = {place: to for place, to in self.links.items() if columns.isdisjoint(columns_of([place]))}
+        return replace(self, links=links)
+
+    def hiding(self, outcomes: list[str]) -> Schema:
+        """With these outcomes. An outcome is no key and no link, whatever a database declares."""
+        hidden = {(self.items, name) for name in outcomes}
+        keys = dict(place for place in self.keys.items() if hidden.isdisjoint(columns_of([place])))
+        return replace(self.without_links(hidden), keys=keys, outcomes=outcomes)
+
+    def without_use(self, columns: Iterable[tuple[str, str]]) -> Schema:
+        unused = dict(self.unused)
+        for table, name in columns:
+            unused[table] = list(dict.fromkeys([*unused.get(table, ()), name]))
+        return replace(self, unused=unused)
+
+
+def columns_of(places: Iterable[Place]) -> set[tuple[str, str]]:
+    return {(table, name) for table, columns in places for name in columns}
 
 
 def connected(table: str, pairs: list[set[str]]) -> set[str]:

@@ -5,47 +5,48 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from el_keras.sources.tables import clocks
+from el_keras.sources.tables.arguments import saying
 from el_keras.sources.tables.database import Database, Link
 from el_keras.sources.tables.frames import typed, with_numbers
-from el_keras.sources.tables.hindsight import columns_of_hindsight
-from el_keras.sources.tables.keys import HALF, Linker
+from el_keras.sources.tables.hindsight import columns_of_hindsight, links_of_hindsight
+from el_keras.sources.tables.keys import HALF, LinkInference
 from el_keras.sources.tables.matching import DANGLING
-from el_keras.sources.tables.schema import CATEGORIES, MONTHS, NUMBERS, STEPS, Horizon, Schema, spelled
-from el_keras.sources.tables.times import Timer
+from el_keras.sources.tables.schema import MONTHS, STEPS, Horizon, Schema, columns_of, spelled
+from el_keras.sources.tables.times import TimeInference
 
 Frames = dict[str, pd.DataFrame]
 
 
 def settled(known: Schema, given: Frames, worded: Mapping[str, dict[str, str]] | None = None) -> Database:
     """One error lists every doubt. `worded` are the texts and names of tables that were typed before."""
-    known = without_outcomes(known)
+    known = known.hiding(known.outcomes)
     frames, types = {}, {}
     for table, frame in given.items():
         time = known.times.get(table)
         keys = _key_columns(known, table) - {time and time.column}
         kinds = (worded or {}).get(table, {}) | known.types.get(table, {})
         frames[table], types[table] = typed(table, frame, keys, kinds)
-    linker = Linker(known, frames, types)
-    schema = replace(linker.infer(), types=types)
-    if schema.items not in frames and schema.items not in (each for each, _ in schema.references.values()):
+    links = LinkInference(known, frames, types)
+    schema = replace(links.infer(), types=types).reached()
+    if schema.items not in frames and not schema.links:
         raise ValueError(f"items names the table {schema.items!r}, which is not among {list(frames)}.")
-    schema = _reached(schema)
-    doubts = [text for table, text in linker.doubts if table in schema.types]
+    doubts = [text for table, text in links.doubts if table in schema.types]
     faults = list(_faults_of_keys(schema, frames))
     if faults:
         raise _refusal(doubts + faults)
-    database = Database.of(*_with_numbers(schema, frames))
+    frames = {
+        each: with_numbers(frames[each], types[each], _key_columns(schema, each)) for each in schema.types
+    }
+    database = Database.of(schema, frames)
     doubts += filter(None, (_fault_of_link(link, database, known) for link in database.links))
 
-    timer = Timer(known, database)
-    database = _with_times(database, replace(database.schema, times=timer.infer()))
-    doubts = doubts + timer.doubts or list(_faults_of_times(database))
+    database, unanswered = _with_times(known, database)
+    doubts = doubts + unanswered or list(_faults_of_times(database))
     if doubts:
         raise _refusal(doubts)
     left_out = [table for table in given if table not in database.frames]
@@ -55,74 +56,31 @@ def settled(known: Schema, given: Frames, worded: Mapping[str, dict[str, str]] |
             "stored. Name a link in links (--link) to use it.",
             stacklevel=3,
         )
-    schema = replace(database.schema, horizon=_horizon(database), unused=dict(database.schema.unused))
-    for table in database.given if database.timed else ():
-        late = [
-            name for name in columns_of_hindsight(database, table) if name not in known.types.get(table, ())
-        ]
-        schema.unused[table] = [*schema.unused.get(table, ()), *late]
-    return Database(
-        schema, {table: _in_utc(frame) for table, frame in database.frames.items()}, database.links
+    late = (
+        (table, name)
+        for table in (database.given if database.timed else ())
+        for name in columns_of_hindsight(database, table)
+        if name not in known.types.get(table, ())
     )
-
-
-def without_outcomes(schema: Schema) -> Schema:
-    """An outcome is no key and no link, whatever a database declares."""
-
-    def is_free(table: str, columns: tuple[str, ...]) -> bool:
-        return not any(schema.is_outcome(table, name) for name in columns)
-
-    return replace(
-        schema,
-        keys={table: key for table, key in schema.keys.items() if is_free(table, key)},
-        links={place: target for place, target in schema.links.items() if is_free(*place)},
-    )
+    schema = replace(database.schema.without_use(late), horizon=_horizon(database))
+    frames = {table: _in_utc(frame) for table, frame in database.frames.items()}
+    return Database(schema, frames, database.links)
 
 
 def _key_columns(schema: Schema, table: str) -> set[str]:
-    places = [*schema.keys.items(), *schema.references, *schema.references.values()]
-    return {name for owner, columns in places if owner == table for name in columns}
+    return {name for owner, name in schema.linking | columns_of(schema.keys.items()) if owner == table}
 
 
-def _reached(schema: Schema) -> Schema:
-    reached = schema.reached()
-
-    def kept(by_table: dict[str, Any]) -> dict[str, Any]:
-        return {table: each for table, each in by_table.items() if table in reached}
-
-    return replace(
-        schema,
-        types=kept(schema.types),
-        keys=kept(schema.keys),
-        links={place: target for place, target in schema.references.items() if place[0] in reached},
-        times=kept(schema.times),
-        unused=kept(schema.unused),
-    )
-
-
-def _with_numbers(schema: Schema, frames: Frames) -> tuple[Schema, Frames]:
-    """Strings of digits that proved to be no keys are numbers."""
-    read, types = {}, {}
-    for table, kinds in schema.types.items():
-        numbers = [name for name, kind in kinds.items() if kind == NUMBERS]
-        read[table] = with_numbers(frames[table], set(numbers) - _key_columns(schema, table))
-        types[table] = kinds | {name: CATEGORIES for name in numbers if read[table][name].dtype == "category"}
-    return replace(schema, types=types), read
-
-
-def _with_times(database: Database, schema: Schema) -> Database:
-    """A time is no link. Numbers that look like years are steps if the other times are."""
-    if any(time and time.encoding == STEPS for time in schema.times.values()):
-        for table, time in schema.times.items():
-            if time and time.encoding == clocks.YEARS:
-                schema.times[table] = time._replace(encoding=STEPS)
-    places = {(table, (time.column,)) for table, time in schema.times.items() if time}
-    if places.isdisjoint(schema.links):
-        return replace(database, schema=schema)
-    schema = _reached(
-        replace(schema, links={each: to for each, to in schema.links.items() if each not in places})
-    )
-    return Database.of(schema, {table: database.frames[table] for table in schema.types})
+def _with_times(known: Schema, database: Database) -> tuple[Database, list[str]]:
+    """Also gives the doubts. A time is no link, and timed items follow none that was written later."""
+    late = {(link.table, name) for link in links_of_hindsight(database) for name in link.columns}
+    late = {(table, name) for table, name in late if name not in known.types.get(table, ())}
+    schema = database.schema.without_links(late).without_use(sorted(late))
+    inference = TimeInference(known, database.under(schema))
+    times = inference.infer()
+    schema = replace(schema if times.get(known.items) else database.schema, times=times)
+    schema = schema.without_links({(table, time.column) for table, time in times.items() if time})
+    return database.under(schema.reached()), inference.doubts
 
 
 def _in_utc(frame: pd.DataFrame) -> pd.DataFrame:
@@ -138,18 +96,17 @@ def _refusal(doubts: list[str]) -> ValueError:
 
 def _faults_of_keys(schema: Schema, frames: Frames) -> Iterator[str]:
     for place, (target, onto) in schema.references.items():
-        if target in frames and not onto:
-            yield f"{spelled(*place)} links to {target!r}, which has no key; name one in keys (--key)."
-        elif target in frames and len(onto) != len(place[1]):
-            yield f"{spelled(*place)} cannot link to {spelled(target, onto)}; mend links (--link) or keys."
+        if target in frames and len(onto) != len(place[1]):
+            held = f"the key {spelled(target, onto)}" if onto else "no key"
+            yield f"{spelled(*place)} cannot link to {target!r}, which has {held}; name one in keys (--key)."
     for table, key in dict.fromkeys([*schema.keys.items(), *schema.references.values()]):
         filled = frames[table][list(key)].dropna() if key and table in frames else pd.DataFrame()
         if (again := filled.duplicated()).any():
             value = filled[again].head(1).astype(object).iloc[0].tolist()
             yield (
                 f"The key {spelled(table, key)} repeats {value[0] if len(key) == 1 else tuple(value)!r}. "
-                f"Drop the repeated rows, or name the table's key in keys (--key); keys={{{table!r}: None}} "
-                f"(--key {table}.none) says that it has none."
+                "Drop the repeated rows, or name the table's key in keys (--key); "
+                f"{saying('keys', table, None)} says that it has none."
             )
 
 
@@ -164,11 +121,9 @@ def _fault_of_link(link: Link, database: Database, known: Schema) -> str | None:
         each.head(1).astype(object).to_numpy().ravel().tolist()
         for each in (ours[link.rows == DANGLING], theirs[list(link.onto)])
     ]
-    remedy = f"links={{{str(link)!r}: None}} (--link {link}=none) says that it is no link"
+    remedy = f"{saying('links', str(link), None)} says that it is no link"
     if found:
-        remedy = (
-            f"links={{{str(link)!r}: {link.target!r}}} (--link {link}={link.target}) keeps it, and {remedy}"
-        )
+        remedy = f"{saying('links', str(link), link.target)} keeps it, and {remedy}"
     return (
         f"{link} matches {spelled(link.target, link.onto)} in {f'only {found:,}' if found else 'none'} of "
         f"its {found + lost:,} rows: one has {examples[0]}, the other {examples[1]}. Write them alike; or "
@@ -187,7 +142,7 @@ def _faults_of_times(database: Database) -> Iterator[str]:
         place = f"{items}.{column}" if column else f"The time that {items!r} takes from its links"
         yield (
             f"{place} is empty in {gaps.sum():,} rows, the first of which is number {gaps.argmax() + 1}. "
-            f"Each item needs its time; or say times={{{items!r}: None}} (--time-column {items}.none)."
+            f"Each item needs its time; or say {saying('times', items, None)}."
         )
     steps, dates, zoned, plain = (list[str]() for _ in range(4))
     for table, time in schema.times.items():
@@ -216,9 +171,5 @@ def _horizon(database: Database) -> Horizon | None:
     months = {clocks.YEARS: 12, clocks.YEAR_MONTHS: 1}.get(min(encodings))
     if horizon.unit == STEPS and months and len(encodings) == 1 and not horizon.length % 1:
         return Horizon(months * horizon.length, MONTHS)
-    expected = (
-        "a number, since the times are numbers"
-        if STEPS in encodings
-        else "a length of time such as '90 days'"
-    )
+    expected = "a number, as the times are" if STEPS in encodings else "a length of time such as '90 days'"
     raise ValueError(f"Expected for horizon (--horizon) {expected}; received {horizon}.")
