@@ -55,6 +55,9 @@ class Cells:
     roles: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the columns that it gives each role
     tool_ids: bool = False  # whether a labelling tool numbered the rows, and not the user
     empty_is_answer: bool = False  # whether an empty list of labels says that none applies
+    # Columns of fractions that the format holds as numbers, by line. As text they would take 30 times the
+    # memory, so their codes say only whether a cell is filled.
+    measures: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def from_arrow(cls, flat: Any, widths: Any, lines: Any, shielded: bool = True, **facts: Any) -> Cells:
@@ -100,4 +103,7 @@ class Cells:
         return np.where(column < self.widths, self.codes.take(self.starts + column, mode="clip"), 0)
 
     def texts(self, column: int) -> list[str]:
+        if column in self.measures:
+            values = self.measures[column][self.lines - 1]
+            return np.where(np.isnan(values), "", values.astype(str)).tolist()
         return self.words[self.column(column)].tolist()

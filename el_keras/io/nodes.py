@@ -222,6 +222,9 @@ def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Seri
     kind = meanings.kinds[name]
     if kind in (CATEGORIES, TEXTS):
         return pd.Series([cell or None for cell in table.cells.texts(column)], dtype=object)
+    if kind == NUMBERS and column in table.cells.measures:
+        meanings.habits.setdefault(name, ".")
+        return pd.Series(table.cells.measures[column][table.cells.lines - 1])
     remedy = (
         f". Column {name!r} holds {kind}; mend the cell, or fit with --category-column or --ignore-column"
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,7 +29,7 @@ def read_parquet(file: InputFile) -> Cells:
     sources = paths or [pa.BufferReader(file.content)]
     parts = [parquet.read_metadata(source) for source in sources]
     groups = [part.row_group(group) for part in parts for group in range(part.num_row_groups)]
-    needed = sum(4 * group.total_byte_size + 60 * group.num_rows * group.num_columns for group in groups)
+    needed = sum(4 * group.total_byte_size + 20 * group.num_rows * group.num_columns for group in groups)
     _memory.require(needed, f"{file}", "give a part of it")
     frames = [pd.read_parquet(source, dtype_backend="pyarrow", partitioning=None) for source in sources]
     for part, frame in zip(parts, frames, strict=True):
@@ -37,7 +38,7 @@ def read_parquet(file: InputFile) -> Cells:
         for name, value in re.findall(r"([^/=]+)=([^/]*)/", path.relative_to(file.path).as_posix()):
             frame[unquote(name)] = None if value == _NO_PARTITION else unquote(value)
     frames = [frame for frame in frames if len(frame)] or frames
-    return _cells(pd.concat(frames, ignore_index=all(map(_only_counts, frames))))
+    return _cells(pd.concat(frames, ignore_index=all(map(_only_counts, frames))), file)
 
 
 def _only_counts(frame: pd.DataFrame) -> bool:
@@ -67,8 +68,29 @@ def _index_columns(frame: pd.DataFrame) -> dict[Any, Any]:
     return columns
 
 
-def _cells(frame: pd.DataFrame) -> Cells:
-    index = _index_columns(frame)
+def _measures(frame: pd.DataFrame, file: InputFile) -> dict[str, np.ndarray]:
+    """In a table of attributes, the columns of finite fractions that cannot be meant as ids or labels."""
+    asked = {name.casefold() for role in ("id", "label") for name in file.columns.get(role, ())}
+    if "attribute" not in file.columns or any(map(str.isdecimal, asked)):
+        return {}
+    found = {}
+    for key, column in list(frame.items())[1:]:
+        name = str(key)
+        if (
+            column.dtype.kind != "f"
+            or name.casefold() in asked
+            or named("id", [name])
+            or named("label", [name])
+        ):
+            continue
+        values = column.to_numpy(np.float32 if column.dtype.itemsize == 4 else np.float64, na_value=np.nan)
+        if not np.isinf(values).any() and np.any(values > np.floor(values)):
+            found[name] = values
+    return found
+
+
+def _cells(frame: pd.DataFrame, file: InputFile) -> Cells:
+    index, measures = _index_columns(frame), _measures(frame, file)
     columns: dict[str, Any] = {}
     typed_as_text, notes = [], []
     for key, values in (index | dict(frame.items())).items():
@@ -79,14 +101,18 @@ def _cells(frame: pd.DataFrame) -> Cells:
             or array.type == "large_string"
         ):
             typed_as_text.append(name)
-        if found := _columns(name, array):
+        if name in measures:
+            marks = pa.array(np.isnan(measures[name]).view(np.int8))
+            columns[name] = pa.DictionaryArray.from_arrays(marks, ["0.5", ""])
+        elif found := _columns(name, array):
             columns |= found
         elif len(frame):
             notes.append(f"ignored column {name!r}, which holds bytes or nothing")
     # An index that has a name is the ids, unless a column is called so or it cannot tell the rows apart.
     keyed = len(index) == 1 and all(index) and not named("id", frame.columns) and frame.index.is_unique
     roles = {"id": list(map(str, index))} if keyed else {}
-    return from_columns(columns, text_columns=typed_as_text, notes=notes, roles=roles)
+    by_place = {at: measures[name] for at, name in enumerate(columns) if name in measures}
+    return from_columns(columns, text_columns=typed_as_text, notes=notes, roles=roles, measures=by_place)
 
 
 def _chunks(array: Any) -> list[Any]:

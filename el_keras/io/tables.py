@@ -159,8 +159,11 @@ class Table:
 
     def parsed(self, column: int, what: str, parse: Callable[[list[str]], Sequence[Any]]) -> pd.Series:
         """A column's values. `parse` takes the distinct cells, and gives for a bad one the reason."""
-        rows, distinct = pd.factorize(self.cells.column(column))
-        cells = self.cells.words[distinct].tolist()
+        if column in self.cells.measures:
+            rows, cells = np.arange(len(self.cells)), self.cells.texts(column)
+        else:
+            rows, distinct = pd.factorize(self.cells.column(column))
+            cells = self.cells.words[distinct].tolist()
         values = parse(cells)
         for code, value in enumerate(values):
             if isinstance(value, str):

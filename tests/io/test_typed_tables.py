@@ -16,7 +16,7 @@ from pyarrow import parquet
 import el_keras as el
 from el_keras.io.files import InputFile
 from el_keras.io.labels import read_labels
-from el_keras.io.nodes import Meanings, read_node_file
+from el_keras.io.nodes import Meanings, read_node_file, read_times
 from el_keras.io.texts import read_text_file
 
 SIZES = pd.DataFrame({"size": [4, 9, 2, 7], "kind": ["01", "b", "01", "b"]})
@@ -80,6 +80,20 @@ KEYS, DAY = [uuid.UUID(int=2**127 + each) for each in (1, 2)], datetime.datetime
 def test_parquets_ids_of_each_type(ids, expected, tmp_path):
     parquet.write_table(pa.table({"id": ids, "size": [1.5, 2]}), tmp_path / "t")
     assert list(el.read_nodes(tmp_path / "t").index) == expected
+
+
+def test_parquets_fractions_are_read_as_its_csv_is_whatever_part_they_play(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=["a", "b", "when", "price"])
+    frame.insert(0, "id", [f"p{number}" for number in range(30)])
+    frame.loc[[3, 29], ["a", "price"]] = np.nan
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for roles in ({}, {"label": "price"}, {"text": "b"}, {"label": 3}):
+        typed, plain = (el.read_nodes(tmp_path / name, **roles) for name in ("t.parquet", "t.csv"))
+        pd.testing.assert_frame_equal(typed, plain)
+    table = read_node_file(InputFile(tmp_path / "t.parquet")).table
+    assert set(table.cells.measures) == {1, 2, 3, 4} and len(table.cells.words) < 40
+    assert read_times(table, 3) == frame["when"].tolist()
 
 
 def test_parquets_columns_of_each_type(tmp_path):
