@@ -158,11 +158,14 @@ class ColumnKernel(Kernel):
     def between(self, first: Points, second: Points) -> np.ndarray:
         view, result = self.view, np.empty((len(first), len(second)), np.float32)
         ours, theirs = view.coordinates(first), view.coordinates(second)
-        for part in chunks(len(first), len(second), IN_CACHE):
-            some = np.ascontiguousarray(ours[:, part])
-            sums = distance_sums(some, theirs, view.caps, REACH, self.weights, False)
+        for part in chunks(len(first), len(second), 2 * IN_CACHE):
+            width = part.stop if first is second else None  # the other half of such a block is its mirror
+            some, others = np.ascontiguousarray(ours[:, part]), np.ascontiguousarray(theirs[:, :width])
+            sums = distance_sums(some, others, view.caps, REACH, self.weights, False)
             laplace, matern, _ = radial_terms(sums, self.rates)
-            result[part] = self.sizes[0] * laplace + self.sizes[1] * matern + self.sizes[2] * sums[2]
+            result[part, :width] = self.sizes[0] * laplace + self.sizes[1] * matern + self.sizes[2] * sums[2]
+            if first is second:
+                result[: part.start, part] = result[part, : part.start].T
         return result
 
     def get_config(self) -> dict[str, Any]:
