@@ -20,6 +20,7 @@ _COLUMNS = {
 }
 _MOVED = "where the model's encoder is, if it has moved; may be repeated"
 _TEXTS = "a table of texts, a file with one a line, or a folder of files"
+_NOW = "when the open questions of --ask are asked; later rows are hidden (default: the end of the data)"
 _ALLOW_MISSING = "take the columns that the files lack as gaps"
 _EXAMPLE = """examples:
   el-keras fit --edges edges.csv --labels labels.csv --model model.elk --predictions predictions.csv
@@ -138,6 +139,22 @@ def _add_tables(command: argparse.ArgumentParser) -> None:
     several("--ignore-table", metavar="T", help="leave this table out; --ignore-column takes T.C")
 
 
+def _add_question(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group(
+        "a question about the future", "With --tables, --items and --horizon, it gives the labels."
+    ).add_argument
+    add("--ask", metavar="SQL", help="an aggregate over an item's rows in the horizon: 'count(*) = 0'")
+    add("--of", metavar="T", help="the timed table that has those rows")
+    add(
+        "--among",
+        dest="asked_among",
+        metavar="SQL",
+        help="whom to ask, by the horizon before: 'count(*) > 0'",
+    )
+    add("--every", metavar="PERIOD", help="between the past dates, such as '1 month'; or DATE,DATE,...")
+    add("--now", metavar="DATE", help=_NOW)
+
+
 def _add_update(update: argparse.ArgumentParser) -> None:
     update.epilog = (
         "Give each source in full, as fit took it; one that no file gives stays as it was. Labels add to the "
@@ -147,6 +164,7 @@ def _add_update(update: argparse.ArgumentParser) -> None:
     add("earlier", type=Path, metavar="model")
     _add_data(update)
     _add_tables(update)
+    add("--now", metavar="DATE", help=_NOW)
     add("--prior", action="append", default=[], metavar="MODULE:FUNCTION", help="as for fit")
     _add_group_and_time(
         add,
@@ -224,6 +242,7 @@ def make_parser() -> argparse.ArgumentParser:
     fit = command("fit", "Tune and fit a model, and predict every item.")
     _add_data(fit)
     _add_tables(fit)
+    _add_question(fit)
     add = fit.add_argument
     add(
         "--lexicon",
@@ -311,6 +330,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--vectors", type=Path, metavar="FILE", help="the pretrained vectors of new nodes")
     add("--encoder", action="append", metavar="NAME", help=_MOVED)
     add("--tables", metavar="FOLDER_OR_URL", help="the model's related tables as they are today, in full")
+    add("--now", metavar="DATE", help=_NOW)
     add("--allow-missing", action="store_true", help=_ALLOW_MISSING)
     add("--predictions", type=Path, required=True, metavar="FILE", help="write the table here")
     add(
@@ -325,6 +345,7 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "Compare the method with its rivals on held-out labels of yours.")
     _add_data(evaluate)
     _add_tables(evaluate)
+    _add_question(evaluate)
     _add_group_and_time(
         evaluate.add_argument,
         "the column that holds each item's group; whole groups are held out",

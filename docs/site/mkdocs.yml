@@ -44,6 +44,7 @@ nav:
   - Guides:
       - docs/install.md
       - docs/own-data.md
+      - docs/asking.md
       - docs/tables.md
       - docs/databases.md
       - docs/texts.md

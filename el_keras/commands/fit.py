@@ -13,7 +13,7 @@ from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.labels import by_output, labels_from
 from el_keras.commands.outputs import check_model_file, check_outputs, check_predictions_file
 from el_keras.commands.own_code import own_prior
-from el_keras.commands.predictions import prediction_columns
+from el_keras.commands.predictions import open_questions, prediction_columns
 from el_keras.commands.sources import read_sources
 from el_keras.encoders.text_encoder import TextEncoder
 from el_keras.estimators.text import TextEmbeddingClassifier
@@ -40,11 +40,9 @@ def run(options: Namespace) -> None:
     options.time_column = options.time_columns[-1] if options.time_columns and not options.tables else None
     inputs = Inputs(options)
     check_fit_outputs(options, inputs.paths)
-    settings = {
-        "scoring": options.scoring or ("r2" if options.regression else "accuracy"),
-        "random_state": options.seed,
-        "verbose": True,
-    }
+    settings = {"random_state": options.seed, "verbose": True}
+    if options.scoring:
+        settings["scoring"] = options.scoring
     if not options.edges and (options.loss or options.directed is not None):
         raise ValueError(f"{'--loss' if options.loss else 'A direction'} is for graphs, and needs --edges.")
     texts_alone = options.texts and not any(getattr(options, name) for name in _BEYOND_TEXTS)
@@ -63,6 +61,7 @@ def remember_columns(model: Any, inputs: Inputs) -> None:
         "labels": list(dict.fromkeys(names)) or earlier.get("labels", []),
         "group": options.group_column or earlier.get("group"),
         "time": options.time_column or earlier.get("time"),
+        "ignored": list(dict.fromkeys([*earlier.get("ignored", ()), *inputs.ignored])),
     }
 
 
@@ -86,7 +85,7 @@ def write_fit(options: Namespace, model: Any, inputs: Inputs, inputs_of: dict[st
         if options.predictions:
             write_table(
                 stack.enter_context(replacing(options.predictions)),
-                prediction_columns(model, list(inputs_of), list(inputs_of.values())),
+                open_questions(model) or prediction_columns(model, list(inputs_of), list(inputs_of.values())),
                 options.predictions,
             )
         if options.report:
@@ -100,6 +99,8 @@ def write_fit(options: Namespace, model: Any, inputs: Inputs, inputs_of: dict[st
 
 def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> _Fitted:
     sources = read_sources(inputs)
+    if inputs.answers is not None and inputs.answers.dtype.kind == "f" and not options.classification:
+        options.regression = True
     labels = labels_from(inputs, options.regression)
     descriptions = by_output(inputs.descriptions(), labels)
     for features in (each for each in sources.features if isinstance(each, Features) and each.encoders):

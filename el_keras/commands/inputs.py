@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from el_keras.io.cells import some
 from el_keras.io.databases import local_path
 from el_keras.io.descriptions import read_descriptions
@@ -49,6 +51,8 @@ class Inputs:
         self._files: dict[Path, InputFile] = {}
         self.tables: dict[Path, Table] = {}  # those that gave texts or attributes, and may hold labels too
         self.known_texts: dict[str, str] = {}  # by id; they find the items of a labelling tool's export
+        self.answers: pd.Series | None = None  # the labels that --ask gives
+        self.ignored: list[str] = []  # the related tables, and columns of those, that are left out
         self._graph_took_id = False
         self._bipartite = dict.fromkeys(options.bipartite, True) | dict.fromkeys(options.no_bipartite, False)
         self._separators = dict(options.separator)

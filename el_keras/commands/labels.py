@@ -22,7 +22,11 @@ def labels_from(
     inputs: Inputs, numeric: bool = False, apart: list[Path] | None = None, or_none: bool = False
 ) -> LabelFile:
     """Those of all --labels or, without any, of the table that has the --label-column. Or those `apart`."""
-    columns = inputs.options.label_column
+    columns, answers = inputs.options.label_column, inputs.answers
+    if answers is not None and not apart:
+        if answers.dtype.kind == "f" and not (numeric or inputs.options.classification):
+            raise ValueError("Classes are needed here, and --ask gives numbers; ask for a truth value.")
+        return LabelFile(answers.index.tolist(), answers.to_numpy(float if numeric else None), [], [], [])
     own = [path for path, table in inputs.tables.items() if "label" in table.roles.values()]
     paths = list(dict.fromkeys(apart or inputs.options.labels or own))
     nothing = LabelFile([], np.array([], dtype=object), [], [], [], [])

@@ -20,7 +20,7 @@ from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
 from el_keras.sources.new_rows import conformed, differs, with_table
 from el_keras.sources.reading import BOOLEAN, CATEGORIES, DATES, NUMBERS, TEXTS
-from el_keras.sources.tables.source import Tables
+from el_keras.sources.tables.source import Tables, related_among
 
 _KINDS = {"number": NUMBERS, "date": DATES, "category": CATEGORIES}
 
@@ -40,6 +40,7 @@ class Later:
         self.inputs, self.options, self.known = inputs, inputs.options, by_name(model.ids_)
         self.sources, self.given = list(model._model.sources), model._sources_now()
         self.meanings = _meanings(model, self.options)
+        self.left_out = model.label_columns_["ignored"] if self.meanings.growing else None
 
     def ids(self, names: Iterable[Any]) -> list[Any]:
         return [self.known.get(name, name) for name in map(str, names)]
@@ -82,13 +83,11 @@ class Later:
             found.append((source, table))
         return found
 
-    def related(self) -> list[Any] | None:
-        """With --tables, the model's sources, of which its related tables are now those."""
-        like = next((each for each in self.given if isinstance(each, Tables)), None)
-        if self.options.tables and like is None:
-            raise ValueError(f"{self.options.model} was fitted without related tables, and cannot use any.")
-        for tables in related_tables(self.inputs, like):
-            return [tables.with_ids(self.ids(tables.ids)) if each is like else each for each in self.given]
+    def related(self) -> Tables | None:
+        """With --tables, the model's related tables as they now are."""
+        like = related_among(self.given) if self.options.tables else None
+        for tables in related_tables(self.inputs, like, self.left_out):
+            return tables.with_ids(self.ids(tables.ids))
         return None
 
 
@@ -119,8 +118,7 @@ def _kind(features: Features, name: Hashable) -> str:
 def extended(model: Any, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
     """The model with the data of the files, and its id for each name."""
     later, options = Later(model, inputs), inputs.options
-    if (sources := later.related()) is not None:
-        later = Later(model := model.update(sources), inputs)
+    related = later.related()
     like = max((each._graph for each in later.sources if each._graph), key=lambda g: g.directed, default=None)
     graphs, tables = later.graphs([like] * len(options.edges)), later.tables()
     names: dict[str, Hashable] = later.known | {
@@ -138,10 +136,10 @@ def extended(model: Any, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
         alias = {item: ("new", name) for name, item in later.known.items() if item in others}
         names = {name: alias.get(item, item) for name, item in names.items()}
         features = [with_table(each, each.table, [alias.get(i, i) for i in each.ids]) for each in features]
-    if not (graphs or features):
+    if not (graphs or features or related):
         return model, names
     edges = [edge for graph in graphs for edge in _edges(graph, like is not None and like.directed)]
-    before, model = len(model.ids_), model.extend(edges or None, features or None)
+    before, model = len(model.ids_), model.extend(edges or None, features or None, tables=related)
     say(f"Placed {len(model.ids_) - before:,} new items, and scored the others from their data as it now is")
     return model, names
 

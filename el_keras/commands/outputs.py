@@ -64,12 +64,13 @@ def check_table_file(
 
 
 def check_predictions_file(path: Path | None) -> None:
-    check_table_file(
-        path,
-        lambda columns: (
-            {"score", "reachable"} <= columns.keys() and all(map(_OF_PREDICTIONS.fullmatch, columns))
-        ),
-    )
+    def is_ours(columns: Iterable[str]) -> bool:
+        names = list(columns)
+        if "date" in names and names[names.index("date") + 1 :][:1] == ["label"]:
+            names = names[names.index("date") + 1 :]  # before it, the key of what a question is about
+        return {"score", "reachable"} <= set(names) and all(map(_OF_PREDICTIONS.fullmatch, names))
+
+    check_table_file(path, is_ours)
 
 
 def check_model_file(path: Path | None) -> None:

@@ -7,7 +7,7 @@ from el_keras.commands.advice import check_tuned, load_on_ids
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.new_items import by_name, extended
 from el_keras.commands.outputs import check_outputs, check_predictions_file
-from el_keras.commands.predictions import prediction_columns
+from el_keras.commands.predictions import open_questions, prediction_columns
 from el_keras.estimators.text import TextEmbeddingClassifier
 from el_keras.io.exports import check_table, write_table
 from el_keras.io.ids import read_ids
@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
     else:
         ids = list(items := by_name(model.ids_))
     ids = read_ids(inputs.file(options.ids, "id"), items) if options.ids else ids
-    write_table(
-        options.predictions, prediction_columns(model, ids, [items[name] for name in ids], options.coverage)
-    )
-    say(f"Wrote {len(ids):,} predictions to {options.predictions}")
+    columns = None if options.ids else open_questions(model, options.coverage)
+    columns = columns or prediction_columns(model, ids, [items[name] for name in ids], options.coverage)
+    write_table(options.predictions, columns)
+    say(f"Wrote {len(columns['id']):,} predictions to {options.predictions}")

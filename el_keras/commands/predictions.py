@@ -8,6 +8,26 @@ import numpy as np
 from el_keras.commands.advice import cells
 from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.estimators.text import TextEmbeddingClassifier
+from el_keras.priors.columns import as_categories
+from el_keras.sources.tables.dates import written
+from el_keras.sources.tables.questions import ANSWER, DATE
+from el_keras.sources.tables.source import Tables
+
+
+def open_questions(model: Any, coverage: float | None = None) -> dict[str, Any] | None:
+    """For a model of `Tables.ask`: today's questions with their item and date, the likeliest first."""
+    sources = [*(each.tables for each in model._model.batch.related[::-1]), *model._model.sources]
+    asked = next((each for each in sources if isinstance(each, Tables) and each.schema.question), None)
+    if asked is None:
+        return None
+    questions = asked.database.frames[asked.database.items].set_axis(asked.ids).loc[asked.open]
+    if questions.empty:
+        raise ValueError("No question is open: today, no item is among those that the model is asked about.")
+    fitted, rows = model._locate(questions.index)
+    questions = questions.iloc[np.argsort(-fitted.scores(rows).max(axis=1), kind="stable")]
+    ids = questions.index.tolist()
+    key = {name: as_categories(questions[name]) for name in questions if name not in (DATE, ANSWER)}
+    return {"id": ids, **key, DATE: written(questions[DATE])} | prediction_columns(model, ids, ids, coverage)
 
 
 def prediction_columns(

@@ -1,71 +1,133 @@
 """`--tables`: from a folder or a database to a `Tables` whose ids are text, and to its labels."""
 
 import re
-from functools import partial
+from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from el_keras.commands.inputs import Inputs
-from el_keras.io.databases import local_path, read_stored, table_name, tables_of, worth_reading
+from el_keras.io.databases import local_path, read_stored, table_name, tables_of, with_declared, worth_reading
 from el_keras.io.files import InputFile
 from el_keras.io.stored import Stored
 from el_keras.io.tables import Table
 from el_keras.io.typed import from_columns, shown
 from el_keras.sources.roles import NONE
-from el_keras.sources.tables.arguments import place_named
+from el_keras.sources.tables.arguments import place_named, said_schema
 from el_keras.sources.tables.ids import subject_columns
 from el_keras.sources.tables.schema import TEXTS
 from el_keras.sources.tables.source import Tables
 
 _NEED_TABLES = ("items", "key", "link", "outcome", "horizon", "zone", "ignore_table")
+_NEED_ASK = ("of", "asked_among", "every", "now")
 _BETWEEN = "|"  # the columns of an id
 _MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[ T]00:00:00(\.0+)?$")
 
 
-def related_tables(inputs: Inputs, like: Tables | None = None) -> list[Tables]:
-    """None or one. With `like`, a model's, the tables are read as those were, and the flags are not."""
+def related_tables(
+    inputs: Inputs, like: Tables | None = None, left_out: list[str] | None = None
+) -> list[Tables]:
+    """None or one. With `like`, a model's, the tables are read as those were.
+
+    If it is known what the model's fit `left_out`, the flags settle the tables and columns that are new.
+    """
     options = vars(inputs.options)
+    _check_flags(options, like)
     if not options.get("tables"):
-        if given := [name for name in _NEED_TABLES if options.get(name)]:
-            raise ValueError(f"--{given[0].replace('_', '-')} needs --tables.")
         return []
-    items = like.database.items if like else options.get("items")
-    if not items:
-        raise ValueError("--tables needs --items, the table whose rows are labelled.")
+    items = _subject(like) if like else options["items"]
     separator = dict(options.get("separator", ())).get(None)
-    ignored = [*options.get("ignore_table", ()), *_places(inputs, "ignore_column")]
+    inputs.ignored = [*options.get("ignore_table", ()), *_places(inputs, "ignore_column")]
     folder = local_path(options["tables"])
     for file in map(Path, [*(options.get("labels") or ()), *filter(None, [options.get("test_labels")])]):
         if folder and file.resolve().parent == folder.resolve() and table_name(file) != items:
-            ignored.append(table_name(file))
+            inputs.ignored.append(table_name(file))
     labels = [name.removeprefix(f"{items}.") for name in options.get("label_column", ())]
     only = None
-    if like:
+    if like and left_out is None:
         only = {
             table: [*types, *labels, options.get("group_column") or ""]
             for table, types in like.schema.types.items()
         }
-    reached = None if like else partial(worth_reading, items=items, links=_links(options["link"]))
-    stored = read_stored(options["tables"], items, ignored, separator, only=only, reached=reached)
+
+    def reached(stored: Stored) -> set[str]:
+        known = set(like.schema.types if like else ())
+        return known if only else known | worth_reading(stored, items, _links(options["link"]))
+
+    stored = read_stored(
+        options["tables"],
+        items,
+        inputs.ignored,
+        separator,
+        only=only,
+        reached=reached,
+        left_out=left_out or (),
+    )
     own = stored.frames.get(items, pd.DataFrame())
     labels = [name for name in labels if name in own]
     for place in _places(inputs, "category_column"):
         table, columns = place_named(place, stored.frames, "--category-column")
         stored.frames[table] = stored.frames[table].astype(dict.fromkeys(columns, "category"))
     if like:
-        tables = like.with_tables(stored.frames)
+        said = None
+        if left_out is not None:
+            arguments = with_declared(stored, **_arguments(inputs, stored, items, labels))
+            said = said_schema(stored.frames, items, **arguments)
+        tables = like._newer(stored.frames, said, options["allow_missing"], options["now"])
     else:
         tables = tables_of(stored, items, **_arguments(inputs, stored, items, labels))
-    tables = tables.with_ids(ids := _text_ids(tables, own, like))
+    if options.get("ask"):
+        tables = _asked(tables, inputs.options)
+        inputs.answers = tables.labels
+    if not tables.schema.question:
+        tables = tables.with_ids(_text_ids(tables, own, like))
     inputs.say(
         f"Read {stored.name}: {len(stored.frames)} tables",
-        inputs._meet(InputFile(stored.name), ids, [*str(tables).splitlines(), *stored.notes]),
+        inputs._meet(InputFile(stored.name), tables.ids, [*str(tables).splitlines(), *stored.notes]),
     )
     if labels or options.get("group_column") in list(own.columns):
-        _offer_labels(inputs, items, ids, own, labels)
+        _offer_labels(inputs, items, tables.ids, own, labels)
     return [tables]
+
+
+def _check_flags(options: dict[str, Any], like: Tables | None) -> None:
+    def refuse(names: Iterable[str], cause: str) -> None:
+        for name in filter(options.get, names):
+            raise ValueError(f"--{name.removeprefix('asked_').replace('_', '-')} {cause}.")
+
+    if not options.get("tables"):
+        refuse((*_NEED_TABLES, "ask", *_NEED_ASK), "needs --tables")
+    elif not (like or options.get("items")):
+        raise ValueError("--tables needs --items, the table whose rows are labelled.")
+    elif not (options.get("ask") or (like and like.schema.question)):
+        refuse(_NEED_ASK, "needs a question, from fit --ask")
+    else:
+        refuse(("label_column", "group_column"), "does not go with --ask, which gives the labels")
+        refuse(("horizon",) if like else ("labels",), "is settled by the question of --ask")
+        if not like and not (options["of"] and options["horizon"]):
+            raise ValueError("--ask needs --of, the table of its rows, and --horizon, such as '90 days'.")
+
+
+def _subject(tables: Tables) -> str:
+    """The table that was read for the items."""
+    database = tables.database
+    return database.links_from(database.items)[0].target if tables.schema.question else database.items
+
+
+def _asked(tables: Tables, options: Namespace) -> Tables:
+    every = options.every
+    if every and ("," in every or re.match(r"\d{4}-", every)):
+        every = [date for date in every.split(",") if date.strip()]
+    return tables.ask(
+        options.ask,
+        of=options.of,
+        horizon=options.horizon,
+        among=options.asked_among,
+        every=every,
+        now=options.now,
+    )
 
 
 def _places(inputs: Inputs, flag: str) -> list[str]:
@@ -98,7 +160,7 @@ def _arguments(inputs: Inputs, stored: Stored, items: str, labels: list[str]) ->
         "links": _links(options.link),
         "times": by_table(getattr(options, "time_columns", []), "--time-column"),
         "outcomes": list(dict.fromkeys([*labels, *options.outcome])),
-        "horizon": options.horizon,
+        "horizon": None if getattr(options, "ask", None) else options.horizon,
         "zone": options.zone,
     }
 

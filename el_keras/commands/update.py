@@ -22,6 +22,7 @@ from el_keras.learn.matching import items_of
 from el_keras.model.words import text_source
 from el_keras.persistence.schema import LABEL_COLUMNS, MEANINGS
 from el_keras.sources.new_rows import with_table
+from el_keras.sources.tables.source import related_among
 
 _SOURCES = ("edges", "nodes", "texts", "vectors", "tables", "prior")
 
@@ -95,7 +96,9 @@ def _sources(model: Any, inputs: Inputs) -> tuple[list[Any] | None, dict[str, An
     later, options = Later(model, inputs), inputs.options
     if not any(getattr(options, name) for name in _SOURCES):
         return None, later.known
-    listed = later.related() or list(later.given)
+    listed, related = list(later.given), later.related()
+    if related is not None:
+        listed[listed.index(related_among(listed))] = related
     earlier = list(dict.fromkeys(each._graph for each in later.sources if each._graph is not None))
     if earlier and options.edges and len(options.edges) != len(earlier):
         raise ValueError(

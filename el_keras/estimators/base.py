@@ -17,6 +17,8 @@ from el_keras.learn.extend import extended
 from el_keras.learn.settings import Settings
 from el_keras.model.model import Model
 from el_keras.sources.batch import checked_tables
+from el_keras.sources.tables.source import Tables, related_among
+from el_keras.sources.tables.views import NewerTables
 
 
 def seed_of(random_state: Any) -> int:
@@ -158,7 +160,9 @@ class EmbeddingModel(Estimator):
             [f"embedding{column}" for column in range(len(self._model.predictor.layers[0]))], dtype=object
         )
 
-    def extend(self, edges: Any = None, features: Any = None, *, allow_missing: bool = False) -> Self:
+    def extend(
+        self, edges: Any = None, features: Any = None, *, tables: Any = None, allow_missing: bool = False
+    ) -> Self:
         """A copy of this model that also knows a batch of new data, and scores it without refitting.
 
         The items that the batch adds or changes are scored from their data as it now is. One that nothing
@@ -173,14 +177,35 @@ class EmbeddingModel(Estimator):
         features : DataFrame, Features or a list of them, optional
             Attributes or texts by id, under the columns that the model was fitted with. The row of a known
             id takes the place of its earlier one.
+        tables : Tables or dict of DataFrame, optional
+            The model's related tables as they now are. They need the rows that their items should see, and
+            none of the earlier items. Items without a time are compared over the graph of all keys, which
+            is solved anew, so for those this is an update under the same labels.
         allow_missing : bool, default=False
             Take the columns that a table lacks as gaps. By default that is an error.
         """
         model, later = self._model, copy.copy(self)
-        tables = checked_tables(features, model.sources, allow_missing)
-        batch, rows = model.batch.plus(edges, tables, model.sources, model.predictor.unreachable)
+        batch, rows = model.batch, np.zeros(0, np.intp)
+        if tables is not None:
+            earlier = related_among(model.sources)
+            newer = earlier._newer(tables, allow_missing=allow_missing)
+            if not earlier._summarised:
+                later = self._updated_on(newer)
+                if edges is None and features is None:
+                    return later
+                return later.extend(edges, features, allow_missing=allow_missing)
+            news = newer._news(earlier, [model.items.ids[row] for row in model.labels.rows])
+            batch, rows = batch.with_related(NewerTables(newer, news or newer.ids))
+        if tables is None or edges is not None or features is not None:
+            given = checked_tables(features, model.sources, allow_missing)
+            batch, touched = batch.plus(edges, given, model.sources, model.predictor.unreachable)
+            rows = np.union1d(rows, touched)
         later._fitted = extended(model, batch, rows, self._settings())
         return later
+
+    def _updated_on(self, tables: Tables) -> Self:
+        """With these for its related tables. Only the tuned estimators have such."""
+        raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

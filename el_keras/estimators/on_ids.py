@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,13 +18,15 @@ from el_keras.estimators.network import fit_network
 from el_keras.labelling.explain import Explanation, explain
 from el_keras.labelling.sets import prediction_sets
 from el_keras.labelling.suggest import suggest, suggest_first
-from el_keras.learn.following import followed
+from el_keras.learn.following import due_labels, followed
 from el_keras.learn.learn import learn
 from el_keras.learn.linear import fit_linear
 from el_keras.learn.matching import check_sources, items_of
 from el_keras.learn.settings import Settings
 from el_keras.learn.structure import with_structure
 from el_keras.sources.source import Source
+from el_keras.sources.tables.schema import Schema
+from el_keras.sources.tables.source import Tables, related_among
 from el_keras.surrogates import get_surrogate
 
 
@@ -91,8 +93,10 @@ class TunedOnIds(Tuned, EmbeddingModel):
         sources : as `graph_or_losses`, optional
             Today's, in full and in the order of the fit's. Items may be added, changed or gone. Rows without
             ids are known by their values. The default is the model's own, with all that `extend` brought.
+            A dict of DataFrames stands for the model's `Tables`.
         X : sequence of ids, optional
-            The items with a new or a corrected label. All other labels stay.
+            The items with a new or a corrected label. All other labels stay. By default, a model of
+            `Tables.ask` takes those that have come due.
         y : array, optional
             Their labels, as for `fit`.
         sample_weight : array of shape (samples,), optional
@@ -134,17 +138,38 @@ class TunedOnIds(Tuned, EmbeddingModel):
         if (X is None) != (given[0] is None):
             raise ValueError("Give both X and y: the ids of the items, and their labels.")
         model, own = self._model, self._sources_now()
+        if isinstance(sources, Mapping):
+            earlier = related_among(own)
+            newer = earlier._newer(sources, Schema(earlier.schema.items), allow_missing)
+            sources = [newer if each is earlier else each for each in own]
+        elif sources is None and model.batch.related:
+            sources, gone = self._sources_with(model.batch.related[-1].tables)
         if sources is None:
             today, items = own, items_of(own)
             moved = items.find(model.items.ids)
         else:
             today, items, moved = followed(model, own, check_sources(sources), gone, allow_missing)
+            due = due_labels(model, today) if X is None else None
+            if due is not None and len(due):
+                X, given = due.index, [due]
         rows = items.rows([] if X is None else as_list(X))
         later = self._updated(today, items, moved, rows, [in_order_of(X, each) for each in given], full)
         listed = isinstance(self.graph_or_losses if sources is None else sources, Sequence)
         later.graph_or_losses = today if listed else today[0]
         later._warn_of_unreachable()
         return later
+
+    def _updated_on(self, tables: Tables) -> Self:
+        sources, gone = self._sources_with(tables)
+        return self._on_today(sources, gone=gone)
+
+    def _sources_with(self, tables: Tables) -> tuple[list[Any], str | None]:
+        """With these for the related tables; and "keep" if those lack a labelled item."""
+        model, own = self._model, self._sources_now()
+        earlier, labelled = related_among(own), [model.items.ids[row] for row in model.labels.rows]
+        stayed = set(tables.ids).difference(tables._news(earlier, labelled))
+        lacking = any(item in earlier.item_set and item not in stayed for item in labelled)
+        return [tables if each is earlier else each for each in own], "keep" if lacking else None
 
     def _sources_now(self) -> list[Any]:
         model = self._model

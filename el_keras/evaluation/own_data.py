@@ -30,9 +30,9 @@ from el_keras.learn.structure import (
 )
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, widened
-from el_keras.sources.tables.bag_parts import summaries_of
 from el_keras.sources.tables.source import Tables
 from el_keras.sources.tables.summaries import Rows
+from el_keras.sources.tables.summarising import summaries_of
 
 CATEGORIES, RANK, NEIGHBOURS = 32, 128, 10
 

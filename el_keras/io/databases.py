@@ -91,16 +91,14 @@ def worth_reading(stored: Stored, items: str, links: Mapping[Any, Any] | None) -
 
 
 def tables_of(stored: Stored, items: str, keys: Any = None, links: Any = None, **others: Any) -> Tables:
-    """With the user's keys and links before the declared ones."""
+    return Tables(stored.frames, items, **with_declared(stored, keys, links, **others))
+
+
+def with_declared(stored: Stored, keys: Any, links: Any, **others: Any) -> dict[str, Any]:
+    """The arguments of `Tables`, with the user's keys and links before the declared ones."""
     said = {place_named(place, stored.frames, "links") for place in links or ()}
     declared = {place: target for place, target in stored.links.items() if place not in said}
-    return Tables(
-        stored.frames,
-        items,
-        keys={**stored.keys, **(keys or {})},
-        links={**declared, **(links or {})},
-        **others,
-    )
+    return {"keys": {**stored.keys, **(keys or {})}, "links": {**declared, **(links or {})}, **others}
 
 
 def local_path(source: Any) -> Path | None:
@@ -123,9 +121,10 @@ def read_stored(
     *,
     only: Mapping[str, Collection[str]] | None = None,
     reached: Reached | None = None,
+    left_out: Collection[str] = (),
 ) -> Stored:
     """With `only`, no other tables and columns are read. For `reached`, see `read_sql`."""
-    selection = Selection(items, ignore, only)
+    selection = Selection(items, ignore, only, left_out)
     if (path := local_path(source)) is None:
         stored = read_sql(parsed_url(source), selection, reached)
     elif not path.is_dir() and _is_sqlite(path):

@@ -49,9 +49,10 @@ class Selection:
     items: str
     ignore: Collection[str] = ()
     only: Mapping[str, Collection[str]] | None = None
+    left_out: Collection[str] = ()  # as `ignore`, but from an earlier fit, so they may be gone
 
     def has(self, table: str) -> bool:
-        return table not in self.ignore and (self.only is None or table in self.only)
+        return table not in (*self.ignore, *self.left_out) and (self.only is None or table in self.only)
 
     def narrow(self, stored: Stored, tables: Collection[str]) -> None:
         """`tables` are all that the store has."""
@@ -60,6 +61,7 @@ class Selection:
                 stored.warnings.append(f"ignore names the table {place!r}, which is not in {stored.name}.")
             elif self.has(place.rpartition(".")[0]):
                 stored.drop_columns(*place_named(place, stored.frames, "ignore"))
-        if self.only is not None:
-            for table, frame in stored.frames.items():
+        for table, frame in stored.frames.items():
+            stored.drop_columns(table, [name for name in frame if f"{table}.{name}" in self.left_out])
+            if self.only is not None:
                 stored.drop_columns(table, [name for name in frame if name not in self.only[table]])

@@ -16,6 +16,7 @@ from el_keras.learn.matching import items_of
 from el_keras.model.model import Model
 from el_keras.priors.columns import as_categories
 from el_keras.sources.source import Source
+from el_keras.sources.tables.source import Tables
 
 
 def followed(
@@ -48,6 +49,18 @@ def followed(
         moved = items.find(list(names.values()))
     _tell_of_gone(moved[np.unique(model.labels.rows)], gone, by_content)
     return today, items, moved
+
+
+def due_labels(model: Model, today: Sequence[Any]) -> pd.Series | None:
+    """Where the model's tables were asked a question, the answers that it is to learn."""
+    earlier, now = (
+        [each for each in sources if isinstance(each, Tables) and each.schema.question]
+        for sources in (model.sources, today)
+    )
+    if not (earlier and now):
+        return None
+    known = pd.Series(list(model.labels.y), [model.items.ids[row] for row in model.labels.rows])
+    return now[0]._due(earlier[0], known)
 
 
 def _twin(source: Any, earlier: Sequence[Any]) -> Source | None:

@@ -84,6 +84,10 @@ class OutOfSample:
             if any(each._opaque or (each._table and each._table.describes_like(table)) for each in sources):
                 described = set(np.compress(table._informed(), np.fromiter(table.ids, object)))
                 informed |= [item in described for item in new.ids]
+        for newer in new.related:
+            informed |= (
+                newer.items.find([item.id if isinstance(item, Changed) else item for item in new.ids]) >= 0
+            )
         if all(each._table is not None for each in sources):
             return informed
         neighbours, links = linked_columns(new.links)

@@ -64,7 +64,9 @@ from el_keras.priors.terms import Spelled, Terms
 from el_keras.priors.texts import Letters, Words
 from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph
+from el_keras.sources.tables.scales import Scales
 from el_keras.sources.tables.source import Tables
+from el_keras.sources.tables.views import Summarised
 from el_keras.sources.text_parts import TextSettings
 from el_keras.sources.texts import Texts
 from el_keras.words.tables import WordTable
@@ -128,6 +130,12 @@ _FEATURES = {
     "habits": Value(dict).if_absent({}),
     "numbered": FLAG.if_absent(False),
 }
+_GIVEN = {
+    "items": Value(Items),
+    "dense": Array("f", "items width"),
+    "thin": SPARSE,
+    "distance": NUMBER.if_absent(None),
+}
 
 CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
     "LLE": (LLE, _GRAPH),
@@ -174,15 +182,12 @@ CLASSES: dict[str, tuple[type, dict[str, Field]]] = {
             "reading": TEXT.if_absent("vector"),
         },
     ),
-    "Given": (
-        Given,
-        {
-            "items": Value(Items),
-            "dense": Array("f", "items width"),
-            "thin": SPARSE,
-            "distance": NUMBER.if_absent(None),
-        },
+    "Given": (Given, _GIVEN),
+    "Summarised": (
+        Summarised,
+        {**_GIVEN, "table": TEXT, "scales": Value(Scales), "names": Each(Pair(TEXT, TEXT))},
     ),
+    "Scales": (Scales, {"kept": Value(dict)}),
     "NamedColumns": (
         NamedColumns,
         {**_VIEW, "columns": Value(list), "aspects": Each(TEXT), "levels": Array("i", "categories")},

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from el_keras.persistence.fields import NUMBER, TEXT, ByName, Each, Field, Section, Value, one_of
+from el_keras.persistence.fields import FLAG, NUMBER, TEXT, ByName, Each, Field, Section, Value, one_of
 from el_keras.sources.tables.clocks import SINCE_1970
 from el_keras.sources.tables.names import words
 from el_keras.sources.tables.schema import (
@@ -18,6 +18,7 @@ from el_keras.sources.tables.schema import (
     SECONDS,
     STEPS,
     Horizon,
+    Question,
     Schema,
     Time,
 )
@@ -57,6 +58,15 @@ def _keys_and_links(config: dict[str, Any]) -> dict[str, Any]:
 
 
 _TIME = Section({"column": TEXT.or_none(), "encoding": TEXT, "zone": TEXT.or_none()}, Time)
+_PERIOD = Section({"length": NUMBER, "unit": one_of(MONTHS, SECONDS, STEPS)}, Horizon)
+_QUESTION = {
+    "expression": TEXT,
+    "of": TEXT,
+    "among": TEXT.or_none(),
+    "every": _PERIOD.or_none(),
+    "dates": Each(NUMBER),
+    "now": NUMBER.or_none(),
+}
 _SCHEMA = {
     "items": TEXT,
     "types": ByName(ByName(TEXT)),
@@ -65,10 +75,11 @@ _SCHEMA = {
     "times": ByName(_TIME.or_none()),
     "unused": _KEYS,
     "outcomes": Each(TEXT),
-    "horizon": Section({"length": NUMBER, "unit": one_of(MONTHS, SECONDS, STEPS)}, Horizon).or_none(),
+    "horizon": _PERIOD.or_none(),
     "zone": TEXT.or_none(),
+    "question": Section(_QUESTION, Question).or_none(),
 }
-TABLES = {"schema": _StoredSchema(_SCHEMA), **_ROWS}
+TABLES = {"schema": _StoredSchema(_SCHEMA), "summarised": FLAG, **_ROWS}
 TABLES_OF_VERSION_4 = {
     **_ROWS,
     "items": TEXT,
@@ -112,7 +123,7 @@ class TablesOfVersion4:
             horizon=horizon,
             **_keys_and_links(config),
         )
-        return Tables.from_config(config | {"schema": schema})
+        return Tables.from_config(config | {"schema": schema, "summarised": False})
 
 
 def _encoding(column: pd.Series) -> str:

@@ -66,6 +66,8 @@ from el_keras.sources.features import Features
 from el_keras.sources.parts import Key
 from el_keras.sources.source import Source
 from el_keras.sources.table_kernel import TERMS, ColumnWeights
+from el_keras.sources.tables.source import Tables
+from el_keras.sources.tables.views import NewerTables
 
 Content = dict[str, Any]
 
@@ -302,6 +304,7 @@ _BATCH = {
     "ends": Array("i", "edges", indexes="items"),
     "weights": Array("f", "edges").must("be above 0", lambda weights: np.all(weights > 0)),
     "tables": Each(Value(Features)),
+    "related": Each(Section({"tables": Value(Tables), "ids": Value(list)}, NewerTables)).if_absent([]),
 }
 _PLACED = {
     "rows": Array("i", "placed", indexes="items").must("rise", _rising),
@@ -396,4 +399,7 @@ MEANINGS = Section(
 )
 
 # The attribute `label_columns_`: where the command found the labels, and their groups or times.
-LABEL_COLUMNS = Section({"labels": Each(TEXT), "group": TEXT.or_none(), "time": TEXT.or_none()})
+# Also the related tables and their columns that it left out.
+LABEL_COLUMNS = Section(
+    {"labels": Each(TEXT), "group": TEXT.or_none(), "time": TEXT.or_none(), "ignored": Each(TEXT)}
+)

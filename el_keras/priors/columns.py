@@ -106,6 +106,24 @@ class _Numbers:
         return scaled + [np.isnan(values)] * self.gaps
 
 
+def scaling_curve(values: np.ndarray) -> np.ndarray | None:
+    """The knots and heights of the broken line by which `Table` scales these. None if they do not vary."""
+    numbers = _Numbers(values)
+    if not numbers.varies:
+        return None
+    knots = np.union1d(numbers.knots, numbers.unit * (numbers.mean + np.array([-4, 4]) * numbers.spread))
+    return np.vstack([knots, numbers.encode(knots)[0]])
+
+
+def cycles_in(dates: np.ndarray) -> list[tuple[float, str]]:
+    """The length and the name of each cycle that these dates span twice, and vary in."""
+    return [
+        (cycle, name)
+        for cycle, name in _CYCLES.items()
+        if len(dates) and np.ptp(dates) > 2 * cycle and np.ptp(dates % cycle) > 0
+    ]
+
+
 class Table:
     """Numbers, dates and categories, each column at about unit variance."""
 
@@ -127,11 +145,7 @@ class Table:
             values = as_numbers(table[column], kind)
             self._numbers[column] = _Numbers(values)
             seen = values[~np.isnan(values)]
-            self._cycles[column] = [
-                cycle
-                for cycle in _CYCLES
-                if kind == "date" and len(seen) and np.ptp(seen) > 2 * cycle and np.ptp(seen % cycle) > 0
-            ]
+            self._cycles[column] = [cycle for cycle, _ in cycles_in(seen)] if kind == "date" else []
 
     def encode(self, table: Any) -> Coordinates:
         table = frame_of(table, self.columns)

@@ -16,6 +16,7 @@ from el_keras.linalg import reciprocal
 if TYPE_CHECKING:
     from el_keras.sources.features import Features
     from el_keras.sources.graph import Graph
+    from el_keras.sources.tables.views import NewerTables
 
 _FURTHER_STEPS = 4  # of a walk among new items, once it has reached them all
 _LEAST_WEIGHT = 1 / 64  # of a row of such walks; this keeps them sparse
@@ -50,6 +51,7 @@ class NewItems:
     among: sparse.csr_array | None = None
     earlier: sparse.csr_array | None = None
     likeness: float = 0.0  # how far an item follows the mean of its neighbours, from -1 to 1
+    related: Sequence[NewerTables] = ()  # the later ones outrank the earlier
     # Many priors share one view of the items, and a text must be encoded only once.
     computed: dict[Any, Any] = field(default_factory=dict, repr=False)
 

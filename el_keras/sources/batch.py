@@ -17,6 +17,8 @@ from el_keras.sources.features import Features
 from el_keras.sources.graph import Graph, check_weights, edge_columns
 from el_keras.sources.new_rows import conformed, differs, joined, rows_of, warn_of_drift, with_table
 from el_keras.sources.source import Source
+from el_keras.sources.tables.source import Tables
+from el_keras.sources.tables.views import NewerTables
 
 
 def _no_rows() -> np.ndarray:
@@ -34,6 +36,7 @@ class Batch:
     ends: np.ndarray = field(default_factory=_no_rows)
     weights: np.ndarray = field(default_factory=lambda: np.zeros(0))
     tables: list[Features] = field(default_factory=list)  # the latest row of each item that was given one
+    related: list[NewerTables] = field(default_factory=list)  # newer databases, the latest last
 
     @cached_property
     def items(self) -> Items:
@@ -97,6 +100,14 @@ class Batch:
         )
         return batch, np.union1d(rows, np.intersect1d(hosts, batch.moved))
 
+    def with_related(self, newer: NewerTables) -> tuple[Batch, np.ndarray]:
+        """This batch and then these tables, and the rows that they touch."""
+        added = [item for item in newer.ids if item not in self.items]
+        earlier = [each for each in self.related if np.any(newer.items.find(each.ids) < 0)]
+        batch = replace(self, added=self.added + added, related=[*earlier, newer])
+        rows = batch.items.rows(newer.ids)
+        return replace(batch, moved=np.union1d(self.moved, rows[rows < len(self.known)])), rows
+
     def _with_tables(
         self, given: Sequence[Features], sources: Sequence[Source]
     ) -> tuple[list[Features], list[Hashable]]:
@@ -150,6 +161,7 @@ class Batch:
             outgoing=matrix(starts, self.ends, self.ends < size, size),
             incoming=matrix(ends, self.starts, self.starts < size, size),
             features=tables,
+            related=self.related,
             among=among if among.nnz else None,
         )
 
@@ -168,13 +180,16 @@ class Batch:
 
     def described(self, rows: np.ndarray) -> np.ndarray:
         """True for each of these rows that has new values."""
-        return np.isin(rows, np.concatenate([_no_rows(), *map(self._rows_of, self.tables)]))
+        found = [*map(self._rows_of, self.tables), *map(self._rows_of, self.related)]
+        return np.isin(rows, np.concatenate([_no_rows(), *found]))
 
     def informed(self, source: Source, rows: np.ndarray) -> np.ndarray:
         """True for each of these rows of which the source says anything, once it holds this batch."""
         size = len(self.known)
         ids = [self.known.ids[row] if row < size else self.added[row - size] for row in rows.tolist()]
         informed = source._informed_of(ids)
+        for newer in self.related if isinstance(source, Tables) else ():
+            informed |= newer.items.find(ids) >= 0
         if source._graph is not None:
             informed |= np.isin(rows, np.r_[self.starts, self.ends])
         if source._table is not None and (table := source._table.its_own(self.tables)) is not None:
@@ -192,7 +207,7 @@ class Batch:
         links = _at_largest(next(ends), next(ends), self.weights, shape)
         return Graph(old.maximum(links if graph.directed else links.maximum(links.T)), ids)
 
-    def _rows_of(self, table: Features) -> np.ndarray:
+    def _rows_of(self, table: Features | NewerTables) -> np.ndarray:
         return self.items.rows(table.ids)
 
     @staticmethod
@@ -221,8 +236,8 @@ def checked_tables(features: Any, sources: Sequence[Source], allow_missing: bool
         if not alike and sources and not any(source._opaque for source in sources):
             had = " or ".join(str(each.columns[:8]) for each in fitted) or "no features"
             raise ValueError(
-                f"The new items have the columns {table.columns[:8]}; the model had {had}. Sources of other "
-                "kinds, such as Tables, are given to update in full."
+                f"The new items have the columns {table.columns[:8]}; the model had {had}. Related tables "
+                "are given as tables=, and sources of other kinds to update in full."
             )
     pairs = [(each, own) for each in fitted if (own := each.its_own(given)) is not None]
     # A table that has all columns of one source may share a name with another, and say nothing of that one.

@@ -32,6 +32,7 @@ _NOTES = [
     "The tasks in time have one split, and so no standard error. Their validation part is the latest known "
     "labels. The Formula 1 tasks follow RelBench (Robinson and others 2024). Their labels were rebuilt from "
     "the Ergast tables: the numbers of items agree, but the labels were not compared with RelBench's files. "
+    "For el-auto each is one Tables.ask, and the rivals get a table of the same questions. "
     "Their test items are all asked on 1 January 2010, and so see nothing from then on. In the tasks named "
     "-history they see all before their own date.",
 ]
@@ -56,8 +57,9 @@ class InTime:
 
 
 def _ours(resources: Resources, known: Known) -> Outcome:
-    tables = el.Tables(resources.data.tables, **resources.data.arguments)
-    return embedding_learner(Resources(tables), known, lambda _: [tables])
+    question, asked = resources.data, resources.data.asked
+    tables = asked.tables() if asked else el.Tables(question.tables, **question.arguments)
+    return embedding_learner(Resources(asked or tables), known, lambda _: [tables])
 
 
 METHODS: dict[str, Method] = {

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+import el_keras as el
 
 from .fetch import locate
 
@@ -26,6 +30,18 @@ _F1_COLUMNS = {
     "constructor_results": "constructorResultsId raceId constructorId points",
     "constructor_standings": "constructorStandingsId raceId constructorId points position wins",
 }
+_F1_QUESTIONS = {
+    "dnf": ("fails to finish a race within 30 days", "max(statusId != 1)", "results", 30),
+    "top3": ("qualifies in the top three within 30 days", "min(position) <= 3", "qualifying", 30),
+    "position": ("mean finishing place within 60 days", "avg(positionOrder)", "results", 60),
+}
+
+
+class Asked(NamedTuple):
+    """How `Tables.ask` poses a question itself, and its id for each row of the table that rivals get."""
+
+    tables: Callable[[], el.Tables]
+    ids: list[str]
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,7 @@ class Question:
     parts: np.ndarray | None = field(
         default=None
     )  # in time: 0 for training, 1 for validation, 2 for the test
+    asked: Asked | None = None
 
     def __len__(self) -> int:
         return len(self.tables[self.arguments["items"]])
@@ -159,32 +176,34 @@ def load_f1(task: str, frozen: pd.Timestamp | None = F1_TEST) -> Question:
     drivers["dob"] = pd.to_datetime(drivers["dob"])
     day_of = races.set_index("raceId")["date"]
     tables["qualifying"]["date"] = tables["qualifying"]["raceId"].map(day_of) - pd.Timedelta(days=1)
-    results = tables["results"].assign(date=tables["results"]["raceId"].map(day_of))
-    title, days, events, value, how = {
-        "dnf": ("fails to finish a race within 30 days", 30, results, results["statusId"] != 1, "max"),
-        "top3": (
-            "qualifies in the top three within 30 days",
-            30,
-            tables["qualifying"],
-            tables["qualifying"]["position"] <= 3,
-            "max",
-        ),
-        "position": ("mean finishing place within 60 days", 60, results, results["positionOrder"], "mean"),
-    }[task]
-    window, asked = pd.Timedelta(days=days), []
-    for date in [
+    title, expression, of, days = _F1_QUESTIONS[task]
+    window, second = pd.Timedelta(days=days), pd.Timedelta(seconds=1)
+    dates = [
         *pd.date_range(F1_VALIDATION - window, day_of.min(), freq=-window)[::-1],
         *pd.date_range(F1_VALIDATION, F1_TEST - window, freq=window)[:_F1_DATES],
         *pd.date_range(F1_TEST, periods=_F1_DATES, freq=window),
-    ]:
-        within = events["date"].between(date, date + window, inclusive="right")
-        asked.append(
-            value[within].groupby(events["driverId"]).agg(how).rename("label").reset_index().assign(date=date)
+    ]
+
+    def ask(now: pd.Timestamp | None) -> el.Tables:
+        """RelBench's windows hold their last instant and not their first, so ours begin a second later."""
+        every = [date + second for date in dates]
+        return el.Tables(tables, "drivers").ask(
+            expression, of=of, horizon=window, among="count(*) >= 0", every=every, now=now
         )
-    questions = pd.concat(asked, ignore_index=True)
-    parts = (questions["date"] >= F1_VALIDATION).to_numpy(int) + (questions["date"] >= F1_TEST).to_numpy(int)
-    tables["questions"] = questions[["driverId"]].assign(date=questions["date"].clip(upper=frozen))
-    arguments = {"items": "questions", "horizon": window}
+
+    history = ask(None)
+    labels = history.labels
+    questions = history.tables["questions"].loc[labels.index].reset_index(drop=True)
+    asked = questions["date"] - second
+    parts = (asked >= F1_VALIDATION).to_numpy(int) + (asked >= F1_TEST).to_numpy(int)
+    ids = labels.index.tolist()
+    if frozen is not None:
+        ids = np.where(asked >= frozen, questions["driverId"].astype(str) + f"|{frozen.date()}", ids).tolist()
     return Question(
-        f"a Formula 1 driver at a date: {title}", tables, arguments, questions["label"].to_numpy(), parts
+        f"a Formula 1 driver at a date: {title}",
+        tables | {"questions": questions[["driverId"]].assign(date=asked.clip(upper=frozen))},
+        {"items": "questions", "horizon": window},
+        labels.to_numpy(),
+        parts,
+        Asked(partial(ask, frozen), ids),
     )

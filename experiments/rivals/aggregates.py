@@ -24,10 +24,10 @@ from el_keras.evaluation.boosting import CHECKPOINTS, growing_trees
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.protocol import Known
 from el_keras.evaluation.search import FEW_LABELS, FOLDS, Model, tuned
-from el_keras.sources.tables.bag_parts import summaries_of
 from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.schema import TEXTS
 from el_keras.sources.tables.summaries import Rows
+from el_keras.sources.tables.summarising import summaries_of
 
 from ..datasets.databases import Question
 

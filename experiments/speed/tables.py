@@ -29,7 +29,8 @@ _NOTE = (
     "Seconds are processor time for el.Tables and a fit, which scores all items; memory is the process's "
     f"peak, with the DataFrames. The invented shops ask about each customer at four dates, and {LABELS:,} of "
     "the earlier questions have a label. Their orders have a customer, a product, a time, an amount and a "
-    "channel. Featuretools' seconds are for its aggregates alone, without any fit."
+    "channel. The shop that is asked gets its questions and all its labels from Tables.ask, whose seconds "
+    "count. Featuretools' seconds are for its aggregates alone, without any fit."
 )
 
 
@@ -56,8 +57,26 @@ def invented_shop(rows: int, items: int) -> Question:
     return Question("An invented shop", tables, {"items": "questions", "horizon": "90 days"}, labels)
 
 
+def measure_asking(rows: int) -> dict[str, Any]:
+    """The shop is asked who will stop ordering, and all the labels that have come due are learned."""
+    tables, started = invented_shop(rows, ITEMS).tables, time.process_time()
+    del tables["questions"]
+    shop = el.Tables(tables, "customers")
+    churn = shop.ask("count(*) = 0", of="orders", horizon="90 days", among="count(*) > 0", every="90 days")
+    el.EmbeddingClassifierCV(churn, "roc_auc").fit(churn.labels.index, churn.labels)
+    return _record("invented shop, asked", rows, len(churn), len(churn.labels), started)
+
+
+def _record(data: str, rows: int, items: int, labels: int, started: float) -> dict[str, Any]:
+    sizes = {"data": data, "method": "el-auto", "rows": rows, "items": items, "labels": labels}
+    return sizes | {
+        "seconds": round(time.process_time() - started, 1),
+        "gigabytes": round(peak_bytes() / 1e9, 2),
+    }
+
+
 def measure(rows: int, items: int) -> dict[str, Any]:
-    """No rows stand for the groceries."""
+    """No rows stand for the groceries, and no items for those that `ask` gives."""
 
     def fit(question: Question, count: int) -> el.Tables:
         tables = el.Tables(question.tables, **question.arguments)
@@ -69,18 +88,13 @@ def measure(rows: int, items: int) -> dict[str, Any]:
 
     warnings.simplefilter("ignore")
     fit(invented_shop(5000, 400), 200)  # loads the libraries and the compiled code
+    if rows and not items:
+        return measure_asking(rows)
     question = invented_shop(rows, items) if rows else load_groceries()
     labels, started = LABELS if rows else len(question.labels) // 2, time.process_time()
     tables = fit(question, labels)
-    return {
-        "data": "invented shop" if rows else "groceries",
-        "method": "el-auto",
-        "rows": max(map(len, question.tables.values())),
-        "items": len(tables),
-        "labels": labels,
-        "seconds": round(time.process_time() - started, 1),
-        "gigabytes": round(peak_bytes() / 1e9, 2),
-    }
+    longest = max(map(len, question.tables.values()))
+    return _record("invented shop" if rows else "groceries", longest, len(tables), labels, started)
 
 
 def run_tables_benchmark(folder: Path, cache: Path) -> Document:
@@ -91,9 +105,9 @@ def run_tables_benchmark(folder: Path, cache: Path) -> Document:
                 [sys.executable, "-m", __name__, str(rows), str(items)], env=os.environ | threads
             )
         )
-        for rows, items in ((ROWS // 10, ITEMS), (ROWS, ITEMS), (0, 0))
+        for rows, items in ((ROWS // 10, ITEMS), (ROWS, ITEMS), (ROWS, 0), (0, 0))
     ]
-    small, large, groceries = records
+    small, large, asked, groceries = records
     question = load_groceries()
     for defaults, way in ((False, "the comparison's primitives"), (True, "its default primitives")):
         kept = cache / f"featuretools-{digest_of(question)}{'-defaults' if defaults else ''}.npz"
@@ -109,11 +123,12 @@ def run_tables_benchmark(folder: Path, cache: Path) -> Document:
                 groceries["seconds"] / each["seconds"],
                 1,
             )
-            for each in records[3:]
+            for each in records[4:]
         ),
         ("The groceries' memory, GB", groceries["gigabytes"], 3),
         ("The time for ten times the rows, as a multiple", large["seconds"] / small["seconds"], 13),
         (f"Memory for {ROWS:,} rows and {ITEMS:,} timed items, GB", large["gigabytes"], 8),
+        (f"Memory to ask {ROWS:,} rows and to learn every answer, GB", asked["gigabytes"], 8),
     ]
     measured = [
         ["" if cell is None else cell if isinstance(cell, str) else f"{cell:,}" for cell in each.values()]

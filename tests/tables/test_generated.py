@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import el_keras as el
-from el_keras.sources.tables.bag_parts import summaries_of
 from el_keras.sources.tables.summaries import Rows
+from el_keras.sources.tables.summarising import summaries_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does no better", "ignore:The horizon of")
 

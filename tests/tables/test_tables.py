@@ -129,7 +129,7 @@ def test_a_newer_database_is_read_alike_and_gives_the_same_titles(shop):
     before = el.Tables(older, "questions", outcomes="gone", horizon="60 days")
     after = before.with_tables(tables | {"more": tables["orders"]})
     assert links_of(after) == links_of(before) and len(after) > len(before) and "60 days" in str(after)
-    with pytest.raises(ValueError, match="'orders' lacks the columns .'amount'."):
+    with pytest.raises(ValueError, match="lack .'orders.amount'."):
         before.with_tables(tables | {"orders": tables["orders"].drop(columns="amount")})
     assert set(titles(before)) <= set(titles(after))
 

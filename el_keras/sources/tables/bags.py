@@ -46,6 +46,8 @@ class Bags:
     def time_of(self, last: bool) -> np.ndarray:
         """Of each question's first or last row; NaN for an empty bag."""
         assert self.times is not None
+        if not len(self.times):
+            return np.full(len(self.asked), np.nan)
         places = self.bounds[1:] - 1 if last else self.bounds[self.first]
         return np.where(self.counts > 0, self.times.take(places, mode="clip"), np.nan)
 
@@ -92,21 +94,24 @@ def _halved(ages: np.ndarray, life: float) -> np.ndarray:
 
 
 class Walker:
-    """Follows paths. `reference` are the items from which scales are taken, and by which paths are cut."""
+    """Follows paths. `reference` are the items from which scales are taken, and by which paths are cut.
 
-    def __init__(self, database: Database, reference: np.ndarray) -> None:
-        self.database, self.reference = database, reference
-        size = len(database.frames[database.items])
+    After a fit, which has chosen the paths, none is cut, and they are followed from some `items` only.
+    """
+
+    def __init__(self, database: Database, reference: np.ndarray, items: np.ndarray | None = None) -> None:
+        self.database, self.reference, self.cuts = database, reference, items is None
+        self.items = items = np.arange(len(database.frames[database.items])) if items is None else items
         if database.timed:  # a row of unknown time is never seen
             self.times = {
                 table: np.where(np.isnan(each), np.inf, each) for table, each in database.times.items()
             }
-            self.asked = self.times[database.items]
+            self.asked = self.times[database.items][items]
         else:  # all rows are seen, from just after the last
             known = {table: each for table, each in database.times.items() if not np.isnan(each).all()}
             self.times = {table: np.nan_to_num(each, nan=np.nanmin(each)) for table, each in known.items()}
             last = max((each.max() for each in self.times.values()), default=0.0)
-            self.asked = np.full(size, np.nextafter(last, np.inf))
+            self.asked = np.full(len(items), np.nextafter(last, np.inf))
         self._last = self.asked[reference].max()
         self._trail: list[tuple[tuple[Step, ...], pl.DataFrame | None]] = []
 
@@ -146,14 +151,14 @@ class Walker:
             np.searchsorted(owners, owners),
             np.bincount(question_of[self.reference], minlength=len(owners)) > 0,
             placed["row"].to_numpy(),
-            times if dated and len(times) else None,
+            times if dated else None,
             np.searchsorted(placed["question"].to_numpy(), np.arange(len(owners) + 1)),
             windowed=path.lead > 0,
         )
 
     def _anchors(self, steps: tuple[Step, ...]) -> np.ndarray:
         """The row that each item reaches by these steps up, or -1."""
-        rows = np.arange(len(self.asked), dtype=np.int32)
+        rows = self.items.astype(np.int32)
         for link, _ in steps:
             rows = np.r_[np.maximum(link.rows, -1), np.int32(-1)][rows]
             if link.target in self.times:
@@ -210,7 +215,7 @@ class Walker:
 
     def _explodes(self, pairs: pl.DataFrame, steps: tuple[Step, ...], lead: int) -> bool:
         """Counted before the join, and on the rows that were known at the last label."""
-        if steps[-1].up or len(steps) == lead + 1:
+        if not self.cuts or steps[-1].up or len(steps) == lead + 1:
             return False
         asking = np.isin(pairs["anchor"].to_numpy(), self._anchors(steps[:lead])[self.reference])
         rows = pairs["row"].to_numpy()[asking & (pairs["time"].to_numpy() < self._last)]

@@ -24,7 +24,8 @@ from el_keras.sources.graph import Graph
 from el_keras.sources.parts import DIFFUSIONS, HUBS, Parts
 from el_keras.sources.tables.bag_parts import Placing
 from el_keras.sources.tables.database import Database
-from el_keras.sources.tables.summaries import Rows, directions
+from el_keras.sources.tables.scales import Scales
+from el_keras.sources.tables.summaries import Rows
 
 _MOST_LINKS = 5_000_000  # a larger graph would take far longer than the bags, which say much the same
 _SMOOTHING = 100_000_000  # multiplications for one step over the links
@@ -118,7 +119,9 @@ def _attributes(rows: Rows, starts: dict[str, int]) -> Iterator[tuple[str, Point
         hidden = database.outcomes if table == database.items else []
         columns = [name for name in database.attributes(table) if name not in hidden]
         everyone = np.arange(len(database.frames[table]))
-        found = {kind: directions(counts, everyone) for kind, counts in rows.vectors(table, columns)}
+        found = {
+            kind: Scales().directions(kind, counts, everyone) for kind, counts in rows.vectors(table, columns)
+        }
         found = {kind: sparse.hstack([each.dense, each.thin], "csr") for kind, each in found.items() if each}
         if "words" in found:
             blocks.setdefault("words", {})[table] = found["words"]

@@ -78,7 +78,9 @@ def _longer(database: Database, path: Path) -> Iterator[Path]:
             free = database.only_links(path.end) if last else database.timed
             yield Path((*path.steps, Step(link, True)), link.target, path.length + (not free))
     for link in database.links_to(path.end):
-        yield Path((*path.steps, Step(link, False)), link.table, path.length + 1)
+        # Which earlier questions there are depends on their answers, and those may lie in an item's future.
+        if not (database.schema.question and link.table == database.items):
+            yield Path((*path.steps, Step(link, False)), link.table, path.length + 1)
 
 
 def pair_paths(database: Database) -> list[Path]:

@@ -28,8 +28,21 @@ class Horizon(NamedTuple):
 
     def __str__(self) -> str:
         if self.unit == SECONDS:
-            return f"{self.length / 86_400:g} days"
-        return f"{self.length:g} months" if self.unit == MONTHS else f"{self.length:g}"
+            return "1 day" if self.length == 86_400 else f"{self.length / 86_400:g} days"
+        if self.unit == MONTHS:
+            return "1 month" if self.length == 1 else f"{self.length:g} months"
+        return f"{self.length:g}"
+
+
+class Question(NamedTuple):
+    """What `Tables.ask` was told, beside the horizon. Times are in seconds since 1970, or in steps."""
+
+    expression: str
+    of: str
+    among: str | None
+    every: Horizon | None
+    dates: list[float]  # that are asked about beside those of `every`
+    now: float | None  # None for the end of the data
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Schema:
     outcomes: list[str] = field(default_factory=list)  # the label's column is among them
     horizon: Horizon | None = None
     zone: str | None = None  # of the times that have none
+    question: Question | None = None  # from which the items' table is built
 
     @property
     def references(self) -> dict[Place, Place]:

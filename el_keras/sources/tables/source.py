@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,10 +19,21 @@ from el_keras.sources.parts import Parts
 from el_keras.sources.source import Size, Source, Times
 from el_keras.sources.tables.arguments import said_schema
 from el_keras.sources.tables.database import Database
+from el_keras.sources.tables.dates import period_of
 from el_keras.sources.tables.frames import as_frame
 from el_keras.sources.tables.ids import ids_of, index_keys, subject_columns
+from el_keras.sources.tables.newer import as_given, read_like, with_earlier_rows
 from el_keras.sources.tables.outcomes import check_horizon, with_labels_hidden
-from el_keras.sources.tables.schema import DATES, STEPS, TEXTS, Schema
+from el_keras.sources.tables.questions import (
+    ANSWER,
+    about_questions,
+    asked_again,
+    check_history,
+    question_ids,
+    question_of,
+    with_questions,
+)
+from el_keras.sources.tables.schema import STEPS, TEXTS, Schema
 from el_keras.sources.tables.settling import settled
 from el_keras.sources.tables.summary import summary_of
 
@@ -71,6 +85,7 @@ class Tables(Source):
     """
 
     _reference: np.ndarray | None = None  # the items that were known at the last label; None for all
+    _summarised = False  # whether the parts that a fit took from these can place the items of newer tables
     _said: Schema | None = None  # the arguments, for what an earlier model's schema has not settled
 
     def __init__(
@@ -97,8 +112,9 @@ class Tables(Source):
         self.item_set = Items(len(ids), ids)
 
     @classmethod
-    def _of(cls, database: Database, ids: Any) -> Self:
+    def _of(cls, database: Database, ids: Any, said: Schema | None = None) -> Self:
         tables = cls.__new__(cls)
+        tables._said = said
         tables.database, tables.item_set = database, Items(len(database.frames[database.items]), ids)
         return tables
 
@@ -120,25 +136,124 @@ class Tables(Source):
         frames[self.database.items].index = pd.Index(self.ids, tupleize_cols=False)
         return frames
 
-    def with_tables(self, tables: Mapping[str, Any]) -> Tables:
-        """Newer tables, read by the schema of these. Further ones are left out.
+    def ask(
+        self,
+        question: str,
+        *,
+        of: str,
+        horizon: Any,
+        among: str | None = None,
+        every: Any = None,
+        now: Any = None,
+    ) -> Tables:
+        """Tables whose items are a question about the future of each of these items, on past dates and now.
+
+        Their `labels` are the answers that are known, and `open` are the questions that are asked now. An id
+        is the item's key and the date, such as "17|2025-04-01".
 
         Parameters
         ----------
-        tables : dict of DataFrame
+        question : str
+            An SQL aggregate over an item's rows of `of` from the date up to, but without, the date plus
+            `horizon`, such as "count(*) = 0" or "sum(amount)". A truth value gives classes, and a number
+            values. Without any row, counts and sums are 0, and other aggregates give no label.
+        of : str
+            A timed table that links to the items, also through others. Where it does so in several ways,
+            name the first link, as in "ratings.rater".
+        horizon : str, timedelta or number
+            Such as "90 days" or "3 months"; a number if the times are numbers.
+        among : str, optional
+            An SQL aggregate over the `horizon` before the date, which is true for the items to ask about. By
+            default those are all that have an earlier row of `of`.
+        every : str, timedelta, number or list of dates, optional
+            The period between the past dates, or these themselves. By default the horizon, or a third or a
+            ninth of it where the history is short.
+        now : date or number, optional
+            When the open questions are asked. Rows from then on are hidden, so an earlier date replays the
+            past. By default it is the end of the rows of `of`.
+
+        Examples
+        --------
+        >>> dates = pd.to_datetime(["2025-01-10", "2025-01-20", "2025-02-05", "2025-03-15"])
+        >>> orders = pd.DataFrame({"customer_id": [1, 2, 1, 2], "date": dates})
+        >>> shop = Tables({"orders": orders}, items="customers")
+        >>> churn = shop.ask("count(*) = 0", of="orders", horizon="1 month", every="1 month")
+        >>> churn.labels.to_dict(), churn.open
+        ({'1|2025-02-01': False, '2|2025-02-01': True}, ['1|2025-03-16', '2|2025-03-16'])
+        """
+        if self.schema.question:
+            raise ValueError("These items are questions already; ask the tables that you read.")
+        said = self._said or Schema(self.schema.items)
+        known, blank = about_questions(self.database, said, period_of(horizon, "horizon"))
+        database = settled(known, as_given(self.database) | {known.items: blank}, self.database.worded)
+        database = with_questions(database, question_of(question, of, among, every, now, database))
+        check_history(database)
+        return self._of(database, question_ids(database), said)
+
+    @property
+    def labels(self) -> pd.Series:
+        """After `ask`, the answers to the questions whose window has closed, by id."""
+        known = self._answers.dropna()
+        return known.astype(known.cat.categories.dtype) if known.dtype == "category" else known
+
+    @property
+    def open(self) -> list[Any]:
+        """After `ask`, the ids of the questions that are asked now."""
+        return self._answers.index[self._answers.isna()].tolist()
+
+    @property
+    def _answers(self) -> pd.Series:
+        if self.schema.question is None:
+            raise AttributeError("Only the tables that `ask` returns have labels and open questions.")
+        answers = self.database.frames[self.database.items][ANSWER]
+        return answers.set_axis(pd.Index(self.ids, name="id", tupleize_cols=False))
+
+    def with_tables(self, tables: Mapping[str, Any] | Tables) -> Tables:
+        """Newer tables, read by the schema of these and asked what these were. Further ones are left out.
+
+        Parameters
+        ----------
+        tables : dict of DataFrame, or Tables
             With every table and column that these have.
         """
-        frames = {}
-        for name, types in self.schema.types.items():
-            if name not in tables:
-                raise ValueError(f"The new tables lack {name!r}; they are {list(tables)}.")
-            frame = as_frame(name, tables[name])
-            absent = [each for each in self.schema.needed(name) if each not in frame]
-            if absent:
-                raise ValueError(f"The new table {name!r} lacks the columns {absent[:8]}.")
-            frames[name] = frame.reindex(columns=list(types))
-        database = settled(self.schema, frames)
-        return self._of(database, ids_of(database, tables))
+        return self._newer(tables)
+
+    def _newer(
+        self,
+        tables: Mapping[str, Any] | Tables,
+        said: Schema | None = None,
+        allow_missing: bool = False,
+        now: Any = None,
+    ) -> Tables:
+        """With `said`, which holds the user's arguments, the tables and columns that are new are read too."""
+        earlier, other = self.database, tables.database if isinstance(tables, Tables) else None
+        question = asked_again(earlier, other.schema if other else None, now)
+        if isinstance(tables, Tables):
+            items = earlier.items
+            if question is not None and tables.schema.question is None:
+                items = earlier.links_from(items)[0].target
+            if tables.schema.items != items or (question is None and tables.schema.question):
+                raise ValueError(
+                    f"The model's items are the rows of {items!r}; received {tables.schema.items!r}."
+                )
+            if tables.schema == replace(self.schema, question=question):
+                return tables
+            frames, given = as_given(tables.database), {}
+        elif isinstance(tables, Mapping):
+            wanted = [name for name in tables if said or name in self.schema.types]
+            frames, given = {str(name): as_frame(str(name), tables[name]) for name in wanted}, dict(tables)
+        else:
+            raise ValueError(f"Expected Tables or a dict of DataFrames; received {type(tables).__name__}.")
+        # The types that strings were read as cannot be told from typed frames any more.
+        database = read_like(earlier, frames, question, said, other.worded if other else None, allow_missing)
+        key = database.keys.get(database.items)
+        if question is not None:
+            ids = question_ids(database)
+        elif isinstance(tables, Tables) and key in (None, tables.schema.keys.get(database.items)):
+            ids = tables.ids
+        else:
+            ids = ids_of(database, given)
+        return self._of(database, ids, said or self._said)
 
     def with_ids(self, ids: Any) -> Self:
         """The same tables with other names for the items, such as those that another source has.
@@ -148,9 +263,7 @@ class Tables(Source):
         ids : sequence of hashable
             One for each row of the items' table.
         """
-        tables = self._of(self.database, ids)
-        tables._said = self._said
-        return tables
+        return self._of(self.database, ids, self._said)
 
     def add_parts(self, parts: Parts) -> None:
         # Polars takes a while to load, and only a fit needs it.
@@ -199,42 +312,49 @@ class Tables(Source):
         if (times := self._times()) is not None:
             labelled = rows[own.weights > 0] if own.weights.any() else rows
             check_horizon(prepared.database, labelled)
-            prepared._reference = times.past(labelled)
+            prepared._reference, prepared._summarised = times.past(labelled), True
         elif prepared._features is not None:
             prepared._features = prepared._features._prepared(items, samples)
         return prepared
 
     def _after(self, earlier: Source, allow_missing: bool) -> Source:
         assert isinstance(earlier, Tables)
-        before, now = earlier.schema, self.schema
-        if now.items != before.items:
-            raise ValueError(f"The model's items are the rows of {before.items!r}; received {now.items!r}.")
-        frames = self.database.given
-        absent = [
-            f"{table}.{name}"
-            for table in before.types
-            for name in before.needed(table)
-            if name not in frames.get(table, ())
-        ]
-        if absent and not allow_missing:
-            raise ValueError(
-                f"The new tables lack {absent[:8]}, which the model was fitted with. Add them, with the "
-                "links that reach them, or do without them with allow_missing=True."
-            )
-        for table, types in before.types.items():  # what is absent is all gaps
-            frame = frames.get(table, earlier.database.frames[table][:0])
-            frames[table] = frame.reindex(columns=list(dict.fromkeys([*types, *frame])))
-        for table, time in now.times.items():
-            if time and time.zone and now.types[table][str(time.column)] == DATES:
-                zoned = frames[table][time.column].dt.tz_localize("UTC").dt.tz_convert(time.zone)
-                frames[table] = frames[table].assign(**{str(time.column): zoned})
-        # The types that strings were read as cannot be told from the frames any more.
-        worded = {table: self.database.worded[table] for table in now.types}
-        database = settled(before.under(self._said or now), frames, worded)
-        key = database.keys.get(now.items)
-        return self._of(
-            database, ids_of(database, {}) if key not in (None, now.keys.get(now.items)) else self.ids
+        if self.schema.question is None and earlier.schema.question:
+            return earlier._newer(self, self._said or Schema(self.schema.items), allow_missing)
+        return earlier._newer(self, self._said or self.schema, allow_missing)
+
+    def _with_earlier(self, earlier: Any, names: Mapping[Hashable, Hashable]) -> Source:
+        ids, question = [names[item] for item in earlier.ids], self.schema.question
+        gone = self.item_set.find(ids) < 0
+        database = read_like(
+            self.database, with_earlier_rows(self.database, earlier.database, gone), question
         )
+        joined = question_ids(database) if question else [*self.ids, *compress(ids, gone)]
+        return self._of(database, joined, self._said)
+
+    def _news(self, earlier: Tables, labelled: Sequence[Hashable]) -> list[Hashable]:
+        """The items that are to be scored: all but the earlier tables' `labelled` ones, which are past."""
+        then, now = earlier.item_set.find(labelled), self.item_set.find(labelled)
+        then, now = then[(then >= 0) & (now >= 0)], now[(then >= 0) & (now >= 0)]
+        # An id may be a mere row number, which another question now has.
+        columns = [*subject_columns(earlier.database), *earlier._own_columns()]
+        old, new = (
+            each.database.frames[each.database.items][columns].iloc[rows].astype(object).fillna("").to_numpy()
+            for each, rows in ((earlier, then), (self, now))
+        )
+        return [self.ids[row] for row in np.setdiff1d(np.arange(len(self)), now[(old == new).all(axis=1)])]
+
+    def _due(self, earlier: Tables, known: pd.Series) -> pd.Series:
+        """The answers that have come due since the earlier tables, and today's for the `known` labels."""
+        then, labels = earlier.labels, self.labels
+        if not np.all(then.reindex(known.index).to_numpy() == known.to_numpy()):
+            warnings.warn(
+                "The model's labels are not the answers to its question, so it takes none that have come "
+                "due. Give them as X and y.",
+                stacklevel=4,
+            )
+            return labels[:0]
+        return labels[labels.index.isin(known.index) | ~labels.index.isin(then.index)]
 
     @property
     def _numbered(self) -> bool:  # type: ignore[override]
@@ -279,8 +399,23 @@ class Tables(Source):
         )
 
     def get_config(self) -> dict[str, Any]:
-        return {"schema": self.schema, "tables": self.database.given, "ids": self.ids}
+        return {
+            "schema": self.schema,
+            "tables": self.database.given,
+            "ids": self.ids,
+            "summarised": self._summarised,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Tables:
-        return cls._of(Database.of(config["schema"], config["tables"]), config["ids"])
+        tables = cls._of(Database.of(config["schema"], config["tables"]), config["ids"])
+        tables._summarised = config["summarised"]
+        return tables
+
+
+def related_among(sources: Sequence[Any]) -> Tables:
+    """The first related tables among a model's sources."""
+    for source in sources:
+        if isinstance(source, Tables):
+            return source
+    raise ValueError("The model was fitted without related tables, and cannot use any.")

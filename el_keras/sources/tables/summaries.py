@@ -1,6 +1,7 @@
 """What is taken from each bag: numbers with names, and sparse vectors of its ids, categories and words.
 
-Every scale, rarity and choice of a column comes from the reference items and the rows that they see.
+Every scale, rarity and choice of a column comes from the reference items and the rows that they see, and is
+kept in `Scales`.
 """
 
 from __future__ import annotations
@@ -14,11 +15,11 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 from el_keras.linalg import ratio
-from el_keras.priors.columns import Table, as_numbers, rarity
-from el_keras.priors.points import Points
+from el_keras.priors.columns import as_numbers
 from el_keras.sources.tables.bags import Bags
 from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.paths import Path, link_name
+from el_keras.sources.tables.scales import Counts, Scales
 from el_keras.sources.tables.schema import TEXTS
 from el_keras.words.tokens import tokenize
 
@@ -33,55 +34,54 @@ class Measure(NamedTuple):
     name: str
     values: np.ndarray
     amounts: np.ndarray | None = None  # as they were given, if a sum and a spread make sense
+    curve: np.ndarray | None = None  # that scaled them
+
+    def unscaled(self, values: np.ndarray) -> np.ndarray:
+        return values if self.curve is None else np.interp(values, *self.curve[::-1])
+
+
+class Aggregate(NamedTuple):
+    """A value for each question, and the same in the data's own units. Times are in seconds or steps."""
+
+    name: str
+    values: np.ndarray
+    raw: np.ndarray
 
 
 class Rows:
     """A database's columns as numbers and as sparse counts. The words of a column are counted once."""
 
     def __init__(self, database: Database) -> None:
-        self.database, self._words = database, dict[tuple[str, str], sparse.csr_array]()
+        self.database, self._words = database, dict[tuple[str, str], Counts]()
 
-    def measures(self, table: str, columns: Sequence[str], seen: np.ndarray) -> Iterator[Measure]:
+    def measures(
+        self, table: str, columns: Sequence[str], seen: np.ndarray, scales: Scales | None = None
+    ) -> Iterator[Measure]:
         """Those that vary among the rows `seen`."""
-        database, seen = self.database, seen[:: 1 + len(seen) // _MOST_SCALING_ROWS]
+        scales, seen = scales or Scales(), seen[:: 1 + len(seen) // _MOST_SCALING_ROWS]
         for name in columns:
-            column = database.frames[table][name]
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                for code in _common(codes := column.cat.codes.to_numpy(), seen):
-                    yield Measure(f"{name} = {str(column.cat.categories[code])[:40]}", (codes == code) * 1.0)
-                continue
-            values = as_numbers(column, "date" if column.dtype.kind == "M" else "number")
-            gaps = np.isnan(values)
-            if _COMMON_SHARE < gaps[seen].mean() < 1 - _COMMON_SHARE:
-                yield Measure(f"empty {name}", gaps * 1.0)
-            if (scaled := standardised(values, seen)) is not None:
-                amounts = np.clip(values, -1e100, 1e100) if column.dtype.kind != "M" else None
-                yield Measure(name, np.where(gaps, np.nan, scaled), amounts)
+            yield from _measures(self.database.frames[table][name], seen, scales.within(name))
 
-    def vectors(self, table: str, columns: Sequence[str]) -> Iterator[tuple[str, sparse.csr_array]]:
+    def vectors(self, table: str, columns: Sequence[str]) -> Iterator[tuple[str, Counts]]:
         """The table's categories, and its words."""
         frame, worded = self.database.frames[table], self.database.worded.get(table, {})
         listed = [name for name in columns if isinstance(frame[name].dtype, pd.CategoricalDtype)]
-        marks = [
-            one_hot(frame[name].cat.codes.to_numpy(), len(frame[name].cat.categories))
-            for name in listed
-            if worded.get(name) != TEXTS
-        ]
-        for kind, found in (
-            ("categories", marks),
-            ("words", [self._counted(table, name) for name in listed if name in worded]),
-        ):
+        marks = [_marks(frame[name]) for name in listed if worded.get(name) != TEXTS]
+        words = [self._counted(table, name) for name in listed if name in worded]
+        for kind, found in (("categories", marks), ("words", words)):
             if found:
-                yield kind, sparse.hstack(found, format="csr")
+                matrices, names = zip(*found, strict=True)
+                yield kind, Counts(sparse.hstack(matrices, format="csr"), pd.concat(names))
 
-    def ids(self, path: Path) -> Iterator[tuple[str, sparse.csr_array]]:
+    def ids(self, path: Path) -> Iterator[tuple[str, Counts]]:
         """The rows that the path's last table names, but for those that the path came from."""
         for link in self.database.links_from(path.end):
             came_by = path.steps[-1].link.columns if path.steps and not path.steps[-1].up else ()
             if not set(link.columns) <= set(came_by):
-                yield f"same {link_name(link)}", one_hot(link.rows, len(self.database.frames[link.target]))
+                keys = self.database.frames[link.target][list(link.onto)]
+                yield f"same {link_name(link)}", Counts(one_hot(link.rows, len(keys)), keys)
 
-    def _counted(self, table: str, name: str) -> sparse.csr_array:
+    def _counted(self, table: str, name: str) -> Counts:
         if (table, name) not in self._words:
             column = self.database.frames[table][name].cat
             texts = [*map(str, column.categories), "", "word"]  # a gap, and so that there is some word
@@ -89,8 +89,32 @@ class Rows:
                 analyzer=lambda text: filter(str.isalnum, tokenize(text)), binary=True, dtype=np.float32
             )
             counts = sparse.csr_array(counter.fit_transform(texts))[:-1]
-            self._words[table, name] = counts[column.codes.to_numpy()]
+            names = pd.DataFrame({"column": name, "value": counter.get_feature_names_out()}, dtype=object)
+            self._words[table, name] = Counts(counts[column.codes.to_numpy()], names)
         return self._words[table, name]
+
+
+def _measures(column: pd.Series, seen: np.ndarray, scales: Scales) -> Iterator[Measure]:
+    name = str(column.name)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, values = column.cat.codes.to_numpy(), column.cat.categories.astype(str)
+        common = scales.of("common", lambda: values[_common(codes, seen)].tolist()) or []
+        for value in common:
+            yield Measure(f"{name} = {value[:40]}", np.r_[values == value, 0.0][codes])
+        return
+    values = as_numbers(column, "date" if column.dtype.kind == "M" else "number")
+    gaps = np.isnan(values)
+    if scales.of("gaps", lambda: bool(_COMMON_SHARE < gaps[seen].mean() < 1 - _COMMON_SHARE)):
+        yield Measure(f"empty {name}", gaps * 1.0)
+    scaled = scales.standardised("curve", values, seen)
+    if scaled is not None:
+        amounts = np.clip(values, -1e100, 1e100) if column.dtype.kind != "M" else None
+        yield Measure(name, np.where(gaps, np.nan, scaled), amounts, scales.kept["curve"])
+
+
+def _marks(column: pd.Series) -> Counts:
+    names = pd.DataFrame({"column": column.name, "value": column.cat.categories.astype(str)}, dtype=object)
+    return Counts(one_hot(column.cat.codes.to_numpy(), len(names)), names)
 
 
 def one_hot(codes: np.ndarray, size: int) -> sparse.csr_array:
@@ -108,72 +132,61 @@ def _common(codes: np.ndarray, seen: np.ndarray) -> list[int]:
     return common[:1] if len(common) == 2 and counts[common].sum() == len(seen) else common
 
 
-def standardised(values: np.ndarray, reference: np.ndarray) -> np.ndarray | None:
-    """As `Features` scales a column, by the `reference` alone. A gap is zero. None if they do not vary."""
-    known = values[reference]
-    if np.isnan(known).all() or np.nanmin(known) == np.nanmax(known):
-        return None
-    dense = Table(pd.DataFrame({0: known[~np.isnan(known)]}), [0]).encode(pd.DataFrame({0: values}))[0]
-    assert dense is not None
-    return dense[:, 0]
-
-
 def aggregates(
-    bags: Bags, measures: Iterator[Measure], size: int, name: str, path: Path
-) -> Iterator[tuple[str, np.ndarray]]:
-    """A name and a value for each question. `size` is the length of the path's last table."""
+    bags: Bags, measures: Iterator[Measure], size: int, name: str, path: Path, scales: Scales
+) -> Iterator[Aggregate]:
+    """`size` is the length of the path's last table."""
     lives = {name: np.inf}
     counts_rows = not path.steps[-1].up  # a step up reaches as many rows as the path had before it
     if counts_rows:
-        yield f"number of {name}", np.log1p(bags.counts)
+        yield Aggregate(f"number of {name}", np.log1p(bags.counts), bags.counts)
     if bags.times is not None:
         since_last, since_first = (bags.asked - bags.time_of(last) for last in (True, False))
-        short, long = _lives(since_last[bags.past], since_first[bags.past])
+        ages = scales.of("ages", lambda: _ages(since_last[bags.past], since_first[bags.past]))
+        assert ages is not None
+        short, long, longest = ages
         lives |= {f"recent {name}": long, f"very recent {name}": short, f"the last {name}": 0.0}
         lives = lives if path.length < 2 else {name: np.inf, f"very recent {name}": short}
         if counts_rows:  # an empty bag is as the one that has waited longest, and as the youngest
-            yield (
-                f"time since the last {name}",
-                np.log(np.nan_to_num(since_last, nan=np.nanmax(since_last[bags.past])) + short),
+            waited = np.nan_to_num(since_last, nan=longest)
+            yield Aggregate(f"time since the last {name}", np.log(waited + short), since_last)
+            yield Aggregate(
+                f"time since the first {name}", np.log(np.nan_to_num(since_first) + short), since_first
             )
-            yield f"time since the first {name}", np.log(np.nan_to_num(since_first) + short)
     sums = {which: bags.summing(size, life) for which, life in lives.items()}
     for which, life in lives.items():
         if counts_rows and 0 < life < np.inf:
             weights = sums[which](np.ones((size, 1)))[:, 0] * np.nan_to_num(np.exp2(-since_last / life))
-            yield f"number of {which}", np.log1p(weights)
+            yield Aggregate(f"number of {which}", np.log1p(weights), weights)
     for measure in measures:
         values = np.column_stack([~np.isnan(measure.values), np.nan_to_num(measure.values)])
         for which, summing in sums.items():
             weight, total = summing(values).T
             mean = np.where(weight > 0, ratio(total, weight), np.nan)
-            yield f"{measure.name} of {which}", mean.round(_DIGITS)
+            yield Aggregate(f"{measure.name} of {which}", mean.round(_DIGITS), measure.unscaled(mean))
             if which == name and measure.amounts is not None and path.length < 3:
                 squares, amount = summing(
                     np.column_stack([values[:, 1] ** 2, np.nan_to_num(measure.amounts)])
                 ).T
-                variance = np.maximum(ratio(squares, weight) - mean**2, 0).round(_DIGITS)
-                yield f"largest {measure.name} of {name}", bags.largest(measure.values)
-                yield f"least {measure.name} of {name}", -bags.largest(-measure.values)
-                yield f"spread of {measure.name} of {name}", np.sqrt(variance)
-                yield f"total {measure.name} of {name}", np.arcsinh(amount).astype(np.float32).astype(float)
+                spread = np.sqrt(np.maximum(ratio(squares, weight) - mean**2, 0).round(_DIGITS))
+                width = (measure.unscaled(mean + spread) - measure.unscaled(mean - spread)) / 2
+                for how, sign in (("largest", 1), ("least", -1)):
+                    found = sign * bags.largest(sign * measure.values)
+                    yield Aggregate(f"{how} {measure.name} of {name}", found, measure.unscaled(found))
+                yield Aggregate(f"spread of {measure.name} of {name}", spread, width)
+                tamed = np.arcsinh(amount).astype(np.float32).astype(float)
+                yield Aggregate(f"total {measure.name} of {name}", tamed, amount)
 
 
-def _lives(since_last: np.ndarray, since_first: np.ndarray) -> tuple[float, float]:
-    """Two half-lives, evenly between the usual ages of a bag's last row and of its first, in logarithms."""
+def _ages(since_last: np.ndarray, since_first: np.ndarray) -> list[float]:
+    """Two half-lives, and the longest wait since a last row.
+
+    The half-lives lie evenly between the usual ages of a bag's last row and of its first, in logarithms.
+    """
     young, old = (float(np.nanmedian(each)) or 1.0 for each in (since_last, since_first))
     young = max(young, old / 1000)
-    return young ** (2 / 3) * old ** (1 / 3), young ** (1 / 3) * old ** (2 / 3)
-
-
-def directions(counts: sparse.csr_array, reference: np.ndarray) -> Points | None:
-    """TF-IDF at unit length, over the columns that a reference item has. None if no two share one."""
-    frequency = np.bincount(counts[reference].indices, minlength=counts.shape[1])
-    if frequency.max(initial=0) < 2:
-        return None
-    known = np.flatnonzero(frequency)
-    counts = sparse.csr_array(counts[:, known])
-    counts.data = (
-        np.log1p(counts.data) * rarity(frequency[known], len(reference)).astype(np.float32)[counts.indices]
-    )
-    return Points.split(counts, frequency[known] / len(reference)).at_unit_length()
+    return [
+        young ** (2 / 3) * old ** (1 / 3),
+        young ** (1 / 3) * old ** (2 / 3),
+        float(np.nanmax(since_last)),
+    ]

@@ -8,20 +8,26 @@ import numpy as np
 
 from el_keras.sources.tables.database import Database
 from el_keras.sources.tables.matching import DANGLING, EMPTY
+from el_keras.sources.tables.questions import question_summary
 from el_keras.sources.tables.schema import DATES, STEPS
 
 _SHOWN = 8
 
 
 def summary_of(database: Database) -> Iterator[str]:
-    for table in sorted(database.frames, key=lambda table: table != database.items):
+    tables = sorted(database.frames, key=lambda table: table != database.items)
+    if database.schema.question:
+        yield from question_summary(database)
+        tables.remove(database.items)
+    for table in tables:
         yield "; ".join(_about(database, table))
         for link in database.links_from(table):
             counts = {"dangling": np.sum(link.rows == DANGLING), "empty": np.sum(link.rows == EMPTY)}
             lost = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
             yield f"  {link} links to {link.target}" + (f"; the rows of {lost} keys are kept" if lost else "")
     if database.timed:
-        waiting = f", and their outcomes after {database.schema.horizon}" if database.horizon else ""
+        waits = database.horizon and not database.schema.question
+        waiting = f", and their outcomes after {database.schema.horizon}" if waits else ""
         yield f"Each item sees only the rows before its time{waiting}."
         if database.zone:
             yield f"Days and times without a zone are those of {database.zone}."

@@ -1,0 +1,235 @@
+"""Asks a database about the future: builds the table of questions, and answers those that have come due.
+
+The schema is settled with that table empty, so that the rule of time holds as for any timed items, and no
+guess depends on which dates are asked. `with_questions` then fills it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from el_keras.priors.columns import as_categories
+from el_keras.sources.tables import clocks, dates
+from el_keras.sources.tables.database import Database, Link
+from el_keras.sources.tables.schema import CATEGORIES, DATES, NUMBERS, STEPS, Horizon, Question, Schema, Time
+
+DATE, ANSWER = "date", "answer"
+_TAKEN = ("id", DATE, ANSWER, "label", "score", "reachable", "labelled", "set")  # here or in predictions
+
+
+def about_questions(database: Database, said: Schema, horizon: Horizon) -> tuple[Schema, pd.DataFrame]:
+    """What is known of a schema whose items are questions about these items; and their table, empty."""
+    schema, subject = database.schema, database.items
+    key = database.keys.get(subject) or next((link.onto for link in database.links_to(subject)), None)
+    if key is None:
+        raise ValueError(f"No table links to {subject!r}, so there is nothing to ask about its rows.")
+    table = "questions"
+    while table in database.frames:
+        table += "_"
+    names = [f"{subject}_{name}" if name.lower() in _TAKEN else name for name in key]
+    blank = database.frames[subject][list(key)][:0].set_axis(names, axis=1)
+    in_steps = horizon.unit == STEPS
+    blank[DATE] = pd.Series(dtype=float if in_steps else "datetime64[us]")
+    own_time = {subject: schema.times[subject]} if database.timed else {}
+    known = Schema(
+        table,
+        keys=schema.keys | {table: ()},
+        links=said.links | schema.links | {(table, tuple(names)): (subject, key)},
+        times=own_time | said.times | {table: Time(DATE, STEPS if in_steps else DATES)},
+        unused={subject: list(schema.outcomes)} if schema.outcomes else {},
+        horizon=horizon,
+        zone=schema.zone,
+    )
+    return known, blank
+
+
+def question_of(
+    expression: str, of: str, among: str | None, every: Any, now: Any, database: Database
+) -> Question:
+    """From the arguments of `Tables.ask`."""
+    horizon, zone = database.schema.horizon, database.zone
+    assert horizon is not None
+    today = None if now is None else dates.time_of(now, "now", horizon, zone)
+    if pd.api.types.is_list_like(every):
+        listed = [dates.time_of(each, "every", horizon, zone) for each in every]
+        return Question(expression, of, among, None, listed, today)
+    period = None if every is None else dates.period_of(every, "every", horizon)
+    return Question(expression, of, among, period, [], today)
+
+
+def asked_again(earlier: Database, schema: Schema | None, today: Any = None) -> Question | None:
+    """The earlier question, for newer tables. If those were asked too, on their dates and on the earlier."""
+    before, now = earlier.schema.question, schema.question if schema else None
+    if before is None:
+        return None
+    if schema is None or now is None:
+        return before._replace(now=question_of(before.expression, before.of, None, None, today, earlier).now)
+    if (before[:3], earlier.schema.horizon) != (now[:3], schema.horizon):
+        raise ValueError(
+            f"The model was asked {before.expression!r} of {before.of!r} over {earlier.schema.horizon}, "
+            f"among {before.among!r}; these tables are asked something else. Fit a new model for that."
+        )
+    past = earlier.times[earlier.items][earlier.frames[earlier.items][ANSWER].notna()]
+    lacking = before.dates if now.every == before.every else np.union1d(before.dates, past)
+    return now._replace(dates=np.union1d(now.dates, lacking).tolist())
+
+
+def with_questions(database: Database, question: Question) -> Database:
+    """From a database whose table of questions is empty. Rows from the date of the open ones on are gone."""
+    from el_keras.sources.tables.expressions import Expression  # DuckDB takes a while to load
+
+    schema, horizon, (about,) = database.schema, database.schema.horizon, database.links_from(database.items)
+    assert horizon is not None
+    table, owners = _owners(database, question.of, about.target)
+    times, frame = _times_of(database, table, horizon), database.frames[table]
+    asked = Expression(question.expression, "the question (--ask)", table, frame)
+    among = None if question.among is None else Expression(question.among, "among (--among)", table, frame)
+    if among is not None and not among.is_truth:
+        raise ValueError(f"Expected for among (--among) a truth value, such as '{question.among} > 0'.")
+    question, past, now = dates.schedule(question, horizon, times, schema.times[table], table)
+
+    rows = np.flatnonzero((owners >= 0) & (times < now))
+    rows = rows[np.argsort(times[rows], kind="stable")]
+    owners, times, when = owners[rows], times[rows], np.r_[past, now]
+    subjects = database.frames[about.target][list(about.onto)]
+    since = database.times.get(about.target, np.full(len(subjects), -np.inf))
+    since = np.where(subjects.isna().any(axis=1), np.inf, since)
+
+    def answers(expression: Expression, starts: np.ndarray, ends: np.ndarray, wanted: pd.MultiIndex) -> Any:
+        found = expression.over(rows, owners, np.searchsorted(times, np.column_stack([starts, ends])))
+        return found.reindex(wanted, fill_value=expression.when_empty).to_numpy()
+
+    if among is None:
+        first = np.full(len(subjects), np.inf)
+        np.minimum.at(first, owners, times)
+        since = np.maximum(since, first)
+    wanted = pd.MultiIndex.from_arrays(np.nonzero(since < when[:, None]))
+    if among is not None:
+        wanted = wanted[answers(among, dates.shifted(when, horizon, -1), when, wanted) == 1]
+    found = pd.Series(
+        answers(asked, past, clocks.ends(past, horizon), wanted) if len(past) else np.nan, wanted
+    )
+    window, subject = (wanted.get_level_values(level).to_numpy() for level in (0, 1))
+    found[window == len(past)] = np.nan
+    kept = found.notna().to_numpy() | (window == len(past))
+    if not kept.any():
+        raise ValueError(f"No row of {about.target!r} is asked about on any date; ease among (--among).")
+
+    questions = subjects.iloc[subject[kept]].set_axis(list(about.columns), axis=1).reset_index(drop=True)
+    questions[DATE] = when[window[kept]] if horizon.unit == STEPS else dates.as_dates(when[window[kept]])
+    questions[ANSWER] = found[kept].to_numpy()
+    if asked.is_truth:
+        questions[ANSWER] = pd.Categorical.from_codes(questions[ANSWER].fillna(-1).astype(int), [False, True])
+    elif not asked.is_number:
+        questions[ANSWER] = questions[ANSWER].astype(object).astype("category")
+    # In the order of the keys, whatever that of the rows.
+    questions = questions.sort_values([DATE, *about.columns], ignore_index=True)
+    kinds = schema.types[schema.items] | {ANSWER: NUMBERS if asked.is_number else CATEGORIES}
+    schema = replace(schema, types=schema.types | {schema.items: kinds}, outcomes=[ANSWER], question=question)
+    return Database.of(schema, _before(database, now) | {schema.items: questions})
+
+
+def _owners(database: Database, of: str, subject: str) -> tuple[str, np.ndarray]:
+    """The table that `of` names, and the row of `subject` that each of its rows leads to, or -1."""
+    links = [link for link in database.links if link.table != database.items]
+    chains: list[list[Link]] = [[link] for link in links if of in (link.table, str(link))]
+    for _ in database.frames:
+        found = [chain for chain in chains if chain[-1].target == subject]
+        if found:
+            break
+        chains = [[*chain, link] for chain in chains for link in links if link.table == chain[-1].target]
+    if not found:
+        linking = sorted({link.table for link in links if link.target == subject})
+        raise ValueError(
+            f"Expected for of (--of) a table that links to {subject!r}, also through others, such as one of "
+            f"{linking}; received {of!r}."
+        )
+    if len(found) > 1:
+        ways = " and by ".join(" then ".join(map(str, chain)) for chain in found)
+        raise ValueError(
+            f"{of!r} leads to {subject!r} by {ways}. Name the first link, as in of='{found[0][0]}' (--of "
+            f"{found[0][0]}), or say that one is no link in links (--link)."
+        )
+    rows = found[0][0].rows
+    for link in found[0][1:]:
+        rows = np.r_[link.rows, -1, -1][rows]
+    return found[0][0].table, rows
+
+
+def _times_of(database: Database, table: str, horizon: Horizon) -> np.ndarray:
+    if table not in database.times or np.isnan(database.times[table]).all():
+        raise ValueError(
+            f"{table!r} has no time, so nothing can be asked about its future. Name its column of dates, "
+            f"as in times={{{table!r}: 'COLUMN'}} (--time-column {table}.COLUMN)."
+        )
+    encodings = {time.encoding for time in database.schema.times.values() if time and time.column}
+    if STEPS in encodings and len(encodings) > 1:
+        expected = "a length of time such as '90 days'" if horizon.unit == STEPS else "a number of steps"
+        raise ValueError(
+            f"By the tables' times, expected for horizon (--horizon) {expected}; received {horizon}."
+        )
+    return database.times[table]
+
+
+def _before(database: Database, now: float) -> dict[str, pd.DataFrame]:
+    frames = database.given
+    for table, times in database.times.items():
+        if table in frames and np.any(times >= now):
+            frames[table] = frames[table][~(times >= now)].reset_index(drop=True)
+    return frames
+
+
+def check_history(database: Database) -> None:
+    questions, question = database.frames[database.items], database.schema.question
+    assert question is not None
+    if questions[ANSWER].isna().all():
+        windows = "two windows, one for among and one for the answer," if question.among else "a window"
+        raise ValueError(
+            f"No question has an answer yet: the rows of {question.of!r} before "
+            f"{dates.written(questions[DATE][:1])[0]} are too short a history. It must hold {windows} of "
+            f"{database.schema.horizon} around one of the dates. Give a shorter horizon, other dates with "
+            "every, or more rows."
+        )
+
+
+def question_summary(database: Database) -> Iterator[str]:
+    """What was asked, of whom, and on which dates."""
+    question, horizon, questions = (
+        database.schema.question,
+        database.schema.horizon,
+        database.frames[database.items],
+    )
+    assert question is not None
+    subject, known = database.links_from(database.items)[0].target, questions[ANSWER].notna()
+    yield f"Asked: {question.expression}, over the rows of {question.of} in the {horizon} from a date."
+    whom = (
+        f"for which {question.among} in the {horizon} before"
+        if question.among
+        else f"with an earlier row of {question.of}"
+    )
+    yield f"Of whom: the {subject} {whom}."
+    answers, past = questions[ANSWER][known], dates.written(questions[DATE][known].drop_duplicates())
+    if len(past):
+        period = f", every {question.every}" if question.every else ""
+        if answers.dtype == "category":
+            shares = answers.value_counts(normalize=True)[:4]
+            about = ", ".join(f"{share:.0%} {name}" for name, share in shares.items())
+        else:
+            about = f"with a mean of {answers.mean():.4g}"
+        when = f"{len(past):,} dates from {past[0]} to {past[-1]}" if len(past) > 1 else past[0]
+        yield f"Known: {len(answers):,} answers, {about}, on {when}{period}."
+    today = "".join(f" on {each}" for each in dates.written(questions[DATE][~known][:1]))
+    yield f"Open: {np.sum(~known):,} questions{today}."
+
+
+def question_ids(database: Database) -> list[str]:
+    """Such as "17|2025-04-01"."""
+    questions, (about,) = database.frames[database.items], database.links_from(database.items)
+    codes, distinct = pd.factorize(questions[DATE])
+    cells = [*(as_categories(questions[name]) for name in about.columns), dates.written(distinct)[codes]]
+    return ["|".join(row) for row in zip(*cells, strict=True)]
