@@ -47,6 +47,7 @@ nav:
       - docs/asking.md
       - docs/tables.md
       - docs/databases.md
+      - docs/amounts.md
       - docs/texts.md
       - docs/scores.md
       - docs/labelling.md

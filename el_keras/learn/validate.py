@@ -110,7 +110,15 @@ def _of_values(
     answers = crossed.answers.take(judge.places)
     errors = judge.held.targets - answers.scores
     unbiased = errors + offset
-    spread, spreads = learn_spread(parts, judge, unbiased, trial.candidate.loss, trial.strength, trials.plan)
+    spread, spreads = learn_spread(
+        parts,
+        judge,
+        unbiased,
+        trial.candidate.loss,
+        trial.strength,
+        trials.plan,
+        folds.structure.by == "time",
+    )
     held_out = HeldOut(folds.held, crossed.logits, folds.units, folds.judges, spread=spread)
     largest = np.where(errors.any(axis=0), np.abs(errors).max(axis=0), 1)
     size = largest * np.sqrt(np.mean((errors / largest) ** 2, axis=0))

@@ -44,7 +44,7 @@ def warped(parts: Parts, ways: Sequence[Folds]) -> Sequence[Folds]:
     # The Poisson deviance is undefined at a prediction of zero, and a mean is never quite zero.
     least = np.minimum(labels.mean / 50, np.min(values, axis=0, where=values > 0, initial=np.inf))
     floor = np.where(given.targets.min(axis=0) < 0, -np.inf, least if wants_mean else 0.0)
-    warp = Warp(knee, np.abs(values).max(axis=0), floor)
+    warp = Warp(knee, _limit(values), floor)
     if (wild := np.any(values != given.targets, axis=1)).any():
         ids = [parts.items.ids[row] for row in given.rows[wild][:8]]
         warnings.warn(
@@ -97,7 +97,7 @@ class Pilot:
         return scores[best, :, np.arange(len(best))].T, np.sqrt(variances[best].T)
 
     def tamed(self, labels: Labels) -> Labels:
-        """An error beyond the limit keeps the share (limit / error)^2, so the wildest count least."""
+        """An error beyond the limit keeps the share (limit / error)^4, so the wildest count least."""
         warp = Warp(_TAMING_KNEE * _typical(labels.targets))
         given = targets = warp.scores(labels.targets[self.positions])
         # Among many equal labels, such as zeros, it is the others that show what errors are usual.
@@ -105,12 +105,14 @@ class Pilot:
         rank = np.round(np.log10(np.maximum(varied, 1))).astype(int)
         for _ in range(_TAMING_ROUNDS):  # a wild label spoils the others' scores at first
             scores, deviations = self.held_out(targets)
-            errors = np.abs(given - scores) / deviations
+            # The pilot is least right where its scores are extreme.
+            extremity = ratio(np.abs(scores - scores.mean(axis=0)), np.std(targets, axis=0))
+            errors = np.abs(given - scores) / (deviations * np.maximum(extremity, 1))
             limit = _WILD * np.sort(errors, axis=0)[-1 - rank, np.arange(len(rank))]
             wild = errors > limit
             if not wild.any():
                 return labels
-            targets = np.where(wild, scores + ratio(limit, errors) ** 2 * (given - scores), given)
+            targets = np.where(wild, scores + ratio(limit, errors) ** 4 * (given - scores), given)
         values = labels.targets.copy()
         within = np.clip(warp.values(targets), values.min(axis=0), values.max(axis=0))
         values[self.positions] = np.where(wild, within, values[self.positions])
@@ -120,9 +122,8 @@ class Pilot:
         """For each output, by the held-out error in the user's units. In doubt there is no warp."""
         typical, sample = _typical(labels.targets), labels.take(self.positions)
         sample = replace(sample, weights=sample.weights * self.counts)
-        largest = np.abs(sample.targets).max(axis=0)
         floor = np.where(sample.targets.min(axis=0) < 0, -np.inf, 0.0)
-        warps = [Warp(each * typical, largest, floor) for each in _KNEES]
+        warps = [Warp(each * typical, _limit(sample.targets), floor) for each in _KNEES]
         stacked = self.held_out(np.hstack([warp.scores(sample.targets) for warp in warps]))[0]
         wants_mean, losses = Metric(scoring, labels).wants_mean, []
         for warp, scores in zip(warps, np.hsplit(stacked, len(warps)), strict=True):
@@ -136,6 +137,12 @@ class Pilot:
         costs = changes.mean(axis=1) + changes.std(axis=1) / np.sqrt(len(sample.rows)) / 2
         costs[1:] += _LEAST_GAIN * losses[0].mean(axis=0)
         return np.array([warps[best].knee[output] for output, best in enumerate(costs.argmin(axis=0))])
+
+
+def _limit(values: np.ndarray) -> np.ndarray:
+    """The magnitude to expect at most: as far above the largest as that is above the third largest."""
+    largest = np.sort(np.abs(values), axis=0)[-3:]
+    return largest[-1] * np.maximum(ratio(largest[-1], largest[0]), 1)
 
 
 def _typical(values: np.ndarray) -> np.ndarray:

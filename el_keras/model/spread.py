@@ -1,7 +1,8 @@
 """How far each item's value may lie from its prediction, beside the other items'.
 
 The spread is the Gaussian process's standard deviation, which grows with the distance from the labels, times
-the size that errors have among like items.
+the size that errors have among like items. Beyond the labels' range it also has the doubt whether a trend
+goes on: the prior's standard deviation grows there by just as much as a trend is expected to add.
 """
 
 from __future__ import annotations
@@ -33,6 +34,8 @@ class Spread:
     size_loss: QuadraticLoss | None  # with its K, the size is K[:, rows] @ size_dual + size_intercept
     size_dual: np.ndarray
     size_intercept: float
+    edge: float = np.inf  # the prior's standard deviation at which the labels' range ends
+    widening: float = 0.0  # of the spread, for each unit beyond that
 
     @property
     def _priors(self) -> tuple[Prior | None, Prior | None]:
@@ -47,16 +50,16 @@ class Spread:
     def at_new(self, new: NewItems, places: np.ndarray) -> np.ndarray:
         """A part may know nothing of a new item, which then has at least the usual prior variance."""
         prior, size_prior = (None if each is None else each.extended(new) for each in self._priors)
-        least = 0.0 if self.loss is None else self.fit[1]
+        least = 0.0 if self.loss is None else float(np.median(self.fit[1]))
         return self._under(prior, size_prior, len(new.known) + places, least)
 
     @cached_property
-    def fit(self) -> tuple[GaussianFit, float]:
-        """The fit on `rows`, and their typical prior variance."""
+    def fit(self) -> tuple[GaussianFit, np.ndarray]:
+        """The fit on `rows`, and their prior variances."""
         assert self.loss is not None
         block = symmetric_block(self.loss.prior, self.rows, np.float64)
-        typical = float(np.median(block.diagonal()))
-        return GaussianFit.of(block, np.full(len(block), self.noise), np.zeros((len(block), 1))), typical
+        variances = block.diagonal().copy()
+        return GaussianFit.of(block, np.full(len(block), self.noise), np.zeros((len(block), 1))), variances
 
     def _under(
         self, prior: Prior | None, size_prior: Prior | None, rows: np.ndarray, least: float
@@ -69,5 +72,7 @@ class Spread:
             assert prior is not None
             block = prior.block(np.concatenate([self.rows, rows[part]]), rows[part]).astype(np.float64)
             own = np.maximum(block[len(self.rows) :].diagonal(), least)
-            spreads[part] *= np.sqrt(self.fit[0].variance(block[: len(self.rows)], own) + self.noise)
+            variance = self.fit[0].variance(block[: len(self.rows)], own) + self.noise
+            beyond = np.maximum(np.sqrt(own) - self.edge, 0)
+            spreads[part] = np.hypot(spreads[part] * np.sqrt(variance), self.widening * beyond)
         return spreads

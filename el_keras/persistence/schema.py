@@ -127,7 +127,7 @@ _LABELS = Section(
 _OF_WARP = Array("f", "warped", finite=False)
 _WARP = {
     "knee": _OF_WARP.must("be above 0", lambda knee: np.all(knee > 0)),
-    "largest": _OF_WARP.must("be at least 0", lambda largest: np.all(largest >= 0)),
+    "limit": _OF_WARP.must("be at least 0", lambda limit: np.all(limit >= 0)),
     "floor": _OF_WARP.must("be below infinity", lambda floor: np.all(floor < np.inf)),
 }
 
@@ -235,6 +235,8 @@ _SPREAD = {
     "size_loss": loss_on("known", QuadraticLoss).or_none(),
     "size_dual": Array("f", "measured"),
     "size_intercept": NUMBER,
+    "edge": MEASURE.must("be at least 0", lambda edge: edge >= 0).if_absent(np.inf),
+    "widening": NUMBER.if_absent(0.0),
 }
 _HELD_OUT = {
     "positions": Array("i", "held", indexes="labels"),

@@ -45,12 +45,12 @@ def sales():
     return fitted(SALES)
 
 
-def test_the_warp_is_undone_and_predictions_follow_its_tangent():
+def test_the_warp_is_undone_and_predictions_cannot_explode():
     warp = Warp(np.array([2.0, np.inf]), np.array([6.0, 6.0]), np.array([-np.inf, 0.5]))
     values = np.array([[-30, 0], [0, 1], [6, 6], [50, 50.0]])
     np.testing.assert_allclose(warp.scores(values)[:, 0], [-np.log(16), 0, np.log(4), np.log(26)])
     np.testing.assert_allclose(warp.values(warp.scores(values)), values)
-    np.testing.assert_allclose(warp.predictions(np.array([[np.log(4) + 3, -1]])), [[6 + 3 * 8, 0.5]])
+    np.testing.assert_allclose(warp.predictions(np.array([[5 * np.log(4), -1]])), [[5 * 6, 0.5]])
     assert warp.values(np.full((1, 2), -np.inf)).tolist() == [[-np.inf, 0]]
 
 
@@ -178,3 +178,16 @@ def test_a_trend_is_carried_on_and_its_score_is_true(how):
     assert np.abs(later - y[160:]).mean() < 1.5 * noise and -model.best_score_ == pytest.approx(
         noise, rel=0.4
     )
+
+
+@pytest.mark.parametrize(
+    "curve", [lambda x: 5 * x, lambda x: 400 * np.tanh(x / 50)], ids=["goes on", "stops"]
+)
+def test_intervals_widen_beyond_the_labels_and_hold_there(curve):
+    weight = np.r_[np.random.default_rng(4).uniform(30, 90, 120), 60, 120, 160, 220]
+    table = pd.DataFrame({"weight": weight, "noise": SIZE[:124]})
+    model = fitted(curve(weight) + 8 * AGE[:124], table=table[:120])
+    with warnings.catch_warnings(action="ignore"):  # of the shifted column
+        low, high = model.extend(features=table[120:]).predict_set(range(120, 124)).T
+    assert np.all((low < curve(weight[120:])) & (curve(weight[120:]) < high))
+    assert high[0] - low[0] < 45 and np.all(np.diff(high - low) > 0)

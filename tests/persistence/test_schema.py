@@ -116,7 +116,7 @@ SOUND = {
     "layers": {"cut", "longer"},  # beta has a row for each dimension of an embedding that is derived
     "chosen_by": {"cut", "longer"},
     "knee": {"infinite"},  # as without a warp
-    "largest": {"infinite"},
+    "limit": {"infinite"},
     "vectors": {"narrower", "wider"},
     "unlabelled": {"cut", "longer"},
     "rows": {"narrower", "wider"},
