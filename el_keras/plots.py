@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from el_keras.estimators.tabular import TunedOnTable
+
 # Okabe and Ito's palette, which the colour-blind can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
 OURS, THEIRS, PAPER = PALETTE[0], "#888888", PALETTE[5]
@@ -78,6 +80,7 @@ def plot_embedding(model: Any, labels: Any = None, ax: Any = None) -> Any:
     layer = hasattr(model, "embedding_loss")  # isinstance would load TensorFlow for every estimator
     if not layer:
         check_is_fitted(model)
+        model = model._on_ids() if isinstance(model, TunedOnTable) else model
     embedding = np.asarray(model.get_weights()[0], dtype=float) if layer else model.embedding_
     random, size = np.random.default_rng(0), len(embedding)
     if labels is not None and len(labels) != size:

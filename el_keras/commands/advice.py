@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from sklearn.base import is_classifier
 
 from el_keras.estimators.advice import Tuned
 from el_keras.estimators.tabular import TunedOnTable
-from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.io.by_text import excerpt
 from el_keras.labelling.tables import captions
 from el_keras.persistence.model_file import load
@@ -20,14 +18,7 @@ from el_keras.sources.source import Source
 def load_on_ids(path: Path, encoder: list[str] | None = None) -> Any:
     """Files name their rows, so the model of a table's estimator is taken as one on ids."""
     model = load(path, encoder=encoder)
-    if not isinstance(model, TunedOnTable):
-        return model
-    kind = EmbeddingClassifierCV if is_classifier(model) else EmbeddingRegressorCV
-    parameters = model.get_params()
-    del parameters["text"], parameters["encoder"]
-    on_ids = kind(model._model.sources[0], **parameters)
-    on_ids._fitted = model._model
-    return on_ids
+    return model._on_ids() if isinstance(model, TunedOnTable) else model
 
 
 def load_tuned(path: Path, encoder: list[str] | None = None) -> Any:

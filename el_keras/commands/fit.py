@@ -59,6 +59,7 @@ def remember_columns(model: Any, inputs: Inputs) -> None:
     earlier = getattr(model, "label_columns_", {})
     model.label_columns_ = {
         "labels": list(dict.fromkeys(names)) or earlier.get("labels", []),
+        "files": any(path not in inputs.tables for path in options.labels) or earlier.get("files", False),
         "group": options.group_column or earlier.get("group"),
         "time": options.time_column or earlier.get("time"),
         "ignored": list(dict.fromkeys([*earlier.get("ignored", ()), *inputs.ignored])),

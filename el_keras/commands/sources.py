@@ -10,7 +10,7 @@ import pandas as pd
 from el_keras.commands.inputs import Inputs
 from el_keras.commands.tables import related_tables
 from el_keras.io.cells import some
-from el_keras.io.ids import ROW_NUMBERS
+from el_keras.io.ids import are_numbered
 from el_keras.io.nodes import CATEGORIES, IGNORED, TEXTS, Meanings
 from el_keras.priors.texts import texts_in
 from el_keras.sources.features import Features
@@ -129,10 +129,10 @@ def read_described(
         else:
             meanings.kinds[text_name] = TEXTS
             frame = pd.DataFrame({text_name: read.texts}, dtype=object)
-            found.append(Described([options.texts], list(read.texts), frame, ROW_NUMBERS in read.notes))
+            found.append(Described([options.texts], list(read.texts), frame, are_numbered(read.notes)))
     for path in dict.fromkeys(options.nodes):
         nodes = inputs.nodes(path, meanings)
-        described = Described([path], nodes.ids, nodes.values, ROW_NUMBERS in nodes.notes)
+        described = Described([path], nodes.ids, nodes.values, are_numbered(nodes.notes))
         for earlier in [each for each in found if set(each.columns) & set(described.columns)]:
             found = [each for each in found if each is not earlier]
             described = _joined(earlier, described)

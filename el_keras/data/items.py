@@ -170,6 +170,12 @@ class Items:
         """Where these items stand in a result of `union`."""
         return union.rows(self.ids) if self.named else np.arange(len(self))
 
+    def rows_for(self, union: Items) -> np.ndarray:
+        """For each item of a result of `union` its row here, or -1."""
+        rows = np.full(len(union), -1)
+        rows[self.positions_in(union)] = np.arange(len(self))
+        return rows
+
     def followed_by(self, ids: list[Hashable]) -> Items:
         """These items and then some others, without a copy of these."""
         return _Followed(self, ids)
@@ -230,11 +236,15 @@ def index_ids(size: int, *given: Any) -> list[Hashable] | None:
 
 
 def counts_rows(index: pd.Index) -> bool:
-    """Whether this is the index that pandas, or as text `read_nodes`, gives a table which has none."""
-    numbers = pd.RangeIndex(len(index))
-    if index.name is not None or index[:1].tolist() not in ([], [0], ["0"]):
+    """Whether this may be the index that a table gets which has none, also after rows were dropped or moved.
+
+    pandas gives it whole numbers and no name; `read_nodes` gives the same as text.
+    """
+    if index.name is not None:
         return False
-    return index.equals(numbers) or index.tolist() == list(map(str, numbers))
+    return index.dtype.kind in "iu" or (
+        index[:1].tolist() == ["0"] and index.tolist() == list(map(str, range(len(index))))
+    )
 
 
 def is_missing(value: Any) -> bool:

@@ -15,7 +15,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from el_keras import _checks, _memory
-from el_keras.data.items import as_list, counts_rows, is_missing
+from el_keras.data.items import as_list, is_missing
 
 BINARY, MULTICLASS, MULTILABEL, REGRESSION = "binary", "multiclass", "multilabel", "regression"
 
@@ -218,12 +218,9 @@ def value_samples(rows: np.ndarray, y: Any, sample_weight: Any = None) -> Labels
 
 
 def in_order_of(ids: Any, values: Any) -> Any:
-    """Refuses a Series or a DataFrame whose index has these very ids in another order.
-
-    An index that only counts the rows says nothing of their items.
-    """
+    """Refuses a Series or a DataFrame whose index has these very ids in another order."""
     index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
-    if index is None or counts_rows(index):
+    if index is None:
         return values
     if isinstance(ids, pd.Series | pd.DataFrame) and ids.index.equals(index):  # two columns of one table
         return values

@@ -14,6 +14,7 @@ from el_keras.data.items import index_ids
 from el_keras.data.labels import Labels, class_samples, in_order_of, value_samples
 from el_keras.estimators.advice import Tuned
 from el_keras.estimators.base import ScoreClassifier, ScoreRegressor
+from el_keras.estimators.tuned import EmbeddingClassifierCV, EmbeddingRegressorCV
 from el_keras.labelling.explain import Explanation, explain
 from el_keras.labelling.sets import prediction_sets
 from el_keras.labelling.suggest import suggest
@@ -47,7 +48,9 @@ class TunedOnTable(Tuned):
         groups, time : array of shape (samples,), optional
             As for `EmbeddingClassifierCV.fit`.
         """
-        tables = [self._checked(X, reset=True), *([] if unlabelled is None else [self._checked(unlabelled)])]
+        tables = [self._checked(X, None)]
+        if unlabelled is not None:
+            tables.append(self._checked(unlabelled, getattr(tables[0], "columns", ())))
         if isinstance(X, pd.DataFrame):
             y, groups, time = (in_order_of(X.index, each) for each in (y, groups, time))
         table = _stacked(tables)
@@ -56,16 +59,21 @@ class TunedOnTable(Tuned):
         self._fitted = learn([source], source.item_set, labels, self._settings())
         return self
 
-    def _checked(self, X: Any, reset: bool = False) -> Any:
+    def _checked(self, X: Any, columns: Sequence[Any] | None) -> Any:
+        """`columns` are those of the fit; None for its own table."""
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
         if not isinstance(X, pd.DataFrame):
             mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
             X = check_array(X, accept_sparse="csr", dtype=object if mixed else None, ensure_all_finite=False)
-        return validate_data(self, X, reset=reset, skip_check_array=True)
+        X = validate_data(self, X, reset=columns is None, skip_check_array=True)
+        if columns is None or not isinstance(X, pd.DataFrame) or set(X.columns) != set(columns):
+            return X
+        return X[list(columns)]  # scikit-learn checks the order only of names that are strings
 
     def _locate(self, X: Any) -> tuple[Model, np.ndarray]:
-        (fitted,), table = self._model.sources, self._checked(X)
+        (fitted,) = self._model.sources
         assert isinstance(fitted, Features)
+        table = self._checked(X, fitted.columns)
         if not sparse.issparse(table):
             table = pd.DataFrame(table).set_axis(fitted.columns, axis=1).reset_index(drop=True)
         rows = conformed(fitted, Features.unchecked(table), allow_missing=False)
@@ -123,6 +131,15 @@ class TunedOnTable(Tuned):
             The rows that can be labelled. The default is all that `fit` got as `unlabelled`.
         """
         return suggest(self._model, n, among)
+
+    def _on_ids(self) -> Any:
+        """The same model, as an estimator whose samples are the ids of the fit's rows."""
+        kind = EmbeddingRegressorCV if self._model.labels.classes is None else EmbeddingClassifierCV
+        parameters = self.get_params()
+        del parameters["text"], parameters["encoder"]
+        on_ids = kind(self._model.sources[0], **parameters)
+        on_ids._fitted = self._model
+        return on_ids
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,6 +14,7 @@ from el_keras.data.items import Items, counts_rows, index_ids
 from el_keras.data.labels import Labels, class_samples, in_order_of
 from el_keras.estimators.advice import Tuned
 from el_keras.estimators.base import ScoreClassifier
+from el_keras.estimators.wording import by_id, by_wording, has_ids, labelled_among
 from el_keras.labelling.audit import audit
 from el_keras.labelling.explain import Explanation
 from el_keras.labelling.explain_text import explain_text
@@ -297,7 +298,8 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
         """A new model on today's texts and labels, under the U that this one has learned.
 
         It is as `EmbeddingClassifierCV.update`. If the model and these arguments name their texts by the
-        index of a pandas Series, a text is known by that id. Otherwise it is known by its wording.
+        index of a pandas Series, a text is known by that id. Otherwise it is known by its wording, as it is
+        under an index of whole numbers without a name.
 
         Parameters
         ----------
@@ -332,29 +334,26 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
         model, own = self._advising, text_source(self._model)
         if (X is None) != (given[0] is None):
             raise ValueError("Give both X and y: the texts, and their labels.")
-        today, new = own.texts if sources is None else as_texts(sources), [] if X is None else as_texts(X)
-        arguments = [each for each in (sources, X) if each is not None]
-        if model.items.named and all(
-            isinstance(each, pd.Series) and each.index.is_unique for each in arguments
-        ):
-            ids, new_ids = (
-                own.ids if sources is None else sources.index.tolist(),
-                [] if X is None else X.index.tolist(),
-            )
-            text_of = dict(zip(ids + new_ids, today + new, strict=True))
-            source = self._later_source(list(text_of.values()), list(text_of))
-            source._numbered = sources is not None and counts_rows(sources.index)
-            (source,), items, moved = followed(model, [own], [source], gone, allow_missing=False)
-            rows, given = items.rows(new_ids), [in_order_of(new_ids, each) for each in given]
+        if sources is None or (model.items.named and has_ids(sources)):
+            today = by_id(own.ids, own.texts) if sources is None else by_id(sources.index, sources)
         else:
-            corrected = set(new)
-            staying = [row for row in model.labels.rows if own.texts[row] not in corrected]
-            texts = [own.texts[row] for row in staying] + new
-            labelled = set(texts)
-            source = self._later_source(texts + [text for text in today if text not in labelled], None)
-            row_of = {text: row for row, text in enumerate(source.texts)}
-            items, moved = source.item_set, np.array([row_of.get(text, -1) for text in own.texts])
-            moved[staying], rows = np.arange(len(staying)), np.arange(len(staying), len(texts))
+            today = by_wording(model, as_texts(sources))
+        ids = [] if X is None else labelled_among(today, X, model.items)
+        source = self._later_source(list(today.values()), list(today))
+        if model.items.named and has_ids(sources):
+            source._numbered = counts_rows(sources.index)
+            (source,), items, moved = followed(model, [own], [source], gone, allow_missing=False)
+        else:
+            items, moved = source.item_set, source.item_set.find(own.ids)
+        rows = items.rows(ids)
+        if not (model.items.named and has_ids(X)):  # a label for a wording corrects those of all its copies
+            row_of = {source.texts[row]: row for row in rows}
+            for row in model.labels.rows:
+                moved[row] = row_of.get(own.texts[row], moved[row])
+        if not model.items.named:
+            items = source.item_set = Items(len(items))
+        if isinstance(X, pd.Series):
+            given = [in_order_of(X.index, each) for each in given]
         later = self._updated([source], items, moved, rows, given, full)
         later._fitted = with_term_embedding(later._model)
         return later

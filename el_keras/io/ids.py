@@ -14,6 +14,7 @@ from el_keras.io.tables import Table, open_table
 from el_keras.sources.roles import NONE, named, plain
 from el_keras.sources.values import SHEET_ERRORS, is_number, is_prose
 
+PANDAS_INDEX = "the ids are those of an index without a name, so an update knows the rows by their values"
 ROW_NUMBERS = "the ids are the row numbers, from 0"
 _DISTINCT_BY_CHANCE = 20  # so many whole numbers may all differ without being ids
 _WHOLE = re.compile(r"([+-]?\d+)\.0+")
@@ -25,6 +26,11 @@ def prefix(name: str) -> str:
     return f"{name}:"
 
 
+def are_numbered(notes: Collection[str]) -> bool:
+    """From a file's notes, whether its ids may be the rows' numbers only."""
+    return ROW_NUMBERS in notes or PANDAS_INDEX in notes
+
+
 def table_ids(table: Table, known: Collection[str], repeats: bool = False) -> list[str]:
     """Each row's id: from a column, else its number. With `repeats`, an id may have several rows."""
     column = next((at for at, role in table.roles.items() if role == "id"), None)
@@ -32,6 +38,13 @@ def table_ids(table: Table, known: Collection[str], repeats: bool = False) -> li
         column = _id_column(table, known, repeats)
     if column is not None:
         table.roles[column] = "id"
+        if (
+            table.header
+            and table.told("id") is None
+            and table.is_leftover(column)
+            and PANDAS_INDEX not in table.notes
+        ):
+            table.notes.append(PANDAS_INDEX)
         ids, kind = table.cells.texts(column), prefix(table.name(column))
         return [item and kind + item for item in ids] if any(kind + item in known for item in ids) else ids
     cells = table.cells

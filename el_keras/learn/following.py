@@ -14,9 +14,12 @@ from el_keras import _checks
 from el_keras.data.items import Items
 from el_keras.learn.matching import items_of
 from el_keras.model.model import Model
-from el_keras.priors.columns import as_categories
+from el_keras.priors.columns import as_categories, as_numbers, kind_of
 from el_keras.sources.source import Source
 from el_keras.sources.tables.source import Tables
+
+_BY_CHANCE = 0.05
+_IN_ORDER = 0.9
 
 
 def followed(
@@ -27,7 +30,7 @@ def followed(
     `earlier` are the model's sources with its batch. The last two arguments are those of `update`.
     """
     _checks.one_of("gone", gone, (None, "drop", "keep"))
-    twins = [_twin(each, earlier) for each in given]
+    twins = [_twin(each, given[:at], earlier) for at, each in enumerate(given)]
     today = [
         each if twin is None else each._after(twin, allow_missing)
         for each, twin in zip(given, twins, strict=True)
@@ -63,29 +66,37 @@ def due_labels(model: Model, today: Sequence[Any]) -> pd.Series | None:
     return now[0]._due(earlier[0], known)
 
 
-def _twin(source: Any, earlier: Sequence[Any]) -> Source | None:
-    """The earlier source of its kind with which it has the most columns, and then ids, in common."""
-
-    def common(other: Source) -> tuple[int, bool]:
-        ours, theirs = (set(each._table.columns if each._table else ()) for each in (source, other))
-        return len(ours & theirs), other is source
-
+def _twin(source: Any, before: Sequence[Any], earlier: Sequence[Any]) -> Source | None:
+    """The earlier source of its kind with which it has the most columns in common; else by their order."""
     alike = [each for each in earlier if isinstance(source, Source) and type(each) is type(source)]
-    return max(alike, key=common, default=None)
+    place = sum(type(each) is type(source) for each in before)
+
+    def likeness(other: Source) -> tuple[int, bool]:
+        ours, theirs = (set(each._table.columns if each._table else ()) for each in (source, other))
+        return len(ours & theirs), alike.index(other) == place
+
+    return max(alike, key=likeness, default=None)
 
 
 def _tell_of_gone(labelled: np.ndarray, gone: str | None, by_content: bool) -> None:
     lost = int(np.sum(labelled < 0))
     said = f"{lost:,} of the model's {len(labelled):,} labels belong to items that today's data lacks"
-    if by_content:
-        said += " (rows without ids are known by their values; if those change, give ids or --id-column)"
+    if not by_content:
+        said += ". Check that the ids are written alike"
+    else:
+        said += (
+            ". Row numbers and an index without a name are no ids, so rows are known by their values where "
+            "those tell them apart; give ids, or --id-column"
+        )
     if 2 * lost > len(labelled) and gone != "drop":
         raise ValueError(
-            f"{said}. If the ids are written alike, say what to do: gone='keep' (--gone keep) adds today's "
+            f"{said}. Else say what to do: gone='keep' (--gone keep) adds today's "
             "items to the model's, and gone='drop' (--gone drop) drops those labels."
         )
     if lost:
-        warnings.warn(f"{said}, so they are dropped. gone='keep' (--gone keep) keeps them.", stacklevel=4)
+        warnings.warn(
+            f"{said}. Those labels are dropped; gone='keep' (--gone keep) keeps them.", stacklevel=4
+        )
 
 
 def _are_numbered(sources: Sequence[Any]) -> bool:
@@ -101,32 +112,46 @@ def _hashes(sources: Sequence[Source], items: Items) -> pd.DataFrame:
         table, rows = source._contents(), source.item_set.positions_in(items)
         assert table is not None
         for name, column in table.dropna(axis=1, how="all").items():
-            # A file keeps a number to about single precision.
-            cells = column.astype(np.float32) if column.dtype.kind == "f" else column
-            cells = cells.astype(np.float64) if column.dtype.kind in "biuf" else as_categories(cells)
+            kind = kind_of(column)
+            cells = as_categories(column) if kind == "category" else pd.Series(as_numbers(column, kind))
+            if kind == "number":  # a file may keep it only to single precision
+                cells = cells.astype(np.float32)
             found[f"{number} {name!r}"] = hashes = np.zeros(len(items), np.uint64)
             hashes[rows] = pd.util.hash_pandas_object(cells, index=False)
     return pd.DataFrame(found, range(len(items)))
 
 
 def _by_content(then: pd.DataFrame, now: pd.DataFrame, known: Items, items: Items) -> np.ndarray:
-    """A row stays where its id still has its content, and else goes to the next free row with that content.
+    """A row is found again only by values that chance does not explain.
 
-    A row that is found nowhere was edited in place if most rows have stayed, and half of its cells have.
+    It stays at its number if that still has its content, or else goes to the next free row with that content.
+    Where nearly all have stayed, their order is evidence too, and any equal row has stayed. A row was edited
+    in place if its number still has cells of it that tell it apart.
     """
     moved, same_id = np.full(len(then), -1), items.find(known.ids)
     columns = then.columns.intersection(now.columns)
     if columns.empty:
         return moved
     then, now = then[columns], now[columns]
-    agreement = np.mean(then.to_numpy() == now.to_numpy()[same_id], axis=1) * (same_id >= 0)
-    stayed = agreement == 1
+    both, equal = (
+        pd.concat([then, now]),
+        (then.to_numpy() == now.to_numpy()[same_id]) & (same_id >= 0)[:, None],
+    )
+    # Of each earlier cell, how often the other rows have it; and so how many rows would agree by accident.
+    counts = np.column_stack([then[name].map(both[name].value_counts()) for name in columns])
+    shares = np.maximum(counts - 2, 0) / max(len(both) - 2, 1)
+    keyed = not (then.duplicated().any() or now.duplicated().any())  # such as by a member and a date together
+    distinct = keyed | (len(now) * shares.prod(axis=1) < _BY_CHANCE)
+    in_order = equal.all(axis=1).sum() > _IN_ORDER * max(int(np.sum(same_id >= 0)), len(then) / 2)
+    stayed = equal.all(axis=1) & (distinct | in_order)
     moved[stayed] = same_id[stayed]
-    pairs = _occurrences(then[~stayed]).merge(_occurrences(now.drop(moved[stayed])), on=["content", "copy"])
+    pairs = _occurrences(then[distinct & ~stayed]).merge(
+        _occurrences(now.drop(moved[stayed])), on=["content", "copy"]
+    )
     moved[pairs["row_x"]] = pairs["row_y"]
-    if stayed.mean() > 0.5:
-        edited = (moved < 0) & (agreement >= 0.5) & ~np.isin(same_id, moved)
-        moved[edited] = same_id[edited]
+    recognised = len(now) * np.where(equal, shares, 1).prod(axis=1) < _BY_CHANCE
+    edited = recognised & (equal.mean(axis=1) >= 0.5) & (moved < 0) & ~np.isin(same_id, moved)
+    moved[edited] = same_id[edited]
     return moved
 
 

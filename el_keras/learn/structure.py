@@ -181,8 +181,7 @@ def _columns(
     for source in sources:
         if (table := source._attributes()) is None:
             continue
-        row_of = np.full(len(items), -1)
-        row_of[source.item_set.positions_in(items)] = np.arange(len(source))
+        row_of = source.item_set.rows_for(items)
         if table.shape[1] > _MOST_COLUMNS:  # those of a vector are neither times nor groups
             table = table.loc[:, [dtype.kind not in "biuf" for dtype in table.dtypes]]
         yield from table.reindex(row_of[rows]).reset_index(drop=True).items()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from el_keras.learn.learn import learn
 from el_keras.learn.settings import Settings
 from el_keras.learn.structure import are_dates, with_structure
 from el_keras.model.model import Model
+from el_keras.sources.source import Source
 
 _MOST_GROWTH = 3  # times the labels, or the items, that U was learned from
 
@@ -47,7 +48,7 @@ def updated(
     if full:
         return later
     if later.selection is None or later.selection is not kept.get(0):
-        cause = "Today's data no longer suits the learned U"
+        cause = "Today's sources do not give the parts that U was learned from"
         if model.selection is None:
             unlabelled = model.validation.held_out is not None and not len(model.held_out.positions)
             cause = (
@@ -71,7 +72,7 @@ def _why_a_full_fit(later: Model, earlier: Model, promised: float) -> str | None
         return f"the score has fallen to {found.score:.3f}, from at least {promised:.3f}"
     if len(later.sources) > len(earlier.sources):
         return "U was learned from fewer sources"
-    new = sorted(_columns(later) - _columns(earlier), key=str)
+    new = sorted(columns_of(later.sources) - columns_of(earlier.sources), key=str)
     if new:
         return f"U was learned without the columns {new[:8]}"
     for what, now, then in (
@@ -83,8 +84,8 @@ def _why_a_full_fit(later: Model, earlier: Model, promised: float) -> str | None
     return None
 
 
-def _columns(model: Model) -> set[Any]:
-    return {name for each in model.sources if each._table is not None for name in each._table.columns}
+def columns_of(sources: Iterable[Source]) -> set[Any]:
+    return {name for each in sources if each._table is not None for name in each._table.columns}
 
 
 def merged_labels(

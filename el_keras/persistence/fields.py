@@ -194,19 +194,15 @@ class Layers(Field):
 
 @dataclass(frozen=True)
 class Section(Field):
-    """Named fields, checked in their order. The code holds them in a dict, or as the attributes of a `kind`.
-
-    An `extensible` section also keeps names that it does not list, unchecked.
-    """
+    """Named fields, checked in their order. The code holds them in a dict, or as a `kind`'s attributes."""
 
     fields: Mapping[str, Field] = field(default_factory=dict)
     kind: Callable[..., Any] = dict
-    extensible: bool = False
 
     def _check(self, value: Any, where: str, sizes: Sizes) -> None:
         Value(dict).check(value, where, sizes)
         unknown = value.keys() - self.fields.keys()
-        _require(self.extensible or not unknown, where, f"not have the fields {sorted(map(str, unknown))}")
+        _require(not unknown, where, f"not have the fields {sorted(map(str, unknown))}")
         for name, part in self.fields.items():
             if name in value:
                 part.check(value[name], f"{where}.{name}", sizes)
@@ -224,7 +220,7 @@ class Section(Field):
     def restored(self, value: Any) -> Any:
         if value is None:
             return None
-        held = {name: each for name, each in value.items() if name not in self.fields}
+        held = {}
         for name, part in self.fields.items():
             held[part.attribute or name] = part.restored(value.get(name, part.default))
         return self.kind(**held)

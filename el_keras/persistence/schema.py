@@ -403,5 +403,11 @@ MEANINGS = Section(
 # The attribute `label_columns_`: where the command found the labels, and their groups or times.
 # Also the related tables and their columns that it left out.
 LABEL_COLUMNS = Section(
-    {"labels": Each(TEXT), "group": TEXT.or_none(), "time": TEXT.or_none(), "ignored": Each(TEXT)}
+    {
+        "labels": Each(TEXT),
+        "files": FLAG,
+        "group": TEXT.or_none(),
+        "time": TEXT.or_none(),
+        "ignored": Each(TEXT),
+    }
 )

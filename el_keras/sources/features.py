@@ -162,8 +162,7 @@ class Features(Source):
     def _prepared(self, items: Items, samples: Labels | None) -> Self:
         if samples is None or sparse.issparse(self.table):
             return self
-        row_of = np.full(len(items), -1)
-        row_of[self.item_set.positions_in(items)] = np.arange(len(self))
+        row_of = self.item_set.rows_for(items)
         samples = samples.take(row_of[samples.rows] >= 0)
         prepared, table = self, without_what_others_lack(self.table, rows := row_of[samples.rows], samples)
         if table is not self.table:
@@ -405,4 +404,6 @@ def _as_table(table: Any) -> Any:
             frame[name] = frame[name].sparse.to_dense()
         elif isinstance(dtype, pd.PeriodDtype):
             frame[name] = frame[name].dt.to_timestamp()
+        elif dtype == "O" and pd.api.types.infer_dtype(frame[name]) == "time":
+            frame[name] = pd.to_timedelta(frame[name].map(str, na_action="ignore"))
     return frame.reset_index(drop=True).infer_objects()

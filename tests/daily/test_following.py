@@ -93,3 +93,52 @@ def test_a_series_with_the_ids_in_another_order_is_refused(argument):
     arguments = {"y": y, argument: (y + 1).sort_index()}
     with pytest.raises(ValueError, match="in another order"):
         el.EmbeddingClassifierCV(el.Features(table)).fit(y.index, **arguments)
+
+
+def few_categories(seed, size):
+    return pd.DataFrame(np.random.default_rng(seed).choice(list("abc"), (size, 2)), columns=["p", "q"])
+
+
+def test_rows_that_chance_makes_equal_are_followed_only_in_their_order():
+    then, others = few_categories(0, 100), few_categories(1, 100)
+    model = el.EmbeddingClassifierCV(el.Features(then)).fit(range(40), then["p"][:40] == "a")
+    assert labels_of(model.update(numbered(pd.concat([then, others])))) == labels_of(model)
+    for today in (others, then.sample(frac=1, random_state=0)):
+        with pytest.raises(ValueError, match="40 of the model's 40 labels"):
+            model.update(numbered(today))
+    both = model.update(numbered(others), gone="keep")
+    assert labels_of(both) == {100 + row: label for row, label in labels_of(model).items()}
+
+
+def test_an_index_that_is_left_over_from_a_filter_is_no_id():
+    then, order = ROWS[ROWS["town"] != "Graz"], np.random.default_rng(0).permutation(90)
+    model = el.EmbeddingClassifierCV(el.Features(then)).fit(then.index[:40], Y[then.index[:40]])
+    today = ROWS.iloc[order].reset_index(drop=True).query("town != 'Graz'")
+    found = labels_of(model.update(el.Features(today)))
+    assert len(found) == 40 and all(label == Y[order[row]] for row, label in found.items())
+
+
+def test_a_gap_in_a_new_row_changes_no_other_rows_content():
+    then = ROWS[:60].assign(flag=Y[30:] > 0, big=2**40 + 1000 * np.arange(60) ** 3)
+    model = el.EmbeddingClassifierCV(el.Features(then)).fit(range(40), Y[:40])
+    assert labels_of(model.update(numbered(pd.concat([then, ROWS[60:61]])))) == labels_of(model)
+
+
+def test_each_of_two_like_sources_keeps_its_own_earlier_rows():
+    arrays = [ROWS[["a"]].to_numpy(), ROWS[["b"]].to_numpy()]
+    model = el.EmbeddingClassifierCV([el.Features(each[:60]) for each in arrays]).fit(range(40), Y[:40])
+    later = model.update([el.Features(each[60:]) for each in arrays], gone="keep")
+    for source, array in zip(later.graph_or_losses, arrays, strict=True):
+        np.testing.assert_array_equal(source.table, np.roll(array, 30, axis=0))
+
+
+@pytest.mark.parametrize("index", [None, [f"t{n}" for n in range(30)]])
+@pytest.mark.parametrize("given", [pd.Series, list])
+def test_new_texts_under_row_numbers_replace_none(index, given):
+    texts = [f"thing {n} is {['bad', 'good'][label]}" for n, label in enumerate(Y)]
+    model = el.TextEmbeddingClassifier().fit(pd.Series(texts[:30], index), Y[:30])
+    found = model.update(X=given([texts[0], *texts[30:50]]), y=[1 - Y[0], *Y[30:50]]).audit()
+    assert dict(zip(found["text"], found["label"], strict=True)) == dict(
+        zip(texts, [1 - Y[0], *Y[1:50]], strict=False)
+    )
+    assert len(found) == 50 and set(found["id"]) >= set(index or range(30))

@@ -71,7 +71,7 @@ def test_a_few_labels_give_the_exact_solution_under_the_same_u(values, world, st
     assert not model.additions_
     y = np.r_[(y[:2] + 1) % 3, y[2:130]]
     later = stored(stored(model).update(X=[0, 1, *range(120, 130)], y=y[[0, 1, *range(120, 130)]]))
-    assert kept_its_shares(later, model)
+    assert kept_its_shares(later, model) and later.strength_ == pytest.approx(model.strength_)
     targets = y[:, None] if values else 2 * np.eye(3)[y] - 1
     block = later.loss_.prior.block(np.arange(300), np.arange(130))
     system = np.pad(block[:130] + later.strength_ / 2 * np.eye(130), (0, 1), constant_values=1)
@@ -110,7 +110,7 @@ def test_it_says_when_a_full_fit_is_due_and_when_it_made_one(world, model):
     shuffled = np.random.default_rng(0).permutation(world.y[:140])
     with pytest.warns(UserWarning, match="the score has fallen"):
         model.update(X=range(140), y=shuffled)
-    with pytest.warns(UserWarning, match="no longer suits the learned U, so the update was a full fit"):
+    with pytest.warns(UserWarning, match="parts that U was learned from, so the update was a full fit"):
         assert not model.update(el.Features(world.table)).shares_.index.str.contains("links").any()
 
 

@@ -79,3 +79,23 @@ def test_a_model_from_python_takes_no_column_that_may_be_its_labels(run):
     el.save(el.EmbeddingClassifierCV(el.Features(table)).fit(y.index, y), "may.elk")
     run("update may.elk --nodes all.csv --model june.elk")
     assert el.load("june.elk").graph_or_losses[0].columns == ["a", "b", "late"]
+
+
+def test_the_index_that_pandas_writes_is_no_id(run):
+    ROWS[:80].to_csv("may.csv")
+    ROWS[80:].reset_index(drop=True).assign(y=None).to_csv("june.csv")
+    run("fit --nodes may.csv --label-column y --model may.elk")
+    assert "80 of the model's 80 labels" in run("update may.elk --nodes june.csv --model june.elk", 2)
+
+
+def test_the_column_reverts_no_correction_and_is_not_taken_under_another_name(run):
+    rows = up_to(60).assign(site=ROWS.index % 9)
+    rows.to_csv("may.csv", index_label="id")
+    pd.DataFrame({"id": [3], "label": [{"yes": "no", "no": "yes"}[ROWS["y"][3]]]}).to_csv(
+        "fix.csv", index=False
+    )
+    rows.rename(columns={"y": "answer"}).to_csv("renamed.csv", index_label="id")
+    run("fit --nodes may.csv --label-column y --group-column site --model may.elk")
+    assert "Correcting 1 labels: '3'" in run("update may.elk --labels fix.csv --model june.elk")
+    assert "other labels than the model for '3'" in run("update june.elk --nodes may.csv --model july.elk", 2)
+    assert "may be those: 'answer'" in run("update may.elk --nodes renamed.csv --model july.elk", 2)

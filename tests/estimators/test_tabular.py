@@ -1,5 +1,7 @@
 """The estimators whose X is the table itself."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -71,3 +73,17 @@ def test_the_command_predicts_with_a_saved_one(tmp_path):
     TABLE[80:].to_csv(paths[1], index=False)
     assert main(["predict", str(paths[0]), f"--nodes={paths[1]}", f"--predictions={paths[2]}"]) == 0
     assert pd.read_csv(paths[2])["label"].tolist() == model.predict(TABLE[80:]).tolist()
+
+
+def test_columns_that_are_named_by_numbers_are_matched_by_name():
+    table = TABLE.set_axis([7, 8, 9], axis=1)
+    model = el.TableEmbeddingRegressor().fit(table[:60], VALUES[:60], table[[9, 7, 8]][60:])
+    np.testing.assert_array_equal(model.predict(table[[8, 9, 7]]), model.predict(table))
+    assert len(el.plot_embedding(model).collections[0].get_offsets()) == 150
+
+
+def test_a_time_of_day_is_a_number():
+    table = pl.DataFrame({"at": [datetime.time(6, 30), None]})
+    assert el.Features(table).table["at"].dt.total_seconds().tolist() == pytest.approx(
+        [23400, np.nan], nan_ok=True
+    )

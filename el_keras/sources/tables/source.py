@@ -301,8 +301,7 @@ class Tables(Source):
     def _prepared(self, items: Items, samples: Labels | None) -> Self:
         if samples is None:
             return self
-        row_of = np.full(len(items), -1)
-        row_of[self.item_set.positions_in(items)] = np.arange(len(self))
+        row_of = self.item_set.rows_for(items)
         own = samples.take(row_of[samples.rows] >= 0)
         rows, prepared = row_of[own.rows], copy.copy(self)
         if not len(rows):
