@@ -339,6 +339,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="P",
         help="add a set of labels, or an interval, that holds the truth with this probability, such as 0.9",
     )
+    add("--reasons", type=int, default=0, metavar="N", help="add the N main reasons for each item's score")
     _add_update(command("update", "Bring a saved model up to date with today's sources and more labels."))
     _add_advice(command)
 

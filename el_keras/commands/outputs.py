@@ -11,7 +11,8 @@ from el_keras.io.files import InputFile
 from el_keras.io.tables import open_table
 
 _OF_PREDICTIONS = re.compile(
-    r"id|label|score|reachable|labelled|set|set_size|(low|high)(_.*)?|(p|value)_.*", re.S
+    r"id|label|score|reachable|labelled|set|set_size|(low|high)(_.*)?|(p|value)_.*|reason_\d+(_.*)?",
+    re.S,
 )
 
 

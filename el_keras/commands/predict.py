@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from el_keras import _checks
 from el_keras.commands.advice import check_tuned, load_on_ids
 from el_keras.commands.inputs import Inputs, say
 from el_keras.commands.new_items import by_name, extended
@@ -19,7 +20,8 @@ def run(options: Namespace) -> None:
     check_table(options.predictions)
     check_predictions_file(options.predictions)
     model = load_on_ids(options.model, options.encoder)
-    if options.coverage is not None:
+    reasons = _checks.count("--reasons", options.reasons, 0)
+    if options.coverage is not None or reasons:
         check_tuned(model, options.model)
     items: dict[str, Any]  # what the model takes for each id: its own id, or the text
     if isinstance(model, TextEmbeddingClassifier):
@@ -32,7 +34,10 @@ def run(options: Namespace) -> None:
     else:
         ids = list(items := by_name(model.ids_))
     ids = read_ids(inputs.file(options.ids, "id"), items) if options.ids else ids
-    columns = None if options.ids else open_questions(model, options.coverage)
-    columns = columns or prediction_columns(model, ids, [items[name] for name in ids], options.coverage)
+    columns = None if options.ids else open_questions(model, options.coverage, reasons)
+    given = [items[name] for name in ids]
+    columns = columns or prediction_columns(model, ids, given, options.coverage, reasons)
     write_table(options.predictions, columns)
-    say(f"Wrote {len(columns['id']):,} predictions to {options.predictions}")
+    scale = model._model.warp.formula(0)
+    notes = [f"the contributions are on the scale of {scale}"] if reasons and scale != "y" else []
+    say(f"Wrote {len(columns['id']):,} predictions to {options.predictions}", notes)

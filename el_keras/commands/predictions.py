@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from el_keras.commands.advice import cells
 from el_keras.data.labels import MULTILABEL, REGRESSION
 from el_keras.estimators.text import TextEmbeddingClassifier
+from el_keras.labelling.reasons import main_reasons
+from el_keras.labelling.tables import shown
 from el_keras.priors.columns import as_categories
 from el_keras.sources.tables.dates import written
 from el_keras.sources.tables.questions import ANSWER, DATE
 from el_keras.sources.tables.source import Tables
 
 
-def open_questions(model: Any, coverage: float | None = None) -> dict[str, Any] | None:
+def open_questions(model: Any, coverage: float | None = None, reasons: int = 0) -> dict[str, Any] | None:
     """For a model of `Tables.ask`: today's questions with their item and date, the likeliest first."""
     sources = [*(each.tables for each in model._model.batch.related[::-1]), *model._model.sources]
     asked = next((each for each in sources if isinstance(each, Tables) and each.schema.question), None)
@@ -27,11 +30,12 @@ def open_questions(model: Any, coverage: float | None = None) -> dict[str, Any] 
     questions = questions.iloc[np.argsort(-fitted.scores(rows).max(axis=1), kind="stable")]
     ids = questions.index.tolist()
     key = {name: as_categories(questions[name]) for name in questions if name not in (DATE, ANSWER)}
-    return {"id": ids, **key, DATE: written(questions[DATE])} | prediction_columns(model, ids, ids, coverage)
+    columns = prediction_columns(model, ids, ids, coverage, reasons)
+    return {"id": ids, **key, DATE: written(questions[DATE])} | columns
 
 
 def prediction_columns(
-    model: Any, ids: Sequence[Any], inputs: Sequence[Any], coverage: float | None = None
+    model: Any, ids: Sequence[Any], inputs: Sequence[Any], coverage: float | None = None, reasons: int = 0
 ) -> dict[str, Any]:
     """`inputs` is what the model takes for each of `ids`: the id itself, or its text."""
     fitted, rows = model._locate(inputs)
@@ -60,7 +64,19 @@ def prediction_columns(
         **{name: mark.astype(int) for name, mark in marks.items()},
         **({} if coverage is None else _set_columns(model.predict_set(inputs, coverage), names)),
         **further,
+        **(_reason_columns(main_reasons(fitted, rows, reasons), len(rows)) if reasons else {}),
     }
+
+
+def _reason_columns(reasons: pd.DataFrame, size: int) -> dict[str, Any]:
+    """An item that no label reaches has empty cells, and contributions of 0."""
+    columns: dict[str, Any] = {}
+    for rank, table in reasons.groupby(reasons.groupby(level=0).cumcount().to_numpy() + 1):
+        table = table.reindex(range(size))
+        columns[f"reason_{rank}"] = list(map(shown, table["reason"]))
+        columns |= {f"reason_{rank}_{name}": list(map(shown, table[name])) for name in ("value", "usual")}
+        columns[f"reason_{rank}_contribution"] = table["contribution"].fillna(0).to_numpy()
+    return columns
 
 
 def _set_columns(found: Any, names: Sequence[str]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.labelling.attribution import split_column_kernel, split_head, split_linear, split_radial
+from el_keras.labelling.cells import Aggregates
 from el_keras.learn.additions.head import Head
 from el_keras.linalg import selector
 from el_keras.losses.mixture import parts_of, ridge_of
@@ -31,6 +32,7 @@ from el_keras.priors.texts import OfTexts
 from el_keras.sources.batch import Batch
 from el_keras.sources.features import Features
 from el_keras.sources.parts import Key
+from el_keras.sources.tables.views import Summarised
 
 _USUAL_ITEMS = 256
 
@@ -39,10 +41,10 @@ Where = np.ndarray | NewItems  # the rows of fitted items, or new ones
 
 @dataclass(frozen=True)
 class Reason:
-    """A column of `table`, or else a whole source."""
+    """A column or an aggregate of `table`, or else a whole source."""
 
     name: Hashable
-    table: Features | None
+    table: Features | Aggregates | None
     source: str = field(compare=False)
 
 
@@ -131,6 +133,8 @@ class Contributions:
                     root, around = _root(prior.view)
                     if isinstance(root, OfTexts) and key.source and not key.graph:
                         reason = Reason(root.column, root.features, key.source)
+                    elif isinstance(root, Summarised):  # unless it has numbers, those are one path's vectors
+                        reason = Reason(f"{key.kernel} of {key.source}", None, key.source)
                     of_views[root, around] = reason
                     columns, inputs = _columns(prior.view, key.origin)
                     if columns:
@@ -212,6 +216,9 @@ def _columns(view: View, source: str) -> tuple[list[Reason], np.ndarray]:
     """The column of each of the view's inputs, if it has any, and the input of each of its coordinates."""
     named, root = view.view if isinstance(view, Weighted | OneHot) else view, _root(view)[0]
     table = root.features if isinstance(root, Described) else None
+    if isinstance(root, Summarised) and (len(root.names) > 1 or isinstance(named, NamedColumns)):
+        aggregates = Aggregates(root.table, root.scales)
+        return [Reason(name, aggregates, path) for path, name in root.names], np.arange(len(root.names))
     if isinstance(named, NamedColumns):
         every = np.r_[np.arange(named.numbers), named.input_of_level]
         inputs = view.inputs if isinstance(view, OneHot) else every

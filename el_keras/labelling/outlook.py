@@ -47,7 +47,8 @@ def learning_curve(model: Model) -> dict[int, float]:
         curve[size // part] = float(np.mean(found))
     held, scores = model.judged
     own = _quality(held, model.warp.predictions(scores))
-    if len(units) > 2 * size:
+    # By time, the model's figure is for later labels, and cannot be compared with the curve's.
+    if len(units) > 2 * size and model.validation.by != "time":
         return curve | {len(units): own}
     return {count: quality + own - curve[size] for count, quality in curve.items()}
 

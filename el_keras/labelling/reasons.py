@@ -11,14 +11,12 @@ import pandas as pd
 
 from el_keras._memory import chunks
 from el_keras.data.labels import REGRESSION
+from el_keras.labelling.cells import cells_of
 from el_keras.labelling.contributions import Contributions, Reason, is_additive
 from el_keras.linalg import ratio
 from el_keras.model.model import Model
-from el_keras.priors.columns import frame_of
-from el_keras.sources.features import Features
-from el_keras.sources.new_rows import rows_of
 
-_MOST_ROWS = 20_000  # that say what a column's usual value is, or that are split at once
+_SCORES_AT_ONCE = 20_000
 
 
 class Counted(NamedTuple):
@@ -64,7 +62,7 @@ def main_reasons(model: Model, rows: np.ndarray, count: int) -> pd.DataFrame:
         places = np.flatnonzero((placed.without == without) & ~placed.unreachable)
         wanted, own = np.unique(outputs[places], return_inverse=True)
         split = Contributions((model.fallbacks or {}).get(without, model), wanted.tolist())
-        for part in chunks(len(places), len(wanted), _MOST_ROWS):
+        for part in chunks(len(places), len(wanted), _SCORES_AT_ONCE):
             table = reasons_at(model, split, rows[places[part]], own[part], count)
             found.append(table.set_axis(places[part][table.index]))
     return pd.concat(found)
@@ -90,24 +88,8 @@ def reasons_at(
     places, chosen = np.repeat(np.arange(len(rows)), order.shape[1]), order.ravel()
     cells, usual = np.full(values.shape, None), np.full(len(reasons), None)
     for table in filter(None, {reasons[each].table for each in chosen.tolist()}):
-        own = [each for each in np.unique(chosen).tolist() if reasons[each].table is table]
-        cells[:, own], usual[own] = _cells(model, table, [reasons[each].name for each in own], rows)
+        own = [each for each in np.unique(chosen).tolist() if reasons[each].table == table]
+        cells[:, own], usual[own] = cells_of(model, table, [reasons[each].name for each in own], rows)
     names = np.fromiter(_names(reasons), object)
     found = {"reason": names[chosen], "value": cells[places, chosen], "usual": usual[chosen]}
     return pd.DataFrame(found, places, dtype=object).assign(contribution=values[places, chosen])
-
-
-def _cells(model: Model, fitted: Features, names: list[Hashable], rows: np.ndarray) -> tuple[np.ndarray, Any]:
-    """These rows' values as they now are, and the columns' usual ones."""
-    ids, cells = [model.items.ids[row] for row in rows], np.full((len(rows), len(names)), None)
-    for table in filter(None, [fitted, fitted.its_own(model.batch.tables)]):
-        lines = table.item_set.find(ids)
-        cells[lines >= 0] = frame_of(rows_of(table, lines[lines >= 0]), names)[names].astype(object)
-    some = frame_of(rows_of(fitted, np.arange(0, len(fitted), 1 + len(fitted) // _MOST_ROWS)), names)
-    return cells, np.fromiter((None if name in fitted.text else _usual(some[name]) for name in names), object)
-
-
-def _usual(column: pd.Series) -> Any:
-    if column.isna().all():
-        return None
-    return column.quantile(0.5, "nearest") if column.dtype.kind in "iufmM" else column.value_counts().idxmax()

@@ -15,6 +15,7 @@ from ..compare.study import TASKS
 from ..compare.task import Request
 from ..datasets.texts import banking77
 from ..plain_results import write_plain_results
+from . import reasons
 from .scale import LABELS, NODES, Scale
 from .study import COVERAGE, EXPLAINED, FLIPPED, ROUNDS, SUGGESTED, TEST_SHARE, TEXT_POOL, Loop
 
@@ -34,6 +35,8 @@ _NOTES = [
     f"{EXPLAINED} items a split are explained. A removal is a refit under the same U and strength, without "
     "self-training. The sums include a row for rounding, whose size is given.",
     f"large is one random graph of {NODES:,} nodes at a mean degree of 10, with {LABELS} labels.",
+    f"The tables are generated: {reasons.COLUMNS} numbers an item, with 1,000 labels or 100; and a shop of "
+    f"{reasons.ORDERS:,} orders, with 1,000 labels.",
 ]
 
 
@@ -44,15 +47,17 @@ def _studies(cache: Path, tasks: Sequence[str]) -> Iterator[Study]:
             yield Loop(name, TASKS[task].load(Request(cache, methods=["encoder-logistic"])), labels, training)
     if Scale.name in tasks:
         yield Scale()
+    yield from (reasons.Reasons(name) for name in reasons.TASKS if name in tasks)
 
 
 def run_labelling(
     out: Path, splits: int, jobs: int | None, tasks: Sequence[str] | None = None, scheduler: str | None = None
 ) -> Document:
-    every, folder = [*_TASKS, Scale.name], out / "labelling"
+    every, folder = [*_TASKS, Scale.name, *reasons.TASKS], out / "labelling"
     for name in tasks or ():
         _checks.one_of("task", name, every)
-    _checks.optional("cleanlab", "cleanlab")
+    if _TASKS.keys() & set(tasks or every):
+        _checks.optional("cleanlab", "cleanlab")
     studies = _studies(out / "compare" / "cache", tasks or every)
     runs = {study.name: run_study(study, folder, splits, jobs, scheduler=scheduler) for study in studies}
     first = next(iter(runs.values())).details
@@ -73,6 +78,7 @@ def document_of(records: pd.DataFrame) -> Document:
         str(task): rows.pivot(index="split", columns="measure", values="value")
         for task, rows in records.groupby("task", sort=False)
     }
+    on_tables = {task: values.pop(task) for task in reasons.TASKS if task in values}
     real = {task: each for task, each in values.items() if task != Scale.name}
 
     def mean(
@@ -131,6 +137,11 @@ def document_of(records: pd.DataFrame) -> Document:
         *(largest(title, f"time, {name}", ".1%", values) for name, title in calls.items()),
         largest("Megabytes that the calls add", "megabytes", ".0f", values),
     ]
+    of_reasons = [
+        largest("The fit's seconds", "seconds, fit", ".1f", on_tables),
+        largest("What counted", "time, counted", ".1%", on_tables),
+        largest(f"Three reasons for each of {reasons.ITEMS:,} items", "time, reasons", ".1%", on_tables),
+    ]
     splits = ", ".join(f"{len(each)} of {task}" for task, each in values.items())
     about = "Processor time as a share of the fit's, in the worst split"
     return Document(
@@ -139,6 +150,7 @@ def document_of(records: pd.DataFrame) -> Document:
             f"Means over random splits ({splits}), with standard errors in brackets.",
             *(Table(caption, ["", *real], rows) for caption, rows in tables.items() if real),
             Table(about, ["", *values], costs),
+            Table("The same for reasons", ["", *on_tables], of_reasons),
             *_NOTES,
         ],
     )

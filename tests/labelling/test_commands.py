@@ -97,7 +97,8 @@ def test_the_report_is_whole_self_contained_and_escaped():
 def test_values_and_several_outputs(truth, outputs):
     pd.DataFrame({"a": truth == HOSTILE, "b": truth != HOSTILE})[:40].astype(int).to_csv("y.csv")
     assert run(f"fit --edges edges.csv --labels y.csv {outputs} --model m.elk --report report.html") == 0
-    assert run("predict m.elk --coverage 0.8 --predictions out.csv") == run("explain m.elk 050") == 0
+    assert run("predict m.elk --coverage 0.8 --reasons 2 --predictions out.csv") == 0
+    assert set(read("out.csv")["reason_1"]) == {"links"} and run("explain m.elk 050") == 0
     assert run("suggest m.elk --out next.csv") == run("audit m.elk --out audit.csv") == 0
     several = outputs.endswith("b")
     assert list(read("next.csv"))[1:-1] == (["a", "b"] if several else ["label"])

@@ -2,12 +2,14 @@
 
 from itertools import product
 from math import comb
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import el_keras as el
+from el_keras.cli import main
 from el_keras.labelling.reasons import counted, main_reasons
 from el_keras.learn.plan import Plan
 
@@ -173,3 +175,59 @@ def test_a_backtest_of_values_is_in_their_units_and_needs_time():
     assert page.count("<polyline") == 3 and "nan" not in page
     with pytest.raises(ValueError, match="these were held out by item"):
         model.fit(table[:40], y[:40]).backtest()
+
+
+def spenders(seed=100, customers=250):
+    """Their orders come at random."""
+    random = np.random.default_rng(seed)
+    who = random.integers(customers, size=8 * customers)
+    orders = {
+        "customer_id": who,
+        "date": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(360, size=len(who)), "D"),
+        "amount": random.lognormal(3, 0.5, len(who)).round(2),
+    }
+    own = {"customer_id": range(customers), "country": random.choice(["NO", "PT", "=BE"], customers)}
+    return {"customers": pd.DataFrame(own), "orders": pd.DataFrame(orders)}
+
+
+def test_an_aggregate_is_named_with_its_value():
+    frames = spenders()
+    counts = frames["orders"].groupby("customer_id").size().reindex(range(250), fill_value=0)
+    y = counts + np.random.default_rng(0).normal(size=250)
+    model = el.EmbeddingRegressorCV(el.Tables(frames, items="customers")).fit(range(150), y[:150])
+    unusual = [item for item in range(150, 250) if abs(counts[item] - 8) >= 3]
+    first = main_reasons(*model._locate(unusual), 1).sort_index()
+    named = (first["reason"] == "number of orders").to_numpy()
+    assert len(unusual) > 20 and named.mean() >= 0.9
+    assert first["value"][named].tolist() == counts[unusual][named].tolist()
+    assert set(first["usual"][named]) == {counts.median()}
+    assert counted(model._model).sources["orders"] > 0.8
+    assert not any(str(name).startswith("(") for name in model.explain(unusual[0]).reasons["reason"])
+
+
+def test_predict_gives_todays_questions_reasons_from_newer_tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frames = spenders(customers=120)
+    orders = frames["orders"]
+    orders = orders[orders["date"].dt.dayofyear < 100 + 6 * orders["customer_id"]]  # some customers leave
+    for folder, rows in {"old": orders[orders["date"] < "2024-11-01"], "new": orders}.items():
+        Path(folder).mkdir()
+        rows.to_csv(f"{folder}/orders.csv", index=False)
+        frames["customers"].to_csv(f"{folder}/customers.csv", index=False)
+    fit = "fit --tables old --items customers --of orders --horizon 60days --model m.elk --ask count(*)=0"
+    assert main(fit.split()) == 0
+    predict = ["predict", "m.elk", "--predictions", "out.csv", "--reasons"]
+    for _ in range(2):  # the file is known again as one of predictions
+        assert main([*predict, "3", "--tables", "new"]) == 0
+    out = pd.read_csv("out.csv")
+    assert list(out)[-4:] == ["reason_3", "reason_3_value", "reason_3_usual", "reason_3_contribution"]
+    assert np.all(out["reason_1_contribution"].abs() >= out["reason_2_contribution"].abs())
+    model = el.load("m.elk").extend(tables=el.read_tables("new", items="customers"))
+    found = model.explain(out["id"][0])
+    assert found.reasons["reason"][:3].tolist() == [out[f"reason_{rank}"][0] for rank in (1, 2, 3)]
+    assert found.reasons["contribution"][0] == pytest.approx(out["reason_1_contribution"][0], abs=2e-3)
+    assert not any(str(name).startswith("(") for name in found.reasons["reason"])
+    own = orders[(orders["customer_id"] == out["customer_id"][0]) & (orders["date"] < out["date"][0])]
+    assert found.reasons.set_index("reason")["value"]["number of orders"] == len(own)
+    assert model.backtest()["date"].between("2024-01-01", "2024-11-01").all()
+    assert main([*predict, "-1"]) == 2
