@@ -139,8 +139,7 @@ def test_a_leaky_database_is_refused_or_tells_nothing(seed, tmp_path):
     write, hidden = pick(random, ENCODINGS), random.choice([0, 0, 0.3, 1])
     tables, label = generate(random, True, write, pick(random, ENCODINGS))
     tables = renamed(random, tables, hidden)
-    # Where neither a name nor a value shows that the items have a time, only a horizon does.
-    arguments = {"horizon": "5 days"} if seed % 2 or (hidden and write not in READABLE.values()) else {}
+    arguments = {"horizon": "5 days"} if seed % 2 else {}
     try:
         source = opened(random, tables, tmp_path, **arguments, zone=ZONE if seed % 3 else None)
     except ValueError as error:

@@ -196,9 +196,10 @@ def test_a_customers_last_order_and_the_days_since_are_hindsight(shop, links):
     tables["customers"] = tables["customers"].assign(
         last_order_id=customers["order_id"], idle=(pd.Timestamp("2025-01-01") - customers["date"]).dt.days
     )
+    tables["customers"]["serial"] = 45_658 - tables["customers"]["idle"]
     tables["orders"] = tables["orders"].rename(columns={"date": "placed"})
     source = el.Tables(tables, "questions", links=links)
-    assert source.schema.unused == {"customers": ["last_order_id", "idle"]}
+    assert source.schema.unused == {"customers": ["last_order_id", "idle", "serial"]}
     assert source.database.time_columns["orders"] == "placed" and not source.database.links_from("customers")
     assert source.with_tables(tables).schema == source.schema
     assert "last_order_id links to orders" in str(el.Tables(tables, "customers", links=links))

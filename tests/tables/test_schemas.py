@@ -290,8 +290,10 @@ def test_a_number_that_may_time_the_one_question_about_each_row_is_asked_about(a
         members={"id": ids(100)},
         visits={"member_id": draw(100, 900), happened: draw(ids(52, first), 900)},
     )
-    with pytest.raises(ValueError, match=f"Is asks.{asked} the time"):
-        el.Tables(tables, "asks")
+    unnamed = {name: frame.rename(columns={frame.columns[0]: "kdnr"}) for name, frame in tables.items()}
+    for each in (tables, unnamed):
+        with pytest.raises(ValueError, match=f"Is asks.{asked} the time"):
+            el.Tables(each, "asks")
     # A copy of the member's age in each visit does not change, so it is no time.
     ages = draw(ids(50, 20), 101)
     tables = {name: frame.iloc[:, :1].assign(age=ages[frame.iloc[:, 0]]) for name, frame in tables.items()}
@@ -362,6 +364,8 @@ def test_a_table_with_the_same_counting_keys_is_asked_about():
     tables = frames(customers={"id": ids(50), "age": 7}, spending={"id": ids(50), "amount": 2.5})
     with pytest.raises(ValueError, match="--link spending.id=customers"):
         el.Tables(tables, "customers")
+    with pytest.warns(UserWarning, match="No link reaches 'spending'"):  # two rows agree by chance
+        el.Tables({name: frame[:2] for name, frame in tables.items()}, "customers")
 
 
 def test_a_table_that_no_link_reaches_is_named_and_not_kept():

@@ -108,6 +108,7 @@ def test_an_edge_list_with_two_kinds_of_ends_is_enough():
     ratings = pd.DataFrame({"user_id": [1, 1, 2, 3], "film_id": [1, 2, 2, 7], "stars": [5, 1, 2, 4]})
     assert el.Tables({"ratings": ratings}, "users").ids == [1, 2, 3]
     assert el.Tables({"ratings": ratings}, "films").ids == [1, 2, 7]
+    assert links_of(el.Tables({"user_ratings": ratings}, "user_ratings"))["user_ratings.user_id"] == "user"
 
 
 def test_a_path_that_would_explode_is_cut():

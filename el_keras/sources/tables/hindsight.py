@@ -78,7 +78,7 @@ def columns_of_hindsight(database: Database, table: str) -> Iterator[str]:
         totals = [some, *(each[each != 0] for _, each in groups.sum().loc[some.index].items())]
         last = pd.Series(database.times[below]).groupby(rows).max()[some.index].dropna()
         for name, values in numbers.items():
-            if _counts_down_to(values, last) or any(_agrees(values, each) for each in totals):
+            if _follows(values, last) or any(_agrees(values, each) for each in totals):
                 yield name
 
 
@@ -86,10 +86,10 @@ def _agrees(values: np.ndarray, totals: pd.Series) -> bool:
     return len(totals) >= _FEWEST and np.isclose(values[totals.index], totals, 1e-3, 0.01).mean() > 0.8
 
 
-def _counts_down_to(values: np.ndarray, last: pd.Series) -> bool:
-    """As the days from each row's last child until an export do."""
+def _follows(values: np.ndarray, last: pd.Series) -> bool:
+    """The time of each row's last child, in any unit. So do the days from then until an export."""
     own = values[last.index]
-    return min(len(np.unique(own)), last.nunique()) >= _FEWEST and np.corrcoef(own, last)[0, 1] < -0.99
+    return min(len(np.unique(own)), last.nunique()) >= _FEWEST and abs(np.corrcoef(own, last)[0, 1]) > 0.99
 
 
 def _is_a_later_date(database: Database, table: str, name: str) -> bool:

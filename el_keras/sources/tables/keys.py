@@ -299,7 +299,7 @@ class LinkInference:
                 fills = fit.share >= ALL and fit.span >= MOST and fit.matches >= _MANY / 2
                 likely = fills and (like_key or not (direct or unique))
             else:
-                fills = fit.matches > 1 and fit.span >= (1 if unique else MOST)
+                fills = fit.matches >= (_MANY / 2 if unique else 2) and fit.span >= (1 if unique else MOST)
                 likely = fit.share >= HALF if named else fit.share >= ALL and (like_key or fills)
             if likely and fit.matches:
                 found[target] = named, fit.span

@@ -14,7 +14,7 @@ _PERIODS = {"day", "week", "month", "quarter", "season", "year", "period", "step
 _PREPOSITIONS = {"at", "on", "of"}  # as in "paid_at"
 _TIME_WORDS = _MOMENTS | _PERIODS | _PREPOSITIONS
 _FILLERS = {"as", "utc", "event", "snapshot"}
-_IRREGULAR = {"people": "person", "movies": "movie", "statuses": "status"}
+_IRREGULAR = {"people": "person", "children": "child", "movies": "movie", "statuses": "status"}
 _BIRTH = re.compile(r"\b(birth|born|dob\b)")
 _BEGINNING = re.compile(r"\b(sign|join|since|regist|found|hire|launch|release|enrol)")
 
@@ -50,13 +50,10 @@ def nouns(tables: Mapping[str, Iterable[str]]) -> dict[str, tuple[str, ...]]:
     """Each table's words, without those that most tables have and no key has, as "olist" and "dataset"."""
     found = {table: words(table.rpartition(".")[2]) for table in tables}
     counts = Counter(word for each in found.values() for word in set(each))
-    common = {word for word, count in counts.items() if 2 * count > len(found)}
-    common -= {
-        word for each in tables.values() for name in filter(ends_like_a_key, each) for word in words(name)
-    }
-    return {
-        table: tuple(word for word in each if word not in common) or each for table, each in found.items()
-    }
+    keys = [name for columns in tables.values() for name in columns if ends_like_a_key(name)]
+    common = {word for word, count in counts.items() if count > max(len(found) / 2, 1)}
+    common.difference_update(*map(words, keys))
+    return {table: tuple(word for word in own if word not in common) or own for table, own in found.items()}
 
 
 @lru_cache(65_536)

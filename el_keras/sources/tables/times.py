@@ -198,13 +198,15 @@ class TimeInference:
         """Columns of the items that may say when a row is asked about, as a season does of a player."""
         database, items = self.database, self.items
         frame, links, found = database.frames[items], database.links_from(items), {}
+        ids = {name for name in frame if names.stem(name) == "" or names.naming(name, names.words(items))}
         things = [link for link in links if len(database.given.get(link.target, ())) >= _FEWEST_EVENTS]
-        for link in links:
+        # Where no name says which of two tables with the same keys names the other, either may.
+        twins = [link for link in database.links_to(items) if link.is_unique and ids.isdisjoint(link.onto)]
+        for link in links + twins:
             related = [each for each in database.links_to(link.target) if each.table != items]
-            taken = {*database.outcomes, *(name for each in (link, *things) for name in each.columns)}
+            taken = {*ids, *database.outcomes, *(name for each in (link, *things) for name in each.columns)}
             for name, column in frame.items() if related else ():
-                is_id = name in taken or names.stem(name) == "" or names.naming(name, names.words(items))
-                values = None if is_id else Values.of(column)
+                values = None if name in taken else Values.of(column)
                 if values and any(self._may_be_a_step(column, values, link, each) for each in related):
                     found[name] = len(values)
         return sorted(found, key=found.__getitem__)
