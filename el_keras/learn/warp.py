@@ -136,6 +136,7 @@ class Pilot:
         changes = np.array(losses) - losses[0]
         costs = changes.mean(axis=1) + changes.std(axis=1) / np.sqrt(len(sample.rows)) / 2
         costs[1:] += _LEAST_GAIN * losses[0].mean(axis=0)
+        costs[1:, np.abs(sample.targets).max(axis=0) <= 2 * typical] = np.inf  # there is no tail
         return np.array([warps[best].knee[output] for output, best in enumerate(costs.argmin(axis=0))])
 
 
