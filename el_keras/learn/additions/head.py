@@ -27,6 +27,7 @@ MOST_SAMPLES = 30_000
 MOST_MESSAGES = 500_000  # links times outputs
 MOST_NEIGHBOURS = 16  # on average; among more, no single neighbour says much
 WEIGHTS = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
+_USUAL_WEIGHT = 0.35
 _ENOUGH_TO_REFUSE = 1000  # judged labels
 _ROWS_AT_ONCE = 20_000
 _OF_MESSAGES = Growth(rounds=100, leaves=31, fewest=20)
@@ -174,6 +175,8 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
         return None
     ruled = on_columns and plan.classes and not links
     expected = plan.defaults.column_head_expected if ruled else plan.defaults.doubted_expected
+    # A few labels would choose the weight mostly by chance.
+    weights = (_USUAL_WEIGHT,) if ruled and plan.labels < plan.defaults.head_labels else WEIGHTS
     messages = bool(links) and links[0].weights.nnz <= min(
         MOST_MESSAGES / outputs, MOST_NEIGHBOURS * plan.items
     )
@@ -196,13 +199,14 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
         found.append(trained(known).at(samples.rows[fold.held]) - folds.centre(known))
         scores = np.vstack(found)
         blends = {
-            each: judge.losses((1 - each) * base.scores[: len(scores)] + each * scores) for each in WEIGHTS
+            each: judge.losses((1 - each) * base.scores[: len(scores)] + each * scores) for each in weights
         }
         gain = judge.gain(base.losses, blends[best_weight(blends)])
         # By time the first folds have the fewest labels to train on, and say little of the later ones.
-        telling = folds.structure.by != "time" and len(set(judge.evidence[: len(blends[1.0])])) > 1
+        judged = len(blends[weights[0]])
+        telling = folds.structure.by != "time" and len(set(judge.evidence[:judged])) > 1
         if ruled:  # what it gains lies in a few errors, which a small fold may lack
-            telling = telling and len(blends[1.0]) >= _ENOUGH_TO_REFUSE
+            telling = telling and judged >= _ENOUGH_TO_REFUSE
         if telling and gain < -expected * np.sqrt(len(found)) / 2:
             return None  # the other folds are unlikely to make up for that
 
@@ -210,4 +214,4 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
         head, layers = trained(samples), [base.layers[0], np.zeros(outputs)]
         return replace(base, values=head.at(np.arange(plan.items)), layers=layers, terms=[head], dual=None)
 
-    return Addition(Head.name, scores, WEIGHTS, expected, fitted)
+    return Addition(Head.name, scores, weights, expected, fitted)
