@@ -168,7 +168,7 @@ def read_node_file(
             columns[name] = _values(table, at, name, meanings)
     notes = table.summary()
     index = pd.Index(ids, name=None if ROW_NUMBERS in notes else "id")
-    frame = pd.DataFrame(columns, range(len(ids))).set_axis(index)
+    frame = pd.DataFrame(columns, range(len(ids)), copy=False).set_axis(index)
     return NodeFile(ids, frame, notes + _about(frame, meanings), table)
 
 
@@ -224,7 +224,10 @@ def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Seri
         return pd.Series([cell or None for cell in table.cells.texts(column)], dtype=object)
     if kind == NUMBERS and column in table.cells.measures:
         meanings.habits.setdefault(name, ".")
-        return pd.Series(table.cells.measures[column][table.cells.lines - 1])
+        measured = table.cells.measures[column]
+        if len(measured) > len(table.cells):
+            measured = measured[table.cells.lines - 1]
+        return pd.Series(measured, copy=False)
     remedy = (
         f". Column {name!r} holds {kind}; mend the cell, or fit with --category-column or --ignore-column"
     )

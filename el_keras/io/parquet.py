@@ -85,7 +85,7 @@ def _measures(frame: pd.DataFrame, file: InputFile) -> dict[str, np.ndarray]:
             continue
         values = column.to_numpy(np.float32 if column.dtype.itemsize == 4 else np.float64, na_value=np.nan)
         if not np.isinf(values).any() and np.any(values > np.floor(values)):
-            found[name] = values
+            found[name] = values.copy()  # Arrow's own cannot be written to
     return found
 
 

@@ -14,7 +14,7 @@ from el_keras import _checks
 from el_keras.data.items import Items
 from el_keras.linalg import row_normalized
 from el_keras.over_items import star
-from el_keras.priors.columns import GROUPS, Group
+from el_keras.priors.columns import GROUPS, Group, strips
 from el_keras.priors.new_items import NewItems, linked_columns
 from el_keras.priors.points import Derived, Points, View
 
@@ -101,8 +101,11 @@ class Columns(Described):
         return GROUPS[self.kind](self.features.table, self.names)
 
     def encode(self, table: Any) -> Points:
-        points = Points.of(*self.group.encode(table))
-        return points.at_unit_length() if self.directional else points
+        found = []
+        for some in strips(table):
+            points = Points.of(*self.group.encode(some))
+            found.append(points.at_unit_length() if self.directional else points)
+        return Points.stacked(found) if len(found) > 1 else found[0]
 
     @cached_property
     def _row_of(self) -> np.ndarray:

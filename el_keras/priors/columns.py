@@ -24,6 +24,7 @@ _FEWEST_CODES = 5  # fewer values are told apart as numbers
 _QUANTILES = 201
 _MOST_ROWS = 20_000  # that give the centre of vectors
 _FARTHEST = 10.0  # standard deviations over which a trend carries on; a cell beyond may well be a slip
+_ROWS_AT_ONCE = 50_000
 _DAY = 86_400.0
 _CYCLES = {_DAY: "day", 7 * _DAY: "week", 365.2425 * _DAY: "year"}
 
@@ -172,7 +173,8 @@ class Inputs(Table):
     """
 
     def __init__(self, table: Any, columns: Sequence[Hashable]) -> None:
-        super().__init__(table := frame_of(table, columns), columns)
+        table = frame_of(table, columns)
+        super().__init__(table, columns)
         self.inputs: list[tuple[Hashable, str]] = []  # each with its column and its aspect
         self._codes: dict[Hashable, pd.Index] = {}
         for column, numbers in self._numbers.items():
@@ -259,7 +261,7 @@ class Sizes:
 
     def __init__(self, table: Any, columns: Sequence[Hashable]) -> None:
         self.columns = list(columns)
-        self._scales = Table(self._measures(table), range(3))
+        self._scales = Table(pd.concat(map(self._measures, strips(table))), range(3))
 
     def _measures(self, table: Any) -> pd.DataFrame:
         values = table if sparse.issparse(table) else np.nan_to_num(values_of(table, self.columns))
@@ -301,6 +303,13 @@ def values_of(table: pd.DataFrame, columns: Sequence[Hashable]) -> np.ndarray:
     if all(dtype.kind in "biuf" for dtype in chosen.dtypes):
         return chosen.to_numpy(dtype=np.float64, na_value=np.nan)
     return np.column_stack([as_numbers(chosen[column]) for column in columns])
+
+
+def strips(table: Any) -> list[Any]:
+    """A DataFrame's rows, so many at a time that copies in double precision stay small."""
+    if sparse.issparse(table) or len(table) <= _ROWS_AT_ONCE:
+        return [table]
+    return [table.iloc[start : start + _ROWS_AT_ONCE] for start in range(0, len(table), _ROWS_AT_ONCE)]
 
 
 def frame_of(table: Any, columns: Sequence[Hashable]) -> pd.DataFrame:
