@@ -90,7 +90,7 @@ def test_suggested_labels_do_not_lower_the_score():
 
 def test_so_many_a_class_still_describes_the_unlabelled_items():
     found = []
-    for seed in range(6):
+    for seed in range(16):  # one draw's gap has a standard deviation of 0.05
         table, y = blobs(seed, 900, share=0.12, apart=1.7)
         rows = np.r_[np.flatnonzero(y == 0)[:30], np.flatnonzero(y == 1)[:30]]
         model, others = (
