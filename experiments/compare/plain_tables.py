@@ -33,7 +33,8 @@ REFERENCE = "catboost-300"
 
 _PROTOCOL = (
     f"Split k shuffles a table and takes its first {ROWS:,} rows. The first n are known, and the last "
-    f"{TEST_ROWS:,} of the others are the test; a table needs n + {FEWEST_TEST_ROWS} rows. The loss is the "
+    f"{TEST_ROWS:,} of the others are the test; a table needs n + {FEWEST_TEST_ROWS} rows, and known "
+    "labels that are not all alike. The loss is the "
     "log loss with probabilities cut at 0.001, or for values the root of 1 − R². Each figure is a geometric "
     f"mean of a method's loss over that of {REFERENCE}, so lower is better. The standard error is over the "
     "splits. Seconds are the processor time of a fit and its predictions on one thread, as a geometric mean."
@@ -88,7 +89,9 @@ class PlainComparison(Study):
         for method in methods:
             own = METHODS[method]
             work = own.load() if isinstance(own, FromExtra) else own
-            for count in (count for count in LABELS if count + FEWEST_TEST_ROWS <= len(table)):
+            for count in LABELS:
+                if count + FEWEST_TEST_ROWS > len(table) or len(set(labels[:count])) < 2:
+                    continue
                 test = slice(max(count, len(table) - TEST_ROWS), None)
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # the loss shows what they would say

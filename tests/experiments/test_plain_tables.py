@@ -37,6 +37,13 @@ def test_the_overall_figure_is_the_geometric_mean_of_the_ratios():
     assert [row[1] for row in table.rows] == ["0.50", "8.00", "2.000", "1.00"]
 
 
+def test_a_draw_with_a_single_class_is_left_out():
+    labels = np.full(500, "well")
+    labels[np.random.default_rng(0).permutation(500)[60::9]] = "sick"
+    comparison = plain_tables.PlainComparison("", SingleTable("", pd.DataFrame({"a": range(500)}), labels))
+    assert [record["labels"] for record in comparison.run(0, ["extra-trees"])] == [300]
+
+
 @pytest.mark.parametrize("classes", [False, True])
 def test_every_method_learns_a_table_with_categories_and_gaps(tmp_path, monkeypatch, classes):
     pytest.importorskip("catboost")
