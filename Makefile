@@ -23,7 +23,7 @@ CHECK_PYTHON := import platform, sys; here = platform.system(), platform.machine
 	sys.exit(0 if fits else "This is Python %d.%d on %s %s." % (sys.version_info[:2] + here))
 WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
 
-.PHONY: demo test docs reproduce-table2 reproduce-table3 compare labelling reliability ablations benchmark benchmark-tables figures notebooks lab data publish help
+.PHONY: demo test docs reproduce-table2 reproduce-table3 compare labelling reliability ablations benchmark benchmark-tables replay figures notebooks lab data publish help
 
 demo: $(call installed) ## Table 2's pipeline on digits, and a fit on links, attributes and texts (the default)
 	$(REPRODUCE) demo $(RUNNING)
@@ -63,6 +63,9 @@ benchmark: $(call installed,peers encoder-torch) ## Time and memory, in $(OUT)/b
 
 benchmark-tables: $(call installed,groceries) $(EL_KERAS_FEATURETOOLS) ## Time and memory on related tables, in $(OUT)/tables
 	$(REPRODUCE) tables --out "$(OUT)"
+
+replay: $(call installed,groceries) ## The groceries, asked about churn and spending as of past dates, in $(OUT)/replay
+	$(REPRODUCE) replay --out "$(OUT)"
 
 figures: $(call installed) ## The paper's figures and the simulations, in $(OUT)/figures
 	$(REPRODUCE) figures --out "$(OUT)"

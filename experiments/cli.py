@@ -93,6 +93,13 @@ def tables(options: argparse.Namespace) -> None:
     print(f"{run_tables_benchmark(folder, options.out / 'compare-tables' / 'cache').text()}\nWrote {folder}")
 
 
+def replay(options: argparse.Namespace) -> None:
+    """Churn and spending of the groceries, asked as of past dates, beside what came true."""
+    from .replay import run_replay
+
+    print(f"{run_replay(options.out / 'replay').text()}\nWrote {options.out / 'replay'}")
+
+
 def labelling(options: argparse.Namespace) -> None:
     """Suggestions, audits, explanations and prediction sets, beside their rivals."""
     from .labelling.report import run_labelling
@@ -192,7 +199,8 @@ def make_parser() -> argparse.ArgumentParser:
     sub = {}
     work: Callable[[argparse.Namespace], None]
     studies = {labelling: SPLITS, reliability: DRAWS, ablations: ABLATION_DRAWS}
-    for work in (demo, table2, table3, compare, *studies, benchmark, layer, tables, figures, data, publish):
+    measures = benchmark, layer, tables, replay
+    for work in (demo, table2, table3, compare, *studies, *measures, figures, data, publish):
         sub[work] = commands.add_parser(
             work.__name__, help=work.__doc__, description=work.__doc__, allow_abbrev=False
         )

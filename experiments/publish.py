@@ -23,6 +23,7 @@ STUDIES = (
     "compare-tables",
     "compare-plain",
     "tables",
+    "replay",
     "labelling",
     "reliability",
     "ablations",
@@ -31,7 +32,8 @@ STUDIES = (
 )
 _FILES = {
     "benchmark": ("records.csv", "table.md", "table.png", "run.json"),
-    **dict.fromkeys(("labelling", "reliability", "ablations", "daily", "tables", "compare-plain"), FILES),
+    **dict.fromkeys(("labelling", "reliability", "ablations", "daily"), FILES),
+    **dict.fromkeys(("tables", "replay", "compare-plain"), FILES),
 }
 _SPLITS = {
     "labelling": SPLITS,

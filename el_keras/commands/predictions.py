@@ -13,7 +13,7 @@ from el_keras.labelling.reasons import main_reasons
 from el_keras.labelling.tables import shown
 from el_keras.priors.columns import as_categories
 from el_keras.sources.tables.dates import written
-from el_keras.sources.tables.questions import ANSWER, DATE
+from el_keras.sources.tables.questions import DATE
 from el_keras.sources.tables.source import Tables
 
 
@@ -29,7 +29,8 @@ def open_questions(model: Any, coverage: float | None = None, reasons: int = 0) 
     fitted, rows = model._locate(questions.index)
     questions = questions.iloc[np.argsort(-fitted.scores(rows).max(axis=1), kind="stable")]
     ids = questions.index.tolist()
-    key = {name: as_categories(questions[name]) for name in questions if name not in (DATE, ANSWER)}
+    (about,) = asked.database.links_from(asked.database.items)
+    key = {name: as_categories(questions[name]) for name in about.columns}
     columns = prediction_columns(model, ids, ids, coverage, reasons)
     return {"id": ids, **key, DATE: written(questions[DATE])} | columns
 

@@ -108,8 +108,13 @@ class Decider:
                 return Blend(other)
         return blend
 
-    def decide(self, scores: np.ndarray, among: np.ndarray, finely: bool = False) -> Decision:
-        """From the held-out scores of the judged samples `among`, and no label of any other judged one."""
+    def decide(
+        self, scores: np.ndarray, among: np.ndarray, finely: bool = False, fitted: np.ndarray | None = None
+    ) -> Decision:
+        """From the held-out scores of the judged samples `among`, and no label of any other judged one.
+
+        For the final model, `fitted` is the mean of its centred scores at the labelled items.
+        """
         judge, defaults, labels = self.judge, self.plan.defaults, self.folds.labels
         unseen = np.setdiff1d(judge.units, judge.units[among])
         known = labels.take(~np.isin(self.folds.units, unseen))
@@ -120,6 +125,13 @@ class Decider:
         level = known.mean + balancing_shift(known, self.unlabelled + known.mean, defaults)
         scores = scores[judge.places] + level
         calibration = judge.calibration(scores, among)
+        if self.folds.structure.horizon:
+            # The held-out labels are of few dates. The final fit has learned their level too, so a bias that
+            # made up for the folds' error in it would count that twice.
+            drift = best_trial(self.trials, judge, among).scores[judge.places[among]].mean(axis=0)
+            if fitted is not None:
+                drift = scores[among].mean(axis=0) - level - fitted
+            calibration = calibration.with_rates(scores[among] - drift, (known.mean + 1) / 2)
         if self.folds.stand_for_unlabelled and labels.has_one_class_each:
             of_held, of_others = map(calibration.probabilities, (scores[among], self.unlabelled + level))
             prevalence = prevalence_shift(labels, judge.held.take(among), of_held, of_others, defaults)
@@ -161,7 +173,7 @@ def cross_fit(decider: Decider, final: Blend, decision: Decision) -> CrossFitted
 
 def tempered(decision: Decision, crossed: CrossFitted, decider: Decider) -> tuple[Decision, CrossFitted]:
     """Both with probabilities that are as sure as the held-out answers were right. No answer changes."""
-    if decision.calibration is None:
+    if decision.calibration is None or decider.folds.structure.horizon:  # it would draw the rate to a half
         return decision, crossed
     logits, typical = crossed.logits[decider.judge.places], 1.0
     if decider.folds.stand_for_unlabelled and len(decider.unlabelled) > 1:

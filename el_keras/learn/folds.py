@@ -165,6 +165,11 @@ class Folds:
         """Whether the held-out items are meant to stand for the unlabelled ones of these very sources."""
         return self.structure.by == "item" and not self.users_splits
 
+    @property
+    def overlap(self) -> float:
+        """How many labels tell of the same events. The noise is learned on one of each, and they share it."""
+        return len(self.copies) / len(np.unique(self.copies)) if self.structure.horizon else 1.0
+
     def noise(self, strength: float) -> np.ndarray:
         """Each label's variance in the Gaussian process that this strength stands for."""
         return strength / 2 * self.labels.weights.mean() / self.labels.weights

@@ -98,7 +98,7 @@ class Trials:
             return 1.0
         candidate.loss.check_invertible()
         strength = candidate.strength or float(np.median(1 / candidate.loss.precision_diagonal))
-        return self.plan.steepness * strength
+        return self.plan.steepness * self.folds.overlap * strength
 
     def _blend(self, trials: Sequence[Trial]) -> Candidate | None:
         """For losses whose shares could not be learned: blending held-out scores costs nothing, and shows

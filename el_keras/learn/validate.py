@@ -38,7 +38,8 @@ def validated(
     folds, judge, plan, mean = trials.folds, trials.judge, trials.plan, trials.folds.labels.mean
     scores, lost = predictor.scores(others) - mean, predictor.unreachable[others]
     decider = replace(decider, unlabelled=scores[~lost])
-    decision = decider.decide(blend.scores, np.arange(len(judge.places)), finely=True)
+    fitted = np.average(predictor.scores(folds.labels.rows), 0, folds.labels.weights) - mean
+    decision = decider.decide(blend.scores, np.arange(len(judge.places)), finely=True, fitted=fitted)
     scores = np.where(lost[:, None], mean, scores + decision.shift)
     decision, crossed = tempered(decision, cross_fit(decider, blend, decision), decider)
     offset = decision.shift - mean

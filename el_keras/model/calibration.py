@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, log_softmax, logit, softmax
 
 from el_keras.data.labels import BINARY, MULTICLASS, Labels, decide
 
 _USUAL_SLOPE = 2.5  # log odds for one standard deviation of the scores
+_RATE_STEPS = 20
 _SHARPNESS_RANGE = 0.05, 2.0
 
 
@@ -33,6 +34,15 @@ class Calibration:
         if self.kind == MULTICLASS:
             return softmax(logits, axis=1)
         return expit(np.hstack([-logits, logits]) if self.kind == BINARY else logits)
+
+    def with_rates(self, scores: np.ndarray, rates: np.ndarray) -> Calibration:
+        """With the bias at which the mean probabilities of these scores are the `rates` of the outputs."""
+        found, link = self, np.log if self.kind == MULTICLASS else logit
+        for _ in range(_RATE_STEPS):
+            means = found.probabilities(scores).mean(axis=0)[-len(rates) :]
+            wanted, now = (link(np.clip(each, 1e-6, 1 - 1e-6)) for each in (rates, means))
+            found = Calibration(self.kind, self.slope, found.bias + wanted - now)
+        return found
 
     def sharpened(self, factor: float) -> Calibration:
         return Calibration(self.kind, factor * self.slope, factor * self.bias)

@@ -2,14 +2,19 @@
 
 import dataclasses
 import sqlite3
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 import el_keras as el
+from el_keras.sources.tables.scales import Scales
+from el_keras.sources.tables.summaries import Rows
+from el_keras.sources.tables.summarising import summaries_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does no better", "ignore:Today's items")
 
@@ -241,3 +246,61 @@ def test_an_expression_reaches_nothing_but_its_rows(tables, tmp_path):
     with pytest.raises(ValueError, match="read_csv is no function of the rows"):
         el.load(tmp_path / "model.elk").extend(tables=tables)
     assert not written.exists()
+
+
+def steady_shop(seed, customers):
+    """Customers order at their own pace for 14 months. Each order's week tells its time again."""
+    random = np.random.default_rng(seed)
+    who = np.repeat(np.arange(customers), random.poisson(420 * (random.gamma(1, 1 / 35, customers) + 0.003)))
+    day = random.integers(420, size=len(who))
+    orders = {
+        "customer_id": who + 10_000 * seed,
+        "date": pd.Timestamp("2023-01-01") + pd.to_timedelta(day, unit="D"),
+        "amount": random.lognormal(3, 1, len(who)),
+        "period": day // 7,
+    }
+    return {"orders": pd.DataFrame(orders)}
+
+
+def test_the_probabilities_hold_for_later_items_and_unlike_ones_are_named():
+    question = CHURN | {"horizon": "90 days", "every": "10 days"}  # so the windows overlap ninefold
+    churn = el.Tables(steady_shop(0, 250), "customers").ask(**question, now="2023-11-01")
+    others = steady_shop(1, 1500)
+    shop = el.Tables(others, "customers")
+    today = shop.ask(**question, now="2023-11-01")
+    left = shop.ask(**question | {"every": ["2023-11-01"]}).labels[today.open]
+    with warnings.catch_warnings(action="error"):
+        model = el.EmbeddingClassifierCV(churn, "roc_auc").fit(churn.labels.index, churn.labels)
+        risks = model.extend(tables=today).predict_proba(today.open)[:, 1]
+    assert not any("period" in name for name in model.column_weights_.index)
+    assert risks.mean() == pytest.approx(churn.labels.mean(), abs=0.015)  # nothing in this shop changes
+    assert np.mean((risks - left) ** 2) < 0.93 * np.mean((churn.labels.mean() - left) ** 2)
+    # The number of earlier orders is all that can be known of a customer's pace.
+    orders = others["orders"][others["orders"]["date"] < "2023-11-01"]
+    counts = orders["customer_id"].value_counts()[[int(each.split("|")[0]) for each in today.open]]
+    assert roc_auc_score(left, risks) > roc_auc_score(left, -counts) - 0.025
+    with pytest.warns(UserWarning, match="unlike all that the fit saw.*amount of orders"):
+        model.extend(tables={"orders": orders.assign(amount=100 * orders["amount"])})
+
+
+def test_earlier_answers_and_days_with_rows_are_those_of_a_plain_count(tables):
+    asked = el.Tables(tables, "customers").ask(
+        'sum("count")', of="lines", horizon="30 days", now="2023-09-01"
+    )
+    lines = tables["lines"].merge(tables["orders"]).query("customer_id == 1 and date < '2023-09-01'")
+    question = asked.tables["questions"].loc["1|2023-09-01"]
+    assert (
+        question['sum("count") in the 30 days before'] == lines.query("date >= '2023-08-02'")["count"].sum()
+    )
+    quarter = lines.query("date >= '2023-06-03'")["count"].sum()
+    assert question['mean of sum("count") over the last 3 horizons'] == pytest.approx(quarter / 3)
+    scales, rows, row = Scales(), Rows(asked.database), asked.item_set.rows(["1|2023-09-01"])
+    list(summaries_of(rows, np.arange(len(asked)), scales))
+    found = summaries_of(rows, np.arange(1), Scales(scales.kept, learning=False), row)
+    raw = {name: values[0] for each in found for name, values in each.raw.items()}
+    assert raw["number of days with lines of orders"] == lines["date"].nunique()
+    assert raw["days since the last orders"] == (pd.Timestamp("2023-09-01") - lines["date"].max()).days
+    # A delivery's date may have been filled in after the question's.
+    tables["orders"]["delivered"] = tables["orders"]["date"] + pd.Timedelta(days=40)
+    late = el.Tables(tables, "customers").ask("count(delivered)", of="orders", horizon="30 days")
+    assert list(late.tables["questions"]) == ["customer_id", "date", "answer"]

@@ -127,7 +127,7 @@ class Head(Fixed):
             np.float32
         ), links.row
 
-    def trained(self, messages: bool) -> Head:
+    def trained(self, messages: bool, forecast: bool = False) -> Head:
         labels, head = self.labels, self
         used = labels.take(np.random.default_rng(0).permutation(len(labels.rows))[:MOST_SAMPLES])
         targets, weights = _standardised(labels, used.targets), used.weights / used.weights.mean()
@@ -136,12 +136,17 @@ class Head(Fixed):
             if len(item):
                 found = boosted(inputs, targets[item], weights[item], labels.kind, _OF_MESSAGES)
                 head = replace(self, messages=found)
-        growth = _growth(len(used.rows), bool(self.links))
+        growth = _growth(len(used.rows), bool(self.links), forecast)
         return replace(head, nodes=boosted(head.inputs(used.rows), targets, weights, labels.kind, growth))
 
 
-def _growth(labels: int, links: bool) -> Growth:
-    """A table's labels often follow fine rules. Counts of the neighbours' labels are noisy."""
+def _growth(labels: int, links: bool, forecast: bool) -> Growth:
+    """A table's labels often follow fine rules. Counts of the neighbours' labels are noisy.
+
+    What happens within a horizon is mostly chance, and large trees that learn it are too sure of later items.
+    """
+    if forecast:
+        return Growth(80, int(np.clip(labels // 2000, 4, 16)), int(np.clip(labels // 50, 5, 50)))
     if links:
         return Growth(100, int(np.clip(labels // 250, 4, 24)), int(np.clip(labels // 20, 3, 20)))
     return Growth(int(np.clip(labels, 60, 150)), int(np.clip(labels // 250, 12, 24)), 3 + labels // 1000)
@@ -187,7 +192,7 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
     def trained(known: Labels) -> Head:
         """Its outputs are put on the scale of the linear scores."""
         head = Head(known, parts.head_views, links, [], [], np.ones(outputs), np.zeros(outputs)).trained(
-            messages
+            messages, forecast=folds.structure.horizon > 0
         )
         if calibration is None:
             return replace(head, scale=known.targets.std(axis=0), offset=known.mean)

@@ -15,7 +15,7 @@ from el_keras.sources.parts import Parts
 from el_keras.sources.table_kernel import TableKernel
 from el_keras.sources.tables.scales import Scales
 from el_keras.sources.tables.summaries import Rows
-from el_keras.sources.tables.summarising import summaries_of
+from el_keras.sources.tables.summarising import summaries_of, warn_of_drift
 from el_keras.sources.tables.views import Summarised, points_named
 
 _MOST_PARTS = 32  # of single paths; the numbers of the others still count, in the kernel of all tables
@@ -42,6 +42,7 @@ def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
     database, scales = rows.database, Scales()
     found = sorted(summaries_of(rows, placing.reference, scales), key=lambda summary: -summary.expected)
     summaries, scales = {each.name: each for each in found}, replace(scales, learning=False)
+    warn_of_drift(found)
 
     @cache
     def view(*names: tuple[str, str]) -> Given:
@@ -65,5 +66,7 @@ def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
         everything, [name for _, name in numbers], [""] * len(numbers), np.zeros(0, np.intp)
     )
     # Each path weighs as is expected of it, however many numbers it has.
-    relevance = np.array([each.expected / len(each.numbers) for each, _ in numbers])
+    relevance = np.array(
+        [each.expected / len(each.numbers) * each.relevance.get(name, 1) for each, name in numbers]
+    )
     parts.add_table(f"all tables{parts.suffix}", TableKernel(columns, relevance, 1.0))

@@ -41,7 +41,18 @@ class Bags:
     @cached_property
     def seen(self) -> np.ndarray:
         """The rows in the bags of the reference items, from which all scales are taken."""
-        return self.rows[np.repeat(self.past, np.diff(self.bounds))]
+        return self.rows[self.is_seen]
+
+    @property
+    def is_seen(self) -> np.ndarray:
+        return np.repeat(self.past, np.diff(self.bounds))
+
+    def first_of_their(self, period: float) -> np.ndarray:
+        """True for each of `rows` that is its anchor's first in a period of this length."""
+        assert self.times is not None
+        firsts = np.r_[np.diff(self.times // period, prepend=np.nan) != 0, False]
+        firsts[self.bounds[self.first]] = True
+        return firsts[:-1]
 
     def time_of(self, last: bool) -> np.ndarray:
         """Of each question's first or last row; NaN for an empty bag."""
@@ -51,13 +62,18 @@ class Bags:
         places = self.bounds[1:] - 1 if last else self.bounds[self.first]
         return np.where(self.counts > 0, self.times.take(places, mode="clip"), np.nan)
 
-    def summing(self, size: int, life: float = np.inf) -> Summing:
-        """For a table of `size` rows. A row's weight halves for each `life` that it is before the last."""
+    def summing(self, size: int, life: float = np.inf, counted: np.ndarray | None = None) -> Summing:
+        """For a table of `size` rows. A row's weight halves for each `life` that it is before the last.
+
+        `counted` marks those of `rows` that have any weight.
+        """
         weights, kept = np.ones(len(self.rows)), (self.first < np.arange(len(self.first))).astype(float)
         if life < np.inf:
             last = self.time_of(last=True)
             weights = _halved(np.repeat(last, np.diff(self.bounds)) - self.times, life)
             kept[1:] *= np.nan_to_num(_halved(np.abs(np.diff(last)), life))
+        if counted is not None:
+            weights = weights * counted
         return Summing(sparse.csr_array((weights, self.rows, self.bounds), (len(self.asked), size)), kept)
 
     def largest(self, values: np.ndarray) -> np.ndarray:

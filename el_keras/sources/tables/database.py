@@ -11,7 +11,7 @@ import pandas as pd
 
 from el_keras.sources.tables import clocks
 from el_keras.sources.tables.matching import implied_tables, matched
-from el_keras.sources.tables.schema import NAMES, STEPS, TEXTS, Names, Schema, spelled
+from el_keras.sources.tables.schema import DAYS, NAMES, STEPS, TEXTS, Names, Schema, spelled
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +127,11 @@ class Database:
                 latest = np.max(found, axis=0)
                 times[table] = np.where(np.isinf(latest), np.nan, latest)
         return times
+
+    @property
+    def unit(self) -> str:
+        """In which a user counts the time."""
+        return STEPS if any(time and time.encoding == STEPS for time in self.schema.times.values()) else DAYS
 
     @cached_property
     def horizon(self) -> float:

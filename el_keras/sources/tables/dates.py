@@ -131,3 +131,14 @@ def written(dates: Iterable[Any]) -> np.ndarray:
 
 def _shown(time: float, horizon: Horizon) -> str:
     return str(written([time if horizon.unit == STEPS else pd.Timestamp(int(time), unit="s")])[0])
+
+
+def overlapping(about: pd.DataFrame, times: np.ndarray, horizon: float) -> np.ndarray:
+    """A number for each question, shared by those `about` the same rows within one stretch of the horizon.
+
+    The stretches begin at another time for each subject, so that their first questions have all dates.
+    """
+    subjects = pd.util.hash_pandas_object(about, index=False).to_numpy()
+    stretches = np.floor(times / horizon + subjects / 2.0**64)
+    codes = pd.MultiIndex.from_arrays([subjects, stretches]).factorize()[0]
+    return np.where(about.isna().all(axis=1), len(codes) + np.arange(len(codes)), codes)

@@ -42,10 +42,8 @@ def read_like(
     for table, types in schema.types.items():
         frame = frames.get(table, earlier.frames[table][:0])
         # A question may read a column that tells the future, and so is not otherwise used.
-        is_asked = question is not None and table in (question.of, question.of.rpartition(".")[0])
-        absent += [
-            f"{table}.{name}" for name in (types if is_asked else schema.needed(table)) if name not in frame
-        ]
+        needed = types if table == schema.asked_table else schema.needed(table)
+        absent += [f"{table}.{name}" for name in needed if name not in frame]
         read[table] = frame.reindex(columns=list(dict.fromkeys([*types, *(frame if said else ())])))
     if absent and not allow_missing:
         raise ValueError(

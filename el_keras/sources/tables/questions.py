@@ -7,8 +7,8 @@ guess depends on which dates are asked. `with_questions` then fills it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,10 @@ from el_keras.sources.tables import clocks, dates
 from el_keras.sources.tables.database import Database, Link
 from el_keras.sources.tables.schema import CATEGORIES, DATES, NUMBERS, STEPS, Horizon, Question, Schema, Time
 
+if TYPE_CHECKING:
+    from el_keras.sources.tables.expressions import Expression
+
+_EARLIER = (1, 3, 10)  # so many earlier answers are averaged for the model to see
 DATE, ANSWER = "date", "answer"
 _TAKEN = ("id", DATE, ANSWER, "label", "score", "reachable", "labelled", "set")  # here or in predictions
 
@@ -79,6 +83,36 @@ def asked_again(earlier: Database, schema: Schema | None, today: Any = None) -> 
     return now._replace(dates=np.union1d(now.dates, lacking).tolist())
 
 
+@dataclass(frozen=True)
+class _Events:
+    """Some rows of the table that is asked about, in the order of time, each with its item."""
+
+    rows: np.ndarray
+    owners: np.ndarray
+    times: np.ndarray
+
+    @classmethod
+    def before(cls, now: float, owners: np.ndarray, times: np.ndarray) -> _Events:
+        rows = np.flatnonzero((owners >= 0) & (times < now))
+        rows = rows[np.argsort(times[rows], kind="stable")]
+        return cls(rows, owners[rows], times[rows])
+
+    def firsts(self, size: int) -> np.ndarray:
+        """The time of the first row of each of so many items."""
+        found = np.full(size, np.inf)
+        np.minimum.at(found, self.owners, self.times)
+        return found
+
+    def answers(self, expression: Expression, items: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Any:
+        """For each item over its own window. A complex number holds both ends of one."""
+        windows, distinct = pd.factorize(starts + 1j * ends)
+        bounds = np.searchsorted(self.times, np.column_stack([distinct.real, distinct.imag]))
+        found = expression.over(self.rows, self.owners, bounds)
+        return found.reindex(
+            pd.MultiIndex.from_arrays([windows, items]), fill_value=expression.when_empty
+        ).to_numpy()
+
+
 def with_questions(database: Database, question: Question) -> Database:
     """From a database whose table of questions is empty. Rows from the date of the open ones on are gone."""
     from el_keras.sources.tables.expressions import Expression  # DuckDB takes a while to load
@@ -93,45 +127,66 @@ def with_questions(database: Database, question: Question) -> Database:
         raise ValueError(f"Expected for among (--among) a truth value, such as '{question.among} > 0'.")
     question, past, now = dates.schedule(question, horizon, times, schema.times[table], table)
 
-    rows = np.flatnonzero((owners >= 0) & (times < now))
-    rows = rows[np.argsort(times[rows], kind="stable")]
-    owners, times, when = owners[rows], times[rows], np.r_[past, now]
-    subjects = database.frames[about.target][list(about.onto)]
+    events, subjects = _Events.before(now, owners, times), database.frames[about.target][list(about.onto)]
     since = database.times.get(about.target, np.full(len(subjects), -np.inf))
     since = np.where(subjects.isna().any(axis=1), np.inf, since)
-
-    def answers(expression: Expression, starts: np.ndarray, ends: np.ndarray, wanted: pd.MultiIndex) -> Any:
-        found = expression.over(rows, owners, np.searchsorted(times, np.column_stack([starts, ends])))
-        return found.reindex(wanted, fill_value=expression.when_empty).to_numpy()
-
     if among is None:
-        first = np.full(len(subjects), np.inf)
-        np.minimum.at(first, owners, times)
-        since = np.maximum(since, first)
-    wanted = pd.MultiIndex.from_arrays(np.nonzero(since < when[:, None]))
-    if among is not None:
-        wanted = wanted[answers(among, dates.shifted(when, horizon, -1), when, wanted) == 1]
-    found = pd.Series(
-        answers(asked, past, clocks.ends(past, horizon), wanted) if len(past) else np.nan, wanted
-    )
-    window, subject = (wanted.get_level_values(level).to_numpy() for level in (0, 1))
-    found[window == len(past)] = np.nan
-    kept = found.notna().to_numpy() | (window == len(past))
-    if not kept.any():
+        since = np.maximum(since, events.firsts(len(subjects)))
+    places, items = np.nonzero(since < np.r_[past, now][:, None])
+    when = np.r_[past, now][places]
+    if among is not None and len(items):
+        chosen = events.answers(among, items, dates.shifted(when, horizon, -1), when) == 1
+        items, when = items[chosen], when[chosen]
+    if len(items):
+        # An open question's window is empty here, since no row from now on is among the events.
+        answers = pd.Series(events.answers(asked, items, when, clocks.ends(when, horizon))).mask(when == now)
+        kept = answers.notna().to_numpy() | (when == now)
+    if not len(items) or not kept.any():
         raise ValueError(f"No row of {about.target!r} is asked about on any date; ease among (--among).")
+    items, when, answers = items[kept], when[kept], answers[kept].reset_index(drop=True)
 
-    questions = subjects.iloc[subject[kept]].set_axis(list(about.columns), axis=1).reset_index(drop=True)
-    questions[DATE] = when[window[kept]] if horizon.unit == STEPS else dates.as_dates(when[window[kept]])
-    questions[ANSWER] = found[kept].to_numpy()
+    questions = subjects.iloc[items].set_axis(list(about.columns), axis=1).reset_index(drop=True)
+    questions[DATE] = when if horizon.unit == STEPS else dates.as_dates(when)
+    earlier = {}
+    if _tells_no_future(asked, database):
+        time = schema.times[table]
+        known = times if time is None or horizon.unit == STEPS else clocks.period_ends(times, time.encoding)
+        earlier = _earlier_answers(asked, _Events.before(now, owners, known), items, when, horizon)
     if asked.is_truth:
-        questions[ANSWER] = pd.Categorical.from_codes(questions[ANSWER].fillna(-1).astype(int), [False, True])
-    elif not asked.is_number:
-        questions[ANSWER] = questions[ANSWER].astype(object).astype("category")
+        answers = pd.Series(pd.Categorical.from_codes(answers.fillna(-1).astype(int), [False, True]))
+    questions = questions.assign(
+        **earlier, **{ANSWER: answers if asked.is_number else answers.astype("category")}
+    )
     # In the order of the keys, whatever that of the rows.
     questions = questions.sort_values([DATE, *about.columns], ignore_index=True)
-    kinds = schema.types[schema.items] | {ANSWER: NUMBERS if asked.is_number else CATEGORIES}
+    kinds = schema.types[schema.items] | dict.fromkeys(earlier, NUMBERS)
+    kinds[ANSWER] = NUMBERS if asked.is_number else CATEGORIES
     schema = replace(schema, types=schema.types | {schema.items: kinds}, outcomes=[ANSWER], question=question)
     return Database.of(schema, _before(database, now) | {schema.items: questions})
+
+
+def _tells_no_future(expression: Expression, database: Database) -> bool:
+    """Whether its earlier answers are numbers that were known at the time, as a delivery's date is not."""
+    table, frame = expression.table, database.frames[expression.table]
+    late = {name for name in database.attributes(table) if frame[name].dtype.kind == "M"}
+    late.update(database.schema.unused.get(table, ()))
+    return (expression.is_truth or expression.is_number) and late.isdisjoint(expression.columns)
+
+
+def _earlier_answers(
+    expression: Expression, events: _Events, items: np.ndarray, when: np.ndarray, horizon: Horizon
+) -> dict[str, np.ndarray]:
+    """The same question over the horizons before each date, from the item's first row on."""
+    ends = np.array([dates.shifted(when, horizon, -back) for back in range(max(_EARLIER) + 1)])
+    found = events.answers(expression, np.tile(items, max(_EARLIER)), ends[1:].ravel(), ends[:-1].ravel())
+    size = int(max(items.max(), events.owners.max(initial=0))) + 1
+    windows = pd.DataFrame(found.reshape(-1, len(items))).where(ends[:-1] > events.firsts(size)[items])
+    return {
+        f"{expression.text} in the {horizon} before"
+        if count == 1
+        else f"mean of {expression.text} over the last {count} horizons": windows[:count].mean().to_numpy()
+        for count in _EARLIER
+    }
 
 
 def _owners(database: Database, of: str, subject: str) -> tuple[str, np.ndarray]:

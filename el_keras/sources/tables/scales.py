@@ -17,6 +17,8 @@ from el_keras.sources.tables.matching import matched
 
 T = TypeVar("T")
 
+_MOST_TIES = 0.2
+
 
 class Counts(NamedTuple):
     matrix: sparse.csr_array
@@ -48,6 +50,18 @@ class Scales:
         """As `Features` scales a column. A gap is zero. None if the reference's values do not vary."""
         curve = self.of(name, lambda: scaling_curve(values[reference]))
         return None if curve is None else np.nan_to_num(np.interp(values, *curve)).astype(np.float32)
+
+    def detrended(self, name: str, values: np.ndarray, ages: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Less their straight line in the `ages`, unless many are equal: those would then tell the date."""
+
+        def slope() -> float:
+            known = reference[~np.isnan(values[reference])]
+            ties = np.unique(values[known], return_counts=True)[1].max(initial=0)
+            if ties >= _MOST_TIES * len(known) or not np.ptp(ages[known]):
+                return 0.0
+            return float(np.polyfit(ages[known] - ages[known].mean(), values[known], 1)[0])
+
+        return values - (self.within("slopes").of(name, slope) or 0.0) * ages
 
     def directions(self, name: str, counts: Counts, reference: np.ndarray) -> Points | None:
         """TF-IDF at unit length, over the columns that a reference item has. None if no two share one."""

@@ -11,7 +11,7 @@ Place = tuple[str, Names]  # a table and some of its columns
 
 NUMBERS, DATES, CATEGORIES = "numbers", "dates", "categories"
 TEXTS, NAMES = "texts", "names"  # categories that count only by their words, and those that also do
-MONTHS, SECONDS, STEPS = "months", "seconds", "steps"
+MONTHS, DAYS, SECONDS, STEPS = "months", "days", "seconds", "steps"
 
 
 class Time(NamedTuple):
@@ -66,6 +66,12 @@ class Schema:
     @property
     def references(self) -> dict[Place, Place]:
         return {place: target for place, target in self.links.items() if target}
+
+    @property
+    def asked_table(self) -> str | None:
+        """The table whose rows answer the question. Its `of` may also name a link from that table."""
+        of = self.question.of if self.question else ""
+        return next((table for table in (of, of.rpartition(".")[0]) if table in self.types), None)
 
     def is_outcome(self, table: str, column: str) -> bool:
         return table == self.items and column in self.outcomes

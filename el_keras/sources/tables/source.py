@@ -16,10 +16,10 @@ import pandas as pd
 from el_keras.data.items import Items
 from el_keras.sources.features import Features
 from el_keras.sources.parts import Parts
-from el_keras.sources.source import Size, Source, Times
+from el_keras.sources.source import Size, Source, Times, Traits
 from el_keras.sources.tables.arguments import said_schema
 from el_keras.sources.tables.database import Database
-from el_keras.sources.tables.dates import period_of
+from el_keras.sources.tables.dates import overlapping, period_of
 from el_keras.sources.tables.frames import as_frame
 from el_keras.sources.tables.ids import ids_of, index_keys, subject_columns
 from el_keras.sources.tables.newer import as_given, read_like, with_earlier_rows
@@ -376,8 +376,17 @@ class Tables(Source):
 
     def _times(self) -> Times | None:
         database = self.database
-        dated = all(time.encoding != STEPS for time in self.schema.times.values() if time)
+        dated = database.unit != STEPS
         return Times(database.times[database.items], database.horizon, dated) if database.timed else None
+
+    def _traits(self) -> Traits | None:
+        """Questions about one thing whose windows overlap tell of the same events, and count as copies."""
+        database = self.database
+        columns = [name for link in database.links_from(database.items) for name in link.columns]
+        if not (columns and database.timed and database.horizon):
+            return None
+        about, times = database.frames[database.items][columns], database.times[database.items]
+        return Traits(overlapping(about, times, database.horizon), np.zeros(len(self)))
 
     def _size(self) -> Size:
         return Size(cells=sum(frame.size for frame in self.database.frames.values()))

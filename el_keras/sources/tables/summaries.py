@@ -17,14 +17,17 @@ from sklearn.feature_extraction.text import CountVectorizer
 from el_keras.linalg import ratio
 from el_keras.priors.columns import as_numbers
 from el_keras.sources.tables.bags import Bags
+from el_keras.sources.tables.clocks import DAY
 from el_keras.sources.tables.database import Database
+from el_keras.sources.tables.dates import as_dates
 from el_keras.sources.tables.paths import Path, link_name
 from el_keras.sources.tables.scales import Counts, Scales
-from el_keras.sources.tables.schema import TEXTS
+from el_keras.sources.tables.schema import DAYS, TEXTS
 from el_keras.words.tokens import tokenize
 
 _MOST_SCALING_ROWS = 50_000
 _COMMON_SHARE, _MOST_COMMON = 0.01, 12  # the categories whose shares are also taken as numbers
+_BUNCHED = 0.8  # days with a row, for each row, below which those days are counted too
 _DIGITS = 6  # a spread of zero must not leave its rounding errors to be ranked
 
 
@@ -37,15 +40,23 @@ class Measure(NamedTuple):
     curve: np.ndarray | None = None  # that scaled them
 
     def unscaled(self, values: np.ndarray) -> np.ndarray:
-        return values if self.curve is None else np.interp(values, *self.curve[::-1])
+        found = values if self.curve is None else np.interp(values, *self.curve[::-1])
+        is_date = self.curve is not None and self.amounts is None
+        return (
+            np.where(np.isnan(found), np.datetime64("NaT"), as_dates(np.nan_to_num(found)))
+            if is_date
+            else found
+        )
 
 
 class Aggregate(NamedTuple):
-    """A value for each question, and the same in the data's own units. Times are in seconds or steps."""
+    """A value for each question, and the same in the data's own units."""
 
     name: str
     values: np.ndarray
     raw: np.ndarray
+    grows: bool = False  # whether it grows with the length of the history, whatever the item does
+    is_activity: bool = False  # whether it says how often or how lately there were rows
 
 
 class Rows:
@@ -133,31 +144,18 @@ def _common(codes: np.ndarray, seen: np.ndarray) -> list[int]:
 
 
 def aggregates(
-    bags: Bags, measures: Iterator[Measure], size: int, name: str, path: Path, scales: Scales
+    bags: Bags, measures: Iterator[Measure], size: int, name: str, path: Path, scales: Scales, unit: str
 ) -> Iterator[Aggregate]:
-    """`size` is the length of the path's last table."""
+    """`size` is the length of the path's last table, and `unit` that of the raw times."""
     lives = {name: np.inf}
-    counts_rows = not path.steps[-1].up  # a step up reaches as many rows as the path had before it
-    if counts_rows:
-        yield Aggregate(f"number of {name}", np.log1p(bags.counts), bags.counts)
     if bags.times is not None:
-        since_last, since_first = (bags.asked - bags.time_of(last) for last in (True, False))
-        ages = scales.of("ages", lambda: _ages(since_last[bags.past], since_first[bags.past]))
-        assert ages is not None
-        short, long, longest = ages
+        short, long, _ = typical_ages(bags, scales)
         lives |= {f"recent {name}": long, f"very recent {name}": short, f"the last {name}": 0.0}
         lives = lives if path.length < 2 else {name: np.inf, f"very recent {name}": short}
-        if counts_rows:  # an empty bag is as the one that has waited longest, and as the youngest
-            waited = np.nan_to_num(since_last, nan=longest)
-            yield Aggregate(f"time since the last {name}", np.log(waited + short), since_last)
-            yield Aggregate(
-                f"time since the first {name}", np.log(np.nan_to_num(since_first) + short), since_first
-            )
     sums = {which: bags.summing(size, life) for which, life in lives.items()}
-    for which, life in lives.items():
-        if counts_rows and 0 < life < np.inf:
-            weights = sums[which](np.ones((size, 1)))[:, 0] * np.nan_to_num(np.exp2(-since_last / life))
-            yield Aggregate(f"number of {which}", np.log1p(weights), weights)
+    if not path.steps[-1].up:  # a step up reaches as many rows as the path had before it
+        for each in _activity(bags, size, name, lives, scales, unit):
+            yield each._replace(is_activity=True)
     for measure in measures:
         values = np.column_stack([~np.isnan(measure.values), np.nan_to_num(measure.values)])
         for which, summing in sums.items():
@@ -175,18 +173,44 @@ def aggregates(
                     yield Aggregate(f"{how} {measure.name} of {name}", found, measure.unscaled(found))
                 yield Aggregate(f"spread of {measure.name} of {name}", spread, width)
                 tamed = np.arcsinh(amount).astype(np.float32).astype(float)
-                yield Aggregate(f"total {measure.name} of {name}", tamed, amount)
+                yield Aggregate(f"total {measure.name} of {name}", tamed, amount, grows=True)
 
 
-def _ages(since_last: np.ndarray, since_first: np.ndarray) -> list[float]:
+def _activity(
+    bags: Bags, size: int, name: str, lives: dict[str, float], scales: Scales, unit: str
+) -> Iterator[Aggregate]:
+    yield Aggregate(f"number of {name}", np.log1p(bags.counts), bags.counts, grows=True)
+    if bags.times is None:
+        return
+    (short, _, longest), length = typical_ages(bags, scales), DAY if unit == DAYS else 1.0
+    since_last, since_first = (bags.asked - bags.time_of(last) for last in (True, False))
+    # An empty bag is as the one that has waited longest, and as the youngest.
+    waited, age = np.nan_to_num(since_last, nan=longest), np.nan_to_num(since_first)
+    yield Aggregate(f"{unit} since the last {name}", np.log(waited + short), since_last / length)
+    yield Aggregate(f"{unit} since the first {name}", np.log(age + short), since_first / length, grows=True)
+
+    def count(what: str, life: float, counted: np.ndarray | None = None) -> Aggregate:
+        found = bags.summing(size, life, counted)(np.ones((size, 1)))[:, 0] * np.exp2(-waited / life)
+        return Aggregate(f"number of {what}", np.log1p(found), found, grows=life > short)
+
+    yield from (count(which, life) for which, life in lives.items() if 0 < life < np.inf)
+    # Many rows of one day, such as the lines of a receipt, are one occasion.
+    firsts = bags.first_of_their(length)
+    if scales.of("bunched", lambda: bool(firsts[bags.is_seen].mean() < _BUNCHED)):
+        yield from (count(f"{unit} with {which}", life, firsts) for which, life in lives.items() if life)
+
+
+def typical_ages(bags: Bags, scales: Scales) -> list[float]:
     """Two half-lives, and the longest wait since a last row.
 
     The half-lives lie evenly between the usual ages of a bag's last row and of its first, in logarithms.
     """
-    young, old = (float(np.nanmedian(each)) or 1.0 for each in (since_last, since_first))
-    young = max(young, old / 1000)
-    return [
-        young ** (2 / 3) * old ** (1 / 3),
-        young ** (1 / 3) * old ** (2 / 3),
-        float(np.nanmax(since_last)),
-    ]
+
+    def learn() -> list[float]:
+        since_last, since_first = ((bags.asked - bags.time_of(last))[bags.past] for last in (True, False))
+        young, old = (float(np.nanmedian(each)) or 1.0 for each in (since_last, since_first))
+        young = max(young, old / 1000)
+        lives = young ** (2 / 3) * old ** (1 / 3), young ** (1 / 3) * old ** (2 / 3)
+        return [*lives, float(np.nanmax(since_last))]
+
+    return scales.of("ages", learn) or []

@@ -45,7 +45,7 @@ class NewerTables:
             rows, wanted = Rows(self.tables.database), self.tables.item_set.rows(self.ids)
             found = list(summaries_of(rows, np.arange(len(wanted)), scales, wanted))
             self._summaries[scales] = {each.name: each for each in found}
-            warn_of_drift(found, self.tables.database.times[self.tables.database.items][wanted], scales)
+            warn_of_drift(found)
         return self._summaries[scales]
 
 
