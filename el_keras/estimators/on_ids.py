@@ -204,7 +204,7 @@ class TunedOnIds(Tuned, EmbeddingModel):
         return suggest(self._advising, n, among)
 
     def explain(self, id: Any, label: Any = None) -> Explanation:
-        """An item's score, split by source and by labelled item.
+        """An item's score, split by column or source, by part of U and by labelled item.
 
         Parameters
         ----------
@@ -217,8 +217,8 @@ class TunedOnIds(Tuned, EmbeddingModel):
         Returns
         -------
         Explanation
-            Its DataFrames `sources` and `items` each have a column `contribution`, which with its `baseline`
-            sums to its `score`. Print it for a summary.
+            Its DataFrames `reasons`, `sources` and `items` each have a column `contribution`, which with its
+            `baseline` sums to its `score`. Print it for a summary.
         """
         return explain(self._advising, self._model.items.rows([id])[0], label)
 

@@ -134,7 +134,7 @@ class Contributions:
                     if isinstance(root, OfTexts) and key.source and not key.graph:
                         reason = Reason(root.column, root.features, key.source)
                     elif isinstance(root, Summarised):  # unless it has numbers, those are one path's vectors
-                        reason = Reason(f"{key.kernel} of {key.source}", None, key.source)
+                        reason = Reason(root.title, None, key.source)
                     of_views[root, around] = reason
                     columns, inputs = _columns(prior.view, key.origin)
                     if columns:

@@ -81,6 +81,7 @@ class Explanation:
             if table is None:
                 continue
             lines.append(f"\nBy {title}:")
+            table = table[table["contribution"] != 0]
             first = table.loc[table["contribution"].abs().nlargest(rows).index]
             for row in first.to_dict("records"):
                 amount = row.pop("contribution")

@@ -1,5 +1,6 @@
 """Reasons, against planted causes and exact Shapley values; and the backtest, against its own rates."""
 
+from dataclasses import replace
 from itertools import product
 from math import comb
 from pathlib import Path
@@ -123,6 +124,15 @@ def test_a_warped_value_and_a_wide_table_go_by_columns():
     assert found.reasons["contribution"][0] == pytest.approx(found.score - found.baseline, rel=0.3)
 
 
+def test_a_network_counts_by_shares_and_gives_no_reasons(communities):
+    graph, group = communities()
+    model = el.EmbeddingClassifierCV(graph).fit(graph.ids[:30], group[:30])._model
+    layered = replace(model, predictor=replace(model.predictor, layers=2 * model.predictor.layers))
+    assert counted(layered).reasons.to_dict() == {"links": pytest.approx(1)}
+    with pytest.raises(ValueError, match="without hidden_layers"):
+        main_reasons(layered, np.arange(3), 1)
+
+
 def test_links_and_texts_go_by_their_own_names(communities):
     graph, group = communities()
     random = np.random.default_rng(0)
@@ -203,6 +213,27 @@ def test_an_aggregate_is_named_with_its_value():
     assert set(first["usual"][named]) == {counts.median()}
     assert counted(model._model).sources["orders"] > 0.8
     assert not any(str(name).startswith("(") for name in model.explain(unusual[0]).reasons["reason"])
+
+
+def test_the_first_reason_of_a_question_names_the_planted_column():
+    frames, random = spenders(customers=600), np.random.default_rng(1)
+    orders = frames["orders"]
+    orders["status"] = random.choice(["sent", "late"], len(orders), p=[0.97, 0.03])
+    asked = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(600) // 100, "D")
+    frames["questions"] = pd.DataFrame({"customer_id": range(600), "date": asked})
+    own = orders.groupby("customer_id").max().reindex(range(600))
+    present = {
+        "days since the last": (asked - own["date"]).dt.days > 80,
+        "amount": own["amount"] > 55,
+        "status": own.index.isin(orders["customer_id"][orders["status"] == "late"]),
+    }
+    effects = np.column_stack(list(present.values()))
+    tables = el.Tables(frames, items="questions", horizon=0)
+    model = el.EmbeddingRegressorCV(tables).fit(tables.ids[:400], effects[:400].sum(axis=1))
+    first = main_reasons(*model._locate(tables.ids[400:]), 1).sort_index()["reason"]
+    alone = np.flatnonzero(effects[400:].sum(axis=1) == 1)
+    right = [list(present)[effects[400 + row].argmax()] in first[row] for row in alone]
+    assert len(right) > 50 and np.mean(right) >= 0.9
 
 
 def test_predict_gives_todays_questions_reasons_from_newer_tables(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ from el_keras.sources.tables.scales import Counts, Scales
 from el_keras.sources.tables.schema import DAYS
 from el_keras.sources.tables.summaries import Aggregate, Measure, Rows, aggregates, typical_ages
 
+_MOST_NAMED = 4  # columns, in the title of their categories or words
 _DEEPER = 0.3  # what is expected of a path, for each step beyond the first
 _ASKED = 4.0  # the same of the path to the rows that a question is about, and of its earlier answers
 _MARGIN = 0.25  # beyond the middle 95% of the fit's scaled numbers; about half a standard deviation
@@ -36,6 +37,7 @@ class Summary:
 
     name: str
     expected: float
+    titles: Scales  # of its vectors, in the data's words
     numbers: dict[str, np.ndarray] = field(default_factory=dict)
     vectors: dict[str, Points] = field(default_factory=dict)
     raw: dict[str, np.ndarray] = field(default_factory=dict)  # the numbers in their own units, after a fit
@@ -69,7 +71,8 @@ def summaries_of(
         while name in taken:
             name = f"{plain} {sum(each.startswith(plain) for each in taken) + 1}"
         taken.add(name)
-        summary, own = Summary(name, _DEEPER ** max(path.length - 1, 0)), scales.within(name)
+        own = scales.within(name)
+        summary = Summary(name, _DEEPER ** max(path.length - 1, 0), own.within("titles"))
         if database.schema.question and (not path.steps or (path.end, path.length) == asked):
             summary.expected = _ASKED
         if not path.steps:
@@ -169,7 +172,8 @@ def _add_bags(
         for how, (matrix, names) in vectors:
             found = latest @ matrix
             _add_vectors(summary, how + late, Counts(found, names), reference, scales)
-            name = f"variety of {how.removeprefix('same ')}{late} of {summary.name}"
+            title = summary.titles.kept.get(how + late, how + late)
+            name = f"variety of {title.removeprefix('same ')} of {summary.name}"
             variety = np.diff(found.indptr)
             _add_number(summary, Aggregate(name, np.log1p(variety), variety), reference, scales)
 
@@ -212,6 +216,9 @@ def _add_number(summary: Summary, number: Aggregate, reference: np.ndarray, scal
 
 
 def _add_vectors(summary: Summary, how: str, counts: Counts, reference: np.ndarray, scales: Scales) -> None:
+    if summary.titles.learning and "column" in counts.names and "value" in counts.names:
+        columns = counts.names["column"].unique()
+        summary.titles.kept[how] = f"{how} in {', '.join(columns)}" if len(columns) <= _MOST_NAMED else how
     points = scales.within("vectors").directions(how, counts, reference)
     if points is not None:
         summary.vectors[how] = points

@@ -68,6 +68,12 @@ class Summarised(Given):
         super().__init__(items, dense, thin, distance)
         self.table, self.scales, self.names = table, scales, names
 
+    @property
+    def title(self) -> str:
+        """Of a path's vectors, with the columns that they are made of."""
+        path, how = self.names[0]
+        return f"{self.scales.within(path).within('titles').kept.get(how, how)} of {path}"
+
     def new_points(self, new: NewItems) -> Points:
         points = super().new_points(new)
         ids = [item.id if isinstance(item, Changed) else item for item in new.ids]
