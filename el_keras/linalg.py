@@ -48,6 +48,13 @@ def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: An
     return result
 
 
+def means_without(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row of centred values, the weighted mean of the rows outside its group."""
+    sums = selector(groups, groups.max() + 1) @ (weights[:, None] * values)
+    others = weights.sum() - np.bincount(groups, weights)
+    return -(sums / np.maximum(others, 1e-300)[:, None])[groups]
+
+
 def members_of_groups(groups: np.ndarray) -> list[np.ndarray]:
     """The positions of each number that occurs more than once."""
     _, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)

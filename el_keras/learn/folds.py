@@ -15,6 +15,7 @@ from el_keras import _checks
 from el_keras.data.labels import REGRESSION, Labels
 from el_keras.learn.class_balance import stratified
 from el_keras.learn.plan import Plan
+from el_keras.linalg import means_without
 from el_keras.model.validation import By
 from el_keras.model.warp import NO_WARP, Warp
 
@@ -188,10 +189,9 @@ class Folds:
         if not leave_one_out:
             means = [self.centre(labels.take(fold.train)) for fold in self.splits]
             return np.repeat(means, [len(fold.held) for fold in self.splits], axis=0)
-        sums = np.zeros((self.units.max() + 1, labels.targets.shape[1]))
-        np.add.at(sums, self.units, labels.weights[:, None] * (labels.targets - labels.mean))
-        others = labels.weights.sum() - np.bincount(self.units, labels.weights)
-        return labels.mean - (sums / np.maximum(others, 1e-300)[:, None])[self.units[self.held]]
+        return (
+            labels.mean + means_without(labels.targets - labels.mean, labels.weights, self.units)[self.held]
+        )
 
 
 def is_splitter(cv: Any) -> bool:

@@ -6,14 +6,13 @@ The shares are learned by lowering a loss of these. Both kinds give `values`, (s
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from el_keras.linalg import invert
+from el_keras.linalg import invert, means_without, members_of_groups
 from el_keras.losses.mixture import RIDGE
 
 
@@ -61,10 +60,9 @@ class Covariance:
         return (self.weights[:, None, None] * terms).astype(np.float32)
 
     @cached_property
-    def moves(self) -> tuple[np.ndarray, np.ndarray]:
-        """p_m B_m alpha for each term, and G^-1 times that, which is how far the dual falls with log p_m."""
-        products = self.products(self.dual)
-        return products, np.moveaxis(np.tensordot(self.inverse, products, (1, 1)), 1, 0)
+    def moves(self) -> np.ndarray:
+        """G^-1 p_m B_m alpha for each term, which is how far the dual falls with log p_m."""
+        return np.moveaxis(np.tensordot(self.inverse, self.products(self.dual), (1, 1)), 1, 0)
 
     def traces(self, matrix: np.ndarray) -> np.ndarray:
         """tr(matrix @ p_m B_m), for each term."""
@@ -76,13 +74,14 @@ class Covariance:
 class LeftOut:
     """Each unit is scored by all the others: r_g = H_gg^-1 alpha_g, with H = G^-1.
 
-    `groups` lists the members of the units that have several.
+    `drift` is how far leaving each sample's unit out moves the mean target.
     """
 
-    def __init__(self, covariance: Covariance, groups: Sequence[np.ndarray]) -> None:
-        self._covariance, inverse = covariance, covariance.inverse
+    def __init__(self, covariance: Covariance, units: np.ndarray) -> None:
+        self._covariance, inverse, groups = covariance, covariance.inverse, members_of_groups(units)
         self._groups = [(members, np.linalg.inv(inverse[np.ix_(members, members)])) for members in groups]
         self.values = self._by_unit(covariance.dual)
+        self.drift = means_without(covariance.targets, 1 / covariance.own_noise, units)
         self.scored = np.ones(len(inverse), bool)
 
     def _by_unit(self, columns: np.ndarray) -> np.ndarray:
@@ -98,11 +97,11 @@ class LeftOut:
 
         That is close enough to shape a step, whose direction comes from the exact gradient.
         """
-        slopes, weights = self._by_unit(self._covariance.moves[1]), self._covariance.weights
+        slopes, weights = self._by_unit(self._covariance.moves), self._covariance.weights
         return slopes - (weights / weights.sum()).astype(np.float32)[:, None, None] * slopes.sum(axis=0)
 
-    def gradient(self, by_score: np.ndarray, of_inverse: float) -> np.ndarray:
-        """In log p, of a loss with these slopes in the scores, plus `of_inverse` times that of log det G.
+    def gradient(self, by_score: np.ndarray) -> np.ndarray:
+        """In log p, of a loss with these slopes in the scores.
 
         As dH = -H dG H, the loss's slope in G is H u alpha' - H M H, where u_g = H_gg^-1 by_score_g and M has
         the blocks u_g r_g' on its diagonal.
@@ -112,15 +111,14 @@ class LeftOut:
         product = np.sum(weighted * self.values, axis=1, keepdims=True) * inverse
         for members, _ in self._groups:
             product[members] = weighted[members] @ (self.values[members].T @ inverse[members])
-        product[np.diag_indices(len(product))] -= of_inverse
-        return np.tensordot(covariance.moves[1], weighted) - covariance.traces(inverse @ product)
+        return np.tensordot(covariance.moves, weighted) - covariance.traces(inverse @ product)
 
 
 class Forward:
     """Each period but the first is scored by those before it. The samples are in the order of time."""
 
     def __init__(self, covariance: Covariance, starts: np.ndarray) -> None:
-        self._covariance, targets = covariance, covariance.targets
+        targets = covariance.targets
         size, outputs = targets.shape
         # With G = LL', the residuals of period b are L_bb (L^-1 Y)_b, and a corner of L solves for a past.
         factor = linalg.cholesky(covariance.matrix.astype(np.float64), lower=True)
@@ -137,7 +135,7 @@ class Forward:
             self.values[period] = residual @ targets
             self.jacobian[:, period] = residual @ products[:, :, number]
         self.scored = np.arange(size) >= starts[0]
+        self.drift = np.zeros_like(targets)
 
-    def gradient(self, by_score: np.ndarray, of_inverse: float) -> np.ndarray:
-        of_determinant = self._covariance.traces(self._covariance.inverse)
-        return np.tensordot(self.jacobian, by_score) + of_inverse * of_determinant
+    def gradient(self, by_score: np.ndarray) -> np.ndarray:
+        return np.tensordot(self.jacobian, by_score)

@@ -1,7 +1,7 @@
 """Multiple kernel learning: how much each part of U counts, and how noisy the labels are.
 
-The logarithms of the weights lower the sum of three costs: the deviance of held-out labels, a share of the
-negative log marginal likelihood, and a prior around the expected shares.
+The logarithms of the weights lower the deviance of held-out labels, under a normal prior around the
+expected shares.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from scipy.special import expit, softmax
 from el_keras.data.labels import MULTICLASS, REGRESSION, Labels
 from el_keras.learn.plan import Plan
 from el_keras.learn.residuals import Covariance, Forward, LeftOut
-from el_keras.linalg import members_of_groups
 
 _LONGEST_STEP = 2.0  # in any logarithm
 _INNER_PERIODS = 6
@@ -31,13 +30,12 @@ class Objective:
     labels: Labels
     units: np.ndarray
     forward: bool
-    likelihood_weight: float
 
     def held_out(self, covariance: Covariance) -> Forward | LeftOut:
         if not np.ptp(self.units):  # a single group can only be left out item by item
-            return LeftOut(covariance, [])
+            return LeftOut(covariance, np.arange(len(self.units)))
         if not self.forward:
-            return LeftOut(covariance, members_of_groups(self.units))
+            return LeftOut(covariance, self.units)
         starts = np.flatnonzero(np.diff(self.units)) + 1
         return Forward(covariance, starts[len(starts) // 4 :: 1 + len(starts) // (_INNER_PERIODS + 2)])
 
@@ -54,7 +52,9 @@ class Objective:
             by_score, by_slope = -curvature * held.values, 0.0
             jacobian = np.concatenate([held.jacobian, np.zeros_like(held.values)[None]])
         else:
-            logits = slope * (labels.targets - spread * held.values)
+            # The drift is always away from a label's own class, and a steep slope magnifies it. Left in the
+            # scores, it would make a few labels choose too little noise, and the wrong parts.
+            logits = slope * (labels.targets - spread * (held.values + held.drift))
             chances = softmax(logits, axis=1) if labels.kind == MULTICLASS else expit(logits)
             errors = counts * (chances - (labels.targets > 0))
             by_score, by_slope = slope * spread * errors, np.sum(errors * logits)
@@ -63,14 +63,7 @@ class Objective:
                 jacobian -= np.einsum("mic,ic->mi", jacobian, chances.astype(np.float32))[:, :, None]
             curvature = counts * (chances if labels.kind == MULTICLASS else chances * (1 - chances))
         lines = (jacobian * np.sqrt(curvature, dtype=np.float32)).reshape(len(jacobian), -1)
-        hessian = (lines @ lines.T).astype(np.float64)
-
-        # The likelihood's cost for one output is (y'alpha + log det G) / 2.
-        (products, moves), half = covariance.moves, self.likelihood_weight / 2
-        gradient = held.gradient(by_score.astype(np.float32), half)
-        gradient -= half * np.tensordot(products, covariance.dual) / standard.shape[1]
-        hessian[:-1, :-1] += half * np.tensordot(products, moves, ((1, 2), (1, 2))) / standard.shape[1]
-        return np.r_[gradient, by_slope], hessian
+        return np.r_[held.gradient(by_score.astype(np.float32)), by_slope], lines @ lines.T
 
 
 def standardised(labels: Labels) -> tuple[np.ndarray, float]:
@@ -93,21 +86,18 @@ def learn_shares(
     `start` is such a result, to go on from.
     """
     defaults = plan.defaults
-    # A priori half of the variance is noise. The logarithms are centre + moves @ z, with Student's t for z.
+    # A priori half of the variance is noise. The logarithms are centre + moves @ z, for standard normal z.
     centre = np.r_[np.log(expected / expected.sum() / 2), np.log(1 / 2), 1.0]
     together = np.pad(np.eye(families.max() + 1)[families], ((0, 2), (0, 0)))
     own = np.diag(np.r_[np.full(len(expected), defaults.part_spread), 1.0, 1.0])
     moves = np.hstack([own, defaults.family_spread * together])
-    variances = np.ones(moves.shape[1])
+    precision = np.linalg.inv(moves @ moves.T)
     # A weight that starts too low has no slope to climb by, so the start is more even than the prior.
     logarithms = np.r_[np.log(np.sqrt(expected) / np.sqrt(expected).sum() / 2), centre[-2:]]
     if start is not None:
         logarithms[:-1] = np.log(start)
     for _ in range(plan.share_steps):
         gradient, hessian = objective.slopes(logarithms)
-        precision = np.linalg.inv((moves * variances) @ moves.T)
         step = np.linalg.solve(hessian + precision, gradient + precision @ (logarithms - centre))
         logarithms = logarithms - step / max(1, np.abs(step).max() / _LONGEST_STEP)
-        # Student's t is a normal distribution whose variance grows with what it has already seen.
-        variances = 1 + (variances * (moves.T @ precision @ (logarithms - centre))) ** 2 / defaults.tail
     return softmax(logarithms[:-1])

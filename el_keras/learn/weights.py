@@ -49,7 +49,7 @@ def learn_weights(
         }
         blocks = blocks.replaced(parts.weighted(columns))
         values = blocks.among(np.searchsorted(positions, chosen), room)
-        objective = Objective(values, known, units, forward, plan.defaults.likelihood_weight)
+        objective = Objective(values, known, units, forward)
         start = None if earlier is None else np.array([*earlier.shares.values(), earlier.noise])
         expected = blocks.expected(plan.defaults.reach_penalty)
         fractions = learn_shares(objective, expected, families, plan, start)

@@ -27,6 +27,8 @@ def held_out_cost(blocks, samples, units, forward, logarithms):
     for unit in np.unique(units[scored]):
         own, rest = units == unit, units < unit if forward else units != unit
         residuals[own] = y[own] - matrix[own][:, rest] @ np.linalg.solve(matrix[rest][:, rest], y[rest])
+        if not forward and samples.kind != "regression":
+            residuals[own] += np.average(y[rest], axis=0, weights=counts[rest])
     logits, truth = slope * (samples.targets - spread * residuals), samples.targets > 0
     if samples.kind == "regression":
         deviance = counts @ scored * np.log(counts @ np.sum(residuals**2, axis=1)) / 2
@@ -34,8 +36,7 @@ def held_out_cost(blocks, samples, units, forward, logarithms):
         deviance = -(counts * scored) @ log_softmax(logits, axis=1)[truth]
     else:
         deviance = (counts * scored) @ np.sum(np.logaddexp(0, logits) - truth * logits, axis=1)
-    likelihood = np.vdot(y, np.linalg.solve(matrix, y)) / y.shape[1] + np.linalg.slogdet(matrix)[1]
-    return deviance + 0.3 * likelihood / 2
+    return deviance
 
 
 @pytest.mark.parametrize("by", ["item", "group", "time"])
@@ -47,7 +48,7 @@ def test_the_gradient_of_the_shares_cost(kind, by):
     factors, point = random.normal(size=(3, 30, 6)), random.normal(size=5) / 3
     blocks = factors @ factors.transpose(0, 2, 1) / 6
     units = {"item": rows, "group": random.integers(12, size=30), "time": rows // 8}[by]
-    gradient, hessian = Objective(blocks.astype(np.float32), samples, units, by == "time", 0.3).slopes(point)
+    gradient, hessian = Objective(blocks.astype(np.float32), samples, units, by == "time").slopes(point)
     expected = approx_fprime(
         point, lambda each: held_out_cost(blocks, samples, units, by == "time", each), 1e-6
     )
