@@ -15,10 +15,20 @@ _PREVALENCE_STEPS = 30
 _DOUBT = 6.0  # times the variance of chance; a small shift mostly repeats the model's own mistakes
 
 
+def class_targets(labels: Labels) -> np.ndarray:
+    """A row for each class."""
+    return np.array([[-1.0], [1.0]]) if labels.kind == BINARY else 2 * np.eye(labels.targets.shape[1]) - 1
+
+
+def class_counts(labels: Labels) -> np.ndarray:
+    """Each class's labels, at a mean weight of one."""
+    weights = np.bincount(labels.codes, labels.weights, len(np.asarray(labels.classes)))
+    return len(labels.rows) * weights / (weights.sum() or 1.0)
+
+
 def class_frequencies(labels: Labels, defaults: Defaults) -> np.ndarray:
-    classes = len(np.asarray(labels.classes))
-    counts = np.bincount(labels.codes, labels.weights / labels.weights.mean(), classes)
-    return (counts + defaults.pseudo_count) / np.sum(counts + defaults.pseudo_count)
+    counts = class_counts(labels) + defaults.pseudo_count
+    return counts / counts.sum()
 
 
 def balancing_shift(labels: Labels, others: np.ndarray, defaults: Defaults) -> np.ndarray:
@@ -28,7 +38,8 @@ def balancing_shift(labels: Labels, others: np.ndarray, defaults: Defaults) -> n
     """
     if not labels.has_one_class_each:
         return np.zeros(labels.targets.shape[1])
-    typical = np.exp(np.log(np.unique(labels.codes, return_counts=True)[1]).mean())
+    counts = np.unique(labels.codes, return_counts=True)[1]
+    typical = np.exp(np.log(counts).mean()) if len(counts) else 0.0
     weight = 1 / (1 + (typical / defaults.handful) ** 4)
     odds = as_logits(np.log(class_frequencies(labels, defaults)), labels.kind)
     if len(others) < _FEWEST_OTHERS:
@@ -68,7 +79,8 @@ def prevalence_shift(
     `held` and of unlabelled items. The shares are the fixed point of the EM algorithm, held near the labels'
     shares as far as chance explains how the two sets of probabilities differ.
     """
-    weight, classes = defaults.prevalence_weight * stratified(labels), of_held.shape[1]
+    # The test against chance is a second guard, so even odds of a design are enough.
+    weight, classes = defaults.prevalence_weight * min(2 * stratified(labels), 1), of_held.shape[1]
     if weight < 0.01 or len(of_others) < _FEWEST_OTHERS:
         return np.zeros(labels.targets.shape[1])
     means = ratio(selector(held.codes, classes) @ of_held, np.bincount(held.codes, None, classes)[:, None])

@@ -10,12 +10,10 @@ from el_keras.priors.base import LARGEST_BLOCK
 
 @dataclass(frozen=True)
 class Defaults:
-    # The shares. Their logarithms have a heavy-tailed prior, so a few labels move them little.
+    # The shares. Their logarithms have a normal prior, so a few labels move them little.
     part_spread: float = 1.2  # of a part's log share, on its own
     family_spread: float = 1.5  # of the parts of one family together, so that a useless source can drop out
-    tail: float = 3.0  # the degrees of freedom of that prior
     reach_penalty: float = 1.5  # a part that correlates all items starts low: as noise it would do most harm
-    likelihood_weight: float = 0.3  # of the marginal likelihood, which steadies the held-out loss
     share_steps: int = 5  # of Newton's method; more only fit the noise of a few labels
     least_share: float = 0.004  # a part costs as much at any share; this grows with the labels to 0.016
     meaning: float = 30.0  # an encoder has learned from far more than the labels, so its parts start high
@@ -26,7 +24,7 @@ class Defaults:
     column_steps: int = 10  # twice as many, of L-BFGS, gained nothing
 
     # The classes' names in the prior mean.
-    names_weight: float = 0.55  # the labels' own slope is about twice that, but would let no label overrule
+    names_weight: float = 0.4  # well under the labels' own slope, which would let no label overrule
     names_doubt: float = 0.5  # the prior's spread of that slope
 
     # Holding out.
@@ -45,8 +43,8 @@ class Defaults:
 
     # Additions. `expected` is the gain that each is believed to bring, in standard errors.
     self_training_rounds: int = 2
-    self_training_noise: float = 5.0  # of a predicted label, in prior variances
-    self_training_expected: float = 1.0
+    self_training_noise: float = 3.0  # of a predicted label, in prior variances
+    self_training_expected: float = 14.0  # over the root of the number of labels
     self_training_pool: int = 1200  # unlabelled items; with many classes, 60 for each up to 5,000
     head_labels: int = 200  # the fewest for a head; 50 for each output if that is more
     column_head_labels: int = 50  # the fewest for a head that sees a table's columns

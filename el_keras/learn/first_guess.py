@@ -6,19 +6,18 @@ import numpy as np
 from scipy import sparse
 
 from el_keras.data.labels import BINARY, Labels
-from el_keras.learn.additions.self_training import SELF_TRAINING, class_targets, confident
+from el_keras.learn.additions.self_training import SELF_TRAINING, self_trained
 from el_keras.learn.blocks import Blocks
 from el_keras.learn.candidates import mixture
 from el_keras.learn.prior_mean import prior_mean
 from el_keras.learn.weights import pruned
-from el_keras.linalg import selector, submatrix
+from el_keras.linalg import selector
 from el_keras.model.calibration import Calibration
 from el_keras.model.model import Model
 from el_keras.model.predictor import Predictor, Process
 from el_keras.model.validation import HeldOut, Tried, Validation
 from el_keras.model.weights import KernelWeights
 from el_keras.priors.base import symmetric_block
-from el_keras.solvers.gaussian import GaussianFit
 from el_keras.sources.batch import Batch
 from el_keras.sources.parts import Parts
 
@@ -30,7 +29,7 @@ def first_guess(parts: Parts, labels: Labels) -> Model:
     """Self-training from the prior mean, with every part at the share that it is expected to have."""
     plan, defaults, everyone = parts.plan, parts.plan.defaults, np.arange(len(parts.items))
     others = np.random.default_rng(plan.seed).permutation(np.setdiff1d(everyone, labels.rows))
-    classes, size = class_targets(labels), len(labels.rows)
+    classes, size = np.asarray(labels.classes), len(labels.rows)
     mean = prior_mean(parts.meanings, labels, defaults)
     if mean is None or len(others) < 2 * len(classes):
         raise ValueError(
@@ -47,15 +46,9 @@ def first_guess(parts: Parts, labels: Labels) -> Model:
     candidate = mixture(blocks, weights, None, None, plan)
     loss = candidate.loss
     block, offsets = symmetric_block(loss.prior, rows, np.float64), mean.at(rows)
-    scores = offsets
-    for _ in range(defaults.self_training_rounds):
-        by_class = (scores[size:] - scores[size:].mean(axis=0)) @ classes.T
-        added, codes = confident(by_class, np.arange(len(classes)))
-        crowding = np.bincount(codes)[codes] * len(classes) / len(codes)
-        noise = np.r_[np.full(size, _STRENGTH / 2), (defaults.self_training_noise + _STRENGTH / 2) * crowding]
-        used, targets = np.r_[np.arange(size), size + added], np.vstack([labels.targets, classes[codes]])
-        fit = GaussianFit.of(submatrix(block, used, used), noise, targets - offsets[used])
-        scores = fit.scores(block[used]) + offsets
+    noise, first = np.full(size, _STRENGTH / 2), offsets[size:] - offsets[size:].mean(axis=0)
+    fit, used = self_trained(block, offsets, labels, np.arange(size), noise, first, 1.0, defaults)
+    scores = fit.scores(block[used]) + offsets
     # Nothing says that any class is commoner than another.
     intercept, dual = fit.intercept - scores[size:].mean(axis=0), selector(rows[used], plan.items) @ fit.dual
     values = loss.prior.product(dual) + mean.at(everyone)

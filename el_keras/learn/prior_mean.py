@@ -16,7 +16,6 @@ from el_keras.priors.points import View
 from el_keras.solvers.gaussian import GaussianFit
 
 _WORD = regex.compile(r"\p{L}{3}|[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_LEAST_SLOPE = 0.1  # below it the mean is left out
 
 
 def described_classes(sources: Sequence[Any]) -> list[Any]:
@@ -97,4 +96,5 @@ def mean_factor(
     noise = (fractions[-1] + 1e-3) * known.weights.mean() / known.weights
     solved, firmness = GaussianFit.of(block, noise, values).dual / variance, defaults.names_doubt**-2
     slope = (np.vdot(solved, known.targets) + firmness) / (np.vdot(solved, values) + firmness)
-    return float(np.clip((slope - _LEAST_SLOPE) / (1 - _LEAST_SLOPE), 0, 1))
+    # Names that hold for only some classes give a middling slope, and harm the others as much as they help.
+    return round(float(np.clip(slope, 0, 1)) ** 2, 2)

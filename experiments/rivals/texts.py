@@ -16,7 +16,7 @@ from el_keras.data.labels import BINARY, Labels
 from el_keras.evaluation.comparison import Outcome, Resources, tune
 from el_keras.evaluation.graph_methods import all_classes, logistic_scores
 from el_keras.evaluation.protocol import Known
-from el_keras.learn.additions.self_training import class_targets
+from el_keras.learn.class_balance import class_targets
 
 from .fasttext import fasttext_scores
 

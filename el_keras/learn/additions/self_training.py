@@ -9,10 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from el_keras._memory import chunks
-from el_keras.data.labels import BINARY, Labels
+from el_keras.data.labels import Labels
 from el_keras.learn.additions.addition import Addition
 from el_keras.learn.candidates import Candidate
-from el_keras.learn.class_balance import balancing_shift, class_frequencies
+from el_keras.learn.class_balance import (
+    balancing_shift,
+    class_counts,
+    class_frequencies,
+    class_targets,
+    stratified,
+)
 from el_keras.learn.defaults import Defaults
 from el_keras.learn.trials import Trial, Trials
 from el_keras.linalg import selector, submatrix
@@ -42,7 +48,7 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
     splits = zip(blocks, candidate.in_folds(folds), base.strengths, folds.splits, strict=False)
     for block, own, strength, (train, held) in splits:
         noise, offsets = folds.noise(strength), mean_at(own.mean, rows)
-        fit, positions, shift = _self_trained(block, offsets, labels, noise, train, plan.defaults)
+        fit, positions, shift = _continued(block, offsets, labels, noise, train, plan.defaults)
         cross, shift = submatrix(block, held, positions).T, shift + offsets[held] - labels.take(train).mean
         if trials.leave_one_out:  # the fold's other labels join in, but have chosen no predicted label
             fit = fit.with_labels(
@@ -52,7 +58,7 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
         else:
             found.append(fit.scores(cross) + shift)
     noise, mean = folds.noise(base.strength), candidate.mean
-    fit, positions, shift = _self_trained(
+    fit, positions, shift = _continued(
         final_block, mean_at(mean, rows), labels, noise, np.arange(size), plan.defaults
     )
     dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept + shift
@@ -66,8 +72,10 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
         return replace(base, values=values, layers=[base.layers[0], intercept], dual=sparse.csr_array(dual))
 
     # Held-out labels cannot show what it does for the described classes that have no label yet.
-    unlabelled_classes = np.mean(_lacking(labels)) if mean is not None else 0.0
-    expected = plan.defaults.self_training_expected + _FOR_UNLABELLED_CLASSES * unlabelled_classes
+    unlabelled_classes = np.mean(class_counts(labels) == 0) if mean is not None else 0.0
+    # The fewer the labels, the more there is to gain, and the less a test on them can show.
+    expected = plan.defaults.self_training_expected / np.sqrt(size)
+    expected += _FOR_UNLABELLED_CLASSES * unlabelled_classes
     return Addition(SELF_TRAINING, np.vstack(found), (scope,), expected, fitted)
 
 
@@ -96,7 +104,7 @@ def _blocks(candidates: Sequence[Candidate], rows: np.ndarray) -> list[np.ndarra
     return results
 
 
-def _self_trained(
+def _continued(
     block: np.ndarray,
     offsets: np.ndarray,
     labels: Labels,
@@ -104,48 +112,59 @@ def _self_trained(
     train: np.ndarray,
     defaults: Defaults,
 ) -> tuple[GaussianFit, np.ndarray, np.ndarray]:
-    """The fit on the labels at `train` and on predicted ones, their positions in the block, and a shift.
+    """Self-training from a fit on the labels at `train`, and a shift of its scores.
 
-    `offsets` is the prior mean at the block's rows. The fit is of what that leaves over.
     Predicted labels can drag all scores towards one class. The shift takes the mean score of the unlabelled
-    items back to where the labels alone put it.
+    items back to where the labels alone put it, as far as the labels speak for the classes' frequencies.
     """
     known, pool = labels.take(train), np.setdiff1d(np.arange(len(block)), train)
-    classes, frequencies = class_targets(known), class_frequencies(known, defaults)
-    seen = np.arange(len(classes)) if offsets.any() else np.unique(known.codes)
-    own_noise = defaults.self_training_noise * variance_of(block[::8, ::8]) + noise.min()
-    fit = plain = GaussianFit.of(submatrix(block, train, train), noise[train], known.targets - offsets[train])
-    positions = train
-    for turn in range(defaults.self_training_rounds):
-        dual = (selector(positions, len(block)) @ fit.dual).astype(np.float32)
-        scores = (block @ dual)[pool] + fit.intercept + offsets[pool]
-        if not turn and offsets.any():
-            # A few labels speak louder than any description, and their classes would take the others' items.
-            lacking, from_mean = np.mean(_lacking(known)), offsets[pool] - offsets[pool].mean(axis=0)
-            scores = (1 - lacking) * scores + lacking * from_mean * scores.std() / (from_mean.std() or 1.0)
-        added, codes = confident((scores + balancing_shift(known, scores, defaults)) @ classes.T, seen)
-        if not len(added := pool[added]):
-            break
-        # Each class weighs as much as among the labels, so that a large one cannot swallow the others.
-        crowding = np.bincount(codes)[codes] / (len(codes) * frequencies[codes])
-        cross, own = submatrix(block, train, added), submatrix(block, added, added)
-        fit = plain.with_labels(cross, own, own_noise * crowding + 1e-3, classes[codes] - offsets[added])
-        positions = np.concatenate([train, added])
+    plain = GaussianFit.of(submatrix(block, train, train), noise[train], known.targets - offsets[train])
+    scores = plain.scores(submatrix(block, train, pool)) + offsets[pool]
+    if offsets.any():
+        # A few labels speak louder than any description, and their classes would take the others' items.
+        lacking, from_mean = np.mean(class_counts(known) == 0), offsets[pool] - offsets[pool].mean(axis=0)
+        scores = (1 - lacking) * scores + lacking * from_mean * scores.std() / (from_mean.std() or 1.0)
+    # Without any hold on the frequencies, a weak signal lets one class swallow the others.
+    hold = 1 - stratified(known) / 2
+    fit, positions = self_trained(block, offsets, known, train, noise[train], scores, hold, defaults)
     typical = block[len(labels.rows) :].mean(axis=0)[:, None]
-    return fit, positions, (plain.scores(typical[train]) - fit.scores(typical[positions]))[0]
+    return fit, positions, hold * (plain.scores(typical[train]) - fit.scores(typical[positions]))[0]
 
 
-def _lacking(labels: Labels) -> np.ndarray:
-    """True for each class without a label."""
-    return np.bincount(labels.codes, minlength=len(np.asarray(labels.classes))) == 0
+def self_trained(
+    block: np.ndarray,
+    offsets: np.ndarray,
+    known: Labels,
+    train: np.ndarray,
+    noise: np.ndarray,
+    scores: np.ndarray,
+    hold: float,
+    defaults: Defaults,
+) -> tuple[GaussianFit, np.ndarray]:
+    """The fit on the labels `known`, at `train`, and on predicted ones; and their positions in the block.
+
+    `offsets` is the prior mean at the block's rows, and the fit is of what that leaves over. The first round
+    goes by the `scores` of the other rows. At a `hold` of 1, the predicted labels of each class weigh as much
+    as its share of the known ones; at 0, as much as their own number.
+    """
+    pool, frequencies = np.setdiff1d(np.arange(len(block)), train), class_frequencies(known, defaults)
+    classes = class_targets(known)
+    seen = np.arange(len(classes)) if offsets.any() else np.unique(known.codes)
+    own_noise = defaults.self_training_noise * variance_of(block[::8, ::8]) + (
+        noise.min() if len(noise) else 0.0
+    )
+    for _ in range(defaults.self_training_rounds):
+        added, codes = _confident((scores + balancing_shift(known, scores, defaults)) @ classes.T, seen)
+        crowding = np.bincount(codes)[codes] / (len(codes) * frequencies[codes])
+        positions, targets = np.r_[train, pool[added]], np.vstack([known.targets, classes[codes]])
+        noises = np.r_[noise, own_noise * crowding**hold + 1e-3]
+        fit = GaussianFit.of(submatrix(block, positions, positions), noises, targets - offsets[positions])
+        dual = (selector(positions, len(block)) @ fit.dual).astype(block.dtype)
+        scores = (block @ dual)[pool] + fit.intercept + offsets[pool]
+    return fit, positions
 
 
-def class_targets(labels: Labels) -> np.ndarray:
-    """A row for each class."""
-    return np.array([[-1.0], [1.0]]) if labels.kind == BINARY else 2 * np.eye(labels.targets.shape[1]) - 1
-
-
-def confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _confident(by_class: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the items predicted to be in each class, the half of widest margin, and their classes."""
     ordered, codes = np.sort(by_class, axis=1), by_class.argmax(axis=1)
     order = np.argsort(ordered[:, -2] - ordered[:, -1], kind="stable")
