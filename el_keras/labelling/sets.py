@@ -29,15 +29,19 @@ def prediction_sets(model: Model, rows: np.ndarray, coverage: float) -> Any:
 def _label_sets(model: Model, scores: np.ndarray, coverage: float) -> list[list[Any]]:
     """For each row of scores, the prediction and the labels that cannot be ruled out, likeliest first."""
     (held, held_scores), predicted = model.judged, model.codes(scores)
-    known = _surprises(model, held_scores)
+    known, unlabelled = _surprises(model, held_scores), model.held_out.unlabelled
     if held.kind == MULTILABEL:  # a set covers an item if it holds all of the item's labels
         limit = conformal_quantile(np.where(held.targets > 0, known, -np.inf).max(axis=1), coverage)
     elif model.held_out.by_class:
         limit = np.array(
             [conformal_quantile(column[held.codes == code], coverage) for code, column in enumerate(known.T)]
         )
+    elif unlabelled is None or len(unlabelled) < _FEWEST_UNLABELLED:
+        known = _surprises(model, model.as_labelled(held_scores))
+        limit = conformal_quantile(known[np.arange(len(known)), held.codes], coverage)
     else:
-        limit = _for_unlabelled(model, conformal_quantile(known[np.arange(len(known)), held.codes], coverage))
+        limit = conformal_quantile(known[np.arange(len(known)), held.codes], coverage)
+        limit = limit if np.isinf(limit) else _for_unlabelled(model, unlabelled, limit)
     surprises, names = _surprises(model, scores), model.labels.names
     inside = (surprises <= limit) | (
         predicted > 0 if held.kind == MULTILABEL else predicted[:, None] == np.arange(len(names))
@@ -46,14 +50,13 @@ def _label_sets(model: Model, scores: np.ndarray, coverage: float) -> list[list[
     return [[names[code] for code in codes[kept[codes]]] for codes, kept in zip(order, inside, strict=True)]
 
 
-def _for_unlabelled(model: Model, limit: np.ndarray) -> np.ndarray:
+def _for_unlabelled(model: Model, unlabelled: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """The limit at which the model expects to cover as many unlabelled items as this one covers labelled.
 
-    The two differ where the labels were suggested, or are so many a class.
+    It is for labels that are harder than the other items, as suggested ones are. It rests on the smallest
+    probabilities, which among many classes are too rough to improve on a random sample's own limit.
     """
-    unlabelled, held = model.held_out.unlabelled, model.judged[1]
-    if unlabelled is None or len(unlabelled) < _FEWEST_UNLABELLED or np.isinf(limit):
-        return limit
+    held = model.judged[1]
     covered = model.calibrated(model.as_labelled(held))[_surprises(model, held) <= limit]
     surprises = _surprises(model, unlabelled).ravel()
     order = np.argsort(surprises, kind="stable")

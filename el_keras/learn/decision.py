@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from el_keras.data.labels import REGRESSION
+from el_keras.data.labels import REGRESSION, Labels
 from el_keras.learn.additions.addition import Addition, best_weight
 from el_keras.learn.class_balance import balancing_shift, prevalence_shift
 from el_keras.learn.folds import Folds
@@ -20,7 +20,7 @@ from el_keras.learn.metric import Answers, Metric
 from el_keras.learn.plan import Plan
 from el_keras.learn.trials import Trial
 from el_keras.linalg import total
-from el_keras.model.calibration import Calibration, sharpness
+from el_keras.model.calibration import Calibration, error_floor, sharpness
 
 
 @dataclass(frozen=True)
@@ -143,60 +143,55 @@ class Decider:
         return Decision(level + shift, adapted.shifted(shift), prevalence)
 
 
-@dataclass(frozen=True)
-class CrossFitted:
-    """The answers for `folds.held`, each under choices that were made without its label."""
+def cross_fit(decider: Decider, final: Blend, decision: Decision) -> tuple[np.ndarray, np.ndarray]:
+    """The scores and the logits of `folds.held`, each under choices that were made without its label.
 
-    answers: Answers
-    logits: np.ndarray  # for a labelled item, without the prevalence; for values, the predictions
-    # From 1 to 0, how far their count of hits speaks for the unlabelled items. Suggested labels lie near the
-    # boundary, where it is close to chance however good the model is.
-    typicality: float = 1.0
-
-
-def cross_fit(decider: Decider, final: Blend, decision: Decision) -> CrossFitted:
+    The logits are for a labelled item, so they lack the prevalence. For values both are the predictions.
+    """
     judge, metric = decider.judge, decider.metric
     # The judged samples come fold after fold, so whole units in that order make pieces much like the folds.
     _, first, codes = np.unique(judge.units, return_index=True, return_inverse=True)
     count = min(decider.plan.defaults.folds, len(first))
     piece_of = (np.argsort(np.argsort(first)) * count // len(first))[codes]
     # A sample that judges nothing keeps the model's own choices.
-    scores, probabilities, logits = _outputs(final.scores, decision, metric)
+    scores, logits = _outputs(final.scores, decision, metric)
     for piece in range(count if count > 1 else 0):
         among, places = np.flatnonzero(piece_of != piece), judge.places[piece_of == piece]
         own = decider.choose(among).scores
-        found = _outputs(own[places], decider.decide(own, among), metric)
-        for whole, part in zip((scores, probabilities, logits), found, strict=True):
-            whole[places] = part
-    return CrossFitted(Answers(scores, None if decision.calibration is None else probabilities), logits)
+        scores[places], logits[places] = _outputs(own[places], decider.decide(own, among), metric)
+    return scores, logits
 
 
-def tempered(decision: Decision, crossed: CrossFitted, decider: Decider) -> tuple[Decision, CrossFitted]:
-    """Both with probabilities that are as sure as the held-out answers were right. No answer changes."""
-    if decision.calibration is None or decider.folds.structure.horizon:  # it would draw the rate to a half
-        return decision, crossed
-    logits, typical = crossed.logits[decider.judge.places], 1.0
-    if decider.folds.stand_for_unlabelled and len(decider.unlabelled) > 1:
-        others = decision.calibration.logits(decider.unlabelled + decision.shift) - decision.prevalence
-        typical = typicality(logits, others)
-    factor = sharpness(decider.judge.held, logits) ** typical
-    decision = Decision(decision.shift, decision.calibration.sharpened(factor), factor * decision.prevalence)
-    return decision, CrossFitted(crossed.answers, factor * crossed.logits, typical)
+def _outputs(scores: np.ndarray, decision: Decision, metric: Metric) -> tuple[np.ndarray, np.ndarray]:
+    shifted, calibration = scores + decision.shift, decision.calibration
+    if calibration is None:
+        return shifted, shifted.copy()
+    # A metric without a threshold compares items across pieces, whose own levels would only blur that.
+    ranked = calibration.slope * (scores if metric.threshold_free else shifted)
+    return ranked, calibration.logits(shifted) - decision.prevalence
 
 
-def typicality(held: np.ndarray, others: np.ndarray) -> float:
-    """1, and towards 0 as the held-out logits are less decided than the others beyond chance."""
+def tempered(decision: Decision, held: Labels, logits: np.ndarray, typical: float) -> tuple[Decision, float]:
+    """With probabilities as sure as the held-out `logits` were right, and the factor on the logits.
+
+    No answer changes. Suggested labels lie near the boundary, where hits are close to chance however good the
+    model is. So as the labels are less `typical`, their misses count only where the model was sure.
+    """
+    if decision.calibration is None or not held.has_one_class_each:
+        return decision, 1.0
+    factor, old = sharpness(held, logits) ** typical, decision.calibration
+    floor = (1 - typical) * error_floor(held, factor * logits)
+    calibration = Calibration(old.kind, factor * old.slope, factor * old.bias, floor)
+    return Decision(decision.shift, calibration, factor * decision.prevalence), factor
+
+
+def typicality(decision: Decision, held: np.ndarray, others: np.ndarray) -> float:
+    """1, and towards 0 as the held-out scores are less decided than the others beyond chance."""
+    if decision.calibration is None or len(others) < 2:
+        return 1.0
+    held, others = (decision.calibration.logits(each) - decision.prevalence for each in (held, others))
     ours, theirs = (
         np.ptp(each, axis=1) if each.shape[1] > 1 else np.abs(each[:, 0]) for each in (held, others)
     )
     error = np.sqrt(ours.var() / len(ours) + theirs.var() / len(theirs))
     return float(1 / (1 + max((theirs.mean() - ours.mean()) / (error or np.inf) - 1.5, 0) ** 2))
-
-
-def _outputs(scores: np.ndarray, decision: Decision, metric: Metric) -> list[np.ndarray]:
-    shifted, calibration = scores + decision.shift, decision.calibration
-    if calibration is None:
-        return [shifted, shifted.copy(), shifted.copy()]
-    # A metric without a threshold compares items across pieces, whose own levels would only blur that.
-    ranked = calibration.slope * (scores if metric.threshold_free else shifted)
-    return [ranked, calibration.probabilities(shifted), calibration.logits(shifted) - decision.prevalence]

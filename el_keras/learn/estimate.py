@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from el_keras.data.labels import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Labels
+from el_keras.learn.class_balance import stratified
 from el_keras.learn.gain import gain, support
 from el_keras.learn.judge import Judge
 from el_keras.learn.metric import Answers, Metric
@@ -22,55 +24,53 @@ _MOVE_ERROR = 0.25  # the standard error of the move to the unlabelled items, as
 _LEAST_TEST = 100  # the range is for at least so many items
 
 
-@dataclass(frozen=True)
-class Beliefs:
-    """Answers for some items, and what the model believes of their labels: the classes' probabilities, or
-    the sizes of the errors."""
-
-    answers: Answers
-    beliefs: np.ndarray
-    typicality: float = 1.0  # of held-out items: how far their hits count beside the beliefs
-
-
-def estimate(judge: Judge, metric: Metric, held: Beliefs, unlabelled: Beliefs | None, plan: Plan) -> Estimate:
+def estimate(
+    judge: Judge, metric: Metric, held: Answers, unlabelled: Answers | None, typical: float, plan: Plan
+) -> Estimate:
     """The metric on the judged samples, moved by as much as the model expects it to differ on `unlabelled`.
 
     Suggested labels are harder than the other items, and labels that are so many a class have other shares.
-    Calibrated probabilities hold for both, so labels drawn from them show the difference.
+    Calibrated probabilities hold for both, so labels drawn from them show the difference. From 1 to 0,
+    `typical` says how far the judged samples' own hits count beside what the model believes of them.
     """
     truth = judge.held
-    worlds = [] if unlabelled is None else [_drawn(truth, each) for each in (held, unlabelled)]
-    weight = 0.0 if unlabelled is None else len(unlabelled.beliefs) / (len(unlabelled.beliefs) + _FEW_ITEMS)
-
-    def moved(of_held: Answers, of_unlabelled: Answers) -> float:
-        pairs = zip(worlds, (of_held, of_unlabelled), strict=False)
-        found = [
-            metric.or_nan(drawn, answers.take(drawn.rows % len(answers.scores))) for drawn, answers in pairs
-        ]
-        return weight * float(np.nan_to_num(found[1] - found[0], posinf=0, neginf=0)) if found else 0.0
-
-    def constant(answer: Answers) -> float:
-        return metric(truth, answer.take(np.zeros(len(truth.rows), int))) + moved(answer, answer)
-
-    move = moved(held.answers, (unlabelled or held).answers)
-    measured, (worst, best) = metric(truth, held.answers), metric.extremes(truth)
-    if worlds and held.typicality < 1 and not np.ptp(truth.weights):
-        believed = metric.or_nan(worlds[0], held.answers.take(worlds[0].rows))
-        move += weight * (1 - held.typicality) * float(np.nan_to_num(believed - measured))
+    measured, (worst, best) = metric(truth, held), metric.extremes(truth)
     if not worst < best or not worst <= measured <= best:  # a metric of the user's own may have no such ends
         worst, best = -np.inf, np.inf
-    score = float(np.clip(measured + move, worst, best))
-    constants = _constants(metric, truth, worlds[-1].mean if worlds else truth.mean)
+    others = held if unlabelled is None else unlabelled
+    weight = 0.0 if unlabelled is None else len(others.scores) / (len(others.scores) + _FEW_ITEMS)
+    worlds = [_drawn(truth, each) for each in (held, others)]
+    typical = 1.0 if np.ptp(truth.weights) else typical  # the drawn labels have no weights
+
+    def expected(answers: Sequence[Answers], hits: float, weight: float) -> float:
+        """Of the answers for the judged and for the unlabelled items."""
+        found = metric(truth, answers[0].take(np.arange(len(truth.rows)) % len(answers[0].scores)))
+        if not weight:
+            return found
+        of_held, of_others = (
+            metric.or_nan(drawn, each.take(drawn.rows % len(each.scores)))
+            for drawn, each in zip(worlds, answers, strict=True)
+        )
+        move = of_others - hits * of_held - (1 - hits) * found
+        return found + weight * move if np.isfinite(move) else found
+
+    score = float(np.clip(expected([held, others], typical, weight), worst, best))
+    # A random sample shows the classes' shares better than any model's beliefs do.
+    if truth.has_one_class_each and stratified(truth) < 0.5 < typical:
+        weight = 0.0
+    constants = _constants(metric, truth, (1 - weight) * truth.mean + weight * worlds[1].mean)
+    constant = max(expected([each, each], typical, weight) for each in constants)
     return Estimate(
         score,
-        _interval(judge, metric, held.answers, score, score - measured, (worst, best), plan),
-        float(np.clip(max(map(constant, constants)), min(worst, measured), best)),
+        _interval(judge, metric, held, score, score - measured, (worst, best), plan),
+        float(np.clip(constant, min(worst, measured), best)),
     )
 
 
-def _drawn(like: Labels, items: Beliefs) -> Labels:
+def _drawn(like: Labels, items: Answers) -> Labels:
     """Labels drawn from the model's beliefs, evenly, so that chance adds little. Rows are among the items."""
-    beliefs, scores = items.beliefs, items.answers.scores
+    scores, beliefs = items.scores, items.errors if like.kind == REGRESSION else items.probabilities
+    assert beliefs is not None
     order = np.argsort(scores[:, 0] if like.kind == REGRESSION else beliefs.max(axis=1), kind="stable")
     rows = order[np.arange(_DRAWS) * len(order) // _DRAWS]
     chances = (np.arange(_DRAWS) * (np.sqrt(5) - 1) / 2 % 1)[:, None]
@@ -98,11 +98,11 @@ def _constants(metric: Metric, truth: Labels, mean: np.ndarray) -> list[Answers]
     return [Answers(scores[None], probabilities) for scores in options]
 
 
-def beats_constant(judge: Judge, held: Beliefs, plan: Plan) -> bool:
+def beats_constant(judge: Judge, held: Answers, plan: Plan) -> bool:
     """By the squared error of the values or of the probabilities, which also credits a good ranking."""
     truth = judge.held
-    chances = held.answers.probabilities
-    said = held.answers.scores if chances is None else 2 * chances[:, -plan.outputs :] - 1
+    chances = held.probabilities
+    said = held.scores if chances is None else 2 * chances[:, -plan.outputs :] - 1
     before, after = (
         truth.weights * np.sum(((truth.targets - each) / truth.units[1]) ** 2, axis=1)
         for each in (truth.mean, said)

@@ -25,9 +25,10 @@ class Answers(NamedTuple):
 
     scores: np.ndarray
     probabilities: np.ndarray | None = None
+    errors: np.ndarray | None = None  # of values: how large they are expected to be
 
     def take(self, rows: np.ndarray) -> Answers:
-        return Answers(self.scores[rows], None if self.probabilities is None else self.probabilities[rows])
+        return Answers(self.scores[rows], *(None if each is None else each[rows] for each in self[1:]))
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from el_keras.data.labels import Labels
-from el_keras.learn.decision import Blend, CrossFitted, Decider, Decision, cross_fit, tempered
-from el_keras.learn.estimate import Beliefs, beats_constant, estimate
+from el_keras.learn.decision import Blend, Decider, Decision, cross_fit, tempered, typicality
+from el_keras.learn.estimate import beats_constant, estimate
 from el_keras.learn.folds import Folds
 from el_keras.learn.judge import Judge
 from el_keras.learn.metric import Answers
@@ -17,7 +17,9 @@ from el_keras.learn.plan import Plan
 from el_keras.learn.solvers import Dense
 from el_keras.learn.spread import learn_spread
 from el_keras.learn.trials import Trial, Trials
+from el_keras.model.calibration import probabilities_of
 from el_keras.model.predictor import Predictor
+from el_keras.model.spread import Spread
 from el_keras.model.validation import Estimate, HeldOut, Tried, Validation
 from el_keras.priors.meaning import mean_at
 from el_keras.sources.parts import Parts
@@ -41,20 +43,38 @@ def validated(
     fitted = np.average(predictor.scores(folds.labels.rows), 0, folds.labels.weights) - mean
     decision = decider.decide(blend.scores, np.arange(len(judge.places)), finely=True, fitted=fitted)
     scores = np.where(lost[:, None], mean, scores + decision.shift)
-    decision, crossed = tempered(decision, cross_fit(decider, blend, decision), decider)
-    offset = decision.shift - mean
+    ranked, logits = cross_fit(decider, blend, decision)
+    held_out, offset = HeldOut(folds.held, logits, folds.units, folds.judges), decision.shift - mean
     if not folds.stand_for_unlabelled:
-        others, scores = others[:0], scores[:0]
+        others, scores, lost = others[:0], scores[:0], lost[:0]
+    ranked, logits, kind, typical = ranked[judge.places], logits[judge.places], judge.held.kind, 1.0
     if decision.calibration is None:
-        held_out, held, unlabelled = _of_values(parts, trials, crossed, blend.trial, others, scores, offset)
+        spread, held, unlabelled = _of_values(parts, trials, ranked, blend.trial, others, scores, offset)
+        held_out = replace(held_out, spread=spread)
+        untuned = Answers(ranked - offset)  # the offset serves the metric, and would add to the squared error
     else:
-        held_out, held, unlabelled = _of_classes(decider, crossed, decision, scores)
+        typical = typicality(decision, blend.scores[judge.places] + decision.shift, scores[~lost])
+        untuned = Answers(ranked, probabilities_of(kind, logits))
+        factor = 1.0
+        if not folds.structure.horizon:  # there it would draw the rate to a half
+            decision, factor = tempered(decision, judge.held, logits, typical)
+        assert decision.calibration is not None
+        calibration, prevalence = decision.calibration, decision.prevalence
+        held = Answers(ranked, probabilities_of(kind, factor * logits, calibration.floor))
+        unlabelled = Answers(scores, calibration.probabilities(scores))
+        held_out = replace(
+            held_out,
+            # They are kept as the scores to which the model's own calibration gives the same logits.
+            scores=(factor * held_out.scores + prevalence - calibration.bias) / calibration.slope,
+            unlabelled=scores if typical < 0.5 else None,
+            prevalence=prevalence,
+            by_class=decider.metric.weighs_classes_alike or _weights_follow_classes(folds.labels),
+        )
     found = Estimate()
     if _can_measure(folds, plan):
-        found = estimate(_as_given(judge, folds, plan), decider.metric, held, unlabelled, plan)
-        if decision.calibration is None:  # the offset serves the metric, and would add to the squared error
-            held = replace(held, answers=Answers(held.answers.scores - offset))
-        found = found._replace(beats_constant=beats_constant(judge, held, plan))
+        given = _as_given(judge, folds, plan)
+        found = estimate(given, decider.metric, held, unlabelled if len(scores) else None, typical, plan)
+        found = found._replace(beats_constant=beats_constant(judge, untuned, plan))
     held_out = _with_the_rest(held_out, trials, blend.trial, offset)
     structure, lines = folds.structure, [_line(trial, decider) for trial in tried]
     return decision, Validation(found, held_out, structure.by, structure.column, tried=lines)
@@ -65,28 +85,6 @@ def _as_given(judge: Judge, folds: Folds, plan: Plan) -> Judge:
     if folds.given is None:
         return judge
     return Judge(replace(folds, labels=folds.warp.labels(folds.given)), plan.defaults.bias_variance)
-
-
-def _of_classes(
-    decider: Decider, crossed: CrossFitted, decision: Decision, scores: np.ndarray
-) -> tuple[HeldOut, Beliefs, Beliefs | None]:
-    folds, places, calibration = decider.folds, decider.judge.places, decision.calibration
-    assert calibration is not None
-    # The held-out scores are kept as those to which the model's own calibration gives the same logits.
-    kept = (crossed.logits + decision.prevalence - calibration.bias) / calibration.slope
-    held_out = HeldOut(
-        folds.held,
-        kept,
-        folds.units,
-        folds.judges,
-        unlabelled=scores if len(scores) else None,
-        prevalence=decision.prevalence,
-        by_class=decider.metric.weighs_classes_alike or _weights_follow_classes(folds.labels),
-    )
-    believed = calibration.probabilities(kept[places] - decision.prevalence / calibration.slope)
-    held = Beliefs(crossed.answers.take(places), believed, crossed.typicality)
-    chances = calibration.probabilities(scores)
-    return held_out, held, Beliefs(Answers(scores, chances), chances) if len(scores) else None
 
 
 def _weights_follow_classes(labels: Labels) -> bool:
@@ -100,16 +98,15 @@ def _weights_follow_classes(labels: Labels) -> bool:
 def _of_values(
     parts: Parts,
     trials: Trials,
-    crossed: CrossFitted,
+    predicted: np.ndarray,
     trial: Trial,
     others: np.ndarray,
     scores: np.ndarray,
     offset: np.ndarray,
-) -> tuple[HeldOut, Beliefs, Beliefs | None]:
+) -> tuple[Spread, Answers, Answers]:
     """The scores have the `offset` that the metric asks for. Intervals are centred without it."""
     folds, judge = trials.folds, trials.judge
-    answers = crossed.answers.take(judge.places)
-    errors = judge.held.targets - answers.scores
+    errors = judge.held.targets - predicted
     unbiased = errors + offset
     spread, spreads = learn_spread(
         parts,
@@ -120,15 +117,14 @@ def _of_values(
         trials.plan,
         folds.structure.by == "time",
     )
-    held_out = HeldOut(folds.held, crossed.logits, folds.units, folds.judges, spread=spread)
     largest = np.where(errors.any(axis=0), np.abs(errors).max(axis=0), 1)
     size = largest * np.sqrt(np.mean((errors / largest) ** 2, axis=0))
-    held = Beliefs(answers, np.broadcast_to(size, errors.shape))
+    held = Answers(predicted, errors=np.broadcast_to(size, errors.shape))
     if not len(others):
-        return held_out, held, None
+        return spread, held, Answers(scores)
     theirs = spread.at(others[:: 1 + len(others) // _SPREAD_ITEMS])
     relative = np.sqrt(np.mean(theirs**2) / np.mean(spreads**2))
-    return held_out, held, Beliefs(Answers(scores), np.broadcast_to(relative * size, scores.shape))
+    return spread, held, Answers(scores, errors=np.broadcast_to(relative * size, scores.shape))
 
 
 def _with_the_rest(held_out: HeldOut, trials: Trials, trial: Trial, shift: np.ndarray) -> HeldOut:

@@ -16,24 +16,26 @@ from el_keras.data.labels import BINARY, MULTICLASS, Labels, decide
 _USUAL_SLOPE = 2.5  # log odds for one standard deviation of the scores
 _RATE_STEPS = 20
 _SHARPNESS_RANGE = 0.05, 2.0
+_USUAL_FLOOR = 0.15  # the mean of its exponential prior
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """logits = slope * score + bias, under a sigmoid for each output, or a softmax with one slope."""
+    """logits = slope * score + bias, under a sigmoid for each output, or a softmax with one slope.
+
+    A share `floor` of the labels is taken to be of any class, whatever the score.
+    """
 
     kind: str
     slope: np.ndarray
     bias: np.ndarray
+    floor: float = 0.0
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
         return self.slope * scores + self.bias
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        logits = self.logits(scores)
-        if self.kind == MULTICLASS:
-            return softmax(logits, axis=1)
-        return expit(np.hstack([-logits, logits]) if self.kind == BINARY else logits)
+        return probabilities_of(self.kind, self.logits(scores), self.floor)
 
     def with_rates(self, scores: np.ndarray, rates: np.ndarray) -> Calibration:
         """With the bias at which the mean probabilities of these scores are the `rates` of the outputs."""
@@ -44,12 +46,15 @@ class Calibration:
             found = Calibration(self.kind, self.slope, found.bias + wanted - now)
         return found
 
-    def sharpened(self, factor: float) -> Calibration:
-        return Calibration(self.kind, factor * self.slope, factor * self.bias)
-
     def shifted(self, shift: np.ndarray) -> Calibration:
         """The same probabilities, for scores to which `shift` was added."""
-        return Calibration(self.kind, self.slope, self.bias - self.slope * shift)
+        return Calibration(self.kind, self.slope, self.bias - self.slope * shift, self.floor)
+
+
+def probabilities_of(kind: str, logits: np.ndarray, floor: float = 0.0) -> np.ndarray:
+    logits = np.hstack([-logits, logits]) if kind == BINARY else logits
+    chances = softmax(logits, axis=1) if kind == MULTICLASS else expit(logits)
+    return (1 - floor) * chances + floor / chances.shape[1]
 
 
 def log_losses(kind: str, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -110,16 +115,13 @@ def sharpness(labels: Labels, logits: np.ndarray) -> float:
 
     A calibration fits its own few labels too well. These logits come from calibrations that did not see them.
     """
-    if not labels.has_one_class_each:
-        return 1.0
-    size, plain = len(logits), Calibration(labels.kind, np.ones(1), np.zeros(1))
+    size = len(logits)
     right = np.average(decide(labels.kind, logits) == labels.codes, weights=labels.weights)
     right = (size * right + 0.3) / (size + 0.6)  # no number of hits proves that there are no misses
 
     def excess(factor: float) -> float:
-        return float(
-            np.average(plain.probabilities(factor * logits).max(axis=1), weights=labels.weights) - right
-        )
+        confidence = probabilities_of(labels.kind, factor * logits).max(axis=1)
+        return float(np.average(confidence, weights=labels.weights) - right)
 
     low, high = _SHARPNESS_RANGE
     if excess(low) >= 0:
@@ -127,3 +129,11 @@ def sharpness(labels: Labels, logits: np.ndarray) -> float:
     if excess(high) <= 0:
         return high
     return optimize.brentq(excess, low, high, xtol=1e-3)
+
+
+def error_floor(labels: Labels, logits: np.ndarray) -> float:
+    """The most probable share of labels that are of any class. It is 0 unless sure answers were wrong."""
+    chances, floors = probabilities_of(labels.kind, logits), np.linspace(0, 0.5, 101)[:, None]
+    of_label = (1 - floors) * chances[np.arange(len(chances)), labels.codes] + floors / chances.shape[1]
+    likelihoods = np.log(of_label + 1e-12) @ (labels.weights / labels.weights.mean())
+    return float(floors[np.argmax(likelihoods - floors[:, 0] / _USUAL_FLOOR), 0])

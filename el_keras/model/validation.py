@@ -39,7 +39,7 @@ class HeldOut:
     scores: np.ndarray
     units: np.ndarray  # a number for every label; those of one number were held out together
     judged: np.ndarray  # true where the label made no choice for its own score
-    unlabelled: np.ndarray | None = None  # the scores of some unlabelled items, if the sets are to suit those
+    unlabelled: np.ndarray | None = None  # the scores of some unlabelled items, if the labels are unlike them
     prevalence: np.ndarray | None = None  # the part of the logits that holds for unlabelled items only
     by_class: bool = False  # whether each class is to be covered
     spread: Spread | None = None

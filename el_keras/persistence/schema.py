@@ -226,7 +226,12 @@ _PREDICTOR = Section(
 
 # What held-out labels showed.
 _SLOPE = Array("f", "outputs").must("be above 0", lambda slope: np.all(slope > 0))
-_CALIBRATION = {"kind": one_of(*_CLASS_KINDS), "slope": _SLOPE, "bias": Array("f", "outputs")}
+_CALIBRATION = {
+    "kind": one_of(*_CLASS_KINDS),
+    "slope": _SLOPE,
+    "bias": Array("f", "outputs"),
+    "floor": NUMBER.must("lie between 0 and 1", lambda floor: 0 <= floor < 1).if_absent(0.0),
+}
 _SPREAD = {
     "rows": Array("i", "measured", indexes="known"),
     "errors": Array("f", "measured outputs"),

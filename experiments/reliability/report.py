@@ -38,6 +38,11 @@ _NOTES = [
     "A few random labels give the noisiest figures and the quickest fits, so they get more than "
     f"{FEWER_DRAWS} draws.",
 ]
+_FURTHER_WORLDS = {
+    "noisy-cora": "noisy-cora is cora with a fifth of its labels, known or not, drawn at random.",
+    "useless-graph": "five-classes is invented, with twenty columns of which one tells of each class. "
+    "useless-graph has the same columns and labels in each draw, beside a graph of random links.",
+}
 
 
 def run_reliability(out: Path, draws: int, jobs: int | None, scheduler: str | None = None) -> Document:
@@ -86,6 +91,7 @@ def document_of(records: pd.DataFrame) -> Document:
         f"Each class's coverage under balanced accuracy, in the draws where both have {CLASS_LABELS} labels"
     )
     tables.append(Table(caption, ["Data", "Labels", "Draws", "Common class", "Rare class"], by_class))
+    notes = [*_NOTES, *(note for world, note in _FURTHER_WORLDS.items() if world in set(records["world"]))]
     return Document(
-        "What a fit says of itself, and what is true", [*(each for each in tables if each.rows), *_NOTES]
+        "What a fit says of itself, and what is true", [*(each for each in tables if each.rows), *notes]
     )

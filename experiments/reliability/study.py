@@ -45,8 +45,10 @@ CELLS = [
         for world in ("weak", "uneven-noise", "cancer", "diabetes", "airports", "cora")
     ),
     *(Cell(world, "suggested", 150) for world in ("weak", "cancer", "airports")),
+    Cell("noisy-cora", "suggested", 120),
     *(Cell(world, "even", 40) for world in ("lopsided", "cancer", "airports")),
     Cell("cora", "even", 140),
+    *(Cell(world, "even", 30) for world in ("five-classes", "useless-graph")),
     *(Cell(world, "first", labels) for world in ("patients", "payments") for labels in (150, 500)),
 ]
 

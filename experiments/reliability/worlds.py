@@ -50,6 +50,18 @@ def beside_noise(random: np.random.Generator) -> World:
     return World([_links(y, 10, 0.6, random), el.Features(random.normal(size=(_SIZE, 8)))], y)
 
 
+def five_classes(random: np.random.Generator, graph: bool = False) -> World:
+    """The same draw gives the same columns, with or without the graph of random links."""
+    y = np.arange(_SIZE // 2) % 5
+    columns, links = random.normal(size=(len(y), 20)) + 2 * np.eye(5, 20)[y], _links(y, 5, 0, random)
+    return World([el.Features(columns), links] if graph else [el.Features(columns)], y)
+
+
+def noisy_cora(random: np.random.Generator) -> World:
+    cora = _real("cora")
+    return World(cora.sources, np.where(random.random(len(cora.y)) < 0.2, random.permutation(cora.y), cora.y))
+
+
 def rare(random: np.random.Generator) -> World:
     y = (random.random(2 * _SIZE) < 0.15).astype(int)
     columns = random.normal(size=(len(y), 8))
@@ -108,4 +120,7 @@ WORLDS: dict[str, Callable[[np.random.Generator], World]] = {
     "patients": patients,
     "payments": payments,
     "beside-noise": beside_noise,
+    "five-classes": five_classes,
+    "useless-graph": partial(five_classes, graph=True),
+    "noisy-cora": noisy_cora,
 }

@@ -18,6 +18,15 @@ def test_a_draw_has_as_many_distinct_labels_as_its_cell_says(way):
     assert len(set(rows)) == len(rows) == 30 and (way != "even" or world.y[rows].sum() == 15)
 
 
+def test_the_useless_graph_stands_beside_the_same_columns_and_labels():
+    found = []
+    for name in ("five-classes", "useless-graph"):
+        world = WORLDS[name](random := np.random.default_rng(0))
+        found.append((world.sources, study.labelled_rows(world, study.Cell(name, "even", 30), random)))
+    ((alone,), rows), ((beside, _), same_rows) = found
+    assert alone.table.equals(beside.table) and np.array_equal(rows, same_rows)
+
+
 def test_a_cell_names_the_targets_that_it_misses():
     good = {"world": "coins", "way": "random", "labels": 50, "true": 0.5, "reported": 0.51, "in_range": 1.0}
     good |= {"coverage": 0.9, "overconfidence": 0.02, "warned": 1.0, "coverage_of_1": 0.85}
