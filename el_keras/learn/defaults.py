@@ -44,7 +44,8 @@ class Defaults:
     # Additions. `expected` is the gain that each is believed to bring, in standard errors.
     self_training_rounds: int = 2
     self_training_noise: float = 3.0  # of a predicted label, in prior variances
-    self_training_expected: float = 14.0  # over the root of the number of labels
+    self_training_expected: float = 1.0
+    self_training_labels: int = 24  # at which that is doubled; so few can hardly show harm, and gain most
     self_training_pool: int = 1200  # unlabelled items; with many classes, 60 for each up to 5,000
     head_labels: int = 200  # the fewest for a head; 50 for each output if that is more
     column_head_labels: int = 50  # the fewest for a head that sees a table's columns

@@ -16,7 +16,7 @@ from el_keras.data.labels import BINARY, MULTICLASS, Labels, decide
 _USUAL_SLOPE = 2.5  # log odds for one standard deviation of the scores
 _RATE_STEPS = 20
 _SHARPNESS_RANGE = 0.05, 2.0
-_USUAL_FLOOR = 0.15  # the mean of its exponential prior
+_USUAL_FLOOR = 0.2  # the mean of its exponential prior
 
 
 @dataclass(frozen=True)

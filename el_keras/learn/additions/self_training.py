@@ -73,8 +73,7 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
 
     # Held-out labels cannot show what it does for the described classes that have no label yet.
     unlabelled_classes = np.mean(class_counts(labels) == 0) if mean is not None else 0.0
-    # The fewer the labels, the more there is to gain, and the less a test on them can show.
-    expected = plan.defaults.self_training_expected / np.sqrt(size)
+    expected = plan.defaults.self_training_expected * (1 + (plan.defaults.self_training_labels / size) ** 2)
     expected += _FOR_UNLABELLED_CLASSES * unlabelled_classes
     return Addition(SELF_TRAINING, np.vstack(found), (scope,), expected, fitted)
 
