@@ -76,11 +76,11 @@ def related_tables(
             arguments = with_declared(stored, **_arguments(inputs, stored, items, labels))
             said = said_schema(stored.frames, items, **arguments)
         tables = like._newer(stored.frames, said, options["allow_missing"], options["now"])
+    elif options.get("ask"):
+        tables = _asked(stored, items, _arguments(inputs, stored, items, labels), inputs.options)
+        inputs.answers = tables.labels
     else:
         tables = tables_of(stored, items, **_arguments(inputs, stored, items, labels))
-    if options.get("ask"):
-        tables = _asked(tables, inputs.options)
-        inputs.answers = tables.labels
     if not tables.schema.question:
         tables = tables.with_ids(_text_ids(tables, own, like))
     inputs.say(
@@ -116,7 +116,12 @@ def _subject(tables: Tables) -> str:
     return database.links_from(database.items)[0].target if tables.schema.question else database.items
 
 
-def _asked(tables: Tables, options: Namespace) -> Tables:
+def _asked(stored: Stored, items: str, arguments: dict[str, Any], options: Namespace) -> Tables:
+    # The dates are the questions', so it is not in doubt whether these items are asked about at their own.
+    times = arguments["times"]
+    tables = tables_of(stored, items, **arguments | {"times": {items: None} | times, "horizon": None})
+    if items not in times and tables._said:
+        del tables._said.times[items]
     every = options.every
     if every and ("," in every or re.match(r"\d{4}-", every)):
         every = [date for date in every.split(",") if date.strip()]
@@ -160,7 +165,7 @@ def _arguments(inputs: Inputs, stored: Stored, items: str, labels: list[str]) ->
         "links": _links(options.link),
         "times": by_table(getattr(options, "time_columns", []), "--time-column"),
         "outcomes": list(dict.fromkeys([*labels, *options.outcome])),
-        "horizon": None if getattr(options, "ask", None) else options.horizon,
+        "horizon": options.horizon,
         "zone": options.zone,
     }
 

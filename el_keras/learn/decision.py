@@ -113,7 +113,7 @@ class Decider:
     ) -> Decision:
         """From the held-out scores of the judged samples `among`, and no label of any other judged one.
 
-        For the final model, `fitted` is the mean of its centred scores at the labelled items.
+        For the final model, `fitted` are its centred scores at the labelled items.
         """
         judge, defaults, labels = self.judge, self.plan.defaults, self.folds.labels
         unseen = np.setdiff1d(judge.units, judge.units[among])
@@ -129,9 +129,10 @@ class Decider:
             # The held-out labels are of few dates. The final fit has learned their level too, so a bias that
             # made up for the folds' error in it would count that twice.
             drift = best_trial(self.trials, judge, among).scores[judge.places[among]].mean(axis=0)
+            usual, weights = scores[among] - drift, judge.held.weights[among]
             if fitted is not None:
-                drift = scores[among].mean(axis=0) - level - fitted
-            calibration = calibration.with_rates(scores[among] - drift, (known.mean + 1) / 2)
+                usual, weights = fitted + level, labels.weights
+            calibration = calibration.with_rates(usual, weights, (known.mean + 1) / 2)
         if self.folds.stand_for_unlabelled and labels.has_one_class_each:
             of_held, of_others = map(calibration.probabilities, (scores[among], self.unlabelled + level))
             prevalence = prevalence_shift(labels, judge.held.take(among), of_held, of_others, defaults)

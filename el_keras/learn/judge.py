@@ -25,7 +25,7 @@ class Judge:
         self.places, self.held, self.units = folds.judged, labels.take(positions), folds.units[positions]
         self.informativeness, self.mean = labels.informativeness(folds.copies)[positions], labels.mean
         self.evidence = _in_pieces(self.units) if folds.structure.by == "time" else self.units
-        self._bias_variance = bias_variance
+        self._bias_variance, self._overlap = bias_variance, folds.overlap
         spreads = np.std((labels.targets - self.mean) / labels.units[1], axis=0) * labels.units[1]
         self._spreads = np.where(spreads > 0, spreads, 1)
 
@@ -55,7 +55,8 @@ class Judge:
     def gain(self, before: np.ndarray, after: np.ndarray, among: np.ndarray | None = None) -> float:
         """Of losses that `losses` gave. `after` may be of the first samples only."""
         among = np.arange(len(after)) if among is None else among
-        return gain(before[among], after[among], self.evidence[among])
+        # Dates whose windows overlap repeat each other's luck.
+        return gain(before[among], after[among], self.evidence[among]) / float(np.sqrt(self._overlap))
 
 
 def _in_pieces(periods: np.ndarray) -> np.ndarray:

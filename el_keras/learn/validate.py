@@ -40,7 +40,7 @@ def validated(
     folds, judge, plan, mean = trials.folds, trials.judge, trials.plan, trials.folds.labels.mean
     scores, lost = predictor.scores(others) - mean, predictor.unreachable[others]
     decider = replace(decider, unlabelled=scores[~lost])
-    fitted = np.average(predictor.scores(folds.labels.rows), 0, folds.labels.weights) - mean
+    fitted = predictor.scores(folds.labels.rows) - mean
     decision = decider.decide(blend.scores, np.arange(len(judge.places)), finely=True, fitted=fitted)
     scores = np.where(lost[:, None], mean, scores + decision.shift)
     ranked, logits = cross_fit(decider, blend, decision)
@@ -135,7 +135,9 @@ def _with_the_rest(held_out: HeldOut, trials: Trials, trial: Trial, shift: np.nd
     )
     if not len(rest) or not isinstance(solver, Dense):
         return held_out
-    scores = solver.gaussian(trial.candidate, trial.strength).held_out(held_out.units)[0][rest]
+    # Only a label's copies give it away, and to leave out whole periods would cost as much as the fit.
+    units = trials.folds.copies if trials.folds.structure.by == "time" else held_out.units
+    scores = solver.gaussian(trial.candidate, trial.strength).held_out(units)[0][rest]
     scores += shift + mean_at(trial.candidate.mean, trials.folds.labels.rows[rest])
     return replace(
         held_out,

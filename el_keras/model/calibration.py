@@ -37,11 +37,11 @@ class Calibration:
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return probabilities_of(self.kind, self.logits(scores), self.floor)
 
-    def with_rates(self, scores: np.ndarray, rates: np.ndarray) -> Calibration:
+    def with_rates(self, scores: np.ndarray, weights: np.ndarray, rates: np.ndarray) -> Calibration:
         """With the bias at which the mean probabilities of these scores are the `rates` of the outputs."""
         found, link = self, np.log if self.kind == MULTICLASS else logit
         for _ in range(_RATE_STEPS):
-            means = found.probabilities(scores).mean(axis=0)[-len(rates) :]
+            means = np.average(found.probabilities(scores), 0, weights)[-len(rates) :]
             wanted, now = (link(np.clip(each, 1e-6, 1 - 1e-6)) for each in (rates, means))
             found = Calibration(self.kind, self.slope, found.bias + wanted - now)
         return found

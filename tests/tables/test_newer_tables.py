@@ -133,6 +133,7 @@ def test_a_week_of_commands_on_an_sqlite_file(shop, tmp_path, capsys, monkeypatc
     tables["customers"] = (
         tables["customers"].rename(columns={"customer_id": "id"}).assign(secret=range(60, 0, -1))
     )
+    tables["customers"]["created_at"] = pd.date_range(end="2022-12-31", periods=60)
     calls = pd.DataFrame(
         {"customer_id": np.arange(200) % 60 + 1, "date": pd.date_range("2023-02-01", periods=200)}
     )
@@ -147,7 +148,8 @@ def test_a_week_of_commands_on_an_sqlite_file(shop, tmp_path, capsys, monkeypatc
     ignored = ["--ignore-table", "questions", "--ignore-column", "customers.secret"]
     fit = ["fit", "--tables", "old.db", "--items", "customers", *question, "--every", "1 month", *ignored]
     assert run(*fit, "--model", "m.elk", "--predictions", "p.csv") == 0
-    assert "Asked: count(*) = 0" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Asked: count(*) = 0" in said and "key id; time created_at" in said
     assert run("predict", "m.elk", "--tables", "new.db", "--predictions", "p.csv") == 0
     written, recent = pd.read_csv("p.csv"), newer["orders"]["date"]
     today = recent.max() + pd.Timedelta(days=1)
@@ -161,7 +163,7 @@ def test_a_week_of_commands_on_an_sqlite_file(shop, tmp_path, capsys, monkeypatc
     before, after = (el.load(name) for name in ("m.elk", "m2.elk"))
     assert {each[-10:] for each in set(after.audit()["id"]) - set(before.audit()["id"])} == {"2023-12-01"}
     types = after._model.sources[0].schema.types
-    assert "calls" in types and list(types["customers"]) == ["id", "town", "age"]
+    assert "calls" in types and list(types["customers"]) == ["id", "town", "created_at", "age"]
     assert "gone" not in {name for columns in types.values() for name in columns}
 
     spending = ["sum(amount)" if each == "count(*) = 0" else each for each in fit]
@@ -175,3 +177,16 @@ def test_a_model_of_file_4_still_takes_newer_tables():
     tables = model._model.sources[0].tables
     later = model.extend(tables=tables)
     assert np.corrcoef(model.transform(model.ids_)[:, 0], later.transform(model.ids_)[:, 0])[0, 1] ** 2 > 0.5
+
+
+def test_values_come_due_too_and_never_from_a_column_that_is_gone(shop):
+    tables = shop()[0]
+    spending = el.Tables(until(tables, "2023-12-01"), "customers").ask(
+        "sum(amount)", of="orders", horizon="60 days"
+    )
+    model = el.EmbeddingRegressorCV(spending).fit(spending.labels.index, spending.labels)
+    today = until(tables, "2025")
+    labels = model.update(today).audit().set_index("id")["label"]
+    assert labels.to_dict() == pytest.approx(spending.with_tables(today).labels.to_dict())
+    with pytest.raises(ValueError, match="lack orders.amount, which the model's question reads"):
+        model.update(today | {"orders": today["orders"].drop(columns="amount")}, allow_missing=True)

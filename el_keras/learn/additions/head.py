@@ -178,7 +178,7 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
     on_columns = bool(parts.head_tables)
     if not parts.head_views or not plan.tries_head(on_columns):
         return None
-    ruled = on_columns and plan.classes and not links
+    ruled = on_columns and plan.classes and not (links or folds.structure.horizon)
     expected = plan.defaults.column_head_expected if ruled else plan.defaults.doubted_expected
     # A few labels would choose the weight mostly by chance.
     weights = (_USUAL_WEIGHT,) if ruled and plan.labels < plan.defaults.head_labels else WEIGHTS

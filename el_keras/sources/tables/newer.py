@@ -41,9 +41,9 @@ def read_like(
     read = dict(frames) if said else {}
     for table, types in schema.types.items():
         frame = frames.get(table, earlier.frames[table][:0])
-        # A question may read a column that tells the future, and so is not otherwise used.
-        needed = types if table == schema.asked_table else schema.needed(table)
-        absent += [f"{table}.{name}" for name in needed if name not in frame]
+        absent += [f"{table}.{name}" for name in schema.needed(table) if name not in frame]
+        if question is not None and table == schema.asked_table:
+            _check_asked_columns(question, table, [name for name in types if name not in frame])
         read[table] = frame.reindex(columns=list(dict.fromkeys([*types, *(frame if said else ())])))
     if absent and not allow_missing:
         raise ValueError(
@@ -52,6 +52,13 @@ def read_like(
         )
     database = settled(schema.under(said) if said else schema, read, worded)
     return database if question is None else with_questions(database, question)
+
+
+def _check_asked_columns(question: Question, table: str, absent: list[str]) -> None:
+    """Taken as gaps, they would change the answers."""
+    for name in absent:
+        if name.lower() in f"{question.expression} {question.among}".lower():
+            raise ValueError(f"The new tables lack {table}.{name}, which the model's question reads.")
 
 
 def with_earlier_rows(today: Database, earlier: Database, gone: np.ndarray) -> Frames:

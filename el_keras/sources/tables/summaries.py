@@ -148,7 +148,7 @@ def aggregates(
 ) -> Iterator[Aggregate]:
     """`size` is the length of the path's last table, and `unit` that of the raw times."""
     lives = {name: np.inf}
-    if bags.times is not None:
+    if bags.times is not None and not path.single:  # one row is its own mean, largest and last
         short, long, _ = typical_ages(bags, scales)
         lives |= {f"recent {name}": long, f"very recent {name}": short, f"the last {name}": 0.0}
         lives = lives if path.length < 2 else {name: np.inf, f"very recent {name}": short}
@@ -162,7 +162,7 @@ def aggregates(
             weight, total = summing(values).T
             mean = np.where(weight > 0, ratio(total, weight), np.nan)
             yield Aggregate(f"{measure.name} of {which}", mean.round(_DIGITS), measure.unscaled(mean))
-            if which == name and measure.amounts is not None and path.length < 3:
+            if which == name and measure.amounts is not None and path.length < 3 and not path.single:
                 squares, amount = summing(
                     np.column_stack([values[:, 1] ** 2, np.nan_to_num(measure.amounts)])
                 ).T
