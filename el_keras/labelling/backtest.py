@@ -20,7 +20,8 @@ def backtest(model: Model, scoring: Any) -> pd.DataFrame:
     if by != "time":
         raise ValueError(
             f"A backtest needs labels that were held out by time, and these were held out by {by}. Give fit "
-            "each label's date as time= (--time-column), or use Tables whose items have a time."
+            "each label's date as time= (--time-column), or use Tables whose items have a time. The labels "
+            "must be of several dates."
         )
     (truth, scores), positions = model.judged, held_out.positions[held_out.judged]
     dates = label_times(model.sources, model.batch.known, model.labels, model.validation.column)[positions]

@@ -95,6 +95,10 @@ def _spaced(size: int, most: int) -> np.ndarray:
 
 
 def _usual(column: pd.Series) -> Any:
+    """A median that is also an extreme, as a flag's is, would show no difference for most items."""
     if column.isna().all():
         return None
-    return column.quantile(0.5, "nearest") if column.dtype.kind in "iufmM" else column.value_counts().idxmax()
+    if column.dtype.kind not in "iufmM":
+        return column.value_counts().idxmax()
+    median = column.quantile(0.5, "nearest")
+    return column.mean() if median in (column.min(), column.max()) else median

@@ -48,7 +48,8 @@ def item_map(model: Model, suggested: np.ndarray) -> dict[str, Any]:
 def line_chart(lines: pd.DataFrame) -> dict[str, Any]:
     """A line for each column, over the rows at even steps. All places lie in the unit square."""
     values = lines.to_numpy()[np.isfinite(lines.to_numpy())]
-    ticks = np.asarray(MaxNLocator(4).tick_values(values.min(), values.max()) if len(values) else [0, 1])
+    locator = MaxNLocator(4, steps=[1, 2, 5, 10])  # so that a share's axis ends at 1
+    ticks = np.asarray(locator.tick_values(values.min(), values.max()) if len(values) else [0, 1])
     heights, steps = (lines - ticks[0]) / np.ptp(ticks), (np.arange(len(lines)) + 0.5) / len(lines)
     points = {name: [*heights[name].set_axis(steps).dropna().items()] for name in lines}
     return {

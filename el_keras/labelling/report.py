@@ -20,6 +20,8 @@ from el_keras.labelling.reasons import counted
 from el_keras.labelling.suggest import suggest
 from el_keras.labelling.tables import captions, shown
 from el_keras.model.model import Model
+from el_keras.sources.tables.questions import question_summary
+from el_keras.sources.tables.source import Tables
 
 AUDIENCES = {"item": "unlabelled items", "group": "items of new groups", "time": "later items"}
 ROWS = 10
@@ -46,22 +48,33 @@ class Report:
 
     def page(self, read: str) -> str:
         """`read` says what the inputs were."""
-        model, suggested = self.model, suggest(self.model, ROWS)
+        model, advice = self.model, {}
+        marked = np.zeros(0, np.intp)
+        if not self._question:  # its answers are computed, so nobody can give or correct one
+            suggested = suggest(model, ROWS)
+            advice["doubtful"] = self._captioned(audit(model).head(ROWS))
+            advice["suggested"] = self._captioned(suggested)
+            marked = model.items.rows(suggested["id"].tolist())
         return self._rendered(
             whole=True,
             charts=self._backtest() if model.validation.by == "time" else [],
             errors=_errors(model) if model.held_out.judged.any() else None,
             curve=list(learning_curve(model).items()),
-            doubtful=self._captioned(audit(model).head(ROWS)),
-            suggested=self._captioned(suggested),
-            map=item_map(model, model.items.rows(suggested["id"].tolist())),
+            advice=advice,
+            map=item_map(model, marked),
             read=read,
         )
+
+    @property
+    def _question(self) -> list[str]:
+        asked = [each for each in self.model.sources if isinstance(each, Tables) and each.schema.question]
+        return list(question_summary(asked[0].database)) if asked else []
 
     def _rendered(self, **parts: Any) -> str:
         model = self.model
         return _TEMPLATES.get_template("report.jinja").render(
             model=model,
+            question=self._question,
             metric=self.scoring if isinstance(self.scoring, str) else "score",
             labelled=len(np.unique(model.labels.rows)),
             audience=AUDIENCES[model.validation.by],

@@ -114,6 +114,13 @@ def test_values_are_the_tables_own_for_fitted_new_and_changed_items(tmp_path):
     assert "age: 79, usually " in repr(model.explain(230)) and "debt: empty" in model.explain(220).summary(9)
 
 
+def test_the_usual_value_of_a_flag_is_its_share():
+    table = pd.DataFrame({"late": (np.arange(100) % 5 == 0) * 1.0, "age": np.arange(100.0) ** 2})
+    model = el.EmbeddingClassifierCV(el.Features(table)).fit(range(80), table["late"][:80] > 0)
+    reasons = model.explain(81).reasons.set_index("reason")
+    assert reasons["value"]["late"] == 0 and reasons["usual"]["late"] == pytest.approx(0.2)
+
+
 def test_a_warped_value_and_a_wide_table_go_by_columns():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 36))).add_prefix("x")
     model = el.TableEmbeddingRegressor().fit(table[:250], 1000 * np.exp(1.5 * table["x7"][:250]))
