@@ -176,17 +176,16 @@ class Folds:
         return strength / 2 * self.labels.weights.mean() / self.labels.weights
 
     def centre(self, known: Labels) -> np.ndarray:
-        """What the scores of a fit on `known` are centred by: as a rule their mean target.
+        """What the scores of a fit on `known` are centred by: for classes, their mean target.
 
-        Earlier values may lie below later ones, and the way from one mean to the other would count as error.
+        Values are judged as they are predicted, or the way from one mean to another would count as error.
         """
-        drifts = self.labels.kind == REGRESSION and (self.structure.by == "time" or self.users_splits)
-        return self.labels.mean if drifts else known.mean
+        return self.labels.mean if self.labels.kind == REGRESSION else known.mean
 
     def training_means(self, leave_one_out: bool) -> np.ndarray:
-        """For each held-out sample, the mean target of the labels that score it."""
+        """For each held-out sample, the `centre` of the labels that score it."""
         labels = self.labels
-        if not leave_one_out:
+        if not leave_one_out or labels.kind == REGRESSION:
             means = [self.centre(labels.take(fold.train)) for fold in self.splits]
             return np.repeat(means, [len(fold.held) for fold in self.splits], axis=0)
         return (

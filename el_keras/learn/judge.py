@@ -15,9 +15,9 @@ _PIECES = 10
 class Judge:
     """Holds the judged samples.
 
-    Its `scores` have a row for each of `folds.held`, or for the first of them, and are centred: each lacks
-    the mean target of the labels that scored it. That mean falls when a high label is held out, so scores
-    that kept it would rank the items worse than any one fit does.
+    Its `scores` have a row for each of `folds.held`, or for the first of them, and lack `Folds.centre`. For
+    classes that is the mean target of the labels that scored each. It falls when a high label is held out, so
+    scores that kept it would rank the items worse than any one fit does.
     """
 
     def __init__(self, folds: Folds, bias_variance: float) -> None:

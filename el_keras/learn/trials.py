@@ -26,7 +26,7 @@ class Trial:
 
     candidate: Candidate
     strengths: Sequence[float]  # in each fold, and last on all labels
-    scores: np.ndarray  # of `folds.held`, less the mean target of the labels that scored each
+    scores: np.ndarray  # of `folds.held`, less the centre of the labels that scored each
     losses: np.ndarray  # of the judged labels
     negative_log_prior: float = 0.0  # of this strength
 
