@@ -7,6 +7,7 @@ goes on: the prior's standard deviation grows there by just as much as a trend i
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,9 +15,13 @@ import numpy as np
 
 from el_keras._memory import chunks
 from el_keras.linalg import selector
+from el_keras.losses.mixture import parts_of
 from el_keras.losses.quadratic import QuadraticLoss
 from el_keras.priors.base import Prior, symmetric_block
+from el_keras.priors.column_kernel import Weighted
+from el_keras.priors.kernels import Linear
 from el_keras.priors.new_items import NewItems
+from el_keras.priors.points import Points, View
 from el_keras.solvers.gaussian import GaussianFit
 
 LEAST_SIZE = 0.2  # of the mean size of the errors
@@ -45,13 +50,22 @@ class Spread:
         )
 
     def at(self, rows: np.ndarray) -> np.ndarray:
-        return self._under(*self._priors, rows, 0.0)
+        return self._under(*self._priors, rows, 0.0, self._cut_off(lambda view: view.at(rows)))
 
     def at_new(self, new: NewItems, places: np.ndarray) -> np.ndarray:
         """A part may know nothing of a new item, which then has at least the usual prior variance."""
         prior, size_prior = (None if each is None else each.extended(new) for each in self._priors)
         least = 0.0 if self.loss is None else float(np.median(self.fit[1]))
-        return self._under(prior, size_prior, len(new.known) + places, least)
+        cut_off = self._cut_off(lambda view: view.points_of(new)[places])
+        return self._under(prior, size_prior, len(new.known) + places, least, cut_off)
+
+    def _cut_off(self, points_in: Callable[[View], Points]) -> np.ndarray:
+        """The standard deviation that the prior lacks where a table's trend has ended, but not the doubt."""
+        variances = np.zeros(1)
+        for weight, prior in parts_of(self.loss):
+            if isinstance(prior, Linear) and isinstance(prior.view, Weighted):
+                variances = variances + weight * prior.view.cut_off(points_in(prior.view.view))
+        return np.sqrt(variances)
 
     @cached_property
     def fit(self) -> tuple[GaussianFit, np.ndarray]:
@@ -62,9 +76,14 @@ class Spread:
         return GaussianFit.of(block, np.full(len(block), self.noise), np.zeros((len(block), 1))), variances
 
     def _under(
-        self, prior: Prior | None, size_prior: Prior | None, rows: np.ndarray, least: float
+        self,
+        prior: Prior | None,
+        size_prior: Prior | None,
+        rows: np.ndarray,
+        least: float,
+        cut_off: np.ndarray,
     ) -> np.ndarray:
-        spreads = np.full(len(rows), self.size_intercept)
+        spreads, beyond = np.full(len(rows), self.size_intercept), np.zeros(len(rows))
         if size_prior is not None and len(rows):
             dual = selector(self.rows, len(size_prior.item_set)) @ self.size_dual[:, None]
             spreads = np.maximum(spreads + size_prior.product(dual, rows)[:, 0], LEAST_SIZE)
@@ -73,6 +92,6 @@ class Spread:
             block = prior.block(np.concatenate([self.rows, rows[part]]), rows[part]).astype(np.float64)
             own = np.maximum(block[len(self.rows) :].diagonal(), least)
             variance = self.fit[0].variance(block[: len(self.rows)], own) + self.noise
-            beyond = np.maximum(np.sqrt(own) - self.edge, 0)
-            spreads[part] = np.hypot(spreads[part] * np.sqrt(variance), self.widening * beyond)
-        return spreads
+            spreads[part] *= np.sqrt(variance)
+            beyond[part] = np.maximum(np.sqrt(own) - self.edge, 0)
+        return np.hypot(spreads, self.widening * (beyond + cut_off))

@@ -28,6 +28,7 @@ from el_keras.priors.points import Derived, Points, View
 
 APART = 1.5  # two categories; two numbers typically lie 1.1 apart
 REACH = 10 / 3
+_LONGEST_TREND = 10.0  # standard deviations; a cell beyond may well be a slip
 _LARGEST_EXPONENT = 30  # far beyond it, exp gives subnormal numbers, which are very slow
 
 
@@ -76,12 +77,15 @@ class NamedColumns(Derived):
         result[self.input_of_level[marks.col[held]], marks.row[held]] = APART * (marks.col[held] + 1)
         return result
 
+    def values(self, points: Points) -> np.ndarray:
+        return points.dense[:, points.dense.shape[1] - self.numbers :]
+
     def weighted(self, points: Points, weights: np.ndarray) -> Points:
         """The points of the linear term."""
         roots, thin = np.sqrt(weights, dtype=np.float32), points.thin
         marks = thin.data * roots[self.input_of_level[thin.indices]]
         return Points(
-            points.dense[:, points.dense.shape[1] - self.numbers :] * roots[: self.numbers],
+            np.clip(self.values(points), -_LONGEST_TREND, _LONGEST_TREND) * roots[: self.numbers],
             sparse.csr_array((marks, thin.indices, thin.indptr), thin.shape),
         )
 
@@ -106,6 +110,11 @@ class Weighted(Derived):
 
     def derive(self, points: Points) -> Points:
         return self.view.weighted(points, self.weights)
+
+    def cut_off(self, points: Points) -> np.ndarray:
+        """The squared length that `derive` takes from each point, where it ends a trend."""
+        excess = np.maximum(np.abs(self.view.values(points)) - _LONGEST_TREND, 0)
+        return excess**2 @ self.weights[: self.view.numbers]
 
     def at(self, rows: np.ndarray) -> Points:
         """Each fold has its own weights, so the points of all items are not kept."""

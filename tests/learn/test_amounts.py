@@ -191,3 +191,22 @@ def test_intervals_widen_beyond_the_labels_and_hold_there(curve):
         low, high = model.extend(features=table[120:]).predict_set(range(120, 124)).T
     assert np.all((low < curve(weight[120:])) & (curve(weight[120:]) < high))
     assert high[0] - low[0] < 45 and np.all(np.diff(high - low) > 0)
+
+
+def test_where_a_trend_is_cut_the_interval_still_holds_it():
+    weight = np.r_[np.random.default_rng(4).uniform(30, 90, 120), 400, 3000, -20_000]
+    table, y = pd.DataFrame({"weight": weight}), 5 * weight[:120] - 300 + 40 * AGE[:120]
+    with warnings.catch_warnings(action="ignore"):  # of the shifted column
+        model = el.TableEmbeddingRegressor().fit(table[:120], y)
+        predictions, (low, high) = model.predict(table[120:]), model.predict_set(table[120:]).T
+    assert predictions[0] == pytest.approx(predictions[1])  # so a slipped cell does bounded harm
+    assert np.all((low < 5 * weight[120:] - 300) & (5 * weight[120:] - 300 < high))
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(120) // 10], ids=["by item", "by group"])
+def test_a_clean_line_gets_a_true_error_and_narrow_intervals(groups):
+    y = 30 * SIZE - 20 * AGE + np.random.default_rng(5).normal(0, 0.5, 900)
+    model = el.EmbeddingRegressorCV(el.Features(TABLE), MAE).fit(KNOWN, y[KNOWN], groups=groups)
+    low, high = model.predict_set(OTHERS).T
+    assert -model.best_score_ == pytest.approx(np.abs(model.predict(OTHERS) - y[OTHERS]).mean(), rel=0.25)
+    assert np.median(high - low) == pytest.approx(2 * 1.645 * 0.5, rel=0.35)
