@@ -19,7 +19,7 @@ class Defaults:
     meaning: float = 30.0  # an encoder has learned from far more than the labels, so its parts start high
     inner_layers: float = 4.0  # they know a text's form, which most labels are not about, so they start low
 
-    # The weights of a table's columns. Their logarithms have a normal prior.
+    # The weights of a table's columns. Their logarithms have a prior with a long upper tail.
     column_spread: float = 1.0  # narrower is better where all columns tell a little, wider where few do
     column_steps: int = 10  # twice as many, of L-BFGS, gained nothing
 

@@ -66,7 +66,12 @@ def test_the_slopes_are_those_of_the_marginal_likelihood():
 
     at = kernel.usual.logarithms + random.normal(size=len(kernel.usual.logarithms)) / 2
     expected = [(cost(at + step) - cost(at - step)) / 0.04 for step in 0.02 * np.eye(len(at))]
-    np.testing.assert_allclose(Evidence(kernel.view, labels, units).slopes(at), expected, atol=5e-3)
+    evidence = Evidence(kernel.view, labels, units)
+    np.testing.assert_allclose(evidence.slopes(at), expected, atol=5e-3)
+    # Inputs that were tied at another level have the sum of their slopes.
+    evidence.tie(np.array([1, 3]), at + 1)
+    expected[1] = expected[3] = expected[1] + expected[3]
+    np.testing.assert_allclose(evidence.slopes(at), expected, atol=5e-3)
 
 
 def test_a_curve_whose_shape_depends_on_another_column_is_learned_as_well_as_by_extra_trees():
