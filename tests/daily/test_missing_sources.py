@@ -54,7 +54,7 @@ def test_the_score_is_that_of_the_unlabelled_items_as_they_are(linked, world, st
 
 def test_intervals_widen_for_items_without_the_better_source(world):
     noise = np.random.default_rng(0).normal(size=600)
-    y = 3 * noise + world.table["a"].to_numpy()
+    y = 3 * noise + world.table["a"].to_numpy() + np.random.default_rng(1).normal(0, 0.1, 600)
     exact = el.Features(pd.DataFrame({"gauge": noise[:400]}))
     model = el.EmbeddingRegressorCV([exact, el.Features(world.table[:500])]).fit(range(150), y[:150])
     low, high = model.extend(features=world.table[500:]).predict_set(range(150, 600)).T
