@@ -140,7 +140,9 @@ def extended(model: Any, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
         return model, names
     edges = [edge for graph in graphs for edge in _edges(graph, like is not None and like.directed)]
     before, model = len(model.ids_), model.extend(edges or None, features or None, tables=related)
-    say(f"Placed {len(model.ids_) - before:,} new items, and scored the others from their data as it now is")
+    if related is None or related.schema.question is None:  # else the summary has counted the open ones
+        placed = len(model.ids_) - before
+        say(f"Placed {placed:,} new items, and scored the others from their data as it now is")
     return model, names
 
 

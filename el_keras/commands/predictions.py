@@ -14,13 +14,13 @@ from el_keras.labelling.tables import shown
 from el_keras.priors.columns import as_categories
 from el_keras.sources.tables.dates import written
 from el_keras.sources.tables.questions import DATE
-from el_keras.sources.tables.source import Tables
+from el_keras.sources.tables.source import asked_among
 
 
 def open_questions(model: Any, coverage: float | None = None, reasons: int = 0) -> dict[str, Any] | None:
     """For a model of `Tables.ask`: today's questions with their item and date, the likeliest first."""
     sources = [*(each.tables for each in model._model.batch.related[::-1]), *model._model.sources]
-    asked = next((each for each in sources if isinstance(each, Tables) and each.schema.question), None)
+    asked = asked_among(sources)
     if asked is None:
         return None
     questions = asked.database.frames[asked.database.items].set_axis(asked.ids).loc[asked.open]

@@ -21,7 +21,7 @@ from el_keras.labelling.suggest import suggest
 from el_keras.labelling.tables import captions, shown
 from el_keras.model.model import Model
 from el_keras.sources.tables.questions import question_summary
-from el_keras.sources.tables.source import Tables
+from el_keras.sources.tables.source import asked_among
 
 AUDIENCES = {"item": "unlabelled items", "group": "items of new groups", "time": "later items"}
 ROWS = 10
@@ -67,8 +67,8 @@ class Report:
 
     @property
     def _question(self) -> list[str]:
-        asked = [each for each in self.model.sources if isinstance(each, Tables) and each.schema.question]
-        return list(question_summary(asked[0].database)) if asked else []
+        asked = asked_among(self.model.sources)
+        return [] if asked is None else list(question_summary(asked.database))
 
     def _rendered(self, **parts: Any) -> str:
         model = self.model

@@ -193,6 +193,8 @@ def test_the_summary_says_what_was_asked_of_whom_and_when(tables):
         ({"horizon": 60}, "such as '90 days'"),
         ({"every": "1 second"}, "longer every"),
         ({"now": "soon"}, "a date such as"),
+        ({"now": "01/10/2023"}, "a date such as"),
+        ({"every": ["01.10.2023"]}, "a date such as"),
         ({"now": "2001-01-01"}, "after the first row"),
     ],
 )
@@ -201,7 +203,32 @@ def test_bad_arguments_are_named(tables, change, message):
         el.Tables(tables, "customers").ask(**CHURN | change)
 
 
+def test_periods_may_be_weeks_and_dates_may_be_of_any_type(tables):
+    shop, day = el.Tables(tables, "customers"), pd.Timestamp("2024-01-03")
+    expected = shop.ask(**CHURN | {"horizon": "56 days"}, every="7 days", now="2024-01-03")
+    assert {pd.Timestamp(each[-10:]).day_name() for each in expected.labels.index} == {"Monday"}
+    for now in (day, day.date(), day.to_datetime64(), 20240103, "2024/01/03"):
+        found = shop.ask(**CHURN | {"horizon": "8 Weeks"}, every="1 week", now=now)
+        assert found.labels.equals(expected.labels) and found.open == expected.open
+
+
+def test_a_model_says_when_it_is_asked_about_a_past_that_it_has_learned(tables):
+    shop = el.Tables(tables, "customers")
+    churn = shop.ask(**CHURN, every=["2023-06-01", "2023-08-01", "2023-10-01"])
+    model = el.EmbeddingClassifierCV(churn).fit(churn.labels.index, churn.labels)
+    with pytest.warns(UserWarning, match="no forecast"):
+        model.extend(tables=shop.ask(**CHURN, now="2023-11-29"))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "The model has learned")
+        model.extend(tables=shop.ask(**CHURN, now="2023-11-30"))
+    with pytest.raises(ValueError, match="'orders' has no rows"):
+        model.extend(tables=cut(tables, "2000"))
+
+
 def test_tables_that_cannot_be_asked_say_why(tables):
+    spaced = tables | {"orders": tables["orders"].rename(columns={"amount": "Total EUR"})}
+    with pytest.raises(ValueError, match='date, "Total EUR"'):
+        el.Tables(spaced, "customers").ask(**CHURN | {"question": "sum(Total EUR)"})
     with pytest.raises(ValueError, match="When did a row of 'orders' come to be known"):
         el.Tables(tables | {"orders": tables["orders"].drop(columns="date")}, "customers").ask(**CHURN)
     with pytest.raises(ValueError, match="'orders' has no time"):
@@ -233,6 +260,7 @@ def test_an_expression_reaches_nothing_but_its_rows(tables, tmp_path):
         "count(*) + random()",
         "max(year(now()))",
         "max(year(current_date))",
+        "max(age(date)) > interval 1 day",
         "max(el_keras_group)",
     ]
     for expression in beyond:
@@ -243,7 +271,7 @@ def test_an_expression_reaches_nothing_but_its_rows(tables, tmp_path):
     schema = dataclasses.replace(source.schema, question=source.schema.question._replace(among=beyond[0]))
     source.database = dataclasses.replace(source.database, schema=schema)
     el.save(model, tmp_path / "model.elk")
-    with pytest.raises(ValueError, match="read_csv is no function of the rows"):
+    with pytest.raises(ValueError, match="function read_csv that reads only the rows"):
         el.load(tmp_path / "model.elk").extend(tables=tables)
     assert not written.exists()
 

@@ -147,7 +147,10 @@ def test_a_week_of_commands_on_an_sqlite_file(shop, tmp_path, capsys, monkeypatc
     question = ["--ask", "count(*) = 0", "--of", "orders", "--horizon", "60 days", "--among", "count(*) > 0"]
     ignored = ["--ignore-table", "questions", "--ignore-column", "customers.secret"]
     fit = ["fit", "--tables", "old.db", "--items", "customers", *question, "--every", "1 month", *ignored]
-    assert run(*fit, "--model", "m.elk", "--predictions", "p.csv") == 0
+    assert run(*fit, "--model", "m.elk", "--predictions", "p.csv", "--report", "r.html") == 0
+    page = (tmp_path / "r.html").read_text()
+    assert page.index("Asked: count(*) = 0") < page.index("How good it is")
+    assert "What to label next" not in page and "Doubtful labels" not in page
     said = capsys.readouterr().out
     assert "Asked: count(*) = 0" in said and "key id; time created_at" in said
     assert run("predict", "m.elk", "--tables", "new.db", "--predictions", "p.csv") == 0

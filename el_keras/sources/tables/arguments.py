@@ -95,12 +95,15 @@ def horizon_of(given: Any) -> Horizon:
     """From a number, a length such as "90 days", or a calendar period such as "3 months"."""
     text = str(given).strip().lower()
     period = re.fullmatch(r"(\d+) *(month|quarter|year)s?", text)
+    weeks = re.fullmatch(r"(\d+) *weeks?", text)  # which pandas does not read
     found = Horizon(np.nan, STEPS)
     with suppress(ValueError, TypeError):
         if period:
             found = Horizon(int(period[1]) * _MONTHS_IN[period[2]], MONTHS)
         elif isinstance(given, pd.DateOffset) and given.kwds and given.kwds.keys() <= {"months", "years"}:
             found = Horizon(given.n * (given.kwds.get("months", 0) + 12 * given.kwds.get("years", 0)), MONTHS)
+        elif weeks:
+            found = Horizon(pd.Timedelta(weeks=int(weeks[1])).total_seconds(), SECONDS)
         elif isinstance(given, datetime.timedelta | np.timedelta64) or re.search(r"[a-df-z:]", text):
             found = Horizon(pd.Timedelta(given).total_seconds(), SECONDS)
         else:

@@ -32,11 +32,11 @@ def period_of(given: Any, argument: str, horizon: Horizon | None = None) -> Hori
 
 
 def time_of(given: Any, argument: str, horizon: Horizon, zone: str | None) -> float:
-    """A date with a zone goes by the tables' clock."""
+    """A date with a zone goes by the tables' clock. Text begins with the year: 01/10/2024 is in doubt."""
     with suppress(ValueError, TypeError):
         if horizon.unit == STEPS and np.isfinite(float(given)):
             return float(given)
-        date = pd.Timestamp(str(given) if isinstance(given, int | float) else given)
+        date = pd.to_datetime(str(given).strip(), format="ISO8601")
         if horizon.unit != STEPS and date is not pd.NaT:
             return (
                 (date.tz_convert(zone) if date.tz and zone else date).tz_localize(None).floor("s").timestamp()

@@ -114,7 +114,7 @@ class Expression:
             return node
         name = node["function_name"].lower()
         if name not in _pure_functions():
-            raise self._refusal(f"{name} is no function of the rows alone")
+            raise self._refusal(f"DuckDB has no function {name} that reads only the rows")
         if name not in _SUMS:
             return node
         with duckdb.connect(config=_SEALED) as connection:
@@ -131,10 +131,11 @@ class Expression:
             raise self._refusal(str(error).splitlines()[0]) from None
 
     def _refusal(self, cause: str) -> ValueError:
+        columns = (name if name.isidentifier() else f'"{name}"' for name in self.frame.columns)
         return ValueError(
             f"Cannot use {self.text!r} as {self.argument}: {cause.rstrip('.!')}. Expected an SQL "
             f"aggregate, such as count(*) = 0, over the columns of {self.table!r}: "
-            f"{', '.join(self.frame.columns)}."
+            f"{', '.join(columns)}."
         )
 
 
@@ -150,7 +151,7 @@ def _pure_functions() -> set[str]:
         GROUP BY function_name
         HAVING bool_or(function_type = 'aggregate' OR len(parameters) > 0 OR varargs IS NOT NULL)
             AND NOT bool_or(coalesce(stability = 'VOLATILE' OR macro_definition ILIKE '%select%', false))
-            AND NOT regexp_matches(function_name, '^(pg_|current_|getvariable|ago$)')
+            AND NOT regexp_matches(function_name, '^(pg_|current_|getvariable|ago$|age$)')
     """
     with duckdb.connect(config=_SEALED) as connection:
         return {name for (name,) in connection.execute(query).fetchall()}

@@ -6,6 +6,7 @@ guess depends on which dates are asked. `with_questions` then fills it.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -217,6 +218,8 @@ def _owners(database: Database, of: str, subject: str) -> tuple[str, np.ndarray]
 
 
 def _times_of(database: Database, table: str, horizon: Horizon) -> np.ndarray:
+    if database.frames[table].empty:
+        raise ValueError(f"{table!r} has no rows, so nothing can be asked about its future.")
     if table not in database.times or np.isnan(database.times[table]).all():
         raise ValueError(
             f"{table!r} has no time, so nothing can be asked about its future. Name its column of dates, "
@@ -249,6 +252,18 @@ def check_history(database: Database) -> None:
             f"{dates.written(questions[DATE][:1])[0]} are too short a history. It must hold {windows} of "
             f"{database.schema.horizon} around one of the dates. Give a shorter horizon, other dates with "
             "every, or more rows."
+        )
+
+
+def warn_of_hindsight(earlier: Database, labelled: np.ndarray, today: Database) -> None:
+    """`labelled` are the rows of the earlier questions whose answers a model has learned."""
+    assert earlier.schema.horizon is not None
+    ends = clocks.ends(earlier.times[earlier.items][labelled], earlier.schema.horizon)
+    if np.any(ends > today.times[today.items].max()) and today.frames[today.items][ANSWER].isna().any():
+        warnings.warn(
+            "The model has learned answers from after the date of these tables' open questions, so its "
+            "scores for them are no forecast. To replay that date, fit again with it as now (--now).",
+            stacklevel=4,
         )
 
 

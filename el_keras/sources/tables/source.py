@@ -31,6 +31,7 @@ from el_keras.sources.tables.questions import (
     check_history,
     question_ids,
     question_of,
+    warn_of_hindsight,
     with_questions,
 )
 from el_keras.sources.tables.schema import STEPS, TEXTS, Schema
@@ -334,6 +335,8 @@ class Tables(Source):
     def _news(self, earlier: Tables, labelled: Sequence[Hashable]) -> list[Hashable]:
         """The items that are to be scored: all but the earlier tables' `labelled` ones, which are past."""
         then, now = earlier.item_set.find(labelled), self.item_set.find(labelled)
+        if self.schema.question:
+            warn_of_hindsight(earlier.database, then[then >= 0], self.database)
         then, now = then[(then >= 0) & (now >= 0)], now[(then >= 0) & (now >= 0)]
         # An id may be a mere row number, which another question now has.
         columns = [*subject_columns(earlier.database), *earlier._own_columns()]
@@ -419,6 +422,11 @@ class Tables(Source):
         tables = cls._of(Database.of(config["schema"], config["tables"]), config["ids"])
         tables._summarised = config["summarised"]
         return tables
+
+
+def asked_among(sources: Sequence[Any]) -> Tables | None:
+    """The first of these whose items are the questions of `Tables.ask`."""
+    return next((each for each in sources if isinstance(each, Tables) and each.schema.question), None)
 
 
 def related_among(sources: Sequence[Any]) -> Tables:

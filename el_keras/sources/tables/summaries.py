@@ -161,7 +161,8 @@ def aggregates(
         for which, summing in sums.items():
             weight, total = summing(values).T
             mean = np.where(weight > 0, ratio(total, weight), np.nan)
-            yield Aggregate(f"{measure.name} of {which}", mean.round(_DIGITS), measure.unscaled(mean))
+            what = measure.name if path.single or not lives[which] else f"mean {measure.name}"
+            yield Aggregate(f"{what} of {which}", mean.round(_DIGITS), measure.unscaled(mean))
             if which == name and measure.amounts is not None and path.length < 3 and not path.single:
                 squares, amount = summing(
                     np.column_stack([values[:, 1] ** 2, np.nan_to_num(measure.amounts)])
