@@ -20,19 +20,25 @@ from el_keras.data.labels import Labels
 from el_keras.learn.defaults import DEFAULTS
 from el_keras.learn.folds import Structure, TargetPopulation, is_splitter, lists_folds
 from el_keras.learn.matching import Written
+from el_keras.learn.plan import Plan
 from el_keras.learn.settings import Settings
 from el_keras.learn.tune import tune
 from el_keras.model.model import Model, Placed
 from el_keras.model.validation import Estimate
 from el_keras.model.weights import Selection
+from el_keras.priors.base import Prior
+from el_keras.priors.diffusion import Diffusion
 from el_keras.priors.kernels import Linear
+from el_keras.priors.links import Links
+from el_keras.priors.mixture import PriorSum
 from el_keras.priors.points import Given
 from el_keras.sources.around import NeighbourMeans, surrounded
-from el_keras.sources.graph import Graph
+from el_keras.sources.graph import Graph, widened
+from el_keras.sources.parts import DIFFUSIONS
 from el_keras.sources.source import Source
 
 _AROUND = 1 << 62  # most of the item's neighbours have the tables that it lacks, and theirs still count
-_RARE = 0.05  # of the unlabelled items; so few get a model without additions, from some of the labels
+_RARE = 0.05  # of the unlabelled items; so few get a model without a head, from some of the labels
 _LABELS_FOR_RARE = 1000
 _TELLING = 3.5  # standard errors, by which the labels of the items without a source differ from the others'
 
@@ -139,9 +145,10 @@ def fit_without(
     if population is None or not missing.can_fit(without):
         return None
     usable = missing.informed(without)[labels.rows]
+    # Where items have times, the later ones must not move a score.
+    timed = any(each._times() is not None for each in missing.sources)
     rare = without in missing.needed and population.asked.sum() < _RARE * missing.unlabelled.sum()
-    # Where items have times, the number of later ones must not move a score.
-    rare = rare and all(each._times() is None for each in missing.sources)
+    rare = rare and not timed
     if rare:
         usable[np.random.default_rng(0).permutation(np.flatnonzero(usable))[_LABELS_FOR_RARE:]] = False
     sources = [each for n, each in enumerate(missing.sources) if not without >> n & 1]
@@ -155,9 +162,9 @@ def fit_without(
     # Folds that are listed by position, and a splitter's groups, are those of the whole fit's call.
     if lists_folds(cv) or (is_splitter(cv) and by != "item"):
         cv = None
-    settings = replace(
-        settings, cv=cv, dimension=None, head=not rare, self_training=not rare, knee=model.warp.knee
-    )
+    teacher = None if timed else _teacher(missing, without)
+    settings = replace(settings, cv=cv, dimension=None, head=not rare, knee=model.warp.knee)
+    settings = replace(settings, teacher=teacher, self_training=teacher is not None or not rare)
     structure = Structure(by, None if by == "item" else model.held_out.units)
     labels = replace(labels, weights=labels.weights * usable)
     with warnings.catch_warnings():
@@ -167,6 +174,17 @@ def fit_without(
         except ValueError:  # such as where these sources tell no two items apart
             return None
     return replace(fallback, sources=sources)
+
+
+def _teacher(missing: MissingSources, without: int) -> Prior | None:
+    """The links that these items lack still say what the others are, and so what their attributes mean."""
+    lacked = [each._graph for n, each in enumerate(missing.sources) if without >> n & 1]
+    links = [Links(widened(graph, missing.items)) for graph in lacked if graph is not None]
+    plan = Plan(len(missing.items), len(missing.labels.rows))
+    if not (links and missing.labels.has_one_class_each and plan.self_training_scope):
+        return None
+    teacher = PriorSum([(1.0, Diffusion(each, *DIFFUSIONS["middle"][:2])) for each in links])
+    return teacher if plan.can_weigh(teacher, by_solving=False) else None
 
 
 def answered(model: Model, fallback: Model, without: int, found: Placed) -> Model:

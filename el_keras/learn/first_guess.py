@@ -47,7 +47,7 @@ def first_guess(parts: Parts, labels: Labels) -> Model:
     loss = candidate.loss
     block, offsets = symmetric_block(loss.prior, rows, np.float64), mean.at(rows)
     noise, first = np.full(size, _STRENGTH / 2), offsets[size:] - offsets[size:].mean(axis=0)
-    fit, used = self_trained(block, offsets, labels, np.arange(size), noise, first, 1.0, defaults)
+    fit, used = self_trained(block, offsets, labels, np.arange(size), noise, first, 1.0, defaults, block)
     scores = fit.scores(block[used]) + offsets
     # Nothing says that any class is commoner than another.
     intercept, dual = fit.intercept - scores[size:].mean(axis=0), selector(rows[used], plan.items) @ fit.dual

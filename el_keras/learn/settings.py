@@ -13,6 +13,7 @@ from el_keras.data.labels import Labels
 from el_keras.learn.linear import Recipe, fit_linear
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.model.predictor import Predictor
+from el_keras.priors.base import Prior
 from el_keras.surrogates import Squared, Surrogate
 
 LAMBDA1 = 1e-3
@@ -34,6 +35,7 @@ class Settings:
     additions: bool = True  # false where the user wrote out every loss; those are fitted as they stand
     head: bool = True
     self_training: bool = True
+    teacher: Prior | None = None  # what helps to predict the labels for self-training, and scores no item
     knee: np.ndarray | None = None  # of the warp, where an update or a fallback keeps its model's
     seed: int = 0
     verbose: bool = False

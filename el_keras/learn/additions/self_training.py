@@ -23,7 +23,7 @@ from el_keras.learn.defaults import Defaults
 from el_keras.learn.trials import Trial, Trials
 from el_keras.linalg import selector, submatrix
 from el_keras.model.predictor import Predictor
-from el_keras.priors.base import IN_CACHE, blocks_of, variance_of
+from el_keras.priors.base import IN_CACHE, blocks_of, symmetric_block, variance_of
 from el_keras.priors.meaning import mean_at
 from el_keras.solvers.gaussian import GaussianFit
 
@@ -43,12 +43,15 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
     pool = np.random.default_rng(plan.seed).permutation(unlabelled)[: plan.self_training_pool]
     rows = np.concatenate([labels.rows, pool])
     *blocks, final_block = _blocks([*candidate.in_folds(folds), candidate], rows)
+    teacher = None if plan.teacher is None else symmetric_block(plan.teacher, rows, np.float32)
+    if teacher is not None:
+        teacher /= variance_of(teacher) or 1.0
 
     found = []
     splits = zip(blocks, candidate.in_folds(folds), base.strengths, folds.splits, strict=False)
     for block, own, strength, (train, held) in splits:
         noise, offsets = folds.noise(strength), mean_at(own.mean, rows)
-        fit, positions, shift = _continued(block, offsets, labels, noise, train, plan.defaults)
+        fit, positions, shift = _continued(block, teacher, offsets, labels, noise, train, plan.defaults)
         cross, shift = submatrix(block, held, positions).T, shift + offsets[held] - labels.take(train).mean
         if trials.leave_one_out:  # the fold's other labels join in, but have chosen no predicted label
             fit = fit.with_labels(
@@ -59,7 +62,7 @@ def self_training(trials: Trials, base: Trial, unlabelled: np.ndarray) -> Additi
             found.append(fit.scores(cross) + shift)
     noise, mean = folds.noise(base.strength), candidate.mean
     fit, positions, shift = _continued(
-        final_block, mean_at(mean, rows), labels, noise, np.arange(size), plan.defaults
+        final_block, teacher, mean_at(mean, rows), labels, noise, np.arange(size), plan.defaults
     )
     dual, intercept = selector(rows[positions], plan.items) @ fit.dual, fit.intercept + shift
 
@@ -105,6 +108,7 @@ def _blocks(candidates: Sequence[Candidate], rows: np.ndarray) -> list[np.ndarra
 
 def _continued(
     block: np.ndarray,
+    teacher: np.ndarray | None,
     offsets: np.ndarray,
     labels: Labels,
     noise: np.ndarray,
@@ -115,19 +119,33 @@ def _continued(
 
     Predicted labels can drag all scores towards one class. The shift takes the mean score of the unlabelled
     items back to where the labels alone put it, as far as the labels speak for the classes' frequencies.
+    The `teacher`'s block helps to predict labels, if the training labels bear it out.
     """
     known, pool = labels.take(train), np.setdiff1d(np.arange(len(block)), train)
     plain = GaussianFit.of(submatrix(block, train, train), noise[train], known.targets - offsets[train])
-    scores = plain.scores(submatrix(block, train, pool)) + offsets[pool]
+    guide, first = block, plain
+    if teacher is not None:
+        # A held-out label stands for the items of which the teacher knows nothing.
+        seen = ~np.isin(np.arange(len(block)), pool[pool < len(labels.rows)])
+        both = block + variance_of(block[::8, ::8]) * teacher * np.outer(seen, seen)
+        taught = GaussianFit.of(submatrix(both, train, train), noise[train], known.targets - offsets[train])
+        if _error(taught, known, offsets[train]) < _error(plain, known, offsets[train]):
+            guide, first = both, taught
+    scores = first.scores(submatrix(guide, train, pool)) + offsets[pool]
     if offsets.any():
         # A few labels speak louder than any description, and their classes would take the others' items.
         lacking, from_mean = np.mean(class_counts(known) == 0), offsets[pool] - offsets[pool].mean(axis=0)
         scores = (1 - lacking) * scores + lacking * from_mean * scores.std() / (from_mean.std() or 1.0)
     # Without any hold on the frequencies, a weak signal lets one class swallow the others.
     hold = 1 - stratified(known) / 2
-    fit, positions = self_trained(block, offsets, known, train, noise[train], scores, hold, defaults)
+    fit, positions = self_trained(block, offsets, known, train, noise[train], scores, hold, defaults, guide)
     typical = block[len(labels.rows) :].mean(axis=0)[:, None]
     return fit, positions, hold * (plain.scores(typical[train]) - fit.scores(typical[positions]))[0]
+
+
+def _error(fit: GaussianFit, known: Labels, offsets: np.ndarray) -> float:
+    """Of the training labels, each scored by the others."""
+    return float(np.sum((fit.held_out(known.rows)[0] + offsets - known.targets) ** 2))
 
 
 def self_trained(
@@ -139,12 +157,14 @@ def self_trained(
     scores: np.ndarray,
     hold: float,
     defaults: Defaults,
+    guide: np.ndarray,
 ) -> tuple[GaussianFit, np.ndarray]:
     """The fit on the labels `known`, at `train`, and on predicted ones; and their positions in the block.
 
     `offsets` is the prior mean at the block's rows, and the fit is of what that leaves over. The first round
     goes by the `scores` of the other rows. At a `hold` of 1, the predicted labels of each class weigh as much
-    as its share of the known ones; at 0, as much as their own number.
+    as its share of the known ones; at 0, as much as their own number. Later rounds go by a fit
+    under the kernel `guide`.
     """
     pool, frequencies = np.setdiff1d(np.arange(len(block)), train), class_frequencies(known, defaults)
     classes = class_targets(known)
@@ -152,14 +172,14 @@ def self_trained(
     own_noise = defaults.self_training_noise * variance_of(block[::8, ::8]) + (
         noise.min() if len(noise) else 0.0
     )
-    for _ in range(defaults.self_training_rounds):
+    for kernel in [*[guide] * (defaults.self_training_rounds - 1), block]:
         added, codes = _confident((scores + balancing_shift(known, scores, defaults)) @ classes.T, seen)
         crowding = np.bincount(codes)[codes] / (len(codes) * frequencies[codes])
         positions, targets = np.r_[train, pool[added]], np.vstack([known.targets, classes[codes]])
         noises = np.r_[noise, own_noise * crowding**hold + 1e-3]
-        fit = GaussianFit.of(submatrix(block, positions, positions), noises, targets - offsets[positions])
+        fit = GaussianFit.of(submatrix(kernel, positions, positions), noises, targets - offsets[positions])
         dual = (selector(positions, len(block)) @ fit.dual).astype(block.dtype)
-        scores = (block @ dual)[pool] + fit.intercept + offsets[pool]
+        scores = (kernel @ dual)[pool] + fit.intercept + offsets[pool]
     return fit, positions
 
 
