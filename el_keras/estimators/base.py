@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from el_keras.data.labels import MULTILABEL
+from el_keras.data.labels import MULTILABEL, in_order_of
 from el_keras.learn.extend import extended
 from el_keras.learn.settings import Settings
 from el_keras.model.model import Model
@@ -41,6 +42,12 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _locate(self, X: Any) -> tuple[Model, np.ndarray]:
         """A model that has these samples among its items, and their rows in it."""
         return self._model, self._model.items.rows(X)
+
+    def _in_order(self, X: Any, values: Any) -> Any:
+        """The samples' ids are X itself, or the index of their texts or rows."""
+        if isinstance(self, EmbeddingModel):
+            return in_order_of(X, values)
+        return in_order_of(X.index, values) if isinstance(X, pd.Series | pd.DataFrame) else values
 
     @property
     def intercept_(self) -> float | np.ndarray:
@@ -262,6 +269,16 @@ class ScoreClassifier(ClassifierMixin, Estimator):
         model, rows = self._locate(X)
         return model.probabilities(rows)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, whatever the model was tuned for.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+        """
+        return super().score(X, self._in_order(X, y), self._in_order(X, sample_weight))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -280,6 +297,16 @@ class ScoreRegressor(RegressorMixin, Estimator):
         model, rows = self._locate(X)
         values = model.predictions(rows)
         return values[:, 0] if model.labels.flat else values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², whatever the model was tuned for.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+        """
+        return super().score(X, self._in_order(X, y), self._in_order(X, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

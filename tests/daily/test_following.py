@@ -95,6 +95,20 @@ def test_a_series_with_the_ids_in_another_order_is_refused(argument):
         el.EmbeddingClassifierCV(el.Features(table)).fit(y.index, **arguments)
 
 
+@pytest.mark.parametrize("kind", ["ids", "table", "values"])
+def test_score_refuses_such_a_series_too(kind):
+    table = ROWS.rename(index="r{}".format)[:40]
+    X, y = table.index if kind == "ids" else table, pd.Series(Y[:40], table.index)
+    model = {
+        "ids": el.EmbeddingClassifierCV(el.Features(table)),
+        "table": el.TableEmbeddingClassifier(),
+        "values": el.TableEmbeddingRegressor(),
+    }[kind].fit(X, y)
+    assert model.score(X, y) == model.score(X, y.to_numpy()) > 0.5
+    with pytest.raises(ValueError, match="in another order"):
+        model.score(X, y.sort_index())
+
+
 def few_categories(seed, size):
     return pd.DataFrame(np.random.default_rng(seed).choice(list("abc"), (size, 2)), columns=["p", "q"])
 
