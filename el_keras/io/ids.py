@@ -15,6 +15,7 @@ from el_keras.sources.roles import NONE, named, plain
 from el_keras.sources.values import SHEET_ERRORS, is_number, is_prose
 
 PANDAS_INDEX = "the ids are those of an index without a name, so an update knows the rows by their values"
+_TELLING_RUN = 10  # of ids in a row, which chance does not explain
 ROW_NUMBERS = "the ids are the row numbers, from 0"
 _DISTINCT_BY_CHANCE = 20  # so many whole numbers may all differ without being ids
 _WHOLE = re.compile(r"([+-]?\d+)\.0+")
@@ -168,6 +169,17 @@ def check_counting(file: InputFile, ids: Collection[str], known: Collection[str]
                 f"another's ids run from 1 to {len(rows)}. Count from 0 in both, or give the rows their ids: "
                 "in a column id, or in an array named ids."
             )
+
+
+def check_first_row(file: InputFile, ids: Collection[str], known: Collection[str]) -> None:
+    """Labels of just the items 1 to k, among items that count from 0, may be those of the first k."""
+    if len(ids) < _TELLING_RUN or any(str(number + 1) not in ids for number in range(len(ids))):
+        return
+    if known and all(str(row) in known for row in range(len(known))):
+        raise ValueError(
+            f"The ids of {file} run from 1 to {len(ids)}, and the items count from 0. If id 1 is the first "
+            "item, count from 0 in both. If not, add a row with the id 0 and an empty label."
+        )
 
 
 def lookalikes(words: Iterable[str], what: str) -> list[str]:

@@ -11,7 +11,14 @@ from el_keras._atomic import PathLike
 from el_keras.io.by_text import ids_by_text
 from el_keras.io.cells import some
 from el_keras.io.files import InputFile
-from el_keras.io.ids import ROW_NUMBERS, both_sides, check_counting, check_spelling, table_ids
+from el_keras.io.ids import (
+    ROW_NUMBERS,
+    both_sides,
+    check_counting,
+    check_first_row,
+    check_spelling,
+    table_ids,
+)
 from el_keras.io.list_columns import label_lists, vectors_in
 from el_keras.io.lists import are_numbers, are_vectors, as_marks, as_names
 from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, room_for, row_ids
@@ -75,6 +82,7 @@ def read_labels(
             else table.summary()
         )
     check_counting(file, set(ids), known)
+    check_first_row(file, set(ids), known)
     ids = [item for item in labels if item in known]
     unmatched = [item for item in labels if item not in known]
     check_spelling(file, set(unmatched), known)

@@ -314,3 +314,15 @@ def test_ids_that_count_from_1_are_refused_beside_rows(line, capsys):
     np.save("y.npy", [np.nan, 0, 0, 1, 1, *[np.nan] * 7])
     assert main(f"fit {line} --predictions out.csv".split()) == 2
     assert "from 0 to 11, and another's ids run from 1 to 12" in capsys.readouterr().err
+
+
+def test_labels_of_the_first_rows_must_show_where_they_start(capsys):
+    y = np.random.default_rng(0).integers(2, size=40)
+    np.save("x.npy", np.column_stack([y, -y]) + np.random.default_rng(1).normal(size=(40, 2)) / 9)
+    line = ["fit", "--nodes", "x.npy", "--labels", "labels.csv", "--predictions", "out.csv"]
+    pd.DataFrame({"id": range(1, 21), "label": y[:20]}).to_csv("labels.csv", index=False)
+    assert main(line) == 2
+    assert "run from 1 to 20, and the items count from 0" in capsys.readouterr().err
+    pd.DataFrame({"id": range(21), "label": ["", *y[1:21]]}).to_csv("labels.csv", index=False)
+    assert main(line) == 0
+    assert pd.read_csv("out.csv")["label"].tolist() == y.tolist()
