@@ -14,7 +14,7 @@ from el_keras.io.cells import some
 from el_keras.io.ids import table_ids
 from el_keras.io.labels import LabelFile
 from el_keras.io.nodes import read_times
-from el_keras.labelling.report import AUDIENCES
+from el_keras.labelling.report import POPULATIONS
 from el_keras.learn.metric import Answers, Metric
 
 
@@ -70,7 +70,7 @@ def say_scores(model: Any, test: LabelFile | None, inputs_of: Mapping[str, Any],
     """`inputs_of` has what the model takes for each id. `column` is the one that a flag named."""
     if not math.isnan(model.best_score_):
         low, high = model.score_interval_
-        notes = [f"expect {low:.3f} to {high:.3f} on {AUDIENCES[model.held_out_by_]}, nine times in ten"]
+        notes = [f"expect {low:.3f} to {high:.3f} on {POPULATIONS[model.held_out_by_]}, nine times in ten"]
         placed = model._model.placed
         lacking = 0 if placed is None else np.count_nonzero(placed.without)
         if lacking:

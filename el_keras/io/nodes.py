@@ -41,7 +41,7 @@ class Meanings:
     """What columns mean. The user's flags begin it, each file adds to it, and a model keeps it."""
 
     kinds: dict[str, str] = field(default_factory=dict)  # by the column's name
-    habits: dict[str, str] = field(
+    column_formats: dict[str, str] = field(
         default_factory=dict
     )  # a column's decimal mark, or its order of day and month
     id_columns: list[str] = field(default_factory=list)
@@ -223,7 +223,7 @@ def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Seri
     if kind in (CATEGORIES, TEXTS):
         return pd.Series([cell or None for cell in table.cells.texts(column)], dtype=object)
     if kind == NUMBERS and column in table.cells.measures:
-        meanings.habits.setdefault(name, ".")
+        meanings.column_formats.setdefault(name, ".")
         measured = table.cells.measures[column]
         if len(measured) > len(table.cells):
             measured = measured[table.cells.lines - 1]
@@ -233,7 +233,7 @@ def _values(table: Table, column: int, name: str, meanings: Meanings) -> pd.Seri
     )
 
     def parse(cells: list[str]) -> list[Any]:
-        values, stray = parse_cells(kind, cells, meanings.habits, name)
+        values, stray = parse_cells(kind, cells, meanings.column_formats, name)
         if stray:
             table.notes.append(about_stray(name, kind, stray))
         return [value + remedy if isinstance(value, str) else value for value in values]

@@ -33,8 +33,8 @@ def _secant(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray, end
 
 def split_linear(points: Points, known: Points, dual: np.ndarray, gather: sparse.csr_array) -> np.ndarray:
     """`gather` has a row for each coordinate, with a one at its input."""
-    slopes = np.vstack([known.dense.T @ dual, known.thin.T @ dual])
-    coordinates = sparse.hstack([sparse.csr_array(points.dense), points.thin], "csr")
+    slopes = np.vstack([known.dense.T @ dual, known.sparse.T @ dual])
+    coordinates = sparse.hstack([sparse.csr_array(points.dense), points.sparse], "csr")
     return np.dstack([(coordinates @ (gather * each[:, None])).toarray() for each in slopes.T])
 
 
@@ -43,7 +43,7 @@ def split_radial(
 ) -> np.ndarray:
     """In coordinate j the squared distance from x to z exceeds the usual one by square_j - 2 move_j z_j."""
     ours, typical, theirs = (
-        np.hstack([each.dense, each.thin.toarray()], dtype=np.float64) for each in (points, usual, known)
+        np.hstack([each.dense, each.sparse.toarray()], dtype=np.float64) for each in (points, usual, known)
     )
     rate = kernel.sharpness / (kernel.view.mean_distance or np.inf)
     moves, squares = ours - typical.mean(axis=0), ours**2 - np.mean(typical**2, axis=0)

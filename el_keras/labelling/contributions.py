@@ -126,7 +126,7 @@ class Contributions:
     def _summands(self) -> list[Summand]:
         found, of_views = [], {}
         for dual, parts in self._parts():
-            wholes: dict[Reason, list[tuple[float, Prior]]] = {}
+            without_columns: dict[Reason, list[tuple[float, Prior]]] = {}
             for key, weight, prior in parts:
                 reason = Reason(key.origin, None, key.origin)
                 if isinstance(prior, Kernel):
@@ -141,8 +141,11 @@ class Contributions:
                         gather = selector(inputs, len(columns)).T.tocsr()
                         found.append(Summand(columns, partial(self._of_kernel, prior, weight, dual, gather)))
                         continue
-                wholes.setdefault(reason, []).append((weight, prior))
-            found += [Summand([each], partial(_of_prior, PriorSum(wholes[each]), dual)) for each in wholes]
+                without_columns.setdefault(reason, []).append((weight, prior))
+            found += [
+                Summand([each], partial(_of_prior, PriorSum(without_columns[each]), dual))
+                for each in without_columns
+            ]
         for term in self.model.predictor.named_terms:
             if isinstance(term, Head):
                 found.append(self._of_head(term, of_views))

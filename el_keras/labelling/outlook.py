@@ -27,11 +27,11 @@ def learning_curve(model: Model) -> dict[int, float]:
     """
     random, units = np.random.default_rng(0), model.held_out.units
     chosen = random.permutation(len(units))[:CURVE_LABELS]
-    samples, codes, size = model.labels.take(chosen), units[chosen], len(chosen)
+    labels, codes, size = model.labels.take(chosen), units[chosen], len(chosen)
     if size < 2 * _FEWEST_LABELS or not np.ptp(codes) or (prior := affordable_prior(model, size)) is None:
         return {}
-    block, curve = symmetric_block(prior, samples.rows, np.float64), {}
-    noise = max(model.strength / 2, 1e-3 * block.diagonal().mean()) * samples.weights.mean() / samples.weights
+    block, curve = symmetric_block(prior, labels.rows, np.float64), {}
+    noise = max(model.strength / 2, 1e-3 * block.diagonal().mean()) * labels.weights.mean() / labels.weights
     for part in (8, 4, 2, 1):
         count, found = len(np.unique(codes)) // part, []
         if size // part < _FEWEST_LABELS or count < 2:
@@ -39,11 +39,11 @@ def learning_curve(model: Model) -> dict[int, float]:
         for _ in range(_DRAWS if part > 1 else 1):
             drawn = np.flatnonzero(np.isin(codes, random.permutation(np.unique(codes))[:count]))
             fit = GaussianFit.of(
-                submatrix(block, drawn, drawn), noise[drawn], model.warp.scores(samples.targets[drawn])
+                submatrix(block, drawn, drawn), noise[drawn], model.warp.scores(labels.targets[drawn])
             )
             scores = fit.scores(block[drawn])
             scores[drawn] = fit.held_out(codes[drawn])[0]
-            found.append(_quality(samples, model.warp.predictions(scores)))
+            found.append(_quality(labels, model.warp.predictions(scores)))
         curve[size // part] = float(np.mean(found))
     held, scores = model.judged
     own = _quality(held, model.warp.predictions(scores))
@@ -53,10 +53,10 @@ def learning_curve(model: Model) -> dict[int, float]:
     return {count: quality + own - curve[size] for count, quality in curve.items()}
 
 
-def _quality(samples: Labels, scores: np.ndarray) -> float:
-    if samples.kind != REGRESSION:
-        return float(np.mean(decide(samples.kind, scores) == samples.codes))
-    return float(1 - np.mean((scores - samples.targets) ** 2) / (samples.targets.var(axis=0).mean() or 1.0))
+def _quality(labels: Labels, scores: np.ndarray) -> float:
+    if labels.kind != REGRESSION:
+        return float(np.mean(decide(labels.kind, scores) == labels.codes))
+    return float(1 - np.mean((scores - labels.targets) ** 2) / (labels.targets.var(axis=0).mean() or 1.0))
 
 
 def layout(model: Model, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -23,7 +23,7 @@ from el_keras.model.model import Model
 from el_keras.sources.tables.questions import question_summary
 from el_keras.sources.tables.source import asked_among
 
-AUDIENCES = {"item": "unlabelled items", "group": "items of new groups", "time": "later items"}
+POPULATIONS = {"item": "unlabelled items", "group": "items of new groups", "time": "later items"}
 ROWS = 10
 
 _TEMPLATES = Environment(
@@ -77,7 +77,7 @@ class Report:
             question=self._question,
             metric=self.scoring if isinstance(self.scoring, str) else "score",
             labelled=len(np.unique(model.labels.rows)),
-            audience=AUDIENCES[model.validation.by],
+            audience=POPULATIONS[model.validation.by],
             counted=counted(model),
             most=ROWS,
             **parts,

@@ -29,7 +29,7 @@ def prediction_sets(model: Model, rows: np.ndarray, coverage: float) -> Any:
 def _label_sets(model: Model, scores: np.ndarray, coverage: float) -> list[list[Any]]:
     """For each row of scores, the prediction and the labels that cannot be ruled out, likeliest first."""
     (held, held_scores), predicted = model.judged, model.codes(scores)
-    known, unlabelled = _surprises(model, held_scores), model.held_out.unlabelled
+    known, unlabelled = _nonconformity(model, held_scores), model.held_out.unlabelled
     if held.kind == MULTILABEL:  # a set covers an item if it holds all of the item's labels
         limit = conformal_quantile(np.where(held.targets > 0, known, -np.inf).max(axis=1), coverage)
     elif model.held_out.by_class:
@@ -37,16 +37,16 @@ def _label_sets(model: Model, scores: np.ndarray, coverage: float) -> list[list[
             [conformal_quantile(column[held.codes == code], coverage) for code, column in enumerate(known.T)]
         )
     elif unlabelled is None or len(unlabelled) < _FEWEST_UNLABELLED:
-        known = _surprises(model, model.as_labelled(held_scores))
+        known = _nonconformity(model, model.as_labelled(held_scores))
         limit = conformal_quantile(known[np.arange(len(known)), held.codes], coverage)
     else:
         limit = conformal_quantile(known[np.arange(len(known)), held.codes], coverage)
         limit = limit if np.isinf(limit) else _for_unlabelled(model, unlabelled, limit)
-    surprises, names = _surprises(model, scores), model.labels.names
-    inside = (surprises <= limit) | (
+    nonconformity, names = _nonconformity(model, scores), model.labels.names
+    inside = (nonconformity <= limit) | (
         predicted > 0 if held.kind == MULTILABEL else predicted[:, None] == np.arange(len(names))
     )
-    order = np.argsort(surprises, axis=1, kind="stable")
+    order = np.argsort(nonconformity, axis=1, kind="stable")
     return [[names[code] for code in codes[kept[codes]]] for codes, kept in zip(order, inside, strict=True)]
 
 
@@ -57,17 +57,17 @@ def _for_unlabelled(model: Model, unlabelled: np.ndarray, limit: np.ndarray) -> 
     probabilities, which among many classes are too rough to improve on a random sample's own limit.
     """
     held = model.judged[1]
-    covered = model.calibrated(model.as_labelled(held))[_surprises(model, held) <= limit]
-    surprises = _surprises(model, unlabelled).ravel()
-    order = np.argsort(surprises, kind="stable")
+    covered = model.calibrated(model.as_labelled(held))[_nonconformity(model, held) <= limit]
+    nonconformity = _nonconformity(model, unlabelled).ravel()
+    order = np.argsort(nonconformity, kind="stable")
     totals = np.cumsum(model.calibrated(unlabelled).ravel()[order]) / len(unlabelled)
     place = np.searchsorted(totals, covered.sum() / len(held) - 1e-9)
-    return surprises[order[place]] if place < len(order) - 1 else np.array(np.inf)
+    return nonconformity[order[place]] if place < len(order) - 1 else np.array(np.inf)
 
 
-def _surprises(model: Model, scores: np.ndarray) -> np.ndarray:
+def _nonconformity(model: Model, scores: np.ndarray) -> np.ndarray:
     """Less is likelier. Every item's likeliest class comes before any item's second."""
-    surprises = -model.calibrated(scores)
+    nonconformity = -model.calibrated(scores)
     if model.labels.kind != MULTILABEL:
-        surprises[np.arange(len(scores)), surprises.argmin(axis=1)] -= 1
-    return surprises
+        nonconformity[np.arange(len(scores)), nonconformity.argmin(axis=1)] -= 1
+    return nonconformity

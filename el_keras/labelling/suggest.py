@@ -105,7 +105,7 @@ def suggest(model: Model, count: int, among: Any = None) -> pd.DataFrame:
     """Of the ids `among`, or else of all that anything is known of: a label of another would tell nothing."""
     everyone = np.arange(len(model.items))
     among = np.delete(everyone, model.batch.blank) if among is None else model.items.rows(among)
-    count, samples = _checks.count("The number of suggestions", count), model.labels
+    count, labels = _checks.count("The number of suggestions", count), model.labels
     scores = model.scores(everyone)
     prior, noise = affordable_prior(model, _FEWEST_COLUMNS), model.strength / 2
     if prior is None:
@@ -115,7 +115,7 @@ def suggest(model: Model, count: int, among: Any = None) -> pd.DataFrame:
             Given(Items(len(scores)), points, sparse.csr_array((len(scores), 0), dtype=np.float32))
         )
         noise = _FIRST_NOISE
-    rows = Chooser(prior, noise, _doubt(model, scores)).choose(np.unique(samples.rows), count, among)
+    rows = Chooser(prior, noise, _doubt(model, scores)).choose(np.unique(labels.rows), count, among)
     return advice_table(model, rows, reason=_reasons(model, scores[rows]))
 
 

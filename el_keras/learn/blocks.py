@@ -77,12 +77,14 @@ class Blocks:
             variances[place], correlations[place] = new.variances[number], new.mean_correlations[number]
         return replace(self, parts=listed, variances=variances, mean_correlations=correlations)
 
-    def expected(self, reach_penalty: float) -> np.ndarray:
+    def expected(self, correlation_penalty: float) -> np.ndarray:
         """The parts' shares before they are learned, on no particular scale.
 
         The parts of a table's kernel divide theirs as that kernel does.
         """
-        expected = np.array([part.expected for part in self.parts]) / self.mean_correlations**reach_penalty
+        expected = (
+            np.array([part.expected for part in self.parts]) / self.mean_correlations**correlation_penalty
+        )
         sizes = np.array([part.size for part in self.parts]) * self.variances
         for source in {part.key.source for part in self.parts if part.size}:
             own = (sizes > 0) & [part.key.source == source for part in self.parts]

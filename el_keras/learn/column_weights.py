@@ -77,8 +77,8 @@ class Evidence:
         by_weight = np.zeros(len(weights))
         by_weight[free] = weights[free] * distance_slopes(own, own, caps, REACH, by_sum, True).sum(axis=0)
         by_weight[: view.numbers] += trend * np.sum(points.dense * (by_entry @ points.dense), axis=0)
-        marks = points.thin.tocoo()
-        by_mark = marks.data * (points.thin.T @ by_entry)[marks.col, marks.row]
+        marks = points.sparse.tocoo()
+        by_mark = marks.data * (points.sparse.T @ by_entry)[marks.col, marks.row]
         by_weight += trend * np.bincount(view.input_of_level[marks.col], by_mark, len(weights))
         if len(tied):
             by_weight[tied] = by_weight[tied].sum() + weights[tied].sum() * np.vdot(by_sum, self._tied_sums)

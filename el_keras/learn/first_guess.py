@@ -40,7 +40,7 @@ def first_guess(parts: Parts, labels: Labels) -> Model:
     nothing, zeros = np.zeros(0, np.intp), np.zeros(plan.outputs)
     blocks = Blocks.of(parts.listed, nothing, plan.reference_rows)
     expected = dict(
-        zip([part.key for part in blocks.parts], blocks.expected(defaults.reach_penalty), strict=True)
+        zip([part.key for part in blocks.parts], blocks.expected(defaults.correlation_penalty), strict=True)
     )
     weights = pruned(KernelWeights(expected, 0.0, nothing), blocks, plan)[0]
     candidate = mixture(blocks, weights, None, None, plan)

@@ -51,7 +51,7 @@ def learn_weights(
         values = blocks.among(np.searchsorted(positions, chosen), room)
         objective = Objective(values, known, units, forward)
         start = None if earlier is None else np.array([*earlier.shares.values(), earlier.noise])
-        expected = blocks.expected(plan.defaults.reach_penalty)
+        expected = blocks.expected(plan.defaults.correlation_penalty)
         fractions = learn_shares(objective, expected, families, plan, start)
         weight = mean.weight * mean_factor(mean, known, values, fractions, plan.defaults) if mean else 0.0
         shares = dict(zip(keys, fractions[:-1].tolist(), strict=True))

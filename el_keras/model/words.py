@@ -100,7 +100,7 @@ def with_term_embedding(model: Model) -> Model:
         terms.append(Process(PriorSum(document_parts), predictor.dual))
     # A text is scored by its wording, so the ridge, by which an item remembers its own label, is taken out.
     values = predictor.values - ridge_of(predictor.loss) * dual
-    wordless = np.diff(words.points.thin.indptr) == 0
+    wordless = np.diff(words.points.sparse.indptr) == 0
     values[~text_source(model)._is_informed if document_parts or predictor.named_terms else wordless] = 0
     predictor = replace(
         predictor,

@@ -79,13 +79,13 @@ class Spreader:
         self.loss = loss
         self._solved: Solved | None = None
         self._known: tuple[np.ndarray, float] | None = None  # a table's sketch, and its U
-        self._rows, self._owed = np.zeros(0, np.intp), np.zeros((0, 1))
+        self._rows, self._pending = np.zeros(0, np.intp), np.zeros((0, 1))
         self.restart()
 
     def restart(self) -> None:
         """A new `fit` has its own seen rows. If they and the table are the same, what waited still counts."""
-        self._left: np.ndarray | None = self._owed
-        self._rows, self._owed = np.zeros(0, np.intp), np.zeros((0, 1))
+        self._left: np.ndarray | None = self._pending
+        self._rows, self._pending = np.zeros(0, np.intp), np.zeros((0, 1))
 
     def __call__(
         self, before: np.ndarray | None, after: np.ndarray, seen: np.ndarray
@@ -95,14 +95,14 @@ class Spreader:
         `before` is None for a table that has never had this step, whose unseen rows mean nothing yet.
         """
         rows = np.union1d(self._rows, seen)
-        owed = np.zeros((len(rows), after.shape[1]), after.dtype)
-        owed[np.searchsorted(rows, self._rows)] = self._owed
+        pending = np.zeros((len(rows), after.shape[1]), after.dtype)
+        pending[np.searchsorted(rows, self._rows)] = self._pending
         self._rows = rows
         if isinstance(self.loss, QuadraticLoss):
-            return self._linear_step(self.loss, before, after, owed)
-        target, strength = after[rows] + owed, 1 / _curvature(self.loss, after)
+            return self._linear_step(self.loss, before, after, pending)
+        target, strength = after[rows] + pending, 1 / _curvature(self.loss, after)
         table = _descend(self.loss, after, rows, target, strength)
-        self._owed = target - table[rows]
+        self._pending = target - table[rows]
         return table, strength
 
     def value(self, table: np.ndarray) -> float:
@@ -113,7 +113,7 @@ class Spreader:
         return self._known[1]
 
     def _linear_step(
-        self, loss: QuadraticLoss, before: np.ndarray | None, after: np.ndarray, owed: np.ndarray
+        self, loss: QuadraticLoss, before: np.ndarray | None, after: np.ndarray, pending: np.ndarray
     ) -> tuple[np.ndarray, float]:
         rows, large = self._rows, after.size > LARGE_TABLE
         if self._solved is None or not np.array_equal(self._solved.smoother.rows, rows):
@@ -122,13 +122,13 @@ class Spreader:
         smoother = self._solved.smoother
         excess = 0.0 if before is None else self.value(before) - loss.floor
         if self._left is not None and len(self._left) and before is not None:
-            owed = owed + self._left
+            pending = pending + self._left
         self._left = None
         if before is None:
             before = loss.anchored(np.zeros_like(after))
-        moves = after[rows] - before[rows] + owed
+        moves = after[rows] - before[rows] + pending
         taken, spread = self._solved.spread(moves) if large else (moves, smoother.solve(moves.astype(float)))
-        self._owed, on_rows = moves - taken, spread[rows].astype(np.float64)
+        self._pending, on_rows = moves - taken, spread[rows].astype(np.float64)
         table = spread.astype(after.dtype, copy=False)
         table += before
 

@@ -127,13 +127,13 @@ _FEATURES = {
     "text": Value(list),
     "encoder": Value(CheckedEncoder | list).or_none(),
     "settings": Section(_TEXT_SETTINGS, TextSettings).if_absent(None),
-    "habits": Value(dict).if_absent({}),
+    "habits": Value(dict).if_absent({}).kept_as("column_formats"),
     "numbered": FLAG.if_absent(False),
 }
 _GIVEN = {
     "items": Value(Items),
     "dense": Array("f", "items width"),
-    "thin": SPARSE,
+    "thin": SPARSE.kept_as("sparse"),
     "distance": NUMBER.if_absent(None),
 }
 

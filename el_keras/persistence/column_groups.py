@@ -13,7 +13,7 @@ from scipy import sparse
 from el_keras.data.items import Items
 from el_keras.linalg import column_chunks
 from el_keras.priors.attributes import Columns
-from el_keras.priors.columns import Coordinates, Counts, Group, Table, values_of
+from el_keras.priors.columns import Coordinates, Counts, Group, TableEncoding, values_of
 from el_keras.sources.features import Features
 
 _WIDE = 32
@@ -86,5 +86,5 @@ def _groups(table: Any) -> dict[str, Group]:
             groups["vectors"] = _Vectors(table, names[varied])
     taken = {column for group in groups.values() for column in group.columns}
     if rest := [column for column in table.columns if column not in taken]:
-        groups["attributes"] = Table(table, rest)
+        groups["attributes"] = TableEncoding(table, rest)
     return groups

@@ -43,7 +43,7 @@ def held_points(fitted: Predictor) -> list[dict[str, Any]]:
                 "view": view,
                 "rows": rows,
                 "dense": points.dense,
-                "thin": points.thin,
+                "sparse": points.sparse,
                 "distance": distance,
                 "centre": group.centre if isinstance(group, Vectors) else None,
                 "directed": view.links.graph.directed if isinstance(view, Smoothed) else None,
@@ -58,7 +58,7 @@ def restore_points(held: list[dict[str, Any]]) -> None:
             each["view"].group = Vectors(each["view"].features.table, each["view"].names, each["centre"])
         if each["directed"] is not None:
             each["view"].links.graph.directed = each["directed"]
-        each["view"].hold(each["rows"], Points.of(each["dense"], each["thin"]), each["distance"])
+        each["view"].hold(each["rows"], Points.of(each["dense"], each["sparse"]), each["distance"])
 
 
 def _within(value: Any) -> Iterator[Any]:

@@ -378,7 +378,7 @@ _HELD_POINTS = {
     "view": Value(View),
     "rows": Array("i", "rows").must("rise", lambda rows: len(rows) and _rising(rows)),
     "dense": Array("f", "rows width"),
-    "thin": SPARSE,
+    "thin": SPARSE.kept_as("sparse"),
     "distance": NUMBER.or_none(),
     "centre": Array("f", "width").or_none(),
     "directed": FLAG.or_none(),
@@ -397,7 +397,7 @@ FILE = Section(
 MEANINGS = Section(
     {
         "kinds": Value(dict).if_absent({}),
-        "habits": Value(dict).if_absent({}),
+        "habits": Value(dict).if_absent({}).kept_as("column_formats"),
         "id_columns": Value(list).if_absent([]),
         "members": Value(list).if_absent([]),
         "closed": FLAG.if_absent(False),

@@ -71,7 +71,7 @@ class Described(View):
         borrowed = sparse.csr_array(lacking @ borrowed, dtype=np.float32)
         linked, narrow = linked_columns(borrowed)
         theirs = fitted.at(linked)
-        return Points.of(own.dense + narrow @ theirs.dense, own.thin + narrow @ theirs.thin)
+        return Points.of(own.dense + narrow @ theirs.dense, own.sparse + narrow @ theirs.sparse)
 
     def coupling(self) -> sparse.csr_array:
         return star(self.rows, len(self.item_set))
@@ -147,11 +147,11 @@ class Reduced(Derived):
     def of(cls, view: View, width: int) -> Reduced:
         """Along the points' `width` principal directions."""
         points = view.points
-        frequency = np.bincount(points.thin.indices, minlength=points.thin.shape[1])
+        frequency = np.bincount(points.sparse.indices, minlength=points.sparse.shape[1])
         kept = np.sort(np.argsort(-frequency, kind="stable")[: min(_MOST_COLUMNS, np.sum(frequency > 1))])
         known = np.flatnonzero(points.squares)
         sample = points[known[:: 1 + len(known) // _MOST_ROWS]]
-        matrix = sparse.hstack([sample.dense, sample.thin[:, kept]], "csr") if len(kept) else sample.dense
+        matrix = sparse.hstack([sample.dense, sample.sparse[:, kept]], "csr") if len(kept) else sample.dense
         if matrix.shape[1] <= width or not len(known):
             basis = np.eye(matrix.shape[1], min(width, matrix.shape[1]), dtype=np.float32)
         else:
@@ -161,7 +161,7 @@ class Reduced(Derived):
 
     def derive(self, points: Points) -> Points:
         width = points.dense.shape[1]
-        reduced = points.dense @ self.basis[:width] + points.thin[:, self.kept] @ self.basis[width:]
+        reduced = points.dense @ self.basis[:width] + points.sparse[:, self.kept] @ self.basis[width:]
         return Points.of((reduced - self.centre) * (points.squares > 0)[:, None])
 
     def get_config(self) -> dict[str, Any]:

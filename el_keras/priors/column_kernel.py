@@ -72,7 +72,7 @@ class NamedColumns(Derived):
         """A row for each input. Categories are numbered so that any two lie at least `APART` apart."""
         result = np.zeros((len(self.columns), len(points)), np.float32)
         result[: self.numbers] = points.dense[:, : self.numbers].T
-        marks = points.thin.tocoo()
+        marks = points.sparse.tocoo()
         held = marks.data > 0.5  # an item that borrows its neighbours' mean takes their majority's category
         result[self.input_of_level[marks.col[held]], marks.row[held]] = APART * (marks.col[held] + 1)
         return result
@@ -82,11 +82,11 @@ class NamedColumns(Derived):
 
     def weighted(self, points: Points, weights: np.ndarray) -> Points:
         """The points of the linear term."""
-        roots, thin = np.sqrt(weights, dtype=np.float32), points.thin
-        marks = thin.data * roots[self.input_of_level[thin.indices]]
+        roots, sparse_part = np.sqrt(weights, dtype=np.float32), points.sparse
+        marks = sparse_part.data * roots[self.input_of_level[sparse_part.indices]]
         return Points(
             np.clip(self.values(points), -_LONGEST_TREND, _LONGEST_TREND) * roots[: self.numbers],
-            sparse.csr_array((marks, thin.indices, thin.indptr), thin.shape),
+            sparse.csr_array((marks, sparse_part.indices, sparse_part.indptr), sparse_part.shape),
         )
 
     def checked(self, weights: np.ndarray) -> np.ndarray:
@@ -142,7 +142,7 @@ class OneHot(Derived):
 
     def derive(self, points: Points) -> Points:
         numbers = points.dense[:, : self.view.numbers]
-        return Points.of(np.hstack([numbers, points.thin[:, self.kept].toarray()]))
+        return Points.of(np.hstack([numbers, points.sparse[:, self.kept].toarray()]))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "kept": self.kept}

@@ -125,7 +125,7 @@ def cycles_in(dates: np.ndarray) -> list[tuple[float, str]]:
     ]
 
 
-class Table:
+class TableEncoding:
     """Numbers, dates and categories, each column at about unit variance."""
 
     directional = False
@@ -156,17 +156,21 @@ class Table:
             turns = [2 * np.pi * values / cycle for cycle in self._cycles[column]]
             waves = [np.nan_to_num(wave(turn)) for turn in turns for wave in (np.sin, np.cos)]
             dense += [each.astype(np.float32) for each in numbers.encode(values) + waves]
-        thin = [_one_hot(as_categories(table[column]), levels) for column, levels in self._categories.items()]
-        return np.column_stack(dense), sparse.hstack([sparse.csr_array((len(table), 0)), *thin], format="csr")
+        sparse_part = [
+            _one_hot(as_categories(table[column]), levels) for column, levels in self._categories.items()
+        ]
+        return np.column_stack(dense), sparse.hstack(
+            [sparse.csr_array((len(table), 0)), *sparse_part], format="csr"
+        )
 
 
-class Codes(Table):
+class Codes(TableEncoding):
     """Whole numbers as categories. Only model files up to version 4 have this group."""
 
     _kind_of = staticmethod(lambda column: "category")
 
 
-class Inputs(Table):
+class Inputs(TableEncoding):
     """A table as `NamedColumns` reads it: its coordinates, then the same with the numbers' own values.
 
     Whole numbers that repeat are categories too, since they may be codes, such as the number of a shop.
@@ -194,7 +198,7 @@ class Inputs(Table):
 
     def encode(self, table: Any) -> Coordinates:
         table = frame_of(table, self.columns)
-        dense, thin = super().encode(table)
+        dense, sparse_part = super().encode(table)
         assert dense is not None
         both = np.hstack([dense, dense])
         for place, (column, aspect) in enumerate(self.inputs[: dense.shape[1]], dense.shape[1]):
@@ -202,7 +206,7 @@ class Inputs(Table):
                 values = as_numbers(table[column], self._kinds[column])
                 both[:, place] = np.nan_to_num(self._numbers[column].standardised(values, _FARTHEST))
         codes = [_one_hot(as_numbers(table[column]), levels) for column, levels in self._codes.items()]
-        return both, sparse.hstack([thin, *codes], format="csr")
+        return both, sparse.hstack([sparse_part, *codes], format="csr")
 
 
 def _one_hot(cells: Any, levels: pd.Index) -> sparse.csr_array:
@@ -261,7 +265,7 @@ class Sizes:
 
     def __init__(self, table: Any, columns: Sequence[Hashable]) -> None:
         self.columns = list(columns)
-        self._scales = Table(pd.concat(map(self._measures, strips(table))), range(3))
+        self._scales = TableEncoding(pd.concat(map(self._measures, strips(table))), range(3))
 
     def _measures(self, table: Any) -> pd.DataFrame:
         values = table if sparse.issparse(table) else np.nan_to_num(values_of(table, self.columns))
@@ -276,7 +280,7 @@ class Sizes:
 
 
 GROUPS: dict[str, Callable[[Any, Sequence[Hashable]], Group]] = {
-    "table": Table,
+    "table": TableEncoding,
     "inputs": Inputs,
     "codes": Codes,
     "counts": Counts,

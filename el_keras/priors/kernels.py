@@ -92,20 +92,20 @@ class Linear(Kernel):
         rows = np.arange(len(self.item_set)) if rows is None else rows
         used = np.flatnonzero(weights.any(axis=1))
         known, result = self._at(used), np.zeros((len(rows), weights.shape[1]))
-        dense, thin = known.dense.T @ weights[used], known.thin.T @ weights[used]
+        dense, sparse_part = known.dense.T @ weights[used], known.sparse.T @ weights[used]
         for part in chunks(len(rows), len(dense)):
             wanted = self._at(rows[part])
-            result[part] = wanted.dense @ dense + wanted.thin @ thin
+            result[part] = wanted.dense @ dense + wanted.sparse @ sparse_part
         return result
 
     def at_new(self, weights: np.ndarray) -> AtNew:
         used = np.flatnonzero(weights.any(axis=1))
         known = self._at(used)
-        dense, thin = known.dense.T @ weights[used], known.thin.T @ weights[used]
+        dense, sparse_part = known.dense.T @ weights[used], known.sparse.T @ weights[used]
 
         def product(new: NewItems) -> np.ndarray:
             points = self.view.points_of(new)
-            return points.dense @ dense + points.thin @ thin
+            return points.dense @ dense + points.sparse @ sparse_part
 
         return product
 
@@ -114,10 +114,10 @@ class Linear(Kernel):
 
     def operator(self, rows: np.ndarray, rough: bool) -> Operator:
         points = self._at(rows)
-        dense, across = gram_operator(points.dense, rough), points.thin.T.tocsr()
+        dense, across = gram_operator(points.dense, rough), points.sparse.T.tocsr()
         if not across.nnz:
             return dense
-        return lambda weights: dense(weights) + multiply(points.thin, multiply(across, weights))
+        return lambda weights: dense(weights) + multiply(points.sparse, multiply(across, weights))
 
 
 class Radial(Kernel):

@@ -71,9 +71,9 @@ class LowRank(Prior):
         if np.any(self._held[0][used] < 0):
             self._at(used)
         (places, held), result = self._held, np.empty((len(rows), weights.shape[1]))
-        known, pulls = used[places[used] >= 0], np.zeros((len(held), weights.shape[1]))
-        pulls[places[known]], others = weights[known], used[places[used] < 0]
-        summary = project_precisely(held, pulls) + project_precisely(self._at(others), weights[others])
+        known, gradients = used[places[used] >= 0], np.zeros((len(held), weights.shape[1]))
+        gradients[places[known]], others = weights[known], used[places[used] < 0]
+        summary = project_precisely(held, gradients) + project_precisely(self._at(others), weights[others])
         found = places[rows] >= 0
         result[found] = multiply_precisely(held, summary)[places[rows[found]]]
         if not found.all():
@@ -101,10 +101,10 @@ class LowRank(Prior):
     def on_landmarks(self, weights: np.ndarray) -> np.ndarray:
         """The weights that give the same product under the other prior. It needs no factor of the items."""
         (landmarks, whitening), used = self._landmarks, np.flatnonzero(weights.any(axis=1))
-        pulls, moved = np.zeros((self.rank, weights.shape[1])), np.zeros(weights.shape)
+        gradients, moved = np.zeros((self.rank, weights.shape[1])), np.zeros(weights.shape)
         for part in chunks(len(used), self.rank):
-            pulls += self.prior.block(used[part], landmarks).T @ weights[used[part]]
-        moved[landmarks] = whitening @ (whitening.T @ pulls)
+            gradients += self.prior.block(used[part], landmarks).T @ weights[used[part]]
+        moved[landmarks] = whitening @ (whitening.T @ gradients)
         return moved
 
     def coupling(self) -> sparse.csr_array:

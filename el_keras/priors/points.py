@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array, diags_array, vstack
 
 from el_keras.backend.products import add_sparse_product
 from el_keras.data.items import Items
@@ -22,48 +22,46 @@ _FEW = 0.02  # of the items
 
 @dataclass(frozen=True)
 class Points:
-    """Each item's row of `dense` followed by its row of `thin`, in single precision."""
+    """Each item's row of `dense` followed by its row of `sparse`, in single precision."""
 
     dense: np.ndarray
-    thin: sparse.csr_array
+    sparse: csr_array
 
     @classmethod
-    def of(cls, dense: np.ndarray | None = None, thin: sparse.csr_array | None = None) -> Points:
-        size = next(part.shape[0] for part in (dense, thin) if part is not None)
+    def of(cls, dense: np.ndarray | None = None, sparse: csr_array | None = None) -> Points:
+        size = next(part.shape[0] for part in (dense, sparse) if part is not None)
         return cls(
             np.zeros((size, 0), np.float32) if dense is None else np.asarray(dense, np.float32),
-            sparse.csr_array((size, 0) if thin is None else thin, dtype=np.float32),
+            csr_array((size, 0) if sparse is None else sparse, dtype=np.float32),
         )
 
     @classmethod
-    def split(cls, matrix: sparse.csr_array, filled: np.ndarray) -> Points:
+    def split(cls, matrix: csr_array, filled: np.ndarray) -> Points:
         """Columns that are `filled` in many rows are multiplied faster as dense ones."""
         common = filled > 0.05
         return cls.of(matrix[:, common].astype(np.float32).toarray(), matrix[:, ~common])
 
     @classmethod
     def stacked(cls, parts: Sequence[Points]) -> Points:
-        return cls(
-            np.vstack([part.dense for part in parts]), sparse.vstack([part.thin for part in parts], "csr")
-        )
+        return cls(np.vstack([part.dense for part in parts]), vstack([part.sparse for part in parts], "csr"))
 
     def __len__(self) -> int:
         return len(self.dense)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Points:
-        return Points(self.dense[rows], self.thin[rows])
+        return Points(self.dense[rows], self.sparse[rows])
 
     @cached_property
     def squares(self) -> np.ndarray:
         """Each point's squared length."""
-        return (self.thin.power(2).sum(axis=1) + np.einsum("ij,ij->i", self.dense, self.dense)).astype(
+        return (self.sparse.power(2).sum(axis=1) + np.einsum("ij,ij->i", self.dense, self.dense)).astype(
             np.float32
         )
 
     @cached_property
     def variance(self) -> float:
         """The mean squared distance from the mean: half that between two points."""
-        centre = np.r_[self.dense.mean(axis=0, dtype=np.float64), self.thin.sum(axis=0) / len(self)]
+        centre = np.r_[self.dense.mean(axis=0, dtype=np.float64), self.sparse.sum(axis=0) / len(self)]
         square = float(self.squares.mean(dtype=np.float64))
         spread = square - float(centre @ centre)
         return spread if spread > 1e-5 * square else 0.0  # less is single precision's rounding
@@ -73,23 +71,23 @@ class Points:
         if np.array_equal(rows, np.arange(size)):
             return self
         placement = selector(rows, size).astype(np.float32)
-        return Points.of(placement @ self.dense, placement @ self.thin)
+        return Points.of(placement @ self.dense, placement @ self.sparse)
 
     def at_unit_length(self) -> Points:
         scale = reciprocal(np.sqrt(self.squares)).astype(np.float32)
-        thin = sparse.csr_array(sparse.diags_array(scale) @ self.thin) if self.thin.nnz else self.thin
-        return Points(self.dense * scale[:, None], thin)
+        sparse = csr_array(diags_array(scale) @ self.sparse) if self.sparse.nnz else self.sparse
+        return Points(self.dense * scale[:, None], sparse)
 
     @cached_property
-    def _across(self) -> sparse.csr_array:
-        return self.thin.T.tocsr()
+    def _across(self) -> csr_array:
+        return self.sparse.T.tocsr()
 
     def inner_products(self, other: Points) -> np.ndarray:
         result = self.dense @ other.dense.T
-        if self.thin.nnz:
-            thin, across = self.thin, other._across
+        if self.sparse.nnz:
+            sparse, across = self.sparse, other._across
             add_sparse_product(
-                result, thin.indptr, thin.indices, thin.data, across.indptr, across.indices, across.data
+                result, sparse.indptr, sparse.indices, sparse.data, across.indptr, across.indices, across.data
             )
         return result
 
@@ -140,7 +138,7 @@ class View(Fixed, ABC):
             new.computed[self] = self.new_points(new)
         return new.computed[self]
 
-    def coupling(self) -> sparse.csr_array:
+    def coupling(self) -> csr_array:
         """The items that this view knows anything of can influence each other."""
         return star(np.flatnonzero(self.points.squares), len(self.item_set))
 
@@ -163,7 +161,7 @@ class Derived(View):
     def new_points(self, new: NewItems) -> Points:
         return self.derive(self.view.points_of(new))
 
-    def coupling(self) -> sparse.csr_array:
+    def coupling(self) -> csr_array:
         return self.view.coupling()
 
     def get_config(self) -> dict[str, Any]:
@@ -177,11 +175,11 @@ class Given(View):
     """
 
     def __init__(
-        self, items: Items, dense: np.ndarray, thin: sparse.csr_array, distance: float | None = None
+        self, items: Items, dense: np.ndarray, sparse: csr_array, distance: float | None = None
     ) -> None:
-        if not len(items) == len(dense) == thin.shape[0]:
+        if not len(items) == len(dense) == sparse.shape[0]:
             raise ValueError(f"Expected a point for each of {len(items)} items.")
-        self.item_set, self._points, self._distance = items, Points(dense, thin), distance
+        self.item_set, self._points, self._distance = items, Points(dense, sparse), distance
 
     @cached_property
     def mean_distance(self) -> float:
@@ -191,16 +189,16 @@ class Given(View):
         return self._points
 
     def new_points(self, new: NewItems) -> Points:
-        dense, thin = self._points.dense, self._points.thin
+        dense, sparse = self._points.dense, self._points.sparse
         if new.earlier is not None:
-            return Points.of(new.earlier @ dense, new.earlier @ thin)
-        return Points.of(np.zeros((len(new), dense.shape[1])), sparse.csr_array((len(new), thin.shape[1])))
+            return Points.of(new.earlier @ dense, new.earlier @ sparse)
+        return Points.of(np.zeros((len(new), dense.shape[1])), csr_array((len(new), sparse.shape[1])))
 
     def get_config(self) -> dict[str, Any]:
         points = self._points
         return {
             "items": self.item_set,
             "dense": points.dense,
-            "thin": points.thin,
+            "sparse": points.sparse,
             "distance": self._distance,
         }

@@ -93,7 +93,7 @@ class Profiles(View):
         across.eliminate_zeros()
         return Points.of(
             np.hstack([hubs.dense, scales[3] * (degree - centre)], dtype=np.float32),
-            sparse.hstack([along, across, hubs.thin], format="csr", dtype=np.float32),
+            sparse.hstack([along, across, hubs.sparse], format="csr", dtype=np.float32),
         )
 
     def at(self, rows: Any) -> Points:

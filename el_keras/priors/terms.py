@@ -48,26 +48,26 @@ class Terms(Derived):
     @cached_property
     def _fitted(self) -> tuple[Points, np.ndarray, np.float32]:
         """The points, the share of them that has each column, and the factor that gave unit variance."""
-        sums, size = self._sums(self.view.points.thin), len(self.item_set)
+        sums, size = self._sums(self.view.points.sparse), len(self.item_set)
         filled = np.zeros(sums.shape[1])
         if sparse.issparse(sums) and size < _MOST_DENSE:
             filled = np.bincount(sums.indices, minlength=sums.shape[1]) / size
         points = _split(sums, filled)
         scale = np.float32((points.variance or 1.0) ** -0.5)
-        return Points(scale * points.dense, scale * points.thin), filled, scale
+        return Points(scale * points.dense, scale * points.sparse), filled, scale
 
     def fitted_points(self) -> Points:
         return self._fitted[0]
 
     def derive(self, points: Points) -> Points:
-        return self._points_of(self._sums(points.thin))
+        return self._points_of(self._sums(points.sparse))
 
     def _points_of(self, sums: Any) -> Points:
         return _split(self._fitted[2] * sums, self._fitted[1])
 
     def factor_scores(self, dual: np.ndarray) -> np.ndarray:
         """F' B' dual, in the units of the kernel."""
-        scores = self.placement.T @ (self.view.points.thin.T @ dual) * float(self._fitted[2]) ** 2
+        scores = self.placement.T @ (self.view.points.sparse.T @ dual) * float(self._fitted[2]) ** 2
         return scores if self.values is None else self.values.T @ scores
 
     def term_scores(self, dual: np.ndarray) -> np.ndarray:
@@ -87,7 +87,7 @@ class Spelled(Terms):
 
     @cached_property
     def _spelled(self) -> tuple[Spelling, sparse.csr_array]:
-        return Spelling.of(self.view.vocabulary, self.view.points.thin)
+        return Spelling.of(self.view.vocabulary, self.view.points.sparse)
 
     @property
     def spelling(self) -> Spelling:

@@ -95,11 +95,11 @@ class Words(OfTexts):
 
     def encode(self, table: Any) -> Points:
         if table is self.features.table:
-            return Points.of(thin=self._documents.bags(self.vocabulary, self.tilt, self.rarity))
+            return Points.of(sparse=self._documents.bags(self.vocabulary, self.tilt, self.rarity))
         terms, bags = self.own_bags(table)
         known = [number for number, term in enumerate(terms) if term in self._column_of]
         columns = np.array([self._column_of[terms[number]] for number in known], np.intp)
-        return Points.of(thin=bags[:, known] @ selector(columns, len(self.vocabulary)).T)
+        return Points.of(sparse=bags[:, known] @ selector(columns, len(self.vocabulary)).T)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "pairs": self.pairs, "tilt": self.tilt, "extra": self.extra}

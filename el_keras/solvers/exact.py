@@ -76,7 +76,7 @@ def solve_outputs(problem: Problem, targets: np.ndarray, settings: Settings) -> 
             ratio(fit.dual, weights), machine.targets
         ) - dual_norms**2 / (2 * rho)
         columns = (
-            space.everywhere(fit.values, fit.pulls).T,
+            space.everywhere(fit.values, fit.gradients).T,
             fit.linear.sum(axis=0),
             fit.norm,
             objectives,

@@ -24,7 +24,7 @@ MAX_MULTIPLIER_STEPS = 40
 class Fit:
     rho: float
     values: np.ndarray  # f
-    pulls: np.ndarray  # Qf
+    gradients: np.ndarray  # Qf
     linear: np.ndarray  # theta
     scores: np.ndarray  # f[s] + F theta
     dual: np.ndarray  # -w dV/df: the signed alpha of (17)
@@ -33,7 +33,7 @@ class Fit:
     @property
     def norm(self) -> np.ndarray:
         """N, the square root of f'Qf."""
-        return np.sqrt(np.maximum(column_dots(self.values, self.pulls), 0))
+        return np.sqrt(np.maximum(column_dots(self.values, self.gradients), 0))
 
 
 class _SmoothedHinge(Surrogate):
@@ -87,7 +87,9 @@ class NewtonMachine:
             up, down = np.maximum(dual, 0), np.maximum(-dual, 0)
             common = np.minimum(up.sum(axis=0), down.sum(axis=0))
             dual = up * ratio(common, up.sum(axis=0)) - down * ratio(common, down.sum(axis=0))
-        return replace(fit, dual=dual), dual_norm(self.space, dual, fit.rho * fit.values, fit.rho * fit.pulls)
+        return replace(fit, dual=dual), dual_norm(
+            self.space, dual, fit.rho * fit.values, fit.rho * fit.gradients
+        )
 
     def _objective(self, fit: Fit) -> np.ndarray:
         risk = column_dots(self.weights, self.surrogate.value(fit.scores, self.targets))
@@ -113,7 +115,7 @@ class NewtonMachine:
     def _newton(self, fit: Fit, surrogate: Surrogate, tol: float) -> Fit:
         for _ in range(MAX_NEWTON_STEPS):
             fit = replace(fit, dual=-self.weights * surrogate.slope(fit.scores, self.targets))
-            residual = self.space.scatter(fit.dual / fit.rho) - fit.pulls
+            residual = self.space.scatter(fit.dual / fit.rho) - fit.gradients
             linear_residual = self.features.T @ fit.dual - self.ridges[:, None] * fit.linear
             # Both residuals add to the duality gap.
             allowed = tol * self._objective(fit)
@@ -161,18 +163,22 @@ class NewtonMachine:
                 scaled * (change - features @ linear_step(features.T @ (curvature * change)))
             )
 
-        (move, move_pull), _ = descend(
+        (move, move_gradient), _ = descend(
             curved, lambda left: space.precondition(left, diagonal), residual, np.maximum(forcing, 1e-26)
         )
-        return move, move_pull, linear_step(linear_residual - features.T @ (curvature * space.gather(move)))
+        return (
+            move,
+            move_gradient,
+            linear_step(linear_residual - features.T @ (curvature * space.gather(move))),
+        )
 
     def _line_search(
-        self, fit: Fit, surrogate: Surrogate, move: np.ndarray, move_pull: np.ndarray, linear: np.ndarray
+        self, fit: Fit, surrogate: Surrogate, move: np.ndarray, move_gradient: np.ndarray, linear: np.ndarray
     ) -> Fit:
         """Bisect on the slope along the step, which rounding spoils far later than the objective."""
         change = self.space.gather(move) + self.features @ linear
-        offset = fit.rho * column_dots(move, fit.pulls) + self.ridges @ (linear * fit.linear)
-        bend = fit.rho * column_dots(move, move_pull) + self.ridges @ linear**2
+        offset = fit.rho * column_dots(move, fit.gradients) + self.ridges @ (linear * fit.linear)
+        bend = fit.rho * column_dots(move, move_gradient) + self.ridges @ linear**2
         weighted = self.weights * change
 
         def slope(length: np.ndarray) -> np.ndarray:
@@ -191,7 +197,7 @@ class NewtonMachine:
         return replace(
             fit,
             values=fit.values + length * move,
-            pulls=fit.pulls + length * move_pull,
+            gradients=fit.gradients + length * move_gradient,
             linear=fit.linear + length * linear,
             scores=fit.scores + length * change,
         )

@@ -84,7 +84,7 @@ class Reduced:
         self._seen.clear()
 
     def everywhere(self, fit: Fit) -> np.ndarray:
-        return self.space.everywhere(fit.values, fit.pulls)[:, 0]
+        return self.space.everywhere(fit.values, fit.gradients)[:, 0]
 
     def intercept(self, fit: Fit) -> float:
         return float(fit.linear[-1, 0]) if self.problem.fit_intercept else 0.0
@@ -129,7 +129,7 @@ class Reduced:
         if self.problem.fit_intercept and not self._vectors.size:
             constant = self.surrogate.best_constant(self.problem.targets, self.problem.weights)
             linear, scores = np.full((1, 1), constant), np.full_like(scores, constant)
-        return replace(fit, values=0 * fit.values, pulls=0 * fit.pulls, linear=linear, scores=scores)
+        return replace(fit, values=0 * fit.values, gradients=0 * fit.gradients, linear=linear, scores=scores)
 
     def _best(self, mu: float) -> Point:
         """The best primal and dual points that the two fits on either side of mu offer."""

@@ -34,7 +34,7 @@ class Space(Protocol):
     def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
         """r'Q^-1 r for each column, to within about `accuracy`."""
 
-    def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    def everywhere(self, values: np.ndarray, gradients: np.ndarray) -> np.ndarray:
         """f at every item."""
 
 
@@ -52,13 +52,13 @@ def make_space(loss: QuadraticLoss, rows: np.ndarray, rough: bool = False) -> Sp
     return KernelSpace(loss, rows, loss.prior.operator(rows, rough))
 
 
-def dual_norm(space: Space, dual: np.ndarray, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+def dual_norm(space: Space, dual: np.ndarray, values: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """The square root of a'Ka for each column.
 
     With r = a - Qz, a'Ka is z'Qz + 2 z'r + r'Kr for any z. Near a solution r is tiny, so the one term
-    that needs a solve needs only a rough one. `values` is that z, and `pulls` is Qz.
+    that needs a solve needs only a rough one. `values` is that z, and `gradients` is Qz.
     """
-    residual, known = space.scatter(dual) - pulls, column_dots(values, pulls)
+    residual, known = space.scatter(dual) - gradients, column_dots(values, gradients)
     square = known + 2 * column_dots(values, residual) + space.energy(residual, 1e-11 * known)
     return np.sqrt(np.maximum(square, 0))
 
@@ -87,7 +87,7 @@ class ItemSpace:
         tol = float(np.sqrt(np.clip(ratio(accuracy, most).min(), 1e-14, 0.1)))  # the error goes as its square
         return column_dots(residual, self.loss.solve(residual, tol))
 
-    def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    def everywhere(self, values: np.ndarray, gradients: np.ndarray) -> np.ndarray:
         return values
 
 
@@ -111,7 +111,7 @@ class SampleSpace:
     def energy(self, residual: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
         return column_dots(residual, self._multiply(residual))
 
-    def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    def everywhere(self, values: np.ndarray, gradients: np.ndarray) -> np.ndarray:
         return values
 
 
@@ -122,8 +122,8 @@ class KernelSpace(SampleSpace):
         super().__init__(len(rows), multiply)
         self.loss, self.rows = loss, rows
 
-    def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-        return self.loss.prior.product(selector(self.rows, len(self.loss.ids)) @ pulls)
+    def everywhere(self, values: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        return self.loss.prior.product(selector(self.rows, len(self.loss.ids)) @ gradients)
 
 
 class MixedSpace:
@@ -152,8 +152,8 @@ class MixedSpace:
             weight * space.energy(residual[part], accuracy / weight) for weight, space, part in self._parts
         )
 
-    def everywhere(self, values: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    def everywhere(self, values: np.ndarray, gradients: np.ndarray) -> np.ndarray:
         return np.sum(
-            [space.everywhere(values[part], weight * pulls[part]) for weight, space, part in self._parts],
+            [space.everywhere(values[part], weight * gradients[part]) for weight, space, part in self._parts],
             axis=0,
         )

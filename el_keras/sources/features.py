@@ -119,7 +119,7 @@ class Features(Source):
             raise ValueError(f"The text column {absent[0]!r} is not among {self.columns[:12]}.")
         encoders = as_encoders(encoder)
         self.encoder = encoders[0] if len(encoders) == 1 else encoders or None
-        self.habits: dict[Hashable, str] = {}
+        self.column_formats: dict[Hashable, str] = {}
         self._strings: dict[Hashable, pd.Series] = {}  # the columns that were converted, as they were given
         self._check_finite()
 
@@ -130,7 +130,7 @@ class Features(Source):
                 self.text.append(name)
             elif kind in reading.DTYPES:
                 try:
-                    self.table[name] = reading.converted(column, kind, self.habits)
+                    self.table[name] = reading.converted(column, kind, self.column_formats)
                 except ValueError as error:
                     warnings.warn(f"{error} The column is read as categories.", stacklevel=3)
                 else:
@@ -159,16 +159,16 @@ class Features(Source):
         for column in self.text:
             add_text_parts(parts, self, column, f"{column}{parts.suffix}")
 
-    def _prepared(self, items: Items, samples: Labels | None) -> Self:
-        if samples is None or sparse.issparse(self.table):
+    def _prepared(self, items: Items, labels: Labels | None) -> Self:
+        if labels is None or sparse.issparse(self.table):
             return self
         row_of = self.item_set.rows_for(items)
-        samples = samples.take(row_of[samples.rows] >= 0)
-        prepared, table = self, without_what_others_lack(self.table, rows := row_of[samples.rows], samples)
+        labels = labels.take(row_of[labels.rows] >= 0)
+        prepared, table = self, without_what_others_lack(self.table, rows := row_of[labels.rows], labels)
         if table is not self.table:
             prepared = copy.copy(self)
             prepared.table = table
-        warn_of_leaks(table.iloc[rows].drop(columns=self.text), samples)
+        warn_of_leaks(table.iloc[rows].drop(columns=self.text), labels)
         return prepared
 
     def _size(self) -> Size:
@@ -271,7 +271,9 @@ class Features(Source):
         for name, column in (strings | other._strings).items():
             own = self.table[name].dtype.kind if name in self.table else "O"
             kind = {"b": reading.BOOLEAN, "M": reading.DATES}.get(own, reading.NUMBERS)
-            table[name] = reading.converted(column, kind, dict(self.habits)) if own in "biufM" else column
+            table[name] = (
+                reading.converted(column, kind, dict(self.column_formats)) if own in "biufM" else column
+            )
         return table
 
     def _check_finite(self) -> None:
@@ -333,7 +335,7 @@ class Features(Source):
             "text": self.text,
             "encoder": self.encoder,
             "settings": self.settings,
-            "habits": self.habits,
+            "column_formats": self.column_formats,
             "numbered": self._numbered,
         }
 
@@ -373,7 +375,7 @@ class Features(Source):
     def from_config(cls, config: dict[str, Any]) -> Features:
         features = cls.unchecked(config["table"], config["ids"], config["text"], config["encoder"])
         features.item_set = Items(len(features), config["ids"])
-        features.headed, features.habits = bool(config["headed"]), config["habits"]
+        features.headed, features.column_formats = bool(config["headed"]), config["column_formats"]
         features.settings, features._numbered = config["settings"] or TextSettings(), config["numbered"]
         return features
 

@@ -19,10 +19,10 @@ _ALL = 0.95
 _BY_CHANCE = 3.5  # standard errors
 
 
-def without_what_others_lack(table: pd.DataFrame, rows: np.ndarray, samples: Labels) -> pd.DataFrame:
+def without_what_others_lack(table: pd.DataFrame, rows: np.ndarray, labels: Labels) -> pd.DataFrame:
     """The table with no column filled more often for the labelled items than for the others.
 
-    `rows` are those of the `samples` in the table. Of such a column the labelled items keep as large a share
+    `rows` are those of the `labels` in the table. Of such a column the labelled items keep as large a share
     as the others have, so that it is learned from, and judged, as it will be met.
     """
     known, others = np.unique(rows), np.setdiff1d(np.arange(len(table)), rows)
@@ -31,7 +31,7 @@ def without_what_others_lack(table: pd.DataFrame, rows: np.ndarray, samples: Lab
     ours, theirs = (table.iloc[each[:: 1 + len(each) // _MOST_ROWS]] for each in (known, others))
     result = table
     for name in _suspects(ours, theirs):
-        filler = _filler(table[name].iloc[rows], theirs[name], samples)
+        filler = _filler(table[name].iloc[rows], theirs[name], labels)
         shares = [float(np.mean(_filled(each[name], filler))) for each in (ours, theirs)]
         pooled = np.average(shares, weights=[len(ours), len(theirs)])
         error = np.sqrt(pooled * (1 - pooled) * (1 / len(ours) + 1 / len(theirs)))
@@ -63,7 +63,7 @@ def _suspects(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.Index:
     return ours.columns[emptier | ~plain | filler.reindex(ours.columns, fill_value=False).fillna(False)]
 
 
-def _filler(labelled: pd.Series, others: pd.Series, samples: Labels) -> list[object]:
+def _filler(labelled: pd.Series, others: pd.Series, labels: Labels) -> list[object]:
     """The value, if any, that stands for a gap among the unlabelled items, such as "" or "unknown" or 0.
 
     Most of them have it, and the labelled ones do not. Or all have it, in a column that gives the label away.
@@ -72,7 +72,7 @@ def _filler(labelled: pd.Series, others: pd.Series, samples: Labels) -> list[obj
     if counts.empty or counts.iloc[0] < len(others) / 2:
         return []
     value = counts.index[0]
-    if counts.iloc[0] >= _ALL * len(others) and gives_away(labelled, samples):
+    if counts.iloc[0] >= _ALL * len(others) and gives_away(labelled, labels):
         return [value]
     blank = isinstance(value, str) and not value.strip()
     return [value] if blank or (is_placeholder(value) and np.mean(labelled.isin([value])) < 1 - _ALL) else []

@@ -171,9 +171,9 @@ class Parts:
                 f"Expected a row of finite numbers for each of the {len(source)} items of {source!r}; "
                 f"received shape {given.shape}."
             )
-        own = Points.of(thin=given) if sparse.issparse(given) else Points.of(given - given.mean(axis=0))
+        own = Points.of(sparse=given) if sparse.issparse(given) else Points.of(given - given.mean(axis=0))
         placed = own.placed(source.item_set.positions_in(self.items), len(self.items))
-        self.add_kernels(name, "", view := Given(self.items, placed.dense, placed.thin))
+        self.add_kernels(name, "", view := Given(self.items, placed.dense, placed.sparse))
         self.add_attributes(name, view, directional=False)
 
     def add_attributes(self, name: str, view: View, directional: bool, expected: float = 1.0) -> None:

@@ -62,22 +62,22 @@ def kind_of_cells(name: Hashable, distinct: Sequence[str], rows: int, typed: boo
 
 
 def parse_cells(
-    kind: str, cells: Sequence[str], habits: dict[Any, str], name: Hashable
+    kind: str, cells: Sequence[str], column_formats: dict[Any, str], name: Hashable
 ) -> tuple[list[Any], list[str]]:
     """Each distinct cell's value, None for a gap, or the reason why it has none; and the stray words.
 
-    Those are gaps too, unless the column holds little else. `habits` keeps each column's decimal mark, or its
-    order of day and month.
+    Those are gaps too, unless the column holds little else. `column_formats` keeps each column's decimal
+    mark, or its order of day and month.
     """
     filled = [cell for cell in cells if cell.lower() not in GAPS]
     found: Sequence[Any] = []
     if kind == BOOLEAN:
         found = [{**BOOLEANS, "1": True, "0": False}.get(cell.lower(), _NOT_A_BOOLEAN) for cell in filled]
     elif filled and kind == DATES:
-        found = parse_dates(filled, habits.setdefault(name, date_orders(filled[:SAMPLED])))
+        found = parse_dates(filled, column_formats.setdefault(name, date_orders(filled[:SAMPLED])))
     elif filled:
         bare = without_unit(filled)
-        found = parse_numbers(bare, habits.setdefault(name, decimal_marks(bare[:SAMPLED])))
+        found = parse_numbers(bare, column_formats.setdefault(name, decimal_marks(bare[:SAMPLED])))
     values = dict(zip(filled, found, strict=True))
     stray = [cell for cell, value in values.items() if isinstance(value, str) and value in _STRAY]
     if 2 * len(stray) > len(filled):
@@ -112,12 +112,12 @@ def kind_of_strings(column: pd.Series) -> str | None:
     return found and kind_of_cells(column.name, found[1][:SAMPLED], len(column))
 
 
-def converted(column: pd.Series, kind: str, habits: dict[Any, str]) -> pd.Series:
+def converted(column: pd.Series, kind: str, column_formats: dict[Any, str]) -> pd.Series:
     """A column of strings as numbers, booleans or dates. Any other column stays as it is."""
     if (found := _distinct_cells(column)) is None:
         return column
     (codes, cells), name = found, column.name
-    values, stray = parse_cells(kind, cells, habits, name)
+    values, stray = parse_cells(kind, cells, column_formats, name)
     for cell, value in zip(cells, values, strict=True):
         if isinstance(value, str):
             raise ValueError(f"The column {name!r} holds {kind}, and its cell {cell!r} {value}.")

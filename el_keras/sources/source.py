@@ -93,8 +93,8 @@ class Source(OverItems):
         """
         raise NotImplementedError(f"{type(self).__name__} must define add_parts(parts).")
 
-    def _prepared(self, items: Items, samples: Labels | None) -> Source:
-        """This source as a fit on these items may use it. `samples` are the labels, if there are any yet."""
+    def _prepared(self, items: Items, labels: Labels | None) -> Source:
+        """This source as a fit on these items may use it. `labels` are the labels, if there are any yet."""
         return self
 
     def _size(self) -> Size:

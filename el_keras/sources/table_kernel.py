@@ -59,7 +59,7 @@ class TableKernel:
     def for_trees(self) -> OneHot:
         """Trees can cut codes as numbers, so those are not shown again as categories."""
         owners = self.view.input_of_level
-        counts = np.bincount(self.view.points.thin.indices, minlength=len(owners))
+        counts = np.bincount(self.view.points.sparse.indices, minlength=len(owners))
         counts[np.array(self.view.aspects)[owners] == AS_CATEGORIES] = 0
         commonest = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, np.count_nonzero(counts))]
         return OneHot(self.view, np.sort(commonest))

@@ -114,11 +114,11 @@ def add_name_parts(parts: Parts, features: Features, column: Hashable, name: str
 
 
 def _on_rows(words: Words, rows: np.ndarray) -> Prior:
-    bags = sparse.csr_array(words.at(rows).thin)
+    bags = sparse.csr_array(words.at(rows).sparse)
     return Linear(Given(Items(len(rows)), np.zeros((len(rows), 0), np.float32), bags))
 
 
 def _ratios(words: Words, known: Labels) -> Prior:
     """A term may move the more, the more unevenly it occurs among the classes of these samples."""
-    scales = unevenness(words.at(known.rows).thin != 0, known.targets, known.weights) ** 0.75
+    scales = unevenness(words.at(known.rows).sparse != 0, known.targets, known.weights) ** 0.75
     return Linear(Terms.scaled(words, scales / words.rarity))

@@ -31,7 +31,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no learned shares": {"share_steps": 0},
     "15 steps": {"share_steps": 15},
     "no families": {"family_spread": 0.0},
-    "no reach penalty": {"reach_penalty": 0.0},
+    "no reach penalty": {"correlation_penalty": 0.0},
     "no self-training": {"self_training_expected": -1e4},
     "one round of it": {"self_training_rounds": 1},
     "no class balancing": {"handful": 1e-3},

@@ -132,7 +132,7 @@ def test_a_diffusion_is_the_squared_resolvent_in_any_unit_of_weight(seed, alpha,
 def test_a_radial_kernel_is_scaled_by_the_mean_squared_distance(monkeypatch):
     features = sources()[2]
     view = Columns(features, features.item_set, "counts", features.columns)
-    distances = cdist(*[view.points.thin.toarray()] * 2, "sqeuclidean")
+    distances = cdist(*[view.points.sparse.toarray()] * 2, "sqeuclidean")
     monkeypatch.setattr("el_keras.priors.base.BLOCK_ENTRIES", 200)  # several strips
     found = symmetric_block(Radial(view, 2.0), ALL, np.float64)
     np.testing.assert_allclose(found, np.exp(-2 * distances / distances.mean()), atol=1e-5)

@@ -35,7 +35,7 @@ class Placing:
             if self.own is not self.items
             else points
         )
-        return Given(self.items, placed.dense, placed.thin, 2 * points[self.reference].variance)
+        return Given(self.items, placed.dense, placed.sparse, 2 * points[self.reference].variance)
 
 
 def add_bag_parts(parts: Parts, rows: Rows, placing: Placing) -> None:

@@ -65,7 +65,7 @@ def add_graph_parts(parts: Parts, rows: Rows, placing: Placing) -> None:
         parts.add(name, "broad context", Radial(context, 0.5), family="context")
     width = int(np.clip(min(defaults.smoothed_entries // len(graph), _SMOOTHING // weights.nnz), 16, 256))
     for kind, points in _attributes(rows, starts):
-        reduced = Reduced.of(Given(graph.item_set, points.dense[kept], points.thin[kept]), width)
+        reduced = Reduced.of(Given(graph.item_set, points.dense[kept], points.sparse[kept]), width)
         near = Smoothed(Smoothed(reduced, links, "mean"), links, "mean")
         for how, view in (("two links away, ", near), ("along walks, ", Smoothed(reduced, links, "walk"))):
             found = view.points[own]
@@ -122,7 +122,9 @@ def _attributes(rows: Rows, starts: dict[str, int]) -> Iterator[tuple[str, Point
         found = {
             kind: Scales().directions(kind, counts, everyone) for kind, counts in rows.vectors(table, columns)
         }
-        found = {kind: sparse.hstack([each.dense, each.thin], "csr") for kind, each in found.items() if each}
+        found = {
+            kind: sparse.hstack([each.dense, each.sparse], "csr") for kind, each in found.items() if each
+        }
         if "words" in found:
             blocks.setdefault("words", {})[table] = found["words"]
         numbers = [np.nan_to_num(each.values) for each in rows.measures(table, columns, everyone)]
@@ -131,4 +133,4 @@ def _attributes(rows: Rows, starts: dict[str, int]) -> Iterator[tuple[str, Point
             blocks.setdefault("attributes", {})[table] = sparse.hstack(others, "csr")
     for kind, of_table in blocks.items():
         listed = [of_table.get(table, sparse.csr_array((len(database.frames[table]), 0))) for table in tables]
-        yield kind, Points.of(thin=sparse.block_diag(listed, "csr"))
+        yield kind, Points.of(sparse=sparse.block_diag(listed, "csr"))

@@ -18,16 +18,16 @@ if TYPE_CHECKING:
     from el_keras.data.labels import Labels
 
 
-def with_labels_hidden(database: Database, rows: np.ndarray, samples: Labels) -> Database:
+def with_labels_hidden(database: Database, rows: np.ndarray, labels: Labels) -> Database:
     """`rows` are those of the samples in the items' table."""
     schema, items = database.schema, database.items
     links = [link for link in database.links_from(items) if link.columns != database.keys.get(items)]
-    for name, column in _columns(database, items, rows, links, samples).items():
+    for name, column in _columns(database, items, rows, links, labels).items():
         if name in schema.outcomes:
             continue
-        if holds_labels(column, samples):
+        if holds_labels(column, labels):
             schema = schema.hiding([*schema.outcomes, name])
-        elif (database.timed or not _is_a_measure(column, samples)) and gives_away(column, samples):
+        elif (database.timed or not _is_a_measure(column, labels)) and gives_away(column, labels):
             schema = schema.hiding([*schema.outcomes, name])
             warnings.warn(
                 f"{items}.{name} gives the label away, so it is taken as one of the outcomes. If it is known "
@@ -35,28 +35,28 @@ def with_labels_hidden(database: Database, rows: np.ndarray, samples: Labels) ->
                 stacklevel=7,
             )
     for table, theirs, links in _rows_beside(database, rows):
-        columns = _columns(database, table, theirs, links, samples)
-        for name in [name for name in database.attributes(table) if holds_labels(columns[name], samples)]:
+        columns = _columns(database, table, theirs, links, labels)
+        for name in [name for name in database.attributes(table) if holds_labels(columns[name], labels)]:
             schema, columns = schema.without_use([(table, name)]), columns.drop(columns=name)
             warnings.warn(f"{table}.{name} holds the labels, so it is not used.", stacklevel=7)
-        warn_of_leaks(columns.add_prefix(f"{table}."), samples)
+        warn_of_leaks(columns.add_prefix(f"{table}."), labels)
     return database if schema is database.schema else database.under(schema)
 
 
-def _is_a_measure(column: pd.Series, samples: Labels) -> bool:
+def _is_a_measure(column: pd.Series, labels: Labels) -> bool:
     """A number that varies within each class may be what decides it, and `Features` warns of that."""
     if column.dtype.kind not in "iuf" or column.hasnans:
         return False
-    classes = np.unique(samples.targets, axis=0, return_inverse=True)[1].ravel()
+    classes = np.unique(labels.targets, axis=0, return_inverse=True)[1].ravel()
     return bool(column.groupby(classes).nunique().min() > 1)
 
 
 def _columns(
-    database: Database, table: str, rows: np.ndarray, links: list[Link], samples: Labels
+    database: Database, table: str, rows: np.ndarray, links: list[Link], labels: Labels
 ) -> pd.DataFrame:
     """A link to many rows, each with one label, says that a customer stays what she is. Its gaps may tell."""
     frame = database.frames[table].reindex(rows).reset_index(drop=True)
-    linking, classes = [link.columns[0] for link in links], len(np.unique(samples.targets, axis=0))
+    linking, classes = [link.columns[0] for link in links], len(np.unique(labels.targets, axis=0))
     gaps = {
         name: frame[name].notna().map({True: "filled"}) for name in linking if frame[name].nunique() > classes
     }

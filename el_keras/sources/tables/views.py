@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from el_keras.data.items import Items
 from el_keras.priors.new_items import Changed, NewItems
@@ -59,13 +59,13 @@ class Summarised(Given):
         self,
         items: Items,
         dense: np.ndarray,
-        thin: sparse.csr_array,
+        sparse: csr_array,
         distance: float,
         table: str,
         scales: Scales,
         names: list[tuple[str, str]],
     ) -> None:
-        super().__init__(items, dense, thin, distance)
+        super().__init__(items, dense, sparse, distance)
         self.table, self.scales, self.names = table, scales, names
 
     @property
