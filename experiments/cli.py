@@ -125,7 +125,7 @@ def ablations(options: argparse.Namespace) -> None:
 
 
 def benchmark(options: argparse.Namespace) -> None:
-    """Time and memory against their targets. Run it on an idle machine; it resumes."""
+    """Time and memory. Run it on an idle machine; it resumes."""
     from .speed.run import run_benchmark
 
     groups = options.groups and [name for name in options.groups if name != "daily"]

@@ -19,16 +19,13 @@ _WAYS = {
     "first": "The unlabelled items are of other groups (patients) or later (payments); the fit is not told",
 }
 _HEADER = ["Data", "Labels", "Draws", "True", "Reported less true (SE)", "In range", "Coverage"]
-_HEADER += ["Confidence less accuracy", "Warned", "Missed"]
+_HEADER += ["Confidence less accuracy", "Warned"]
 _NOTES = [
     "Figures are in percent, and are means over the draws. True is the score on all unlabelled items: "
     "accuracy, but balanced accuracy for rare, R² for uneven-noise and diabetes, and AUC for payments. In "
     f"range is how often score_interval_ held it. Coverage is that of predict_set at {COVERAGE:.0%}. Warned "
     "is how often the model was called no better than a constant.",
-    "The targets: reported less true from -5 to +2 (for R² at 20 labels only the upper limit; after suggest "
-    "within 4); in range 85; coverage from 88 to 94 (under 50 labels only the lower limit); confidence "
-    f"within 3; coins warned 90; each class with {CLASS_LABELS} labels covered 80. A set always holds the "
-    "prediction, so its coverage cannot be under the accuracy.",
+    "A set always holds the prediction, so its coverage cannot be under the accuracy.",
     "weak is two even classes with weak links and ten columns, of which three say a little. coins is the "
     "same with no signal, and lopsided with twice the signal and a class of 15%. rare has eight columns and "
     "a class of 15%. uneven-noise is Friedman's first function, with noise that grows along one column. "
@@ -52,23 +49,6 @@ def run_reliability(out: Path, draws: int, jobs: int | None, scheduler: str | No
     return document
 
 
-def misses(cell: pd.DataFrame) -> list[str]:
-    """The targets that one cell's draws miss."""
-    world, way, labels = cell[["world", "way", "labels"]].iloc[0]
-    mean = 100 * cell.mean(numeric_only=True)
-    gap, of_values = round(mean["reported"] - mean["true"], 1), cell["overconfidence"].isna().all()
-    lowest = -4 if way == "suggested" else -float("inf") if of_values and labels == 20 else -5
-    met = {
-        "score": lowest <= gap <= (4 if way == "suggested" else 2),
-        "range": round(mean["in_range"]) >= 85,
-        "coverage": 88 <= round(mean["coverage"], 1) <= (94 if labels >= 50 else 100),
-        "confidence": not abs(round(mean["overconfidence"], 1)) > 3,
-        "warning": world != "coins" or round(mean["warned"]) >= 90,
-        "a class": not (mean.filter(like="coverage_of_") < 80).any(),
-    }
-    return [name for name, good in met.items() if not good]
-
-
 def document_of(records: pd.DataFrame) -> Document:
     tables, by_class = [], []
     for way, caption in _WAYS.items():
@@ -82,7 +62,7 @@ def document_of(records: pd.DataFrame) -> Document:
                 f"{mean['in_range']:.0f}",
             ]
             figures += [f"{mean['coverage']:.1f}", confidence, f"{mean['warned']:.0f}"]
-            rows.append([str(world), str(labels), str(len(cell)), *figures, ", ".join(misses(cell))])
+            rows.append([str(world), str(labels), str(len(cell)), *figures])
             if len(classes := cell.filter(like="coverage_of_").dropna(axis=1, how="all").dropna().T):
                 covered = [f"{100 * each:.1f}" for each in classes.mean(axis=1)]
                 by_class.append([str(world), str(labels), str(classes.shape[1]), *covered])

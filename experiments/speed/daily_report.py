@@ -1,4 +1,4 @@
-"""Sets the records of a model in daily use against its targets."""
+"""Writes the tables of a model in daily use."""
 
 from typing import Any
 
@@ -22,10 +22,6 @@ _NOTES = [
 ]
 
 
-def _met(holds: Any) -> str:
-    return "met" if holds else "MISSED"
-
-
 def document_of(records: pd.DataFrame, details: dict[str, Any]) -> Document:
     months = records[(records["work"] == "month") & records["seconds"].notna()]
     numbers = records[records["work"] != "month"].set_index(["task", "work"]).select_dtypes("number")
@@ -40,24 +36,9 @@ def _growth(means: pd.DataFrame) -> Table:
     for task, ours in means.xs("update", level="work").iterrows():
         full = means.loc[task, "fit"]
         share, scores = ours.seconds / full.seconds, (ours.score, full.score, ours.reported)
-        rows.append(
-            [task, f"{ours.labels:,.0f}", *(f"{100 * each:.1f}" for each in scores)]
-            + [
-                _met(ours.score >= full.score - 0.01),
-                f"{share:.2f} of {full.seconds:.1f} s",
-                _met(share <= 1 / 3),
-            ]
-        )
-    header = [
-        "Task",
-        "Labels",
-        "Update",
-        "Full fit",
-        "The update reported",
-        "Within a point",
-        "Time",
-        "A third",
-    ]
+        time = f"{share:.2f} of {full.seconds:.1f} s"
+        rows.append([task, f"{ours.labels:,.0f}", *(f"{100 * each:.1f}" for each in scores), time])
+    header = ["Task", "Labels", "Update", "Full fit", "The update reported", "Time"]
     return Table("update with a fifth more items and twice the labels", header, rows)
 
 
@@ -67,16 +48,8 @@ def _few_labels(means: pd.DataFrame) -> Table:
         full = means.loc[task, "fit"]
         share = ours.seconds / full.seconds
         after_load = f"{loaded[task] / full.seconds:.3f}" if task in loaded else ""
-        rows.append(
-            [
-                task,
-                f"{full.labels:,.0f}",
-                f"{share:.3f} of {full.seconds:.1f} s",
-                _met(share <= 0.05),
-                after_load,
-            ]
-        )
-    header = ["Task", "Earlier labels", "Time", "A twentieth", "The first after a load"]
+        rows.append([task, f"{full.labels:,.0f}", f"{share:.3f} of {full.seconds:.1f} s", after_load])
+    header = ["Task", "Earlier labels", "Time", "The first after a load"]
     return Table(f"update with {FEW_LABELS} more labels and the same sources", header, rows)
 
 
@@ -85,7 +58,7 @@ def _replay(months: pd.DataFrame) -> Table:
     row = [
         *(f"{100 * months[name].mean():.1f}" for name in ("score", "fit_score")),
         f"{gaps.min():+.1f} to {gaps.max():+.1f}",
-        f"{(gaps >= -2).sum()} of {len(gaps)}: {_met((gaps >= -2).all())}",
+        f"{(gaps >= -2).sum()} of {len(gaps)}",
         f"{months['seconds'].sum() / months['fit_seconds'].sum():.2f}",
     ]
     header = ["Update, mean", "Full fit, mean", "Update less full fit", "Months within two points", "Time"]
@@ -96,11 +69,10 @@ def _first_item(means: pd.DataFrame, nodes: int) -> Table:
     fit, first, later = (means.loc["Large", work] for work in ("fit", "first item", "later item"))
     row = [
         f"{first.seconds:.2f} s: {first.seconds / fit.seconds:.2%} of {fit.seconds:.0f} s",
-        _met(first.seconds <= fit.seconds / 100),
         f"{1000 * later.seconds:.0f} ms",
         f"{first.load_seconds:.2f} s, {first.file_bytes / 1e6:.0f} MB",
     ]
-    header = ["The first item", "1% of the fit", "Each later one", "The load"]
+    header = ["The first item", "Each later one", "The load"]
     return Table(f"A new item after a load, at {nodes:,} nodes with 100 attributes (Large)", header, [row])
 
 
@@ -111,11 +83,10 @@ def _sets(means: pd.DataFrame) -> Table:
             f"{100 * row.score:.1f}",
             f"{row.set_size:.2f}",
             f"{100 * row.coverage:.1f}",
-            _met(row.coverage >= 0.87),
         ]
         for key, row in means.dropna(subset="coverage").iterrows()
     ]
-    header = ["Task", "The new items have", "Accuracy", "Set size", "Coverage", "At least 87"]
+    header = ["Task", "The new items have", "Accuracy", "Set size", "Coverage"]
     return Table("90% sets for new items", header, rows)
 
 

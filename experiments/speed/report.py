@@ -1,9 +1,8 @@
-"""Sets the benchmark's records against its targets."""
+"""Writes the benchmark's tables and plot."""
 
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -11,9 +10,9 @@ from el_keras.evaluation.report import Document, Table, write_results
 from el_keras.evaluation.runner import Run
 from el_keras.plots import PALETTE
 
+from .comparisons import comparisons, duration
 from .fits import NEW_ITEMS, NEW_LINKS
 from .synthetic import BENCHMARK_INSIDE
-from .targets import duration, targets
 
 _COLUMNS = ["method", "seconds", "peak_bytes", "error", "failure"]
 _NOTES = [
@@ -36,27 +35,25 @@ _NOTES = [
 def write_benchmark(folder: Path, run: Run) -> Document:
     records = run.records.reindex(columns=list(dict.fromkeys([*_COLUMNS, *run.records])))
     summary, document = summarize(records, run.details["nodes"]), document_of(records, run.details)
-    write_results(folder, Run(records, run.details), summary, document, _plot(summary))
+    write_results(folder, Run(records, run.details), summary, document, _plot(records))
     return document
 
 
 def summarize(records: pd.DataFrame, nodes: int) -> pd.DataFrame:
-    """A row for each target. `share` is the measured figure over what the target allows."""
+    """A row for each comparison. One that is not `complete` says what is lacking."""
     found, rows = records.set_index("method"), []
     failures = found["failure"].dropna()
-    for table, listed in targets(nodes).items():
-        for target in listed:
-            gaps = [name for name in target.needs if name in failures or name not in found.index]
+    for table, listed in comparisons(nodes).items():
+        for each in listed:
+            gaps = [name for name in each.needs if name in failures or name not in found.index]
             if gaps:
-                times = found["seconds"].reindex(target.needs).dropna()
+                times = found["seconds"].reindex(each.needs).dropna()
                 said = [f"{name}: {duration(seconds)}" for name, seconds in times.items()]
                 measured = "; ".join([*said, *(f"{name}: {failures.get(name, 'not run')}" for name in gaps)])
-                share, met = np.nan, "not measured"
             else:
-                measured, share = target.read(*(found.loc[name] for name in target.needs))
-                met = "met" if share <= 1 else "MISSED"
-            rows.append([table, target.work, target.goal, measured, met, share])
-    return pd.DataFrame(rows, columns=["table", "work", "target", "measured", "met", "share"])
+                measured = each.read(*(found.loc[name] for name in each.needs))
+            rows.append([table, each.work, each.figure, measured, not gaps])
+    return pd.DataFrame(rows, columns=["table", "work", "figure", "measured", "complete"])
 
 
 def document_of(records: pd.DataFrame, details: dict[str, Any]) -> Document:
@@ -65,7 +62,7 @@ def document_of(records: pd.DataFrame, details: dict[str, Any]) -> Document:
 
     summary = summarize(records, details["nodes"])
     tables = [
-        Table(str(caption), ["Work", "Target", "Measured", "Result"], rows.iloc[:, 1:5].to_numpy().tolist())
+        Table(str(caption), ["Work", "Figure", "Measured"], rows.iloc[:, 1:4].to_numpy().tolist())
         for caption, rows in summary.groupby("table", sort=False)
     ]
     every = [
@@ -74,25 +71,22 @@ def document_of(records: pd.DataFrame, details: dict[str, Any]) -> Document:
         if pd.isna(failure)
     ]
     tables += [Table("Every measurement", ["Work", "Seconds", "Peak GB", "Error"], every)] * bool(every)
-    met, missed, gaps = ((summary["met"] == result).sum() for result in ("met", "MISSED", "not measured"))
     opening = (
-        f"Of {len(summary)} targets: {met} met, {missed} missed, {gaps} not measured. "
+        f"{summary['complete'].sum()} of {len(summary)} figures were measured. "
         f"The processor is an {details['machine']['processor']}."
     )
     return Document("Benchmark", [opening, *tables, *_NOTES])
 
 
-def _plot(summary: pd.DataFrame) -> Figure:
-    rows = summary[::-1]
-    figure = Figure(figsize=(12, 1.2 + 0.26 * len(rows)), layout="constrained")
-    ax, places = figure.subplots(), np.arange(len(rows))
-    for result, colour, marker in (("met", PALETTE[0], "o"), ("MISSED", PALETTE[1], "X")):
-        chosen = (rows["met"] == result).to_numpy()
-        ax.plot(rows["share"][chosen], places[chosen], marker, color=colour)
-    for place in places[rows["share"].isna()]:
-        ax.text(0.01, place, "not measured", transform=ax.get_yaxis_transform(), va="center", fontsize=8)
-    ax.axvline(1, color="black", linewidth=1)
-    ax.set_yticks(places, [f"{row.work}: {row.target}" for row in rows.itertuples()], fontsize=8)
-    ax.set(xscale="log", ylim=(-1, len(rows)), xlabel="Measured over allowed; right of the line is a miss")
-    ax.grid(alpha=0.3)
+def _plot(records: pd.DataFrame) -> Figure:
+    rows = records.dropna(subset="seconds").sort_values("seconds")
+    figure = Figure(figsize=(10, 1.2 + 0.22 * len(rows)), layout="constrained")
+    time, memory = figure.subplots(1, 2, sharey=True)
+    time.plot(rows["seconds"], rows["method"], "o", color=PALETTE[0])
+    memory.plot(rows["peak_bytes"] / 1e9, rows["method"], "o", color=PALETTE[0])
+    time.set(xscale="log", xlabel="Processor seconds")
+    memory.set(xlim=(0, None), xlabel="Peak gigabytes")
+    for ax in (time, memory):
+        ax.grid(alpha=0.3)
+        ax.margins(y=0.02)
     return figure

@@ -107,8 +107,7 @@ def run_tables_benchmark(folder: Path, cache: Path) -> Document:
         )
         for rows, items in ((ROWS // 10, ITEMS), (ROWS, ITEMS), (ROWS, 0), (0, 0))
     ]
-    small, large, asked, groceries = records
-    question = load_groceries()
+    groceries, question = records[-1], load_groceries()
     for defaults, way in ((False, "the comparison's primitives"), (True, "its default primitives")):
         kept = cache / f"featuretools-{digest_of(question)}{'-defaults' if defaults else ''}.npz"
         theirs = featuretools_matrix(question, kept, defaults)[1]
@@ -116,36 +115,12 @@ def run_tables_benchmark(folder: Path, cache: Path) -> Document:
         records.append(
             groceries | {"method": method, "seconds": round(theirs["seconds"], 1), "gigabytes": None}
         )
-    targets = [
-        *(
-            (
-                f"The groceries' fit, over the time of {each['method']}",
-                groceries["seconds"] / each["seconds"],
-                1,
-            )
-            for each in records[4:]
-        ),
-        ("The groceries' memory, GB", groceries["gigabytes"], 3),
-        ("The time for ten times the rows, as a multiple", large["seconds"] / small["seconds"], 13),
-        (f"Memory for {ROWS:,} rows and {ITEMS:,} timed items, GB", large["gigabytes"], 8),
-        (f"Memory to ask {ROWS:,} rows and to learn every answer, GB", asked["gigabytes"], 8),
-    ]
     measured = [
         ["" if cell is None else cell if isinstance(cell, str) else f"{cell:,}" for cell in each.values()]
         for each in records
     ]
-    verdicts = [
-        [name, f"{value:.2f}", str(most), "met" if value <= most else "missed"]
-        for name, value, most in targets
-    ]
-    document = Document(
-        "Time and memory on related tables",
-        [
-            Table("Measured", [name.capitalize() for name in small], measured),
-            Table("Targets", ["Target", "Measured", "At most", "Verdict"], verdicts),
-            _NOTE,
-        ],
-    )
+    table = Table("Measured", [name.capitalize() for name in groceries], measured)
+    document = Document("Time and memory on related tables", [table, _NOTE])
     details = {"study": "tables", "all_methods": True, "versions": versions(), "machine": machine()}
     write_plain_results(folder, pd.DataFrame(records), document, details)
     return document

@@ -10,10 +10,10 @@ import pytest
 from el_keras_experiments.cli import main
 from el_keras_experiments.publish import publish
 from el_keras_experiments.speed import FULL_NODES, run
+from el_keras_experiments.speed.comparisons import comparisons
 from el_keras_experiments.speed.plan import GRAPH_TASKS, Unit, plan
 from el_keras_experiments.speed.report import summarize
 from el_keras_experiments.speed.synthetic import Problem
-from el_keras_experiments.speed.targets import targets
 
 
 def stored(out, name):
@@ -25,8 +25,8 @@ def test_a_group_is_measured_once_and_the_others_are_named_as_gaps(tmp_path, cap
     assert main(line) == 0
     first, summary = stored(tmp_path, "records.csv"), stored(tmp_path, "summary.csv")
     assert first["failure"].isna().all() and (first["later_seconds"] > 0).all()
-    assert ((summary["met"] != "not measured") == summary["table"].str.startswith("One new item")).all()
-    assert f"{len(summary) - 4} not measured" in capsys.readouterr().out
+    assert (summary["complete"] == summary["table"].str.startswith("One new item")).all()
+    assert f"4 of {len(summary)} figures were measured" in capsys.readouterr().out
     assert main(line) == 0
     pd.testing.assert_frame_equal(stored(tmp_path, "records.csv"), first)
     with pytest.raises(ValueError, match="no complete result"):
@@ -61,8 +61,8 @@ def test_a_failure_costs_no_other_measurement_and_is_published_and_tried_again(
     assert not json.loads((tmp_path / "benchmark/run.json").read_text())["all_methods"]
     list(publish(tmp_path, tmp_path / "docs"))
     table = (tmp_path / "docs/results/benchmark/table.md").read_text().splitlines()
-    row = next(row for row in table if "Under 8 GB" in row)
-    assert reason in row and "not measured" in row
+    row = next(row for row in table if "| 1% labelled " in row and "Memory" in row)
+    assert reason in row
     program(tmp_path / "python", "exit 3")
     assert "status 3" in run.run_benchmark(tmp_path, FULL_NODES).text()
 
@@ -75,16 +75,16 @@ def test_a_measurement_is_stopped_at_the_limit_with_its_command(tmp_path):
         assert psutil.Process(int((tmp_path / "pid").read_text())).status() == psutil.STATUS_ZOMBIE
 
 
-def test_the_targets_read_exactly_the_planned_measurements(tmp_path):
+def test_the_comparisons_read_exactly_the_planned_measurements(tmp_path):
     planned = [unit.name for group in plan(200, tmp_path, sys.executable).values() for unit in group]
-    needed = {name for listed in targets(200).values() for target in listed for name in target.needs}
+    needed = {name for listed in comparisons(200).values() for each in listed for name in each.needs}
     assert len(set(planned)) == len(planned)
     assert set(planned) - needed == {"power-law, poisson"} and needed <= set(planned)
 
 
-@pytest.mark.parametrize(("slowest", "results"), [(9, "met met"), (11, "met MISSED"), (200, "MISSED MISSED")])
-def test_the_graphs_are_judged_against_the_release_together_and_alone(slowest, results):
+def test_the_graphs_are_set_beside_the_release_together_and_alone():
     seconds = {f"{task}, ours": 3 for task in GRAPH_TASKS} | {f"{task}, release": 10 for task in GRAPH_TASKS}
-    records = pd.DataFrame((seconds | {"lastfm, ours": slowest}).items(), columns=["method", "seconds"])
+    records = pd.DataFrame((seconds | {"lastfm, ours": 3 * 2**6}).items(), columns=["method", "seconds"])
     summary = summarize(records.assign(failure=None, peak_bytes=1e9), FULL_NODES).set_index("work")
-    assert summary.loc[["All six graphs", "lastfm"], "met"].tolist() == results.split()
+    measured = summary.loc[["All six graphs", "lastfm"], "measured"].tolist()
+    assert measured == ["0.60 times", "19.20 times: 192 s against 10 s"]

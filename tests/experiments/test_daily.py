@@ -27,7 +27,7 @@ def test_every_target_is_measured():
     }
     records = pd.DataFrame({"task": task, **each} for task, listed in found.items() for each in listed)
     text = document_of(records, {"nodes": 400, "splits": 1, "machine": {"processor": "any"}}).markdown()
-    assert text.count(" met ") + text.count(" MISSED ") == 9 and "nan" not in text
+    assert text.count("| Planted ") == 5 and "nan" not in text
     assert records["score"].min() > 0.6 and records["kept_u"].iloc[-1]
 
 

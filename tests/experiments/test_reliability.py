@@ -27,14 +27,6 @@ def test_the_useless_graph_stands_beside_the_same_columns_and_labels():
     assert alone.table.equals(beside.table) and np.array_equal(rows, same_rows)
 
 
-def test_a_cell_names_the_targets_that_it_misses():
-    good = {"world": "coins", "way": "random", "labels": 50, "true": 0.5, "reported": 0.51, "in_range": 1.0}
-    good |= {"coverage": 0.9, "overconfidence": 0.02, "warned": 1.0, "coverage_of_1": 0.85}
-    assert report.misses(pd.DataFrame([good])) == []
-    bad = {"reported": 0.53, "in_range": 0.8, "coverage": 0.95, "overconfidence": -0.04, "warned": 0.8}
-    assert len(report.misses(pd.DataFrame([good | bad | {"coverage_of_1": 0.7}]))) == 6
-
-
 @pytest.mark.parametrize(("name", "module"), [("reliability", report), ("ablations", ablations)])
 def test_the_published_table_is_that_of_its_records(name, module):
     records = pd.read_csv(PUBLISHED / name / "records.csv")
