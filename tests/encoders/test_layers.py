@@ -63,15 +63,30 @@ class Noise:
         return [np.random.default_rng(list(text.encode())).normal(size=12) for text in texts]
 
 
-def test_of_a_list_the_encoder_that_tells_gets_the_share(tmp_path, layered, messages):
+def test_of_a_list_the_encoder_that_tells_gets_the_share():
+    """The words tell nothing here. Where they solve the task alone, no encoder has a share to earn."""
+    texts, labels = (
+        [f"note {number}" for number in range(150)],
+        np.random.default_rng(0).integers(3, size=150),
+    )
+
+    class Telling:
+        def encode(self, some):
+            return [np.eye(12)[labels[texts.index(text)] if text in texts else 3] for text in some]
+
+    model = el.TextEmbeddingClassifier(encoder=[Noise(), Telling()]).fit(texts[:45], labels[:45])
+    noise, telling = (
+        sum(v for k, v in model.shares_.items() if k.startswith(f"meaning {n}")) for n in (1, 2)
+    )
+    assert telling > 2 * noise and model.score(texts[45:], labels[45:]) > 0.9
+
+
+def test_a_list_of_encoders_is_found_again_in_any_order(tmp_path, layered, messages):
     layered(tmp_path / "first")
     (texts, labels), path = messages(), tmp_path / "model.elk"
     model = el.TextEmbeddingClassifier(encoder=[Noise(), str(tmp_path / "first")], descriptions=False)
     model.fit(texts[:45], labels[:45], unlabelled=texts[45:100])
-    noise, telling = (
-        sum(v for k, v in model.shares_.items() if k.startswith(f"meaning {n}")) for n in (1, 2)
-    )
-    assert telling > 2 * noise and model.score(texts[100:], labels[100:]) > 0.9
+    assert model.score(texts[100:], labels[100:]) > 0.9
     expected = model.decision_function(texts[100:])
     el.save(model, path)
     shutil.move(tmp_path / "first", tmp_path / "moved")

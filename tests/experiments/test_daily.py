@@ -13,12 +13,12 @@ from el_keras_experiments.speed.synthetic import Problem
 PUBLISHED = Path(__file__).parents[2] / "docs/results/daily"
 
 
-def test_every_target_is_measured():
+def test_every_figure_is_measured():
     random = np.random.default_rng(0)
     rated = random.integers(20, size=600)
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(600) / 4, "D")
     ratings = pd.DataFrame({"rated": rated, "stars": random.normal(size=600) + rated % 3 - 1, "time": days})
-    arguments = {"items": "ratings", "links": {"ratings.rated": "users"}, "outcomes": ["stars"]}
+    arguments = {"items": "ratings", "links": {"ratings.rated": "users"}, "outcomes": ["stars"], "horizon": 0}
     question = Question("", {"ratings": ratings}, arguments, (ratings["stars"] < 0).to_numpy())
     found = {
         "Planted": daily.a_day(daily.planted(Problem(500, 0, columns=3)), 0),
