@@ -64,21 +64,17 @@ class Noise:
 
 
 def test_of_a_list_the_encoder_that_tells_gets_the_share():
-    """The words tell nothing here. Where they solve the task alone, no encoder has a share to earn."""
-    texts, labels = (
-        [f"note {number}" for number in range(150)],
-        np.random.default_rng(0).integers(3, size=150),
-    )
+    """The words tell nothing here, and the labels are values, which always leave an error to lower."""
+    texts, kinds = [f"note {number}" for number in range(150)], np.random.default_rng(0).integers(3, size=150)
 
     class Telling:
         def encode(self, some):
-            return [np.eye(12)[labels[texts.index(text)] if text in texts else 3] for text in some]
+            return [np.eye(12)[kinds[texts.index(text)] if text in texts else 3] for text in some]
 
-    model = el.TextEmbeddingClassifier(encoder=[Noise(), Telling()]).fit(texts[:45], labels[:45])
-    noise, telling = (
-        sum(v for k, v in model.shares_.items() if k.startswith(f"meaning {n}")) for n in (1, 2)
-    )
-    assert telling > 2 * noise and model.score(texts[45:], labels[45:]) > 0.9
+    source = el.Features(pd.DataFrame({"note": texts}), text="note", encoder=[Noise(), Telling()])
+    model = el.EmbeddingRegressorCV(source).fit(range(45), 1.0 * kinds[:45])
+    noise, telling = (sum(v for k, v in model.shares_.items() if f"meaning {n}" in k) for n in (1, 2))
+    assert telling > 2 * noise and model.score(range(45, 150), kinds[45:]) > 0.9
 
 
 def test_a_list_of_encoders_is_found_again_in_any_order(tmp_path, layered, messages):
