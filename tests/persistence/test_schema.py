@@ -184,6 +184,8 @@ def test_the_schema_covers_all_that_a_model_holds(name, models, tmp_path):
     assert vars(loaded).keys() == vars(model).keys()
     assert {field.name for field in fields(Model)} - {"cache"} == schema.FILE.fields["model"].fields.keys()
     np.testing.assert_array_equal(loaded.embedding_, model.embedding_)
+    if name == "tuned":
+        np.testing.assert_array_equal(loaded.decision_function(["late"]), model.decision_function(["late"]))
     np.testing.assert_array_equal(loaded.predict(inputs), model.predict(inputs))
     if hasattr(model, "loss"):
         assert loaded.loss_ is loaded.loss
