@@ -27,6 +27,8 @@ _EXAMPLE = """examples:
   el-keras fit --edges edges.csv --nodes people.csv --label-column team --predictions predictions.csv
   el-keras fit --texts texts.csv --labels labels.csv --model model.elk --predictions predictions.csv
   el-keras fit --tables shop --items customers --label-column segment --predictions predictions.csv
+  el-keras fit --tables shop.db --items customers --ask "count(*) = 0" --of orders --horizon "90 days" \\
+      --predictions churn.csv
 
 Tables may be CSV with any common separator, .xlsx, Parquet or JSON, also compressed; - is standard input."""
 
@@ -129,12 +131,12 @@ def _add_tables(command: argparse.ArgumentParser) -> None:
     )
     add = group.add_argument
     add("--tables", metavar="FOLDER_OR_URL", help="a folder of tables, an SQLite file, or a database's URL")
-    add("--items", metavar="T", help="the table whose rows are labelled")
+    add("--items", metavar="T", help="the entity table, whose rows are predicted")
     add("--horizon", metavar="LENGTH", help="how long after an item's time its label is known: '90 days'")
     add("--zone", help="the time zone of the times that have none, if others have one: Europe/Oslo")
     several = partial(add, action="append", default=[])
     several("--key", metavar="T.C", help="a table's key; T.C1,C2 for two columns, T.none for no key")
-    several("--link", metavar="T.C=T2", help="the column names a row of T2; T.C=none if it names none")
+    several("--link", metavar="T.C=T2", help="a foreign key to T2; T.C=none says that the column is not one")
     several("--outcome", metavar="C", help="a column of the items' table that arrives with the label")
     several("--ignore-table", metavar="T", help="leave this table out; --ignore-column takes T.C")
 

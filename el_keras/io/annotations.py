@@ -2,6 +2,12 @@
 
 Work that was skipped, cancelled or rejected gives no label. Where annotators disagree, more than half of
 them must agree on the whole answer, or the item is unlabelled.
+
+In Prodigy's multiple choice, an accepted record with nothing ticked says that no label applies. A choice is
+multiple if its `choice_style` says so, or if some record has two ticks.
+
+In Label Studio's CSV and JSON-MIN, imported columns look like answers, so the user is asked whenever two
+could be. Those that are not chosen are no attributes, unless `--category-column` names them.
 """
 
 import ast

@@ -69,6 +69,27 @@ def read_tables(
     ignore : list of str, optional
         Tables, and columns written as "table.column", to leave out.
 
+    Notes
+    -----
+    A column's type comes from its declaration and from all of its values:
+
+    - Whole numbers, also `NUMERIC`, stay exact; beyond 64 signed bits they become text. Other numbers become
+      floats.
+    - `BOOLEAN` and MySQL's `BIT(1)` become booleans, and `ENUM` becomes categories.
+    - Dates and timestamps keep their zone. `infinity` and zero dates are missing values.
+    - Text, `UUID` and SQLite's dates are read like the cells of a file, and may become numbers or dates.
+    - Bytes become hexadecimal ids if they are a declared key, or are 16 in every row. Other bytes, arrays,
+      JSON, ranges and geometries are left out with a warning.
+    - In an SQLite column of numbers, an empty string or "NA" is a missing value, and any other word makes the
+      whole column text.
+
+    If the database declares foreign keys, a table of over 10,000 rows is skipped with a warning unless a key,
+    a name or its first rows might connect it to the items. A declared foreign key to a table that is not read
+    leads to a table of its values alone. The rows of a partition are read once, in the parent table.
+
+    In a folder, each file needs a header, and a backslash followed by N is a missing value. The command does
+    not read the file of `--labels` as a table.
+
     Examples
     --------
     >>> import pathlib, tempfile

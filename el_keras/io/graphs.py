@@ -82,6 +82,26 @@ def read_graph(
         Whether an edge list's sources and targets are two kinds of item, each with its own ids. The
         targets' ids then begin with their column's name, as in "vendor:3".
 
+    Notes
+    -----
+    A repeated edge counts once, at its largest weight. In a table without a header, a third column of numbers
+    is the weight, unless it looks like times. A file named `.adjlist` is an adjacency list. NetworkX's edge
+    lists, triples and node-link JSON are read too.
+
+    An array file holds a square matrix, or an array `edges` or `edge_index` with an optional `edge_weight`.
+    Its edges count the nodes from 1 if none has node 0 and the highest equals the number of nodes.
+
+    In a graph file with some directed edges, the others go both ways. The formats differ as follows:
+
+    - GraphML: the id is the node's `id`, or in igraph's files its `name`. Nested graphs are read as one, and
+      hyperedges or several graphs are refused.
+    - GEXF, up to 1.3: the id is the node's `id`. Attributes that change over time are left out, and such a
+      weight is refused.
+    - GML: the id is the `label` or `name` if each node has its own, or else the `id`.
+    - Pajek: the id is the label if each node has its own, or else the number. Partitions and vectors are
+      attributes.
+    - SIF (`.sif`): the id is the name. It is read as a list of edges, whose relations are not told apart.
+
     Examples
     --------
     >>> import pathlib, tempfile

@@ -89,6 +89,27 @@ def read_nodes(
     separator : str, optional
         The character between cells.
 
+    Notes
+    -----
+    In text, a title or `# comments` may stand above the header. Space around a cell is dropped, and accents
+    are composed (Unicode NFC). The id `2.0` beside `2` is refused, as is a spreadsheet's `#N/A`. A year of
+    two digits lies between 1930 and 2029. Among numbers or dates, stray words are missing values if they are
+    at most a tenth of the distinct cells.
+
+    Parquet may be one file or a folder of parts, where a partition such as `year=2024` is a column. Its
+    pandas index gives the ids, unless a column is called `id`. A struct gives a column for each field, and a
+    duration gives its seconds. In `.xlsx`, a formula counts by its stored value, and one without a value is
+    refused.
+
+    A list of numbers is a vector. Whole numbers in lists of different lengths are names instead. A JSON
+    object may map each id to a vector, or to the names of its features.
+
+    In a file of several arrays, the attributes are the one named `x`, `features`, `node_features` or `attr`,
+    and their ids are in `ids`. The command takes labels from `y`, `labels`, `label`, `group` or
+    `node_labels`, whose columns `--label-column` counts from 0.
+
+    A compressed file may unpack to 256 MB plus 200 times its size (500 times for `.xlsx`, 2,000 for `.npz`).
+
     Examples
     --------
     >>> import pathlib, tempfile

@@ -1,4 +1,9 @@
-"""Reads the tables of an SQL database, with the keys that it declares. No message shows a password."""
+"""Reads the tables of an SQL database, with the keys that it declares. No message shows a password.
+
+Rows come through SQLAlchemy, and are packed into Arrow arrays as they arrive. The SQL-to-Arrow libraries are
+too strict: ConnectorX 0.4.6 and ADBC 1.13 fail on an empty string in an SQLite column of numbers, and
+ConnectorX on a NUMERIC of 31 digits.
+"""
 
 from __future__ import annotations
 

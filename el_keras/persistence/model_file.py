@@ -33,6 +33,15 @@ def save(model: Any, path: PathLike) -> None:
     path : str or path
         The file to write or replace, such as "model.elk".
 
+    Notes
+    -----
+    The file contains the model's graphs, attributes, related tables, texts and labels. It does not contain a
+    database's address. Of a sentence encoder it keeps the name, a fingerprint and the fitted texts' vectors.
+    Of pretrained word vectors it keeps those of the texts' words, and the first 50,000.
+
+    Ids and labels must be text, numbers, bytes, dates, UUIDs or tuples of them. A parameter that is code,
+    such as a scorer function, is left out with a warning.
+
     Examples
     --------
     >>> import tempfile

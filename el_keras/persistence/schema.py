@@ -1,4 +1,4 @@
-"""What a model file holds, written down apart from the classes. docs/formats.md describes it.
+"""What a model file holds, written down apart from the classes.
 
 The keys here are the file's, and never change once released. When the code renames a field, say so with
 `kept_as`. A field that earlier versions lack needs `if_absent` or a migration. The fields of sources, losses
@@ -6,6 +6,15 @@ and priors are in persistence/built_in.py.
 
 The sizes are: `known`, the fitted items; `items`, those and the ones that `extend` added; `labels`;
 `outputs`; `width`, of the embedding; and `values`, which is one of the last two.
+
+The archive's `manifest.json` has `format`, `version`, `written_by`, `arrays` (the type and shape of each) and
+`content`, which is `FILE` below. A value that occurs several times is stored once. Loading checks the types,
+shapes, finiteness and indices against each other. A `.keras` file holds the layer's loss as such an archive,
+in base64.
+
+A file holds data, not the points that are computed from it. So these are frozen with the format: how a column
+becomes coordinates, the names and formulas of the aggregates of related tables, and the layers and poolings
+behind an encoder's readings. What only a fit does is free to change.
 """
 
 from __future__ import annotations

@@ -70,15 +70,10 @@ def test_a_published_record_can_be_computed_again(task, tmp_path):
     assert record["error"] == pytest.approx(kept["error"], abs=5e-3)
 
 
-def test_the_manual_has_the_published_scores():
+def test_the_manual_names_exactly_the_tasks_on_which_a_rival_is_ahead():
     docs = Path(__file__).parents[2] / "docs"
-    records = pd.read_csv(docs / "results/compare-tables/records.csv").query("method != 'constant'")
-    rows = {
-        line.split("`")[1]: line
-        for line in (docs / "tables.md").read_text().splitlines()
-        if line.startswith("| `")
-    }
-    for task, own in records.groupby("task"):
-        errors = own.groupby("method")["error"].mean()
-        scores = [f"{each:.2f}" if task == "f1-position" else f"{100 - 100 * each:.1f}" for each in errors]
-        assert [cell.strip() for cell in rows[task].split("|")[4:7] if cell.strip()] == scores
+    records = pd.read_csv(docs / "results/compare-tables/records.csv")
+    errors = records.groupby(["task", "method"])["error"].mean().unstack()
+    behind = errors.pop("el-auto").round(3) > errors.min(axis=1).round(3)
+    page = (docs / "tables.md").read_text(encoding="utf-8")
+    assert [task for task in errors.index if f"`{task}`" in page] == list(errors.index[behind])

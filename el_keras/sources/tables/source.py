@@ -60,8 +60,9 @@ class Tables(Source):
         column named "id" or after the table.
     links : dict, optional
         Such as {"orders.customer_id": "customers"}, or {"lines.shop,number": "orders"} for a key of two
-        columns; None says that a column is no link. Others are inferred from the values, with the help
-        of the names. A target that is not among `tables` gets a row for each value that names it.
+        columns, or {"staff.boss": "staff.email"} for another unique column. None says that a column is no
+        link. Others are inferred from the values, with the help of the names. A target that is not among
+        `tables` gets a row for each value that names it.
     times : dict, optional
         The column that says when each row of a table came to be known, or None if all always were. Else a
         table's column of dates is taken, or the time of the event that its rows detail.
@@ -74,6 +75,39 @@ class Tables(Source):
         same row at several times need one; 0 says that a label is known at once.
     zone : str, optional
         Such as "Europe/Oslo": the time zone of the times that have none, if others have one.
+
+    Notes
+    -----
+    Primary keys are compared exactly at any length, and 7, 7.0 and "7" are one key. Case and trailing blanks
+    count only if they tell two keys apart. A repeated key is an error, unless the table is a history, such as
+    each team's seasons. Rows with an empty or dangling foreign key are counted and kept.
+
+    Foreign keys are inferred as follows:
+
+    - Strings or scattered numbers that match another table's keys are a foreign key, whatever their name.
+    - Counting numbers must be named after the table or its key, as `to_customer_id` or `o_custkey` are. Under
+      another name they are an error that asks, if they fill a table's keys or are the only way to it.
+    - A column that is named after a table, but of which under half matches, is an error.
+    - Any other column such as `store_id` implies a table with a row for each value, if its values repeat.
+
+    Time columns are inferred as follows:
+
+    - The items' time is a column named like `date` or `order_date`, or with a `horizon` their only date. A
+      date of birth or of signing up is not taken, and any other likely column is an error that asks. With a
+      `horizon`, finding no time is an error.
+    - A table of events takes its only date, or the one named like `created_at`.
+    - A detail table, such as an order's lines, takes the time of its event. So if the orders are the items,
+      an order does not see its own lines; `times={"lines": None}` shows all lines to all items.
+    - A lookup table takes its latest date that precedes all rows which refer to the row. Without such a date,
+      it counts as always known.
+
+    Dates, timestamps, `20240131` and "2024-01" are recognised by their values. Years, `202401` and counts
+    since 1970 need a name that suggests a time, or `times`. So do plain numbers such as a week's, and then
+    all times must be such numbers. `9999-12-31`, `0001-01-01`, `infinity` and zero dates are missing values,
+    and a row with a missing time is never seen. Times are compared by the clock of one zone, so their order
+    may be wrong within the hour that repeats when summer time ends.
+
+    For items without a time, the keys also give a graph, unless it would have over 2.5 million edges.
 
     Examples
     --------
@@ -172,6 +206,28 @@ class Tables(Source):
         now : date or number, optional
             When the open questions are asked. Rows from then on are hidden, so an earlier date replays the
             past. By default it is the end of the rows of `of`.
+
+        Notes
+        -----
+        The SQL is DuckDB's, over the columns of `of`. Put a name with spaces in double quotes, and a text in
+        single ones. Subqueries, `OVER` and functions that read the clock or the settings are refused. An
+        answer that is a text gives classes.
+
+        Periods are counted from 1970, so weeks begin on Mondays, "3 months" gives the calendar's quarters,
+        and ids stay the same as the database grows. The first date follows the earliest row of `of`; with
+        `among`, it follows by a whole horizon. A model keeps its period, but a new `ask` on a longer history
+        may choose a longer one unless you give `every`. A few rows long after all others, as a mistyped year
+        gives, are an error that asks for `now`. To replay a past date, give it as `now` before the fit; a
+        model that has learned later answers warns.
+
+        Beside the usual aggregates, the model sees the question's own answers over the last one, three and
+        ten horizons. In an explanation, "mean status = late of orders" is the share of earlier orders with
+        that status. "Recent" and "very recent" aggregates weigh each row by its age, so their counts need not
+        be whole.
+
+        `update` learns the answers that have come due, and corrects those that late rows have changed. If you
+        fitted on other labels, such as the answers' logarithms, it warns and takes none; give them as `X` and
+        `y`.
 
         Examples
         --------

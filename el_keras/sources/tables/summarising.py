@@ -1,4 +1,12 @@
-"""Follows every path from the items, and gathers what each says of them."""
+"""Follows every path from the items, and gathers what each says of them.
+
+A database is older today than at any labelled date, and a short history has few dates. So for items with a
+horizon, nothing may tell the date in a way that would be extrapolated:
+
+- The time stands still from three horizons before the last label, and short cycles are not used.
+- A column that follows its rows' time, such as a week's number, is not used.
+- Counts, totals and ages lose their trend in the logarithm of the database's age.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +33,7 @@ _ASKED = 4.0  # the same of the path to the rows that a question is about, and o
 _MARGIN = 0.25  # beyond the middle 95% of the fit's scaled numbers; about half a standard deviation
 _NAMED, _FEWEST_LATER = 6, 20
 
-# Where labels tell what happens within a horizon. docs/asking.md gives the reasons.
+# Where labels tell what happens within a horizon.
 _ACTIVITY = 12.0  # the relevance of how often and how lately there were rows, beside that of their columns
 _CLOCK = 0.9  # the rank correlation with its rows' time above which a column is not used
 _POOLED_HORIZONS = 3

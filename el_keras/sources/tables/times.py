@@ -1,4 +1,8 @@
-"""Infers when each row came to be known. A doubt that could show an item its future is a question."""
+"""Infers when each row came to be known. A doubt that could show an item its future is a question.
+
+The docstring of `Tables` has the main rules. A column of the items is also asked about if it tells apart the
+items that name one row, or if it is a number like a year or a count of days.
+"""
 
 from __future__ import annotations
 
