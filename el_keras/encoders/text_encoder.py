@@ -24,10 +24,18 @@ _METHOD = 1  # is raised when a text's readings change, so that the cached ones 
 class TextEncoder:
     """A pretrained sentence encoder, which turns texts into vectors.
 
-    It follows the model's own pooling, normalisation, prompt and length limit. A longer text is encoded in
-    pieces, whose vectors are averaged. Nothing is read or downloaded until the first text is encoded.
+    It follows the model's own pooling, normalisation, prompt and length limit. An ONNX export without such
+    settings takes its original's, and any other model without them gets mean pooling and a warning. A text
+    beyond the limit is encoded in pieces, whose vectors are averaged, where sentence-transformers would drop
+    its end. Nothing is read or downloaded until the first text is encoded.
 
-    It needs the extra `encoder`, and `encoder-torch` for a model that ships without ONNX.
+    It needs the extra `encoder`, and runs on the processor with as many threads as OMP_NUM_THREADS allows.
+    A model without an ONNX file, or with layers after its pooling, needs `encoder-torch`. Where a mirror of
+    the hub lacks the ONNX file of all-MiniLM-L6-v2, the export Xenova/all-MiniLM-L6-v2 is used.
+
+    It runs no code from a model's folder, and loads no pickled weights. To use such a model, load it yourself
+    and give the object to the estimator. The vectors of such an object are not cached, and its inner layers
+    are not read.
 
     Parameters
     ----------
@@ -36,11 +44,12 @@ class TextEncoder:
     revision : str, optional
         A branch, tag or commit on Hugging Face. Once the model is loaded, this is the commit.
     prompt : str, optional
-        What to put before each text, such as "query: " for E5. The default is the model's default prompt.
+        What to put before each text, such as "query: ". The default is the model's default prompt. The kernel
+        "opening words" then reads the prompt, so leave it out where the label depends on how a text begins.
     cache : bool or path, default=True
         Keep each text's vectors on disk, so that no text is encoded twice. They go to this folder, or else to
         the one in the environment variable EL_KERAS_CACHE, or else to el_keras/vectors in the user's cache
-        folder. False keeps nothing, and so does EL_KERAS_CACHE=off.
+        folder. False keeps nothing, and so does EL_KERAS_CACHE=off. Processes can share a cache.
     verbose : bool
         Show progress.
 

@@ -61,7 +61,7 @@ class Tuned(Estimator):
 
     @property
     def shares_(self) -> pd.Series:
-        """How much each part of U counts, largest first, summing to 1. A part is named "source: way"."""
+        """The weight of each kernel, largest first, summing to 1. Each is named "source: kernel"."""
         shares = self._model.shares
         return pd.Series(shares.values(), list(map(str, shares)), name="share").sort_values(
             ascending=False, kind="stable"
@@ -76,12 +76,12 @@ class Tuned(Estimator):
 
     @property
     def strength_(self) -> float:
-        """The chosen rho."""
+        """The regularisation strength rho. Under the squared loss it is twice the label noise's variance."""
         return self._model.strength
 
     @property
     def additions_(self) -> dict[str, float]:
-        """The weights in the scores of "self-training" and of the "head", if they have any.
+        """The weights in the scores of "self-training" and of the "head" of boosted trees, if any.
 
         Both are part of `embedding_`; `objective_` and `duality_gap_` are those of the refit without them.
         """

@@ -176,6 +176,10 @@ class EmbeddingModel(Estimator):
         reaches gets the prior, and `unreachable_` marks it. A warning sums up unseen categories and shifted
         columns.
 
+        A known item also moves when it gains a link to another known one, or when a neighbour's values
+        change. All others keep their scores until an update. Links among new items carry scores and
+        attributes, but count for an item's position in the graph only after an update.
+
         Parameters
         ----------
         edges : list or DataFrame of (node, node) or (node, node, weight), optional

@@ -87,6 +87,8 @@ class TunedOnIds(Tuned, EmbeddingModel):
 
         Its score and all its advice are true of today's data. A warning and `refit_due_` say when U should be
         learned again, which `refit` does. Where it cannot be kept at all, this is a full fit, and says so.
+        That is so when a source that counted is gone, for a model file before version 4, and for one of
+        version 4 that has a table of attributes.
 
         Parameters
         ----------
@@ -229,7 +231,8 @@ class TunedOnIds(Tuned, EmbeddingModel):
         metric that weighs the classes alike, it holds for each class.
 
         A regressor gives intervals: an array shaped like `predict`'s, with a last axis for the two ends.
-        They are wider far from the labels, and where like items had large errors.
+        They are wider far from the labels, and where like items had large errors. With several labels an
+        item, a list covers it if it holds them all.
 
         Parameters
         ----------

@@ -69,7 +69,9 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
         What each class is about, such as {"refund": "asks for money back"}. A text that the encoder finds
         like a description starts out in that class, as far as the labels agree. A described class needs no
         label, and with two of them `fit([], [], unlabelled=texts)` needs none at all. A class without a
-        description goes by its name if that is words; False leaves the names unread.
+        description goes by its name if that is words; False leaves the names unread. With several labels
+        an item, a key is the number of a column of y. Names and descriptions are not used beyond 15,000
+        labels, nor by an `EmbeddingClassifierCV` with hidden layers or another surrogate than "squared".
     word_graphs : Graph or list of Graph, optional
         Graphs whose ids are words. Linked words move together.
     count_ratios : bool, default=True
@@ -78,7 +80,7 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
         Embed pairs of neighbouring words too.
     tilt : float or "auto", default="auto"
         A term at the end of a document weighs exp(tilt) times as much as one at its start.
-        "auto" chooses among 0, 1 and -1.
+        "auto" is 0 unless held-out labels clearly prefer 1 or -1, as when reviews end with their verdict.
     scoring : str or callable, default="accuracy"
         As for `EmbeddingClassifierCV`.
     cv : None, int, splitter or list of (train, held-out) positions, default=None
@@ -197,7 +199,7 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
 
     @property
     def shares_(self) -> dict[str, float]:
-        """How much each part of U counts, summing to 1."""
+        """The weight of each kernel, summing to 1. `Texts` explains their names."""
         return super().shares_.to_dict()
 
     def transform(self, X: Any) -> np.ndarray:
@@ -229,6 +231,8 @@ class TextEmbeddingClassifier(ScoreClassifier, Tuned):
 
     def suggest(self, n: int = 20, among: Any = None) -> pd.DataFrame:
         """The `n` items to label next, best first and unlike each other, as a DataFrame of id and reason.
+
+        Before there is any label or description, ask `EmbeddingClassifierCV(Texts(texts)).suggest()`.
 
         Parameters
         ----------

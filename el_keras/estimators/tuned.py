@@ -16,11 +16,14 @@ from el_keras.learn.prior_mean import described_classes
 class EmbeddingClassifierCV(ScoreClassifier, TunedOnIds):
     """Classifies items by their links, attributes and texts, with nothing to tune.
 
-    It is a Gaussian process whose kernel is a learned sum of parts, several from each source. With few
-    labels it may add self-training, and with many a nonlinear head, each only as far as held-out labels
-    support it. All of that is learned again without each held-out label before the label judges it. A warning
-    says when the model does no better than a constant. An item that lacks a source is answered by a model of
-    the sources that it has.
+    It is a Gaussian process whose kernel is a learned sum of several kernels from each source. Those are the
+    "parts" of the embedding loss U. It may add self-training and a "head" of boosted trees, as far as
+    held-out labels support them. The score is estimated by nested cross-validation, and a warning says when
+    the model does no better than a constant. An item that lacks a source is scored by a model of the sources
+    that it has, unless there are hidden layers.
+
+    Labels go with X by position, so a Series whose index has the ids in another order is refused. A fit with
+    under ten labels keeps close to its defaults, and its probabilities are rough.
 
     Without `groups` or `time` in `fit`, labels are held out by time if a date shows that the unlabelled items
     are later, and by group if a column shows that they are of other groups. A warning says so.

@@ -1,4 +1,7 @@
-"""Splits a kernel's or a tree ensemble's value by its inputs. docs/labelling.md describes the method.
+"""Splits a kernel's or a tree ensemble's value by its inputs, close to their Shapley values.
+
+Linear and additive terms are split exactly. A radial term's change from the usual distance is shared out by
+each input's part in that distance, which is DeepLIFT's rescale rule. Trees are split by Saabas's method.
 
 Each function gives an array of shape (items, inputs, outputs), whose sum over the inputs is the value less a
 constant. `usual` holds the items that the others are compared with.

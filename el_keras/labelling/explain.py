@@ -29,6 +29,12 @@ class Explanation:
     """Why an item has its score. In each table, `contribution` and `baseline` sum to `score`.
 
     The largest contributions come first. Rows in brackets, which are no source, item or word, come last.
+    They are "(self-training)", "(head)" for the boosted trees, "(the average item)" for the way from the
+    baseline to the intercept, "(rounding)", and "(approximation)" for what a solver's tolerance leaves.
+
+    Contributions are measured against the average item, so a usual value may still have one. A labelled item
+    has the reason "the item itself", for what it remembers of its label. A model file before version 5 gives
+    one reason for all the columns of a table.
 
     Attributes
     ----------
@@ -37,16 +43,19 @@ class Explanation:
     score : float
         The item's score.
     baseline : float
-        The mean score of the fitted items.
+        The mean score of up to 256 of the fitted items.
     reasons : DataFrame
         The columns reason, value, usual and contribution. A reason is a column, an aggregate of related
         tables, or a source that has no columns, such as links. `usual` is the median or the commonest value.
     sources : DataFrame
-        The columns source and contribution, for each part of U.
+        The columns source and contribution, for each kernel.
     items : DataFrame
-        The columns id, label and contribution, and for a text model text.
+        The columns id, label and contribution, and for a text model text. A labelled item contributes its
+        similarity to this one, beyond the typical similarity, times how much its label surprised the model.
     words : DataFrame or None
-        For a text model, the columns word and contribution.
+        For a text model, the columns word and contribution. With an encoder, a word is also credited with
+        what the score loses without it, in texts of up to 64 distinct words. "(the text as a whole)" has the
+        rest.
     scale : str or None
         For a value y, the scale of all those figures: "y" itself, or such as "log(1 + y / 40)".
     prediction : float or None

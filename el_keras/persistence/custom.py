@@ -19,12 +19,17 @@ _NAMES: dict[type, str] = {}
 
 
 def register(kind: Any = None, *, name: str | None = None) -> Any:
-    """A class decorator that lets `load`, and Keras's `load_model`, rebuild a loss or prior of your own.
+    """A class decorator that lets `load`, and Keras's `load_model`, rebuild a class of your own.
+
+    It is for a source, a loss or a prior, and for a subclass of a built-in one. Keras's own
+    `register_keras_serializable` and custom-object scopes work for these too.
 
     Parameters
     ----------
     kind : class
-        It needs `get_config`, and a `from_config` that takes what that returns.
+        It needs `get_config`, and a `from_config` that takes what that returns; the inherited one calls the
+        constructor. A config may hold plain values, arrays, sparse matrices, pandas Series and DataFrames,
+        graphs and losses. `save` first checks that it rebuilds the class.
     name : str, optional
         The name that files hold. The default is the class's.
 

@@ -72,6 +72,8 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
     encoder : name, folder, TextEncoder or object with `.encode`, or a list of them, optional
         The encoder that the model was fitted with, if it was an object of your own or has moved.
         It is checked against the fingerprint in the file.
+        That is the vectors of three fixed texts, which may move by 1% of their length. Of an object that
+        could not encode those texts, only the vectors' width is checked.
     """
     encoders: list[CheckedEncoder] = []
     passed = custom.check_passed(custom_objects)

@@ -79,7 +79,8 @@ class Prior(Coupled):
         ----------
         new : object
             `new.ids` lists the new items, `new.links` is the sparse matrix of their links to the known
-            ones, and `new.features` is a list of `Features` that describe some or all of them.
+            ones, and `new.features` is a list of `Features` that describe some or all of them. A known item
+            whose data has changed is listed too, under a stand-in whose `.id` is its real id.
         """
         nothing = sparse.csr_array((len(new), len(self.item_set)))
         return Mapped.placed(self, nothing if new.earlier is None else new.earlier, new)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 HUBS = 2048  # two-step contexts are read at this many of the best-connected nodes
 # Shares of the distance: the neighbours' weights, their square roots, two-step contexts, the degree.
+# They were set on the validation error of the development splits of the comparison's graphs.
 _SHARES = np.array([0.25, 0.25, 0.44, 0.06])
 _SAMPLE = 2000
 _MOST_HELD = 32_000_000  # numbers; larger sets of points are computed as they are needed

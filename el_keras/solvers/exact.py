@@ -1,4 +1,8 @@
-"""The global optimum of the linear problem, with a duality gap that proves it."""
+"""The global optimum of the linear problem, with a duality gap that proves it.
+
+The hinge without an intercept is solved by coordinate descent on the dual, while Q is small enough to invert.
+All else is solved by Newton's method with conjugate gradients, which needs only products with Q or with K.
+"""
 
 from __future__ import annotations
 

@@ -42,13 +42,31 @@ class Features(Source):
     numbers, dates, free text or categories. Categories that are names or titles also count by their words
     and letters. Items are matched with those of other sources by id, and may be missing from some.
 
+    Columns are encoded as follows:
+
+    - A number becomes the mean of its rank and its standardised value. A missing one becomes the column's
+      mean, and is marked as missing. Whole numbers that repeat also count as categories, since they may be
+      codes.
+    - A date is a number, and also gives the time of the day, the week and the year.
+    - Categories are one-hot. One that only a single item has, or that the fit never saw, counts as none.
+    - Free text gets the kernels of `Texts`.
+    - More than 32 columns that are mostly zero are also taken together as "sparse attributes", and more than
+      32 of one scale as "vectors". Their kernels compare the rows' directions, and the kernel "size" their
+      lengths. Only the 128 fullest sparse columns get weights of their own.
+
+    A column that the unlabelled items lack is not learned from, and a warning names it. They lack it if it is
+    empty for them, holds a placeholder such as "unknown" that no labelled item has, or is constant for them
+    and gives the label away. If some of them have it, the labelled items keep it only as often.
+
     Parameters
     ----------
     table : pandas or Polars DataFrame, array or SciPy sparse matrix
         A row for each item. A DataFrame may hold numbers, booleans, categories, dates and gaps. A column of
         pandas' type "category" is never read as anything else.
     ids : sequence of hashable, optional
-        One distinct id a row. The default is a DataFrame's index, or else the row numbers.
+        One distinct id a row. The default is a DataFrame's index, or else the row numbers. Rows are never
+        matched with another source's by position: a fit is refused if the other's ids are not those row
+        numbers, or their text.
     text : str or list of str, optional
         Columns that hold free text, beside those of five words or more a cell.
     encoder : TextEncoder, name or object with `.encode(list of str)`, or a list of them, optional

@@ -25,6 +25,20 @@ if TYPE_CHECKING:
 class Graph(Source):
     """A weighted graph on the items to embed.
 
+    A tuned estimator takes these kernels from it, which `shares_` lists under "links":
+
+    - "near", "middle" and "far": linked items are similar, up to 4, 8 or 14 links away.
+    - "opposite": linked items differ.
+    - "walks": the ends of walks of up to nine links are similar, which carries a few labels over a large
+      graph. "alternating walks" does the same where linked items differ.
+    - "position": items with similar degrees, neighbours' degrees and numbers of triangles are similar.
+    - "context" and "broad context": items with the same neighbours are similar, as in `Context`. A directed
+      graph also has one for each direction.
+
+    Beside attributes or texts, it adds linear and radial kernels on their means over an item's neighbours:
+    "one link away", "two links away", "within two links", "along walks", and along in-links and out-links.
+    A linear kernel is the inner product, and a radial one is exp(-1.5 d^2 / mean d^2) at the distance d.
+
     Parameters
     ----------
     weights : SciPy sparse matrix, array or DataFrame of shape (items, items)

@@ -1,4 +1,7 @@
-"""A table's kernel before its columns are weighed, and the two priors that it gives under any weights."""
+"""A table's kernel before its columns are weighed, and the two priors that it gives under any weights.
+
+The Keras layer, and `suggest` before a fit, have no labels to learn from, and use the initial weights.
+"""
 
 from __future__ import annotations
 

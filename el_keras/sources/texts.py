@@ -21,6 +21,23 @@ class Texts(Features):
     It is a `Features` with one column of texts, and with every setting of `TextEmbeddingClassifier`. New
     items bring a DataFrame with that column, or a `Texts` of the same name.
 
+    A text's terms are its words and pairs of neighbouring words, weighted by their rarity. Scripts without
+    spaces, such as Chinese, are split into characters. `shares_` names the kernels as follows:
+
+    - "terms" and "common terms" are linear in the terms. The second favours the frequent ones.
+    - "letters" ties together the words that share runs of 2 to 5 letters, so that unseen words count too.
+    - "ratios" favours the terms that are unevenly spread over the classes. Each fold counts its own labels.
+    - "vectors", "lexicon" and "word graph" tie together the words that those arguments relate.
+    - "wording" and "spelling" are radial kernels on the words and on the letters of whole texts.
+    - "meaning" compares an encoder's vectors. With several encoders there are "meaning 1", "meaning 2" and so
+      on. Where most texts are unlabelled, "meaning of like texts" averages each vector over its ten nearest.
+    - "middle layer" and "opening words" compare what the encoder computes at two thirds of its depth, over
+      all tokens or over the first few. They help where the label depends on a text's form.
+
+    "letters", "wording" and "spelling" are left out where texts average over 1,500 characters, and the last
+    two beyond 15,000 labels. The kernels from "wording" on compare whole texts, so what they add is not in
+    the `embedding_` of a `TextEmbeddingClassifier`.
+
     Parameters
     ----------
     texts : sequence of str, or pandas Series
