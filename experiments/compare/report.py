@@ -19,7 +19,8 @@ from .task import Task
 _SPLITS = (
     "Five sevenths of the known labels are the training part and the rest the validation part, unless a "
     "file's masks divide them. A slow rival runs on the first few splits, and a difference is paired over "
-    "the splits that both methods ran."
+    "the splits that both methods ran. Where their numbers of splits differ, compare methods by that "
+    "difference, and not by their means."
 )
 
 
@@ -61,7 +62,7 @@ def _ladders_ends(records: pd.DataFrame) -> list[str]:
     """Says where a longer ladder might have made a rival stronger."""
     ended = records[records["at_end"].fillna("") != ""] if "at_end" in records else records[:0]
     listed = [f"{row.method} on split {row.split} ({row.at_end})" for row in ended.itertuples()]
-    return [f"Chosen at the end of a ladder: {', '.join(listed)}."] if listed else []
+    return [f"Chosen at the edge of its grid: {', '.join(listed)}."] if listed else []
 
 
 def _ablation(name: str, summary: pd.DataFrame, records: pd.DataFrame) -> Table:

@@ -15,7 +15,7 @@ from .study import CLASS_LABELS, COVERAGE, FEWER_DRAWS, Reliability
 _WAYS = {
     "random": "Labels drawn at random",
     "suggested": "Labels chosen by suggest, in three equal rounds of which the first is random",
-    "even": "So many labels a class",
+    "even": "A fixed number of labels per class",
     "first": "The unlabelled items are of other groups (patients) or later (payments); the fit is not told",
 }
 _HEADER = ["Data", "Labels", "Draws", "True", "Reported less true (SE)", "In range", "Coverage"]

@@ -17,8 +17,9 @@ from .synthetic import BENCHMARK_INSIDE
 _COLUMNS = ["method", "seconds", "peak_bytes", "error", "failure"]
 _NOTES = [
     "All times are processor seconds on one thread, from one run each. The public tasks are split 0 of the "
-    "comparison. The release is commit 2493f6d, measured in the same run. Banking77 has all its training "
-    "labels, and its texts are encoded beforehand; the unlabelled texts are invented, with ready vectors.",
+    "comparison. The release is the installation that RELEASE_PYTHON named, measured in the same run. "
+    "Banking77 has all its training labels, and its texts are encoded beforehand; the unlabelled texts are "
+    "invented, with ready vectors.",
     "el-keras fit starts as a new process, "
     "reads the edges and the labels as CSV and the attributes as .npy, and writes the model and the "
     "predictions. Memory is the peak of the whole process, but for the growth in attributes, labels and "

@@ -32,7 +32,7 @@ def test_a_task_runs_by_its_own_metric_and_a_slow_rival_on_fewer_splits(tmp_path
         ["slow", "1", "100.0", "2.0", "best rival"],
     ]
     assert (second.header[2], second.rows[1][2]) == ("Accuracy, % (SE)", "50.0")
-    assert "Chosen at the end of a ladder: slow on split 0 (depth)." in document.parts
+    assert "Chosen at the edge of its grid: slow on split 0 (depth)." in document.parts
     assert document.parts.count("A note.") == 1
     assert json.loads((tmp_path / "run.json").read_text())["all_methods"]
     assert len(pd.read_csv(tmp_path / "records.csv")) == 8
