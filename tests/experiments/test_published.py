@@ -27,20 +27,44 @@ def test_a_summary_is_that_of_its_records(name):
     assert summary["splits"].max() == json.loads((PUBLISHED / name / "run.json").read_text())["splits"]
 
 
-def readme_cells(task):
-    """Our score and the best rival's, each over all its splits."""
-    summaries = (pd.read_csv(PUBLISHED / name / "summary.csv") for name in ("compare", "compare-tables"))
-    rows = pd.concat(summaries).query("task == @task").set_index("method")
-    ours, rival = rows.loc["el-auto"], rows.loc[rows["best_rival"].iloc[0]]
-    cells = [f"{100 - 100 * each.error:.1f} ({each.splits})" for each in (ours, rival)]
-    return f"| {cells[0]} | {cells[1]} {rival.name} |"
+def readme_rows(header):
+    """The rows of the README's table that begins so, by the name that each has in backticks."""
+    text = (PUBLISHED.parents[1] / "README.md").read_text(encoding="utf-8")
+    (table,) = [block for block in text.split("\n\n") if block.startswith(header)]
+    return {line.split("`")[1]: line for line in table.splitlines()[2:]}
 
 
-def test_the_readme_has_the_published_figures():
-    lines = (PUBLISHED.parents[1] / "README.md").read_text(encoding="utf-8").splitlines()
-    rows = {line.split("`")[1]: line for line in lines if line.startswith("| `")}
-    stale = [f"{task} {readme_cells(task)}" for task in rows if not rows[task].endswith(readme_cells(task))]
-    assert len(rows) >= 6 and not stale, "\n".join(["The README's rows should end in:", *stale])
+def assert_rows_end_in(rows, cells):
+    stale = [f"{name} {cells[name]}" for name in rows if not rows[name].endswith(cells[name])]
+    assert not stale, "\n".join(["The README's rows should end in:", *stale])
+
+
+def comparison_cells(task):
+    """Our score and the best rival's, both over the splits that both ran."""
+    records = pd.concat(map(published, ("compare", "compare-tables"))).query("task == @task")
+    errors = records.pivot(index="split", columns="method", values="error")
+    rival = errors.filter(regex="^(?!el-)").sub(errors["el-auto"], axis=0).mean().idxmin()
+    scores = 100 - 100 * errors[["el-auto", rival]].dropna()
+    return f"| {len(scores)} | {scores['el-auto'].mean():.1f} | {scores[rival].mean():.1f} {rival} |"
+
+
+def test_the_readme_compares_with_the_best_rival_on_the_same_splits():
+    rows = readme_rows("| Task |")
+    assert len(rows) >= 6
+    assert_rows_end_in(rows, {task: comparison_cells(task) for task in rows})
+
+
+@pytest.mark.parametrize(("number", "cell"), [(2, "p == 50"), (3, "p == 300 and depth == 1")])
+def test_the_readme_has_the_published_cells_of_the_papers_tables(number, cell):
+    summary = pd.read_csv(PUBLISHED / f"table{number}" / "summary.csv").query(cell)
+    cells = {
+        row.method: f"| {row.error:.3f} | "
+        + ("|" if pd.isna(row.paper_error) else f"{row.paper_error:.3f} |")
+        for row in summary.itertuples()
+    }
+    rows = readme_rows(f"| [Table {number}]")
+    assert len(rows) >= 3 and set(summary["splits"]) == {50}
+    assert_rows_end_in(rows, cells)
 
 
 @pytest.mark.real_data("POS.mat")
