@@ -15,12 +15,13 @@ from el_keras.solvers import Problem, Solution
 _LAMBDA1 = 0.1
 
 
-def solve_by_layer(problem: Problem, moves: list[float], steps: int) -> Solution:
-    """From X = 0 and beta = 1, `steps` steps for each of `moves`: how far a step moves a sample's score.
+def solve_by_layer(problem: Problem, stages: list[tuple[float, float]], steps: int) -> Solution:
+    """From X = 0 and beta = 1, `steps` steps for each stage.
 
-    The rates are set in those units, because the best beta shrinks with the penalties. Long steps carry the
-    labels to the other rows, which only the proximal step moves. Short ones are needed at the end, since a
-    score jumps about the hinge's kink by a step's length, and so does beta.
+    A stage says how far a step moves a sample's score, and gives beta's learning rate over beta^2. The rates
+    are set in those units, because the best beta shrinks with the penalties. Long steps carry the labels to
+    the other rows, which only the proximal step moves. Short ones are needed at the end, since a score jumps
+    about the hinge's kink by a step's length, and so does beta.
     """
     model, trainer, for_beta, for_table = _model(problem.loss, steps)
     layer, head = model.layers
@@ -28,12 +29,11 @@ def solve_by_layer(problem: Problem, moves: list[float], steps: int) -> Solution
     head.kernel.assign([[1.0]])
     lambda2 = problem.lambda1 * problem.lambda2 / _LAMBDA1
     batches = whole_batch(problem.rows, problem.targets[:, None])
-    for move in moves:
+    for move, beta_rate in stages:
         # A sample's gradient is beta / n, so a step moves its score by rate * beta^2 / n.
         squared = as_array(head.kernel).item() ** 2
         for_table.learning_rate = rate = move * len(problem.rows) / squared
-        # At a higher rate the penalty alone would carry beta past zero, and then ever farther.
-        for_beta.learning_rate = min(min(move, 1.0) * squared, 1 / (2 * _LAMBDA1))
+        for_beta.learning_rate = beta_rate * squared
         trainer.fit(batches, steps, [EmbeddingProjection(rate * lambda2)])
     scale = np.sqrt(_LAMBDA1 / problem.lambda1)
     embedding, coef = as_array(layer.embeddings) / scale, as_array(head.kernel)[:, 0] * scale

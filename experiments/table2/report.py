@@ -127,16 +127,16 @@ def _against_paper(records: pd.DataFrame, summary: pd.DataFrame, positive: float
 def _convergence(records: pd.DataFrame) -> Iterator[str]:
     if "objective" in records:
         ours = records.dropna(subset="objective")
-        excess = (ours["objective"] / ours["optimum"] - 1).groupby(ours["method"], sort=False).mean()
-        listed = ", ".join(f"{name} {max(value, 0):.2%}" for name, value in excess.items())
+        excess = (ours["objective"] / ours["optimum"] - 1).clip(lower=0).groupby(ours["method"], sort=False)
+        listed = ", ".join(f"{name} {each.mean():.2%} ({each.max():.2%})" for name, each in excess)
         stopping = ours[~ours["method"].str.startswith("el-layer")]
         runs = stopping.drop_duplicates(["method", "split"]).groupby("method", sort=False)["converged"]
         counts = ", ".join(f"{name} {int(flags.sum())} of {len(flags)}" for name, flags in runs)
         yield (
             f"The layer takes {len(LAYER_MOVES) * LAYER_STEPS} steps of Algorithm 2. A step moves a sample's "
             f"score by {LAYER_MOVES[0]:g} at first, and by half as much after every {LAYER_STEPS}. "
-            f"ibcd and gd stop after {MAX_STEPS:,} steps at most. "
-            + f"Splits on which a solver converged, that is, met its own stopping rule first: {counts}. "
-            * bool(counts)
-            + f"Mean excess of the objective over the global optimum: {listed}."
+            f"ibcd and gd stop after {MAX_STEPS:,} steps at most."
         )
+        if counts:
+            yield f"Splits on which a solver converged, that is, stopped by its own rule first: {counts}."
+        yield f"Mean excess of the objective over the global optimum, and the largest in brackets: {listed}."

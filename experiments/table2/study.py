@@ -33,7 +33,12 @@ SOLVERS = ("bcd", "ibcd", "gd", "layer", "exact")
 RIDGE = 0.01
 MAX_STEPS = 3000
 # The layer takes so many steps at each of these lengths, which are moves of a sample's score.
-LAYER_STEPS, LAYER_MOVES = 40, [2.0**power for power in range(3, -9, -1)]
+LAYER_STEPS = 40
+LAYER_MOVES = [2.0**power for power in range(3, -9, -1)]
+# Each move with beta's relative rate. A long move leaves scores on the wrong side by up to its length, and
+# beta's gradient grows with them. At 0.5 / move a step takes about half of beta at most. A step that took all
+# would end at beta = 0, X = 0, which is a fixed point.
+LAYER_STAGES = [(move, min(move, 0.5 / move)) for move in LAYER_MOVES]
 INTERCEPT_SPLITS = 5  # these also get an SVM with an intercept, which explains the paper's two-stage cells
 
 
@@ -61,7 +66,7 @@ def _solved(problem: Problem, solver: str, seed: int) -> Solution:
     if solver == "layer":
         from .by_layer import solve_by_layer  # it loads TensorFlow, which only the workers need
 
-        return solve_by_layer(problem, LAYER_MOVES, LAYER_STEPS)
+        return solve_by_layer(problem, LAYER_STAGES, LAYER_STEPS)
     return solve(problem, solver, Settings(max_iter=MAX_STEPS, seed=seed))
 
 
@@ -93,7 +98,7 @@ class Table2(Study):
 
     def stored_as(self, method: str) -> str:
         return (
-            f"{method}-{fingerprint(LAYER_MOVES, LAYER_STEPS)}" if method.startswith("el-layer") else method
+            f"{method}-{fingerprint(LAYER_STAGES, LAYER_STEPS)}" if method.startswith("el-layer") else method
         )
 
     @cached_property

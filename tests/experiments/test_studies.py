@@ -172,8 +172,29 @@ def test_the_layer_comes_near_the_exact_optimum_of_table_2(kind, lambda2, excess
     problem = hinge_problem(small_table2.losses[kind], paper_split(small_table2.targets, 0)[0])
     problem = replace(problem, lambda1=0.2, lambda2=lambda2)
     exact = solve(problem, "exact", Settings())
-    found = solve_by_layer(problem, table2.LAYER_MOVES, table2.LAYER_STEPS)
+    found = solve_by_layer(problem, table2.LAYER_STAGES, table2.LAYER_STEPS)
     assert exact.objective < 0.9 and 1 - 1e-6 < found.objective / exact.objective < 1 + excess
+
+
+@pytest.mark.parametrize(
+    ("kind", "links", "product"),
+    [
+        ("lae", (0.1, 0.1), 9e-3),
+        ("lae", (0.1, 0.1), 1e-2),
+        ("lle", (0.25, 0.02), 5e-5),
+        ("lle", (0.25, 0.02), 1e6),
+    ],
+)
+def test_long_steps_of_the_layer_do_not_throw_beta_to_zero(kind, links, product, communities):
+    """Too high a rate for beta does so where the graph says little, and where the penalties are weak."""
+    from el_keras_experiments.table2.by_layer import solve_by_layer
+
+    graph, group = communities(inside=links[0], between=links[1])
+    study = table2.Table2("table2", Network("Two communities", graph, group[:, None] == 1), 0)
+    problem = hinge_problem(study.losses[kind], paper_split(study.targets, 0)[0])
+    problem = replace(problem, lambda1=0.1, lambda2=product / 0.1)
+    found = solve_by_layer(problem, table2.LAYER_STAGES, table2.LAYER_STEPS)
+    assert found.objective == pytest.approx(solve(problem, "exact", Settings()).objective, rel=0.02)
 
 
 def test_the_61_pairs_cover_every_product_of_the_grid():
