@@ -1,4 +1,4 @@
-"""Lets workers end with the process that started them, even if that is killed without notice."""
+"""What a command's process and its workers need: a quiet TensorFlow, and to end together."""
 
 import os
 import threading
@@ -9,6 +9,18 @@ import psutil
 _POLL_SECONDS = 0.5
 
 
+def quiet_tensorflow() -> None:
+    """Call this before TensorFlow loads. Workers that start later inherit it.
+
+    TensorFlow's real errors are exceptions, or fatal, and show at any log level. What it logs as an error is
+    that a machine without a GPU has no CUDA. TF_CPP_MIN_LOG_LEVEL=0 brings the log back.
+    """
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # oneDNN announces itself while the libraries load, before the log level applies, unless it is off. It
+    # also rounds differently, and on layers as small as ours it is slower.
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+
+
 def is_running(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -17,7 +29,7 @@ def is_running(pid: int) -> bool:
 
 
 def end_with(parent: int) -> None:
-    """Call this in a worker as it starts. `parent` is the id of the process that it works for."""
+    """Call this in a worker as it starts. It then ends with `parent`, even if that is killed outright."""
 
     def watch() -> None:
         while is_running(parent):

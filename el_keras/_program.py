@@ -1,12 +1,13 @@
 """How a command ends: with one message and no traceback, unless the fault is ours."""
 
-import os
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from el_keras._processes import quiet_tensorflow
 
 BAD_INPUT, INTERRUPTED, TERMINATED = 2, 130, 143
 
@@ -36,7 +37,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
 def run_program(name: str, work: Callable[[], None]) -> int:
     """Run `work` and return the exit status."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    quiet_tensorflow()
     if hasattr(sys.stdout, "reconfigure"):  # a console that lacks an id's script must not end the command
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings(), _unwinding_on_sigterm():

@@ -26,7 +26,7 @@ from tqdm import tqdm
 
 from el_keras import _checks
 from el_keras._atomic import remove_leftovers, write_text
-from el_keras._processes import end_with
+from el_keras._processes import end_with, quiet_tensorflow
 from el_keras._version import __version__
 
 RESULTS_FORMAT = 1
@@ -243,6 +243,7 @@ def _work(keyed: tuple[str, Study], task: Task) -> tuple[Task, list[Record]]:
             _resident.clear()
             _resident[key] = study
         _let_worker_grow()
+        quiet_tensorflow()  # a cluster's worker inherits nothing from the command
         # One thread everywhere: sums are then added in one order, so results do not depend on the jobs.
         os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
         with threadpool_limits(1):

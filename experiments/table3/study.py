@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -76,8 +75,6 @@ class Table3(Study):
         if method == "constant":
             yield from ((method, 0, depth, np.zeros(len(self.targets)), {}) for depth in depths)
             return
-        # On layers this small, oneDNN's kernels, the default on some processors, take half as long again.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         from .learner import Learner  # it loads TensorFlow, which only the workers need
 
         learner = Learner(self, known, seed)
