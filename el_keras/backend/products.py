@@ -22,6 +22,7 @@ from el_keras._memory import chunks
 _WORTH_A_THREAD = 500_000  # multiplications
 _FEW_COLUMNS, _FEW_PRECISE = 24, 6
 _AHEAD = 24  # entries; their rows are on the way from memory while earlier ones are summed
+FASTEST_WIDTH = 8  # columns in single precision; a row of them is one vector, and many rows fit the cache
 
 
 def multiply(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
@@ -37,6 +38,8 @@ def multiply(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | Non
         pointers, part = matrix.indptr[start : stop + 1], result[start:stop]
         if shape[1] == 1:
             _by_vector(pointers, indices, matrix.data, dense[:, 0], part[:, 0])
+        elif shape[1] == FASTEST_WIDTH and dense.dtype == np.float32:
+            _by_eights(pointers, indices, matrix.data, dense, part)
         else:
             (_by_fives if shape[1] <= 10 else _by_rows)(pointers, indices, matrix.data, dense, part)
 
@@ -185,6 +188,53 @@ def _by_fives(
             sums = (sum_a, sum_b, sum_c, sum_d, sum_e)
             for j in range(min(5, width - first)):
                 result[row, first + j] += sums[j]
+
+
+def _lower_eight_sums(typing: Any, indices: Any, data: Any, start: Any, stop: Any, dense: Any) -> Any:
+    """data[start:stop] @ dense[indices[start:stop]] in double precision, with the sums in one register."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        indices, data, dense = (
+            context.make_array(signature.args[k])(context, builder, arguments[k]).data for k in (0, 1, 4)
+        )
+        number, doubles = ir.IntType(32), ir.VectorType(ir.DoubleType(), FASTEST_WIDTH)
+        rows = builder.bitcast(dense, ir.VectorType(ir.FloatType(), FASTEST_WIDTH).as_pointer())
+        sums = cgutils.alloca_once_value(builder, doubles(None))
+        with cgutils.for_range(builder, arguments[3], start=arguments[2]) as loop:
+            index, weight = (builder.load(builder.gep(each, [loop.index])) for each in (indices, data))
+            row = builder.load(builder.gep(rows, [builder.zext(index, cgutils.intp_t)]), align=4)
+            weight = context.cast(builder, weight, signature.args[1].dtype, numba.float64)
+            first = builder.insert_element(doubles(None), weight, number(0))
+            weights = builder.shuffle_vector(first, first, ir.VectorType(number, FASTEST_WIDTH)(None))
+            term = builder.fmul(weights, builder.fpext(row, doubles), flags=["contract"])
+            builder.store(builder.fadd(builder.load(sums), term, flags=["contract"]), sums)
+        total = builder.load(sums)
+        lanes = [builder.extract_element(total, number(lane)) for lane in range(FASTEST_WIDTH)]
+        return context.make_tuple(builder, signature.return_type, lanes)
+
+    sums = numba.types.UniTuple(numba.float64, FASTEST_WIDTH)
+    return sums(indices, data, numba.intp, numba.intp, dense), emit
+
+
+_eight_sums: Any = intrinsic(_lower_eight_sums)
+
+
+@numba.njit(cache=True, nogil=True)
+def _by_eights(
+    pointers: np.ndarray, indices: np.ndarray, data: np.ndarray, dense: np.ndarray, result: np.ndarray
+) -> None:
+    """For `FASTEST_WIDTH` contiguous columns in single precision.
+
+    Reference:
+        result += sparse.csr_array((data, indices, pointers), (len(result), len(dense))) @ dense
+    """
+    for row in range(len(result)):
+        ahead = np.uint64(pointers[row] + _AHEAD), np.uint64(min(pointers[row + 1] + _AHEAD, len(indices)))
+        for entry in range(*ahead):
+            prefetch(dense, np.intp(indices[entry]) * FASTEST_WIDTH)
+        sums = _eight_sums(indices, data, pointers[row], pointers[row + 1], dense)
+        for j in range(FASTEST_WIDTH):
+            result[row, j] += sums[j]
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize
 
+from el_keras.backend.products import FASTEST_WIDTH
 from el_keras.linalg import column_chunks, conjugate_gradients, selector
 from el_keras.losses import EmbeddingLoss, QuadraticLoss
 from el_keras.losses.base import padded
@@ -28,8 +29,8 @@ NOISE_SHARE = 0.3  # the strength, as a share of a seen row's variance under K
 ANCHOR_SHARE = 0.5  # how far the seen rows may leave pretrained vectors, as a share of their length
 LARGE_TABLE = 1_000_000  # numbers; above this, solves are rough, and serve later steps too
 # Of a large table's squared moves, this share may wait for the next step. On Cora and LastFM, under a hidden
-# layer, it spares two solves in three and moves the accuracy by 0.2 points at most.
-POSTPONED_SHARE = 0.05
+# layer, it spares three solves in four, and after 20 epochs has moved the accuracy by 0.3 points at most.
+POSTPONED_SHARE = 0.1
 KEPT_TABLES = 2  # the memory of the kept solves, which is then no more than Adam's
 KEPT_ENTRIES = 25_000_000  # of K[:, T], which is 100 MB
 DESCENT_STEPS = 30
@@ -50,26 +51,36 @@ class Solved:
     `patterns` are orthonormal moves of the seen rows, and `spreads` what each becomes in the whole table.
     """
 
-    def __init__(self, smoother: Smoother, size: int) -> None:
+    def __init__(self, smoother: Smoother, size: int, width: int) -> None:
         self.smoother = smoother
         self._patterns = np.zeros((len(smoother.rows), 0))
-        self._spreads = np.zeros((size, 0), np.float32)
+        self._room = np.empty((size, KEPT_TABLES * width), np.float32)
+
+    @property
+    def _spreads(self) -> np.ndarray:
+        return self._room[:, : self._patterns.shape[1]]
 
     def spread(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The part of the moves that does not wait, and the table's move. Only what is new costs a solve."""
         moves = moves.astype(np.float64)
         rest = moves - self._patterns @ (self._patterns.T @ moves)
         energies, directions = np.linalg.eigh(rest.T @ rest)
-        if (needed := np.cumsum(energies) > POSTPONED_SHARE * np.vdot(moves, moves)).any():
+        needed = np.cumsum(energies) > POSTPONED_SHARE * np.vdot(moves, moves)
+        if needed.any():
             new = rest @ directions[:, needed] / np.sqrt(energies[needed])
+            if self._patterns.shape[1] + new.shape[1] > self._room.shape[1]:
+                self._keep_span(moves)
+            kept = self._patterns.shape[1]
+            self._room[:, kept : kept + new.shape[1]] = self.smoother.solve(new)
             self._patterns = np.hstack([self._patterns, new])
-            self._spreads = np.hstack([self._spreads, self.smoother.solve(new)], dtype=np.float32)
         amounts = self._patterns.T @ moves
-        taken, spread = self._patterns @ amounts, self._spreads @ amounts.astype(np.float32)
-        if len(amounts) > KEPT_TABLES * moves.shape[1]:  # only the span of these moves stays
-            span = np.linalg.qr(amounts)[0]
-            self._patterns, self._spreads = self._patterns @ span, self._spreads @ span.astype(np.float32)
-        return taken, spread
+        return self._patterns @ amounts, self._spreads @ amounts.astype(np.float32)
+
+    def _keep_span(self, moves: np.ndarray) -> None:
+        """Make room, by forgetting the patterns that these moves do not use."""
+        span = np.linalg.qr(self._patterns.T @ moves)[0]
+        self._room[:, : span.shape[1]] = self._spreads @ span.astype(np.float32)
+        self._patterns = self._patterns @ span
 
 
 class Spreader:
@@ -117,7 +128,7 @@ class Spreader:
     ) -> tuple[np.ndarray, float]:
         rows, large = self._rows, after.size > LARGE_TABLE
         if self._solved is None or not np.array_equal(self._solved.smoother.rows, rows):
-            self._solved = Solved(_smoother(loss, rows, large), len(after))
+            self._solved = Solved(_smoother(loss, rows, large), *after.shape)
             self._left = None
         smoother = self._solved.smoother
         excess = 0.0 if before is None else self.value(before) - loss.floor
@@ -167,10 +178,23 @@ def _by_precision(loss: QuadraticLoss, rows: np.ndarray, tol: float, dtype: type
         image[rows] += columns[rows] / strength
         return image
 
-    def solve(moves: np.ndarray) -> np.ndarray:
+    def iterate(moves: np.ndarray) -> np.ndarray:
         right: np.ndarray = np.zeros((len(diagonal), moves.shape[1]), dtype)
         right[rows] = moves / strength
         return conjugate_gradients(apply, diagonal, right, tol)
+
+    # A shift of all rows costs a graph's loss almost nothing, and is therefore what conjugate gradients find
+    # last. It is solved once, and deflated from each later solve.
+    shifted = iterate(np.ones((len(rows), 1)))
+
+    def solve(moves: np.ndarray) -> np.ndarray:
+        shifts = shifted[rows].T @ moves / shifted[rows].sum()
+        spread = shifted * shifts.astype(dtype)
+        width = FASTEST_WIDTH if dtype is np.float32 else moves.shape[1]
+        for first in range(0, moves.shape[1], width):
+            part = slice(first, first + width)
+            spread[:, part] += iterate(moves[:, part] - shifts[:, part])
+        return spread
 
     return Smoother(rows, strength, solve)
 

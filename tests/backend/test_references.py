@@ -49,6 +49,7 @@ def cases():
     return {
         "_by_vector": (*links, normal(SIZE), normal(SIZE)),
         "_by_fives": (*links, normal(SIZE, 7), normal(SIZE, 7)),
+        "_by_eights": (*links, *single(2, SIZE, 8)),
         "_by_rows": (*links, normal(SIZE, 33), normal(SIZE, 33)),
         "add_rows": (*links[1:], 3, 14, normal(SIZE, 4), normal(5, 4), 2),
         "_add_weighted": (single(SIZE, 8), with_zeros, normal(3, 8)),

@@ -97,12 +97,24 @@ def test_a_large_table_solves_only_for_what_is_new(communities, monkeypatch):
     table = zeros
     for move in moves:
         table, strength = spreader(table, table + move, SEEN)
-    assert (
-        len(solved) == 4 and stationarity(loss, table, strength, sum(moves)) < 0.3 * np.abs(moves[-1]).max()
-    )
+    assert len(solved) == 1 + 4  # the common shift, and the four moves that are new
+    waiting = np.sqrt(spreading.POSTPONED_SHARE) * np.abs(moves[-1]).max()
+    assert stationarity(loss, table, strength, sum(moves)) < 1.35 * waiting
     for _ in range(3):
         table, _ = spreader(table, table, SEEN)
     assert stationarity(loss, table, strength, sum(moves)) < 2e-2
+
+
+@pytest.mark.parametrize("width", [1, 8, 19])
+def test_a_large_table_spreads_what_it_takes_as_the_closed_form_does(width, communities):
+    loss, rows = el.Laplacian(communities(200)[0], normalized=True), np.arange(0, 200, 2)
+    solved = spreading.Solved(spreading._smoother(loss, rows, rough=True), 200, width)
+    columns = np.linalg.inv(loss.dense_precision())[:, rows]
+    exact = columns @ np.linalg.inv(columns[rows] + solved.smoother.strength * np.eye(len(rows)))
+    for moves in np.random.default_rng(0).normal(0.2, size=(5, len(rows), width)):  # more than it keeps
+        taken, spread = solved.spread(moves)
+        assert np.sum((moves - taken) ** 2) <= spreading.POSTPONED_SHARE * np.sum(moves**2)
+        assert np.linalg.norm(spread - exact @ taken) < 1e-2 * np.linalg.norm(spread)
 
 
 @pytest.mark.parametrize("replaced", [False, True])
