@@ -25,7 +25,6 @@ from .synthetic import adjacency, random_edges
 
 DIMENSION, EPOCHS, LEARNING_RATE = 32, 100, 0.01
 BATCHES = {"Batch 16": 16, "Batch 128": 128, "Full batch": None}
-MOST_POINTS_LOST, MOST_TIMES_SLOWER = 2.0, 2.0
 HEADS = {"1 output": (1,), "10 classes": (10,), "64 ReLU units, 10 classes": (64, 10)}
 # Earlier solves serve best if each epoch has the same batches.
 ORDERS = ("The same", "Shuffled anew")
@@ -45,7 +44,12 @@ def run_layer_benchmark(folder: Path, nodes: int, splits: int = 3) -> Document:
         for name, number in tqdm(units, "layer", unit="split")
     )
     times = pd.DataFrame(epoch_times(nodes))
-    parts: list[str | Table] = [_accuracy_table(scores), _time_table(times, nodes), machine()["processor"]]
+    parts: list[str | Table] = [
+        _accuracy_table(scores),
+        _accuracy_note(scores),
+        _time_table(times, nodes),
+        _time_note(),
+    ]
     document = Document("The Keras layer", parts)
     write_text(folder / "accuracy.csv", scores.to_csv(index=False))
     write_text(folder / "epochs.csv", times.to_csv(index=False))
@@ -107,30 +111,37 @@ def _model(embedding: Any, widths: tuple[int, ...], optimizer: Any) -> Any:
 
 def _accuracy_table(scores: pd.DataFrame) -> Table:
     means = scores.drop(columns="split").groupby("task", sort=False).mean()
-    lost = means["Linear solution"] - means[list(BATCHES)].min(axis=1)
-    rows = [
-        [task, *(f"{each:.1f}" for each in row), "yes" if lost[task] <= MOST_POINTS_LOST else "no"]
-        for task, row in means.iterrows()
-    ]
+    rows = [[task, *(f"{each:.1f}" for each in row)] for task, row in means.iterrows()]
     caption = f"Accuracy in percent, the mean of {scores['split'].nunique()} splits"
-    return Table(caption, ["Task", *means.columns, f"Within {MOST_POINTS_LOST:g} points"], rows)
+    return Table(caption, ["Task", *means.columns], rows)
+
+
+def _accuracy_note(scores: pd.DataFrame) -> str:
+    behind = (scores["Linear solution"] - scores[list(BATCHES)].min(axis=1)).max()
+    return (
+        "Cora has 20 labels a class, LastFM 10% of its labels and Airports 70%. The estimator is "
+        "EmbeddingClassifierCV. The linear solution is EmbeddingClassifier with its loss_ and best_params_, "
+        "which lacks its self-training and trees. The other columns are the layer under that loss_, with "
+        f"{DIMENSION} dimensions and a softmax, trained by Adam({LEARNING_RATE}) for {EPOCHS} epochs. On a "
+        f"single split, the linear solution's largest lead over the layer is {behind:.1f} points."
+    )
 
 
 def _time_table(times: pd.DataFrame, nodes: int) -> Table:
     rows = []
     for case, part in times.groupby(["head", "order"], sort=False):
         first, later = part.iloc[0], part.iloc[1:][["plain", "ours"]].median()
-        ratio = later["ours"] / later["plain"]
-        figures = f"{later['plain']:.2f}", f"{later['ours']:.2f}", f"{ratio:.1f}"
-        met = "yes" if ratio <= MOST_TIMES_SLOWER else "no"
-        rows.append([*case, *figures, met, f"{first['plain']:.1f}, {first['ours']:.1f}"])
-    header = [
-        "Head",
-        "Batches",
-        "Plain Embedding",
-        "The layer",
-        "Ratio",
-        f"At most {MOST_TIMES_SLOWER:g}",
-        "First epochs",
-    ]
+        figures = f"{later['plain']:.2f}", f"{later['ours']:.2f}", f"{later['ours'] / later['plain']:.1f}"
+        rows.append([*case, *figures, f"{first['plain']:.1f}, {first['ours']:.1f}"])
+    header = ["Head", "Batches", "Plain Embedding", "The layer", "Ratio", "First epochs"]
     return Table(f"Processor seconds of an epoch on {nodes:,} nodes", header, rows)
+
+
+def _time_note() -> str:
+    return (
+        "An epoch is one call of fit, with Adam and 10 batches. The graph is random, with two planted "
+        "communities, a mean degree of 10 and 1% of its nodes labelled. The loss is the normalised "
+        f"Laplacian, in {DIMENSION} dimensions. The two layers take turns, and the figures are medians of "
+        f"the {TIMED_EPOCHS} epochs after the first. The last column has each layer's first epoch, which "
+        f"also traces the model and prepares the loss. Processor: {machine()['processor']}."
+    )
