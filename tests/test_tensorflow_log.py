@@ -20,9 +20,10 @@ class Products:
     def run(self, split, methods):
         import tensorflow as tf
 
-        square = tf.ones((2, 2))
-        tf.matmul(square, square)
-        tf.matmul(square, tf.ones((3, 3)))
+        squared = tf.function(lambda matrix: matrix @ matrix)
+        for size in range(1, 7):  # each size is traced anew
+            squared(tf.ones((size, size)))
+        tf.matmul(tf.ones((2, 2)), tf.ones((3, 3)))
 
 sys.exit(run_program("study", lambda: run_study(Products(), pathlib.Path("out"), 2, 2)))
 """
