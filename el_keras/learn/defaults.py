@@ -1,6 +1,6 @@
 """The numbers of the learner that a measurement or a budget has settled. One set serves all data.
 
-`make ablations` measures what the statistical ones are worth; docs/learning.md has the result.
+`make ablations` moves each in turn, and docs/results/ablations/table.md has what that costs.
 """
 
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ class Defaults:
     # The weights of a table's columns. Their logarithms have a prior with a long upper tail.
     column_spread: float = 1.0  # narrower is better where all columns tell a little, wider where few do
     column_steps: int = 10  # twice as many, of L-BFGS, gained nothing
+    column_trust: float = 0.5  # of the way to the learned weights, where the table's share is judged
 
     # The classes' names in the prior mean.
     names_weight: float = 0.4  # well under the labels' own slope, which would let no label overrule

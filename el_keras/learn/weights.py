@@ -47,7 +47,10 @@ def learn_weights(
             source: learn_columns(table, known, units, plan.defaults, starts.get(source))
             for source, table in parts.tables.items()
         }
-        blocks = blocks.replaced(parts.weighted(columns))
+        # These same labels chose the columns' weights, under which even a useless table would seem to tell.
+        trust = plan.defaults.column_trust
+        doubted = {source: parts.tables[source].towards(own, trust) for source, own in columns.items()}
+        blocks = blocks.replaced(parts.weighted(doubted))
         values = blocks.among(np.searchsorted(positions, chosen), room)
         objective = Objective(values, known, units, forward)
         start = None if earlier is None else np.array([*earlier.shares.values(), earlier.noise])
@@ -57,6 +60,7 @@ def learn_weights(
         shares = dict(zip(keys, fractions[:-1].tolist(), strict=True))
         chosen_by = np.unique(known.rows if earlier is None else labels.rows[everyone])
         found.append(KernelWeights(shares, float(fractions[-1]), chosen_by, weight, columns))
+        blocks = blocks.replaced(parts.weighted(columns))
         yield blocks, found[-1]
     if final is None and len(found) > 1:
         average = _averaged(found)
@@ -84,7 +88,10 @@ def pruned(weights: KernelWeights, blocks: Blocks, plan: Plan) -> list[KernelWei
     """
     shares = np.array([weights.shares.get(part.key, 0.0) for part in blocks.parts])
     if plan.mix:
-        least = np.full(len(shares), plan.least_share * shares.sum())
+        # Noise can stand in for a part's diagonal, but not for its correlations. So a smooth part, whose few
+        # directions many labels pin down, is worth keeping at a smaller share.
+        usual_correlation = np.average(blocks.mean_correlations, weights=shares)
+        least = plan.least_share * shares.sum() * np.minimum(usual_correlation / blocks.mean_correlations, 1)
         # The parts that need passes over the links share them, and so stand or fall together.
         costs = np.array([part.prior.column_cost for part in blocks.parts])
         if shares[costs > 0].sum() < plan.least_share_at(costs.max()) * shares.sum():

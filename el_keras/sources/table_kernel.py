@@ -46,6 +46,11 @@ class TableKernel:
         weights = self.relevance / self.relevance.sum()
         return ColumnWeights(self.view.names, np.log([*weights, *TERMS.values()]))
 
+    def towards(self, learned: ColumnWeights, fraction: float) -> ColumnWeights:
+        """The weights at this fraction of the way from the usual ones to the learned, in logarithms."""
+        usual = self.usual.logarithms
+        return ColumnWeights(learned.names, usual + fraction * (learned.logarithms - usual))
+
     def priors(self, learned: ColumnWeights) -> dict[str, tuple[Prior, float]]:
         """Each with its size. An input that the weights lack, since it came later, gets the usual one."""
         size, logarithms = len(self.view.names), learned.logarithms

@@ -130,3 +130,21 @@ def test_weights_follow_their_inputs_names_into_a_later_table():
     found = dict(zip(later.view.names, np.log(later.priors(learned)["radial"][0].weights), strict=True))
     assert found.pop("area") == pytest.approx(later.usual.logarithms[later.view.names.index("area")])
     assert found == pytest.approx(dict(zip(learned.names, learned.logarithms, strict=False)), abs=1e-6)
+
+
+def share_of_noise(seed):
+    random = np.random.default_rng(seed)
+    y = random.integers(2, size=300)
+    noise = random.normal(size=(300, 100)) * np.exp(2 * random.normal(size=100))
+    pairs = random.integers(300, size=(3000, 2)).tolist()
+    links = el.Graph.from_edges([(a, b) for a, b in pairs if y[a] == y[b] or (a + b) % 2], ids=range(300))
+    model = el.EmbeddingClassifierCV([links, el.Features(noise)]).fit(range(150), y[:150])
+    return model.shares_.reindex(["attributes: linear", "attributes: radial"]).sum()
+
+
+@pytest.mark.filterwarnings("ignore:The model does no better")
+def test_a_useless_table_wins_little_share_by_the_chance_fit_of_its_columns(defaults):
+    """Among 100 columns of noise, some suit the 150 labels that chose their weights."""
+    doubted = sum(map(share_of_noise, range(3)))
+    defaults(column_trust=1.0)
+    assert doubted < 0.7 * sum(map(share_of_noise, range(3)))

@@ -1,15 +1,23 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import el_keras as el
+from el_keras.data.items import Items
 from el_keras.data.labels import class_samples, value_samples
 from el_keras.learn.additions.trees import Growth, boosted
+from el_keras.learn.blocks import Blocks
 from el_keras.learn.gain import gain
+from el_keras.learn.plan import Plan
 from el_keras.learn.shares import Objective
+from el_keras.learn.weights import pruned
+from el_keras.model.weights import KernelWeights
+from el_keras.priors.kernels import Linear
+from el_keras.priors.points import Given
+from el_keras.sources.parts import Key, Part
 
 
 def held_out_cost(blocks, samples, units, forward, logarithms):
@@ -147,3 +155,21 @@ def test_a_text_model_at_low_rank_scores_new_texts_as_it_was_fitted(defaults):
     model = el.TextEmbeddingClassifier(encoder=Counting()).fit(texts[:100], y[:100])
     assert "the radial parts together" in model.explain(texts[120]).sources["source"].tolist()
     assert model.score(texts[100:], y[100:]) > 0.8
+
+
+def test_a_smooth_part_is_kept_at_a_share_at_which_a_rough_one_is_dropped():
+    """The smooth one is a line, whose one direction 200 labels pin down. The rough one is almost noise."""
+    random, items = np.random.default_rng(0), Items(200)
+    widths = {"main": 50, "smooth": 1, "rough": 2000}
+    parts = [
+        Part(
+            Key("", name), Linear(Given(items, random.normal(size=(200, width)), sparse.csr_array((200, 0))))
+        )
+        for name, width in widths.items()
+    ]
+    blocks, plan = Blocks.of(parts, np.arange(200), np.arange(200)), Plan(200, 200)
+    small = plan.least_share / 2
+    shares = dict(zip([part.key for part in parts], [1 - 2 * small, small, small], strict=True))
+    (kept,) = pruned(KernelWeights(shares, 0.1, np.arange(200)), blocks, plan)
+    assert [key.kernel for key in kept.shares] == ["main", "smooth"]
+    assert kept.noise == pytest.approx(0.1 + small)
