@@ -54,7 +54,7 @@ labelling: $(call installed,encoder cleanlab) ## The labelling loop's measures, 
 reliability: $(call installed) ## Whether a fit's own figures are true, in $(OUT)/reliability
 	$(REPRODUCE) reliability $(DRAWING)
 
-ablations: $(call installed) ## What each of the learner's defaults is worth, in $(OUT)/ablations
+ablations: $(call installed,encoder) ## What each of the learner's defaults is worth, in $(OUT)/ablations
 	$(REPRODUCE) ablations $(DRAWING)
 
 benchmark: $(call installed,peers encoder-torch) ## Time and memory, in $(OUT)/benchmark, daily and layer; ONLY=a,b for some groups

@@ -1,4 +1,9 @@
-"""Tames wild values and chooses the warp, both by a pilot fit. docs/amounts.md describes the method."""
+"""Tames wild values and chooses the warp, both by a pilot fit.
+
+The pilot tries each of `_KNEES`. A warp must lower its leave-one-out error by `_LEAST_GAIN` and by half a
+standard error. A label is wild if its error is `_WILD` times the second to fifth largest, a later one as the
+labels grow from ten to thousands.
+"""
 
 from __future__ import annotations
 
@@ -81,7 +86,7 @@ class Pilot:
         others = np.random.default_rng(0).permutation(order[_EXTREME_LABELS:])[:_PILOT_LABELS]
         positions = np.r_[order[:_EXTREME_LABELS], others]
         counts = np.ones(len(positions))
-        counts[_EXTREME_LABELS:] = (len(order) - _EXTREME_LABELS) / len(others)
+        counts[_EXTREME_LABELS:] = (len(order) - _EXTREME_LABELS) / max(len(others), 1)
         block = np.zeros((len(positions),) * 2)
         if weighed:
             blocks = Blocks.of(weighed, labels.rows[positions], parts.plan.reference_rows)

@@ -74,9 +74,9 @@ def labelled_rows(world: World, cell: Cell, random: np.random.Generator) -> np.n
 
 def measure(cell: Cell, draw: int) -> dict[str, Any]:
     random = np.random.default_rng([draw, cell.labels])
-    world = WORLDS[cell.world](random)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        world = WORLDS[cell.world](random)
         rows = labelled_rows(world, cell, random)
         caught.clear()
         started = time.process_time()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from sklearn import datasets
 
 import el_keras as el
 
-from ..datasets import nodes
+from ..datasets import nodes, texts
+from ..datasets.plain_tables import load_plain
+from ..rivals.texts import ENCODER, REVISION
 
 _SIZE = 1200
 
@@ -45,9 +48,32 @@ def weak(random: np.random.Generator, strength: float = 1.0, share: float = 0.5)
     return World([_links(y, 6, 0.25 * strength, random), el.Features(columns)], y)
 
 
+def weak_lle(random: np.random.Generator) -> World:
+    world = weak(random)
+    return World([el.LLE(world.sources[0]), world.sources[1]], world.y)
+
+
 def beside_noise(random: np.random.Generator) -> World:
     y = random.integers(3, size=_SIZE)
     return World([_links(y, 10, 0.6, random), el.Features(random.normal(size=(_SIZE, 8)))], y)
+
+
+def wide_noise(random: np.random.Generator) -> World:
+    y = random.integers(2, size=_SIZE)
+    columns = random.normal(size=(_SIZE, 100)) * np.exp(2 * random.normal(size=100))
+    return World([_links(y, 10, 0.35, random), el.Features(columns)], y)
+
+
+def mines(random: np.random.Generator, side: int = 35) -> World:
+    """The game of Minesweeper on a torus. Half of the cells show the number of mines around them."""
+    cells = np.arange(side * side).reshape(side, side)
+    around = np.array(
+        [np.roll(cells, step, (0, 1)).ravel() for step in product((-1, 0, 1), repeat=2) if any(step)]
+    )
+    y = (random.random(cells.size) < 0.2).astype(int)
+    shown = np.where(random.random(cells.size) < 0.5, y[around].sum(axis=0), np.nan)
+    links = [(cell, other) for row in around.tolist() for cell, other in enumerate(row) if cell < other]
+    return World([el.Graph.from_edges(links, ids=range(len(y))), el.Features(shown[:, None])], y)
 
 
 def five_classes(random: np.random.Generator, graph: bool = False) -> World:
@@ -95,6 +121,9 @@ def payments(random: np.random.Generator, size: int = 750) -> World:
 
 @cache
 def _real(name: str) -> World:
+    if name == "traffic":
+        pages = nodes.load_traffic()
+        return World([pages.graph, el.Features(pages.attributes)], pages.labels, "r2")
     if name in ("cora", "airports"):
         found = getattr(nodes, f"load_{name}")()
         attributes = [] if found.attributes is None else [el.Features(found.attributes)]
@@ -105,6 +134,34 @@ def _real(name: str) -> World:
 
 def real(name: str, random: np.random.Generator) -> World:
     return _real(name)
+
+
+def plain_table(name: str, random: np.random.Generator) -> World:
+    found = load_plain(name)
+    rows, values = random.permutation(len(found.labels))[:_SIZE], found.labels.dtype.kind == "f"
+    table = found.table.iloc[rows].reset_index(drop=True)
+    return World([el.Features(table)], found.labels[rows], "r2" if values else "accuracy")
+
+
+@cache
+def _sentences(name: str) -> World:
+    """Some of a collection's training texts. The classes are their names."""
+    found = getattr(texts, name)()
+    rows = np.random.default_rng(0).permutation(found.training or len(found.texts))[: _SIZE // 2]
+    names = [(found.names or {}).get(found.labels[row], found.labels[row]) for row in rows]
+    encoder = el.TextEncoder(ENCODER, revision=REVISION)
+    return World([el.Texts([found.texts[row] for row in rows], encoder=encoder)], np.array(names))
+
+
+def sentences(name: str, random: np.random.Generator) -> World:
+    return _sentences(name)
+
+
+def misnamed(name: str, random: np.random.Generator) -> World:
+    """Each class has the name of another."""
+    world = _sentences(name)
+    names, codes = np.unique(world.y, return_inverse=True)
+    return World(world.sources, np.roll(names, 1)[codes])
 
 
 WORLDS: dict[str, Callable[[np.random.Generator], World]] = {
@@ -123,4 +180,13 @@ WORLDS: dict[str, Callable[[np.random.Generator], World]] = {
     "five-classes": five_classes,
     "useless-graph": partial(five_classes, graph=True),
     "noisy-cora": noisy_cora,
+    "weak-lle": weak_lle,
+    "mines": mines,
+    "wide-noise": wide_noise,
+    "traffic": partial(real, "traffic"),
+    **{name: partial(plain_table, name) for name in ("car", "concrete", "segment", "thyroid")},
+    "trec": partial(sentences, "trec"),
+    "emotion": partial(sentences, "emotion"),
+    "misnamed-emotion": partial(misnamed, "emotion"),
+    "news": partial(sentences, "ag_news"),
 }

@@ -7,6 +7,8 @@ import pytest
 from el_keras_experiments.reliability import ablations, report, study
 from el_keras_experiments.reliability.worlds import WORLDS
 
+from el_keras.learn.defaults import DEFAULTS
+
 PUBLISHED = Path(__file__).parents[2] / "docs" / "results"
 
 
@@ -34,6 +36,21 @@ def test_the_published_table_is_that_of_its_records(name, module):
         encoding="utf-8"
     )
     assert json.loads((PUBLISHED / name / "run.json").read_text())["all_methods"]
+
+
+def test_the_ablations_move_every_default():
+    changes = ablations.CHANGES.values()
+    assert {change.default for change in changes} == set(vars(DEFAULTS))
+    assert all(change.value != getattr(DEFAULTS, change.default) for change in changes)
+    assert {cell.world for change in changes for cell in change.cells} <= set(WORLDS)
+
+
+def test_an_ablation_reaches_the_fit():
+    cell = study.Cell("uneven-noise", "random", 150)
+    usual, unweighed = (
+        ablations.measure_under(each, cell, 100)["true"] for each in ({}, {"column_steps": 0})
+    )
+    assert usual > unweighed + 0.01
 
 
 def test_a_published_draw_can_be_computed_again():
