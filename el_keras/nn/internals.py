@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -52,6 +53,15 @@ def with_custom_gradient(function: Callable[..., Any], *tensors: Any) -> Any:
         kept: Any = weakref.ref(entry["type"])
         entry["type"] = lambda *arguments: kept()(*arguments)
     return result
+
+
+def weakly(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A method for `tf.numpy_function`, which in TensorFlow 2.20 would keep its owner alive for good."""
+    return partial(_call, weakref.WeakMethod(method))
+
+
+def _call(method: Callable[[], Any], *arguments: Any) -> Any:
+    return method()(*arguments)
 
 
 def train_function_with(model: Any, after_update: Callable[[], None]) -> Any:

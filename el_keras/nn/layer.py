@@ -14,7 +14,7 @@ from el_keras import _checks
 from el_keras.learn.expected import expected_loss
 from el_keras.losses.base import EmbeddingLoss, padded
 from el_keras.losses.mixture import as_loss
-from el_keras.nn import extension, stored_loss
+from el_keras.nn import extension, internals, stored_loss
 from el_keras.nn import ids as id_tensors
 from el_keras.nn.access import as_array
 from el_keras.nn.bags import bag_sums, fast_bag_sums, has_fast_sums
@@ -311,7 +311,7 @@ class ConstrainedEmbedding(keras.layers.Layer):
             import tensorflow as tf
 
             # A later fit reuses this trace, so the graph itself has to ask.
-            tf.numpy_function(self._warn_if_alone, [], [], stateful=True)
+            tf.numpy_function(internals.weakly(self._warn_if_alone), [], [], stateful=True)
         else:
             self._warn_if_alone()
 

@@ -64,7 +64,8 @@ class TracedLoop:
         import tensorflow as tf
 
         tensors = [keras.ops.convert_to_tensor(getattr(*source)) for source in self._sources]
-        results = tf.numpy_function(self._on_arrays, tensors, [each.dtype for each in tensors])
+        types = [each.dtype for each in tensors]
+        results = tf.numpy_function(internals.weakly(self._on_arrays), tensors, types)
         for (owner, name), result in zip(self._sources, results, strict=True):
             if name == "value":
                 owner.assign(tf.ensure_shape(result, owner.shape))
