@@ -397,7 +397,7 @@ class Tables(Source):
         # An id may be a mere row number, which another question now has.
         columns = [*subject_columns(earlier.database), *earlier._own_columns()]
         old, new = (
-            each.database.frames[each.database.items][columns].iloc[rows].astype(object).fillna("").to_numpy()
+            each.database.frames[each.database.items][columns].iloc[rows].astype(object).to_numpy(na_value="")
             for each, rows in ((earlier, then), (self, now))
         )
         return [self.ids[row] for row in np.setdiff1d(np.arange(len(self)), now[(old == new).all(axis=1)])]
