@@ -22,18 +22,25 @@ CHECK_PYTHON := import platform, sys; here = platform.system(), platform.machine
 	and here in [("Linux", "x86_64"), ("Linux", "aarch64"), ("Darwin", "arm64")]; \
 	sys.exit(0 if fits else "This is Python %d.%d on %s %s." % (sys.version_info[:2] + here))
 WHICH_PYTHON := import sys; print(sys.version, sys.base_prefix)
+TESTED := test docs postgres mysql encoder dask notebooks peers
 
-.PHONY: demo test docs reproduce-table2 reproduce-table3 compare labelling reliability ablations benchmark benchmark-tables replay figures notebooks lab data publish help
+.PHONY: demo test pytest test-lowest docs reproduce-table2 reproduce-table3 compare labelling reliability ablations benchmark benchmark-tables replay figures notebooks lab data publish help
 
 demo: $(call installed) ## Table 2's pipeline on digits, and a fit on links, attributes and texts (the default)
 	$(REPRODUCE) demo $(RUNNING)
 
-test: $(call installed,test docs postgres mysql encoder dask notebooks peers) ## The linters, the type checker and the tests
+test: $(call installed,$(TESTED)) ## The linters, the type checker and the tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@$(MAKE) --no-print-directory pytest
+
+pytest: $(call installed,$(TESTED)) ## The tests alone
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+test-lowest: build/lowest.txt ## The tests on the lowest versions that setup.cfg allows; needs Python 3.11
+	$(MAKE) pytest VENV=$(VENV)/lowest CONSTRAINTS=$<
 
 docs: $(call installed,docs) ## The manual as a site, in build/site; fails on a broken link
 	$(BIN)/mkdocs build --config-file docs/site/mkdocs.yml
@@ -97,6 +104,11 @@ $(VENV)/.installed-base: setup.cfg $(CONSTRAINTS)
 	@echo "Installing el_keras and TensorFlow into $(VENV); the first time takes a few minutes."
 	$(INSTALL) .
 	@touch $@
+
+# Each lower bound as a pin, so a bound must name a version that exists.
+build/lowest.txt: setup.cfg
+	mkdir -p build
+	sed -nE 's/^ +([a-z0-9_-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' $< >$@
 
 # Featuretools needs older libraries than el_keras may have, so it gets an environment of its own.
 $(abspath $(VENV))/featuretools/bin/python: | $(VENV)/.installed-base

@@ -1,11 +1,14 @@
 """The package as users install it, and the examples that they read."""
 
+import ast
+import configparser
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import nbformat
@@ -70,6 +73,32 @@ raise SystemExit(cli.main("demo --splits 1 --jobs 1 --methods two-stage-lae,cons
     assert "synthetic" in printed and len(alone) == 3 and together > max(alone) and min(alone) > 50
     assert pd.read_csv(tmp_path / "results/demo/summary.csv")["error"].min() < 0.05
     assert (site / "bin/el-keras").exists() and (site / "bin/el-keras-reproduce").exists()
+
+
+def packages_imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def test_the_library_imports_only_what_an_install_without_extras_requires():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    required = {line.partition(">=")[0] for line in setup["options"]["install_requires"].split()}
+    available = {"el_keras", *sys.stdlib_module_names} | {
+        package
+        for package, distributions in packages_distributions().items()
+        if required & {name.lower() for name in distributions}
+    }
+    others = {
+        (package, path.relative_to(ROOT / "el_keras").parts[0])
+        for path in (ROOT / "el_keras").rglob("*.py")
+        for package in set(packages_imported(path)) - available
+    }
+    # Keras's other backends are imported only when in use, and the cluster after a check for its extra.
+    assert others == {("jax", "nn"), ("torch", "nn"), ("distributed", "evaluation")}
 
 
 @pytest.mark.parametrize(

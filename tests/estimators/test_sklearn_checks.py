@@ -26,6 +26,7 @@ NOT_APPLICABLE = {
         [f"check_estimator_sparse_{kind}" for kind in ("tag", "array", "matrix")],
         "a sparse matrix holds no ids",
     ),
+    "check_sample_weight_equivalence_on_sparse_data": "a sparse matrix holds no ids",
 }
 CLASSIFIERS_ONLY = {
     "check_classifiers_train": "near the boundary, calibrated probabilities may disagree with predict",
