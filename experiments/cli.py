@@ -1,6 +1,7 @@
 """The command `el-keras-reproduce`. It parses; each command imports what it runs."""
 
 import argparse
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -149,6 +150,7 @@ def daily(options: argparse.Namespace) -> None:
 
 def layer(options: argparse.Namespace) -> None:
     """The part of the benchmark that measures the Keras layer's accuracy and speed."""
+    os.environ.pop("TF_ENABLE_ONEDNN_OPTS", None)  # it times TensorFlow as a user's own program gets it
     from .speed.layer import run_layer_benchmark
 
     folder = options.out / "layer"
