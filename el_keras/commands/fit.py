@@ -31,6 +31,7 @@ from el_keras.sources.features import Features
 # With any of these, texts are one source among the items' others, and not the input of a text model.
 _BEYOND_TEXTS = ("edges", "nodes", "tables", "regression", "hidden_layers", "embedding_dim", "prior")
 _SMALLEST_SHARE, _MOST_NAMED = 0.005, 6
+_PLAIN_NAMES = {"head": "gradient boosting"}
 
 # The model, the test labels, and what the model takes for each id.
 _Fitted = tuple[Any, LabelFile | None, dict[str, Any]]
@@ -123,14 +124,17 @@ def _fit_items(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
     _say_counted(model, sources.legend)
     largest = some(f"{name} ({share:.0%})" for name, share in list(model.shares_.items())[:3])
     say(
-        f"Chose the strength {model.strength_:.3g}; the embedding has rank {model.rank_}",
-        [f"largest parts: {largest}", *_added(model)],
+        f"Chose the regularisation strength {model.strength_:.3g}; the embedding has rank {model.rank_}",
+        [f"largest kernels: {largest}", *_added(model)],
     )
     return model, test, dict(zip(model.ids_, model.ids_, strict=True))
 
 
 def _added(model: Any) -> list[str]:
-    return [f"{name} has the weight {weight:.2g} in the scores" for name, weight in model.additions_.items()]
+    return [
+        f"{_PLAIN_NAMES.get(name, name)} has the weight {weight:.2g} in the scores"
+        for name, weight in model.additions_.items()
+    ]
 
 
 def _say_counted(model: Any, notes: list[str]) -> None:
@@ -166,5 +170,5 @@ def _fit_texts(options: Namespace, inputs: Inputs, settings: dict[str, Any]) -> 
     ]
     notes = [f"words near a text's {'end' if model.tilt_ > 0 else 'start'} count more"] * bool(model.tilt_)
     notes += _added(model)
-    say(f"Chose the strength {model.strength_:.3g}", [*notes, f"moved most: {some(moved)}"])
+    say(f"Chose the regularisation strength {model.strength_:.3g}", [*notes, f"moved most: {some(moved)}"])
     return model, test, texts

@@ -83,7 +83,7 @@ def say_scores(model: Any, test: LabelFile | None, inputs_of: Mapping[str, Any],
             )
         say(
             f"Cross-validated {model.scoring}: {model.best_score_:.4f}; the constant prediction: "
-            f"{model.constant_score_:.4f}",
+            f"{model.constant_score_:z.4f}",
             notes,
         )
     if not math.isnan(model.later_score_):

@@ -13,7 +13,7 @@ from el_keras.io.cells import some
 from el_keras.io.ids import both_sides, lookalikes
 from el_keras.io.labels import LabelFile, read_labels
 from el_keras.io.lists import as_marks
-from el_keras.sources.values import is_number
+from el_keras.sources.values import is_number, parse_numbers, without_unit
 
 _FEW_CLASSES, _MANY_CLASSES = 20, 1000
 
@@ -124,8 +124,10 @@ def _check_classes(counts: Mapping[str, int], path: Path) -> None:
         )
     mostly_distinct = len(counts) > sum(counts.values()) / 2
     about = f"{path} has {len(counts):,} different labels for {sum(counts.values()):,} items"
-    if len(counts) > _FEW_CLASSES and sum(map(is_number, counts)) > 0.9 * len(counts):
-        numbers = sorted(float(label.replace(",", ".")) for label in filter(is_number, counts))
+    numbers = sorted(
+        each for each in parse_numbers(without_unit(list(counts)), ".") if isinstance(each, float)
+    )
+    if len(counts) > _FEW_CLASSES and len(numbers) > 0.9 * len(counts):
         whole = all(number.is_integer() for number in numbers)
         numbered = whole and numbers[0] in (0, 1) and numbers[-1] < 1.1 * len(numbers)
         if not whole or (not numbered and (mostly_distinct or len(counts) > _MANY_CLASSES / 5)):

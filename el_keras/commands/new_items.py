@@ -142,7 +142,7 @@ def extended(model: Any, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
     before, model = len(model.ids_), model.extend(edges or None, features or None, tables=related)
     if related is None or related.schema.question is None:  # else the summary has counted the open ones
         placed = len(model.ids_) - before
-        say(f"Placed {placed:,} new items, and scored the others from their data as it now is")
+        say(f"Items that are new to the model: {placed:,}")
     return model, names
 
 

@@ -18,6 +18,9 @@ from el_keras import _checks, _memory
 from el_keras.data.items import as_list, is_missing
 
 BINARY, MULTICLASS, MULTILABEL, REGRESSION = "binary", "multiclass", "multilabel", "regression"
+_ONLY_LABELLED = (
+    "Pass only the labelled samples; the table and text estimators take the others as unlabelled=."
+)
 
 
 @dataclass(frozen=True)
@@ -206,7 +209,7 @@ def value_samples(rows: np.ndarray, y: Any, sample_weight: Any = None) -> Labels
     except (TypeError, ValueError) as error:
         raise ValueError(f"Regression needs numbers in y: {error}.") from None
     if not np.isfinite(values).all():
-        raise ValueError("y holds a NaN or an infinite value; pass only the ids whose value is known.")
+        raise ValueError(f"y holds a NaN or an infinite value. {_ONLY_LABELLED}")
     return Labels(
         REGRESSION,
         rows,
@@ -261,7 +264,7 @@ def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("For several labels a sample, pass a 0/1 matrix, as MultiLabelBinarizer makes.")
     distinct = list(dict.fromkeys(values))
     if any(is_missing(value) or value in (np.inf, -np.inf) for value in distinct):
-        raise ValueError("y holds a missing label (None, NaN or infinity); pass only the labelled ids.")
+        raise ValueError(f"y holds a missing label (None, NaN or infinity). {_ONLY_LABELLED}")
     if labels.dtype.kind == "f" and len(distinct) > max(20, len(labels) / 2) and np.any(labels % 1):
         raise ValueError("Unknown label type: y looks continuous. Use EmbeddingRegressor.")
     try:

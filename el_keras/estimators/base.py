@@ -144,6 +144,17 @@ class EmbeddingModel(Estimator):
         """True for each of `ids_` that no label can influence."""
         return self._model.at(np.arange(len(self.ids_))).unreachable
 
+    def _locate(self, X: Any) -> tuple[Model, np.ndarray]:
+        model = self._model
+        try:
+            return model, model.items.rows(X)
+        except ValueError as error:
+            error.add_note(
+                "This model takes the ids of items that it knows. Add new ones first, as in "
+                "model.extend(features=rows).predict(rows.index), or with extend's edges= or tables=."
+            )
+            raise
+
     def transform(self, X: Any) -> np.ndarray:
         """The embedding of each id in X, as an array of shape (samples, p).
 

@@ -24,7 +24,7 @@ from el_keras.io.lists import are_numbers, are_vectors, as_marks, as_names
 from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, room_for, row_ids
 from el_keras.io.tables import Table, header_doubt, open_table
 from el_keras.sources.roles import named
-from el_keras.sources.values import SHEET_ERRORS, parse_numbers
+from el_keras.sources.values import SHEET_ERRORS, parse_numbers, without_unit
 
 Labels = dict[str, tuple[Any, ...]]
 _DISTINCT_BY_CHANCE = 7  # so many labels may all differ and still be classes
@@ -156,8 +156,10 @@ def _ids_and_columns(
 
 
 def _numbers_or_blank(cells: list[str]) -> list[float | str]:
-    spelled = [{"true": "1", "false": "0"}.get(cell.lower(), cell or "0") for cell in cells]
-    return parse_numbers(spelled)
+    filled = list(filter(None, cells))
+    spelled = [{"true": "1", "false": "0"}.get(cell.lower(), cell) for cell in filled]
+    numbers = dict(zip(filled, parse_numbers(without_unit(spelled)), strict=True))
+    return [numbers.get(cell, 0.0) for cell in cells]
 
 
 def _check_repeats(table: Table, column: int, several_files: bool) -> None:

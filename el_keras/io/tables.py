@@ -108,7 +108,7 @@ class Table:
     def doubt(self, role: str, columns: Iterable[int], more: str = "") -> ValueError:
         return ValueError(
             f"{self.file} has the columns {self.listed(columns)}: which is the {role}? Say so with "
-            f"--{role}-column{more}."
+            f"--{role}-column{more}. In Python, the argument is {role}=."
         )
 
     def fault(self, row: int | np.integer, message: str) -> ValueError:

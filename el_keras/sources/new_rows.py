@@ -109,7 +109,7 @@ def warn_of_drift(pairs: list[tuple[Features, Features]]) -> None:
         if found
     ]
     if said:
-        warnings.warn(f"Beside the fit's data, the new data has {'; '.join(said)}.", stacklevel=4)
+        warnings.warn(f"Compared with the training data, the new data has {'; '.join(said)}.", stacklevel=4)
 
 
 def with_table(features: Features, table: Any, ids: list[Hashable] | None = None) -> Any:
