@@ -77,3 +77,11 @@ def test_a_doubt_names_the_python_argument_too():
 def test_rows_without_a_label_are_sent_to_unlabelled(estimator):
     with pytest.raises(ValueError, match="unlabelled="):
         estimator().fit(jobs(4)[["area"]], [0, 1, np.nan, 1])
+
+
+def test_the_importances_are_the_sizes_of_the_columns_effects():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 3)), columns=["noise", "small", "large"])
+    model = el.TableEmbeddingRegressor().fit(table, 3 * table["large"] + table["small"])
+    found = model.importances()
+    assert list(found.index) == ["large", "small", "noise"]
+    np.testing.assert_allclose(found, [0.75, 0.25, 0], atol=0.06)

@@ -15,6 +15,7 @@ from el_keras.data.labels import Labels
 from el_keras.estimators.base import Estimator, seed_of
 from el_keras.labelling.audit import audit
 from el_keras.labelling.backtest import backtest
+from el_keras.labelling.reasons import counted
 from el_keras.labelling.report import Report
 from el_keras.learn.settings import Settings
 from el_keras.learn.update import merged_labels, updated
@@ -136,6 +137,14 @@ class Tuned(Estimator):
         give to another class, or for a value, to a smaller error.
         """
         return audit(self._advising)
+
+    def importances(self) -> pd.Series:
+        """How much each column, or each source without columns, moves the scores. They sum to 1.
+
+        It is the mean size of its contributions in `explain`, and what `el-keras fit` prints as "What
+        counted". Unlike `column_weights_`, it allows for how the labels use a column.
+        """
+        return counted(self._model).reasons.rename("importance")
 
     def backtest(self) -> pd.DataFrame:
         """A row for each held-out date, as a DataFrame of date, labels, score, expected and true.

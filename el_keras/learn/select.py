@@ -86,7 +86,7 @@ def _further(trials: Trials, base: Trial, parts: Parts) -> tuple[list[Trial], li
         plan.begin(f"Trying the {parts.supervised[0]}")
         supervised = supervised_trials(trials, base, *parts.supervised)
     if plan.mix and plan.additions and isinstance(loss, Mixture) and base.candidate.solver != "refit":
-        plan.begin("Trying self-training and a nonlinear head")
+        plan.begin("Trying self-training and gradient boosting")
         reference = plan.reference_rows
         unlabelled = np.setdiff1d(reference[~unreachable(loss, rows)[reference]], rows)
         additions = [self_training(trials, base, unlabelled), head_addition(trials, base, parts)]

@@ -90,5 +90,5 @@ def _selected(
                 for folds in warped(parts, ways)
             ]
     parts = Parts.of(sources, items, plan, partial(best_variant, ways[0], plan))
-    plan.begin("Learning how much each part counts")
+    plan.begin("Learning the kernel weights")
     return [select(parts, folds, candidates_for(parts, folds)) for folds in warped(parts, ways)]
