@@ -44,7 +44,29 @@ class EmbeddingProjection(keras.callbacks.Callback):
     lambda1 : float, default=0
         The L1 penalty (19) on the model's kernels and biases, by soft thresholding after each update.
     layers : sequence of ConstrainedEmbedding or of their names, optional
-        The layers to constrain. The default is all that are trainable.
+        The layers to constrain. The default is all that are trainable. For different settings, give each
+        layer a callback of its own.
+
+    Notes
+    -----
+    The default step's strength is 0.3 of the seen rows' mean variance under the loss's kernel. For a loss
+    given by a precision matrix Q it is the median of 1 / Q_ii, and for any other one over its measured
+    curvature. The seen rows stay within half the length of pretrained vectors, on average. Weight decay,
+    momentum, the layer's own regularisers and passes that only evaluate make no row seen.
+
+    With Keras's other options:
+
+    - `jit_compile`, `steps_per_execution`, gradient accumulation and loss scaling work. Algorithm 2's step
+      follows each real update. Without XLA, TensorFlow takes it inside its own loop, which is faster.
+    - Every optimiser works, except `Ftrl` with `lambda2` or `budget`: it rebuilds the table at each update.
+    - `use_ema` averages constrained tables, and `restore_best_weights` restores one.
+    - `embeddings_constraint` is applied again after the step. It is refused with a `budget`, which it could
+      undo.
+    - A frozen layer or variable never moves.
+    - `MirroredStrategy` works, as tested on two CPU devices. Keras 3.16 itself fails there with
+      `steps_per_execution` above 1.
+    - Under XLA or JAX, the warning of a missing callback comes only when the training step is compiled, and
+      a bad id in training raises its error at this callback's next step.
 
     Examples
     --------

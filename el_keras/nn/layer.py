@@ -55,7 +55,8 @@ class ConstrainedEmbedding(keras.layers.Layer):
     ----------
     loss : embedding loss, Prior, Graph, Features or a list of them
         Its items are the rows of X. A graph, features or a list give the parts of U that a tuned estimator
-        would weigh, each with the share that it is expected to have before any label is seen.
+        would weigh, each with the share that it is expected to have before any label is seen. A loss in the
+        list that is not quadratic is added to them.
     output_dim : int, optional
         p. It may be left out when the loss has pretrained vectors.
     pooling : None, "mean" or "sum"
@@ -76,6 +77,17 @@ class ConstrainedEmbedding(keras.layers.Layer):
         As in `keras.layers.Embedding`.
     **kwargs
         Those of any Keras layer, such as `name` and `trainable`.
+
+    Notes
+    -----
+    An id is bad if it is negative, too large or not whole. A float type that rounds some row numbers is
+    refused. The layer cannot check ids that are cast before it: an integer `Input` cuts off fractions, JAX
+    cuts integers to 32 bits, and an `Input` without `sparse=True` fills a sparse tensor's gaps with id 0.
+
+    For ragged or sparse input, and for unpadded bags of open length, the layer keeps TensorFlow's XLA off,
+    even against `jit_compile=True`, since it would compile anew for each batch. Declare such input in
+    `keras.Input`, so that the layer knows before `compile`. On a GPU, TensorFlow's own operations sum the
+    bags, in place of compiled code that stores no vector for each entry.
 
     Examples
     --------

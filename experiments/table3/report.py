@@ -57,6 +57,26 @@ _CAUSES = {
         "validation."
     ),
 }
+_PROTOCOL = (
+    "Training. Every network is a Keras model on ConstrainedEmbedding, trained by fit with "
+    "EmbeddingProjection; in a two-stage row the layer is frozen. Training stops once its accuracy passes "
+    "0.99, or after 500 steps. The word table takes Adam's step and then the proximal step, and a word "
+    "without a pretrained vector is anchored at zero. Three shortcuts save time: TensorFlow's own kernel "
+    "for Adam, no gradient for samples beyond the margin, and a linear head applied before the pooling. The "
+    "tests compare the result with a plain Keras model's. The two can still part when rounding puts a sample "
+    "on the other side of a ReLU's or the hinge's kink.",
+    "The grids. The LLE stage of el-lle takes 1, 2, 4, ... or 32 steps, chosen on validation with lambda2. "
+    "Its start from Word2Vec has lambda2 = 0.001, 0.01, 0.1 or 1. At 1 the words already stay within 0.0025 "
+    "of their anchors, so larger values are left out. el-lle-random tries lambda2 = 0.1, 1 and 10, for up to "
+    "64 steps, or 256 at depth 0.",
+    "The tuned rows try decoupled weight decays from 0 to 30. They are scored on validation after 8, 16, 24, "
+    "32, 48, ... steps, until the hinge loss there has twice failed to fall. If no fit has then beaten the "
+    "constant on validation, all run to 500 steps. That rule reads validation only, but an outlying standard "
+    "error of the test error prompted it, so it is not blind to the test labels.",
+    "The two-stage inputs. gensim trains on the shuffled reviews, without labels. Among tied eigenvalues, "
+    "the eigenvectors are a seeded random rotation. A solver's own basis follows the order of the reviews, "
+    "which are sorted by label, and so would leak the test labels.",
+)
 
 
 def write_table3(folder: Path, run: Run, pretrained_dimension: int) -> Document:
@@ -78,8 +98,8 @@ def write_table3(folder: Path, run: Run, pretrained_dimension: int) -> Document:
         "graph are slightly favoured.",
         "el-googlenews learns the word table under the transfer loss. el-lle starts from such a model, of "
         "GoogleNews at the largest p and of Word2Vec trained on the reviews below it, and then smooths the "
-        "reviews' rows under LLE. el-lle-random starts from noise, and shows what the graph alone gives. "
-        "docs/reproduction.md lists every departure from the paper.",
+        "reviews' rows under LLE. el-lle-random starts from noise, and shows what the graph alone gives.",
+        *_PROTOCOL,
     ]
     document = Document("Table 3: sentiment of movie reviews", parts)
     write_results(folder, run, summary, document, plot_beside(summary, "depth", plot_title(run.details)))
