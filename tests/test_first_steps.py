@@ -45,6 +45,23 @@ def test_amounts_in_two_currencies_are_refused():
         amounts(["£5", "$6", "£7"])
 
 
+def test_a_column_with_a_unit_can_be_the_amounts_to_predict():
+    ids, table = list("abc"), pd.DataFrame({"id": list("abc"), "cost": ["£5", "£6", "£7"]})
+    table.assign(town=["Bath", "Hull", "York"]).to_csv("towns.csv", index=False)
+    assert read_labels("towns.csv", ids, numeric=True).y.tolist() == [5, 6, 7]
+    table.assign(rooms=[1, 2, 2]).to_csv("rooms.csv", index=False)
+    with pytest.raises(ValueError, match="'cost', 'rooms': which is the label"):
+        read_labels("rooms.csv", ids, numeric=True)
+    Path("bare.csv").write_text("£5\n£6\n£7\n", encoding="utf-8")
+    assert read_labels("bare.csv", list("012"), numeric=True).y.tolist() == [5, 6, 7]
+
+
+def test_whole_prices_that_repeat_get_the_hint_that_plain_numbers_do(capsys):
+    jobs(63).assign(cost=[f"£{50 + 10 * (row % 21)}" for row in range(63)]).to_csv("jobs.csv", index=False)
+    assert main(["fit", "--nodes", "jobs.csv", "--label-column", "cost", "--predictions", "out.csv"]) == 0
+    assert "if these are amounts, pass --regression" in capsys.readouterr().out
+
+
 def test_prices_are_fitted_as_amounts_and_never_silently_as_classes(capsys):
     jobs().to_csv("jobs.csv", index=False)
     fit = "fit --nodes jobs.csv --label-column cost --predictions out.csv --model m.elk --report m.html"

@@ -13,7 +13,7 @@ from el_keras.io.cells import some
 from el_keras.io.ids import both_sides, lookalikes
 from el_keras.io.labels import LabelFile, read_labels
 from el_keras.io.lists import as_marks
-from el_keras.sources.values import is_number, parse_numbers, without_unit
+from el_keras.sources.values import parse_numbers, without_unit
 
 _FEW_CLASSES, _MANY_CLASSES = 20, 1000
 
@@ -110,9 +110,14 @@ def _describe(inputs: Inputs, labels: LabelFile, numeric: bool, path: Path) -> s
         f"{label!r} ({count:,})" for label, count in sorted(counts.items())
     )
     about = "; ".join([about, *lookalikes(counts, "classes")])
-    if len(counts) > _FEW_CLASSES and all(map(is_number, counts)):
+    if len(counts) > _FEW_CLASSES and len(_amounts(counts)) == len(counts):
         return f"{about}; if these are amounts, pass --regression"
     return about
+
+
+def _amounts(counts: Mapping[str, int]) -> list[float]:
+    """Those of the labels that are numbers, with or without a unit, in rising order."""
+    return sorted(each for each in parse_numbers(without_unit(list(counts)), ".") if isinstance(each, float))
 
 
 def _check_classes(counts: Mapping[str, int], path: Path) -> None:
@@ -124,9 +129,7 @@ def _check_classes(counts: Mapping[str, int], path: Path) -> None:
         )
     mostly_distinct = len(counts) > sum(counts.values()) / 2
     about = f"{path} has {len(counts):,} different labels for {sum(counts.values()):,} items"
-    numbers = sorted(
-        each for each in parse_numbers(without_unit(list(counts)), ".") if isinstance(each, float)
-    )
+    numbers = _amounts(counts)
     if len(counts) > _FEW_CLASSES and len(numbers) > 0.9 * len(counts):
         whole = all(number.is_integer() for number in numbers)
         numbered = whole and numbers[0] in (0, 1) and numbers[-1] < 1.1 * len(numbers)

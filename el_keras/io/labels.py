@@ -133,7 +133,8 @@ def _ids_and_columns(
         )
     if not chosen and len(table.columns) == 1 and table.told("id") is None:
         first, *rest = table.cells.texts(table.columns[0])
-        if not table.header and table.file.header is None and first not in rest and not table.is_numeric(0):
+        amounts = table.is_numeric(0, with_unit=numeric)
+        if not table.header and table.file.header is None and first not in rest and not amounts:
             raise header_doubt(table.file, table.cells.lines[0], [first], "the label of row 0")
         table.roles[table.columns[0]] = "label"
         chosen = table.columns
@@ -143,7 +144,7 @@ def _ids_and_columns(
         for at in table.free
         if not table.header or (not table.is_unnamed(at) and not named("text", [table.name(at)]))
     ]
-    free = [at for at in free if numeric and table.is_numeric(at)] or free
+    free = [at for at in free if numeric and table.is_numeric(at, with_unit=True)] or free
     if not chosen and len(free) != 1:
         if free:
             raise table.doubt("label", free)
@@ -178,11 +179,11 @@ def _check_repeats(table: Table, column: int, several_files: bool) -> None:
     # Under the very name `label`, with nothing else to choose, they are one example of each class.
     meant = several_files or (table.name(column) == "label" and not table.cells.roles)
     if rivals or not meant:
+        hint = "; for amounts use fit --regression" if table.is_numeric(column, with_unit=True) else ""
         raise ValueError(
             f"{table.file}: column {table.listed([column])} has a different value in each row, so it is "
             "hardly the classes. Name them with --label-column, among "
-            f"{table.listed(sorted([column, *rivals]))}"
-            f"{'; for amounts use fit --regression' * table.is_numeric(column)}."
+            f"{table.listed(sorted([column, *rivals]))}{hint}."
         )
 
 

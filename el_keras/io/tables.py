@@ -23,7 +23,7 @@ from el_keras.io.files import InputFile, parsing
 from el_keras.io.formats import Format, format_of
 from el_keras.io.records import read_records
 from el_keras.sources.roles import NONE, named, plain, suggests
-from el_keras.sources.values import is_number, parse_numbers
+from el_keras.sources.values import is_number, parse_numbers, without_unit
 
 MAX_COLUMNS = 100_000
 CODED = re.compile(r"[\d@/:#|]")  # what ids may hold, and a column's name seldom does
@@ -151,8 +151,10 @@ class Table:
         called_index = plain(self.name(column)) == "index" and len(set(cells)) == len(cells)
         return (self.is_unnamed(column) or called_index) and all(map(str.isdecimal, cells))
 
-    def is_numeric(self, column: int) -> bool:
+    def is_numeric(self, column: int, with_unit: bool = False) -> bool:
         cells = list(set(self.sample.texts(column)) - {""})
+        if with_unit:
+            cells = without_unit(cells)
         return 2 * sum(not isinstance(each, str) or "ambig" in each for each in parse_numbers(cells)) >= max(
             len(cells), 1
         )
