@@ -39,6 +39,8 @@ def save(model: Any, path: PathLike) -> None:
     database's address. Of a sentence encoder it keeps the name, a fingerprint and the fitted texts' vectors.
     Of pretrained word vectors it keeps those of the texts' words, and the first 50,000.
 
+    From 50,000 items it also holds the points that new items are compared with, which can double its size.
+
     Ids and labels must be text, numbers, bytes, dates, UUIDs or tuples of them. A parameter that is code,
     such as a scorer function, is left out with a warning.
 
@@ -71,9 +73,8 @@ def load(path: PathLike, custom_objects: Mapping[str, type] | None = None, *, en
         `register` or with Keras.
     encoder : name, folder, TextEncoder or object with `.encode`, or a list of them, optional
         The encoder that the model was fitted with, if it was an object of your own or has moved.
-        It is checked against the fingerprint in the file.
-        That is the vectors of three fixed texts, which may move by 1% of their length. Of an object that
-        could not encode those texts, only the vectors' width is checked.
+        Its vectors of three fixed texts must be within 1% of their length of those in the file. Of an object
+        that could not encode those texts, only the vectors' width is checked.
     """
     encoders: list[CheckedEncoder] = []
     passed = custom.check_passed(custom_objects)
