@@ -102,3 +102,14 @@ def test_the_importances_are_the_sizes_of_the_columns_effects():
     found = model.importances()
     assert list(found.index) == ["large", "small", "noise"]
     np.testing.assert_allclose(found, [0.75, 0.25, 0], atol=0.06)
+
+
+def test_labels_in_two_currencies_are_refused(capsys):
+    table = jobs()
+    table[["id", "area"]].to_csv("jobs.csv", index=False)
+    table[["id", "cost"]][:20].to_csv("here.csv", index=False)
+    table[["id", "cost"]][20:].replace("£", "$", regex=True).to_csv("there.csv", index=False)
+    fit = "fit --nodes jobs.csv --labels here.csv --labels there.csv --regression --predictions out.csv"
+    assert main(fit.split()) == 2 and "convert them to one unit" in capsys.readouterr().err
+    table[["id", "cost"]][20:].to_csv("there.csv", index=False)
+    assert main(fit.split()) == 0

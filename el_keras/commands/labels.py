@@ -68,6 +68,10 @@ def labels_from(
             raise ValueError(f"{some(map(str, files))} do not have the same outputs.")
         names = sorted({name for found in files.values() for name in found.names or found.y})
         files = {path: over_outputs(names, found) for path, found in files.items()}
+    for of_files in zip(*(found.units for found in files.values() if found.units), strict=True):
+        units = sorted({unit for each in of_files for unit in each})
+        if len(units) > 1:
+            raise ValueError(f"{some(map(str, files))} are in {some(units)}; convert them to one unit.")
     labels: dict[str, tuple[Any, Path]] = {}
     for path, found in files.items():
         for item, label in zip(found.ids, found.y.tolist(), strict=True):

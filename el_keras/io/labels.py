@@ -24,7 +24,7 @@ from el_keras.io.lists import are_numbers, are_vectors, as_marks, as_names
 from el_keras.io.matrices import LABEL_ARRAYS, pick, read_matrices, room_for, row_ids
 from el_keras.io.tables import Table, header_doubt, open_table
 from el_keras.sources.roles import named
-from el_keras.sources.values import SHEET_ERRORS, parse_numbers, without_unit
+from el_keras.sources.values import SHEET_ERRORS, parse_numbers, units_of, without_unit
 
 Labels = dict[str, tuple[Any, ...]]
 _DISTINCT_BY_CHANCE = 7  # so many labels may all differ and still be classes
@@ -38,6 +38,7 @@ class LabelFile:
     unmatched: list[str]
     notes: list[str]
     tables: list[tuple[Table, list[str]]] = field(default_factory=list)  # each with the ids of its rows
+    units: list[set[str]] = field(default_factory=list)  # of each column of amounts
 
 
 def read_labels(
@@ -55,7 +56,7 @@ def read_labels(
     cell is one class whatever it looks like. The items' `texts` confirm the ids of a table with texts.
     """
     file = source.file if isinstance(source, Table) else InputFile.of(source)
-    tables = []
+    tables, units = [], []
     if (matrices := read_matrices(file)) is not None:
         ids, labels, names, notes = _matrix_labels(file, matrices, columns, numeric)
     else:
@@ -76,6 +77,7 @@ def read_labels(
             _check_repeats(table, chosen[0], several_files)
         labels, names = _table_labels(table, ids, chosen, numeric, joined=not (numeric or classes))
         names = names or list(columns)
+        units = [units_of(table.cells.texts(at)) for at in chosen if numeric]
         notes = (
             [f"labels from column {table.listed(claim_labels(table, ()))}", *table.notes[said:]]
             if table is source
@@ -98,6 +100,7 @@ def read_labels(
         unmatched,
         notes,
         tables,
+        units,
     )
 
 

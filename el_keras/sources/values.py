@@ -31,6 +31,7 @@ _SHORT_YEAR = re.compile(
     r"[a-z]*[ -])(\d\d)(?=$|[ T])",
     re.I,
 )
+_AMOUNT = re.compile(r"(-?)([$€£¥]?) ?(-?[\d.,]+)(\s?[$€£¥%]|\s[^\W\d]{1,3})?")
 _FIRST_SHORT_YEAR = 1930  # as in Excel, two digits stand for a year of the hundred from this one
 
 
@@ -94,10 +95,15 @@ def without_unit(cells: Sequence[str]) -> list[str]:
     """The cells without a currency or a unit, if all their numbers have the same."""
     if not cells or is_number(cells[0]):
         return list(cells)
-    parts = [re.fullmatch(r"(-?)([$€£¥]?) ?(-?[\d.,]+)(\s?[$€£¥%]|\s[^\W\d]{1,3})?", cell) for cell in cells]
+    parts = [_AMOUNT.fullmatch(cell) for cell in cells]
     if len({part.group(2, 4) for part in parts if part}) == 1:
         return [part[1] + part[3] if part else cell for part, cell in zip(parts, cells, strict=True)]
     return list(cells)
+
+
+def units_of(cells: Sequence[str]) -> set[str]:
+    """The currencies and units that the cells' numbers have."""
+    return {(part[2] + (part[4] or "")).strip() for part in map(_AMOUNT.fullmatch, cells) if part} - {""}
 
 
 def _with_century(cell: str) -> str:

@@ -59,7 +59,7 @@ def write_comparison(
 
 
 def _ladders_ends(records: pd.DataFrame) -> list[str]:
-    """Says where a longer ladder might have made a rival stronger."""
+    """Says where a wider grid might have made a rival stronger."""
     ended = records[records["at_end"].fillna("") != ""] if "at_end" in records else records[:0]
     listed = [f"{row.method} on split {row.split} ({row.at_end})" for row in ended.itertuples()]
     return [f"Chosen at the edge of its grid: {', '.join(listed)}."] if listed else []
