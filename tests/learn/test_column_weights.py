@@ -148,3 +148,17 @@ def test_a_useless_table_wins_little_share_by_the_chance_fit_of_its_columns(defa
     doubted = sum(map(share_of_noise, range(3)))
     defaults(column_trust=1.0)
     assert doubted < 0.7 * sum(map(share_of_noise, range(3)))
+
+
+def test_trees_on_useless_columns_get_no_weight_beside_telling_texts():
+    """On a table alone they are expected to help, and keep their weight unless the labels show harm."""
+    weights = []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        y = random.integers(2, size=160)
+        words = [random.choice(12, 8) + 3 * each for each in y]
+        table = pd.DataFrame(random.normal(size=(160, 5)), columns=list("abcde"))
+        table["note"] = [" ".join(f"word{number}" for number in each) for each in words]
+        model = el.EmbeddingClassifierCV(el.Features(table, text="note")).fit(range(120), y[:120])
+        weights.append(model.additions_.get("head", 0))
+    assert np.mean(weights) < 0.05
