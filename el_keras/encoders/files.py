@@ -92,7 +92,10 @@ class ModelFiles:
             with self._hub() as hub:
                 try:
                     hub.hf_hub_download(self.name, name, revision=self.revision)
-                except hub.errors.LocalEntryNotFoundError:
+                except hub.errors.LocalEntryNotFoundError as error:
+                    cause = error.__cause__
+                    if isinstance(cause, hub.errors.HfHubHTTPError) and cause.response.status_code == 404:
+                        return False  # from a mirror, which lacks the hub's header for a missing file
                     # The hub could not be asked. Weights that came earlier still serve, in place of a graph.
                     if name not in _GRAPHS or not self._has_other_weights():
                         raise

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
@@ -67,6 +68,26 @@ def test_an_outage_is_not_taken_for_a_model_without_a_graph(hub, layered, lost):
         encode("someone/layered")
     hub.down = False
     np.testing.assert_array_equal(encode("someone/layered"), expected)
+
+
+@pytest.mark.parametrize("status", [404, 503])
+def test_a_mirrors_plain_404_means_a_missing_file_and_no_outage(hub, layered, monkeypatch, status):
+    states, served = layered(hub.remote), huggingface_hub.hf_hub_download
+    (hub.remote / "onnx/model.onnx").rename(hub.remote / "model.onnx")
+
+    def mirror(model, name, **options):
+        if (hub.remote / name).is_file():
+            return served(model, name, **options)
+        response = SimpleNamespace(status_code=status, headers={}, request=None)
+        answer = huggingface_hub.errors.HfHubHTTPError(name, response=response)
+        raise huggingface_hub.errors.LocalEntryNotFoundError(name) from answer
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", mirror)
+    if status == 404:
+        np.testing.assert_allclose(encode("someone/layered"), states("rain ticket", 3).mean(0), atol=1e-5)
+    else:
+        with pytest.raises(ValueError, match="could not be downloaded"):
+            encode("someone/layered")
 
 
 @pytest.mark.parametrize(
