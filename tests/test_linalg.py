@@ -25,6 +25,15 @@ def test_products_equal_scipy_on_any_number_of_threads(width, monkeypatch):
         np.testing.assert_allclose(products.multiply_dense(matrix.toarray(), dense), alone, atol=1e-12)
 
 
+@pytest.mark.parametrize("width", [1, 7, products.FASTEST_WIDTH, 33])
+def test_a_product_takes_a_matrix_whose_arrays_are_strided(width):
+    matrix = sparse.random_array((60, 40), density=0.2, format="csr", rng=0)
+    dense = np.random.default_rng(0).standard_normal((40, width), np.float32)
+    expected = matrix @ dense
+    matrix.data, matrix.indices = (np.repeat(each, 2)[::2] for each in (matrix.data, matrix.indices))
+    np.testing.assert_allclose(products.multiply(matrix, dense), expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("width", [1, 5, 20])
 def test_precise_products_of_a_single_precision_matrix_lose_no_digit(width):
     random = np.random.default_rng(0)

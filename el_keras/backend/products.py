@@ -32,16 +32,16 @@ def multiply(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | Non
         raise ValueError(f"Cannot multiply shape {matrix.shape} by shape {dense.shape}.")
     shape = matrix.shape[0], dense.shape[1]
     result = np.zeros(shape, dense.dtype) if onto is None else onto
-    indices = unsigned(matrix.indices)
+    indices, data = unsigned(np.ascontiguousarray(matrix.indices)), np.ascontiguousarray(matrix.data)
 
     def fill(start: int, stop: int) -> None:
         pointers, part = matrix.indptr[start : stop + 1], result[start:stop]
         if shape[1] == 1:
-            _by_vector(pointers, indices, matrix.data, dense[:, 0], part[:, 0])
+            _by_vector(pointers, indices, data, dense[:, 0], part[:, 0])
         elif shape[1] == FASTEST_WIDTH and dense.dtype == np.float32:
-            _by_eights(pointers, indices, matrix.data, dense, part)
+            _by_eights(pointers, indices, data, dense, part)
         else:
-            (_by_fives if shape[1] <= 10 else _by_rows)(pointers, indices, matrix.data, dense, part)
+            (_by_fives if shape[1] <= 10 else _by_rows)(pointers, indices, data, dense, part)
 
     share_out(fill, matrix.indptr, shape[1])
     return result

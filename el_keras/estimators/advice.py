@@ -38,7 +38,7 @@ class Tuned(Estimator):
         if self._model.validation.held_out is None:
             raise ValueError(
                 "This model was saved by an earlier release, without its held-out scores. It predicts as "
-                "before; fit it again for suggestions, audits, explanations and prediction sets."
+                "before; fit it again for suggestions, audits, explanations, importances and prediction sets."
             )
         return self._model
 
@@ -142,9 +142,10 @@ class Tuned(Estimator):
         """How much each column, or each source without columns, moves the scores. They sum to 1.
 
         It is the mean size of its contributions in `explain`, and what `el-keras fit` prints as "What
-        counted". Unlike `column_weights_`, it allows for how the labels use a column.
+        counted". Unlike `column_weights_`, it allows for how the labels use a column. A text model lists its
+        kernels.
         """
-        return counted(self._model).reasons.rename("importance")
+        return counted(self._advising).reasons.rename("importance")
 
     def backtest(self) -> pd.DataFrame:
         """A row for each held-out date, as a DataFrame of date, labels, score, expected and true.

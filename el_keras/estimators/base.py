@@ -150,7 +150,7 @@ class EmbeddingModel(Estimator):
             return model, model.items.rows(X)
         except ValueError as error:
             error.add_note(
-                "This model takes the ids of items that it knows. Add new ones first, as in "
+                "This model takes the ids of items that it knows. If these are new, add them first, as in "
                 "model.extend(features=rows).predict(rows.index), or with extend's edges= or tables=."
             )
             raise

@@ -52,7 +52,7 @@ class Defaults:
     self_training_pool: int = 1200  # unlabelled items; with many classes, 60 for each up to 5,000
     head_labels: int = 200  # the fewest for a head; 50 for each output if that is more
     column_head_labels: int = 50  # the fewest for a head that sees a table's columns
-    column_head_expected: float = 2.0  # of that head for classes, times the columns' share of the kernel
+    column_head_expected: float = 2.0  # of that head for classes, times the column-weighted kernels' share
     head_outputs: int = 20  # the most; each has trees of its own
     doubted_expected: float = -1.0  # of the head, the count ratios and a mixture of two losses
 

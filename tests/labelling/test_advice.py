@@ -235,7 +235,8 @@ def test_a_loaded_model_gives_the_same_advice(model, tmp_path):
 @pytest.mark.parametrize("name", ["v1/tuned.elk", "v2/text.elk"])
 def test_an_older_file_says_to_fit_again(name):
     old = el.load(Path(__file__).parents[1] / "formats" / name)
-    for call in (old.suggest, old.audit, lambda: old.explain(0), lambda: old.predict_set(old.ids_[:1])):
+    on_items = lambda: old.explain(0), lambda: old.predict_set(old.ids_[:1])
+    for call in (old.suggest, old.audit, old.importances, *on_items):
         with pytest.raises(ValueError, match="fit it again"):
             call()
 

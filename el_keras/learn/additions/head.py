@@ -179,7 +179,7 @@ def head_addition(trials: Trials, base: Trial, parts: Parts) -> Addition | None:
     if not parts.head_views or not plan.tries_head(on_columns):
         return None
     ruled = on_columns and plan.classes and not (links or folds.structure.horizon)
-    # The trees see a table's columns, so they are expected to help only as far as the fit rests on those.
+    # Trees pick among columns, so they are expected to help as far as the kernels that weigh columns do.
     of_columns = {part.key for part in parts.listed if part.size} if ruled else set()
     share = sum(each for key, each in base.candidate.shares.items() if key in of_columns)
     expected = share * plan.defaults.column_head_expected + (1 - share) * plan.defaults.doubted_expected
