@@ -134,7 +134,7 @@ def _draw_task(axes: Axes, title: str, summary: pd.DataFrame) -> None:
         and ordered["method"].iloc[0] == "constant"
         and errors[0] - errors[1] > 0.1
     ):
-        title, ordered = f"{title} (constant: {100 * (1 - errors[0]):.0f})", ordered[1:]
+        title, ordered = f"{title} (constant: {100 * (1 - errors[0]):z.0f})", ordered[1:]
     for place, each in enumerate(ordered.itertuples()):
         spread = 0 if pd.isna(each.se) else (2 if plain else 200) * each.se
         colour = OURS if is_ours(each.method) else THEIRS
