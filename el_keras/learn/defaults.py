@@ -13,9 +13,7 @@ class Defaults:
     # The shares. Their logarithms have a normal prior, so a few labels move them little.
     part_spread: float = 1.2  # of a part's log share, on its own
     family_spread: float = 1.5  # of the parts of one family together, so that a useless source can drop out
-    correlation_penalty: float = (
-        1.5  # a part that correlates all items starts low: as noise it would do most harm
-    )
+    correlation_penalty: float = 1.5  # a part that correlates all items starts low: as noise it harms most
     share_steps: int = 5  # of Newton's method; more only fit the noise of a few labels
     least_share: float = 0.004  # a part costs as much at any share; this grows with the labels to 0.016
     meaning: float = 30.0  # an encoder has learned from far more than the labels, so its parts start high

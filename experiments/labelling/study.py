@@ -18,6 +18,7 @@ import el_keras as el
 from el_keras import _checks
 from el_keras.evaluation.graph_methods import all_sources
 from el_keras.evaluation.runner import Record, Study
+from el_keras.model.model import Model
 from el_keras.priors.base import symmetric_block
 from el_keras.solvers.gaussian import GaussianFit
 
@@ -176,8 +177,9 @@ def _audits(split: Split, known: np.ndarray, rival: Rival, random: np.random.Gen
 
 def _explanations(split: Split, model: Any, random: np.random.Generator) -> Measures:
     """A removal is a refit under the same U and strength, without self-training."""
-    fitted, items = model._model, split.pool[-EXPLAINED:]
-    samples = fitted.labels
+    fitted: Model = model._model
+    samples, items = fitted.labels, split.pool[-EXPLAINED:]
+    assert fitted.prior is not None
     block = symmetric_block(fitted.prior, np.append(samples.rows, fitted.items.rows(items)), np.float64)
     ids, everyone = [fitted.items.ids[row] for row in samples.rows], np.arange(len(samples.rows))
 
@@ -195,10 +197,8 @@ def _explanations(split: Split, model: Any, random: np.random.Generator) -> Meas
             left = table.iloc[:, 0].isin(["(rounding)", "(approximation)"])
             roundings.append(table["contribution"][left].abs().sum())
         if len(found.items):  # else no label reaches the item
-            column, removed = (
-                fitted.names.index(found.label),
-                (ids.index(found.items["id"][0]), random.choice(everyone)),
-            )
+            column = list(model.classes_).index(found.label)
+            removed = ids.index(found.items["id"][0]), random.choice(everyone)
             whole = score(everyone, at, column)
             moves.append([abs(whole - score(np.delete(everyone, each), at, column)) for each in removed])
     yield from (("gap", max(gaps)), ("rounding", max(roundings)))
