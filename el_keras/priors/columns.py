@@ -76,6 +76,14 @@ def as_categories(column: pd.Series) -> pd.Series:
     return pd.Series(np.array([*names, None], dtype=object)[codes], dtype=object)
 
 
+def interpolated(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """`np.interp`, whose slope overflows between knots such as 0 and 1e-312. The upper one stands in."""
+    found = np.interp(values, knots, heights)
+    steep = np.isinf(found)
+    found[steep] = heights[np.searchsorted(knots, values[steep])]
+    return found
+
+
 class _Numbers:
     """Half the rank and half the standardised value: ranks tame a long tail, values keep a trend straight."""
 
@@ -100,7 +108,7 @@ class _Numbers:
         return np.clip((values / self.unit - self.mean) / self.spread, -farthest, farthest)
 
     def _raw(self, values: np.ndarray) -> np.ndarray:
-        return (np.interp(values, self.knots, self.ranks) + self.standardised(values, 4)) / 2
+        return (interpolated(values, self.knots, self.ranks) + self.standardised(values, 4)) / 2
 
     def encode(self, values: np.ndarray) -> list[np.ndarray]:
         scaled = [np.nan_to_num(self._raw(values) - self.centre)] if self.varies else []

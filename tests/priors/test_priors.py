@@ -16,6 +16,7 @@ from el_keras.losses.quadratic import as_prior
 from el_keras.persistence.values import Decoder, Encoder
 from el_keras.priors.attributes import Columns
 from el_keras.priors.base import Mapped, blocks_of, symmetric_block
+from el_keras.priors.columns import TableEncoding
 from el_keras.priors.diffusion import Diffusion, Filter, Walks
 from el_keras.priors.kernels import Radial
 from el_keras.priors.links import Links
@@ -23,6 +24,7 @@ from el_keras.priors.low_rank import LowRank
 from el_keras.priors.mixture import PriorSum
 from el_keras.sources.batch import Batch
 from el_keras.sources.parts import Parts
+from el_keras.sources.tables.scales import Scales
 
 SIZE = 45
 ALL = np.arange(SIZE)
@@ -235,3 +237,12 @@ def test_the_gradient_check_finds_a_wrong_factor():
 
     with pytest.raises(ValueError, match="differs from its value's slope"):
         Halved(range(5)).check_gradient()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("exponents", [(-323, 0), (-323, -309)])
+def test_numbers_that_decay_to_the_smallest_floats_keep_their_order(exponents):
+    values = np.r_[np.zeros(50), np.logspace(*exponents, 2000)]
+    of_table = TableEncoding(pd.DataFrame({"p": values}), ["p"]).encode(pd.DataFrame({"p": values}))[0][:, 0]
+    for scaled in (of_table, Scales().standardised("p", values, np.arange(len(values)))):
+        assert np.all(np.diff(scaled) >= 0) and abs(scaled.mean()) < 0.01 and 0.5 < scaled.std() < 1.1

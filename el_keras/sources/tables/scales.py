@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from el_keras.linalg import selector
-from el_keras.priors.columns import rarity, scaling_curve
+from el_keras.priors.columns import interpolated, rarity, scaling_curve
 from el_keras.priors.points import Points
 from el_keras.sources.tables.matching import matched
 
@@ -49,7 +49,7 @@ class Scales:
     def standardised(self, name: str, values: np.ndarray, reference: np.ndarray) -> np.ndarray | None:
         """As `Features` scales a column. A gap is zero. None if the reference's values do not vary."""
         curve = self.of(name, lambda: scaling_curve(values[reference]))
-        return None if curve is None else np.nan_to_num(np.interp(values, *curve)).astype(np.float32)
+        return None if curve is None else np.nan_to_num(interpolated(values, *curve)).astype(np.float32)
 
     def detrended(self, name: str, values: np.ndarray, ages: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """Less their straight line in the `ages`, unless many are equal: those would then tell the date."""
