@@ -22,7 +22,8 @@ def _running(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _show(document: Any, folder: Path) -> None:
-    print(f"{document.text()}\nWrote {folder}; the plot is {folder / 'table.png'}")
+    plot = folder / "table.png"
+    print(f"{document.text()}\nWrote {folder}" + (f"; the plot is {plot}" if plot.exists() else ""))
 
 
 def _run_table2(options: argparse.Namespace, study: Any) -> tuple[Any, Any, Path]:
