@@ -103,7 +103,7 @@ def _rows(change: Change, by_unit: pd.DataFrame) -> Iterator[list[str]]:
             str(len(gaps)),
             _FIGURES[change.figure],
             f"{100 * usual[change.figure].mean():.1f}",
-            f"{gaps.mean():+.1f} ({gaps.sem():.1f})",
+            f"{gaps.mean():+z.1f} ({gaps.sem():.1f})",
             f"{np.median(changed['seconds'] / usual['seconds']):.2f}",
         ]
         names = ["", ""]
